@@ -1,0 +1,1 @@
+"""Enrichment channels and orbits of Milky Way stars."""

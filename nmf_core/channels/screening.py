@@ -1,0 +1,18 @@
+"""Which measurements count."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+LOWEST_ABUNDANCE = -5.0
+HIGHEST_ABUNDANCE = 2.0
+ERROR_FLOOR = 0.005
+
+
+def is_measured(abundance: NDArray[np.floating], sigma: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """True where [X/H] is physical and its error finite and positive. Sentinels fail by range."""
+    return (
+        (abundance > LOWEST_ABUNDANCE)
+        & (abundance < HIGHEST_ABUNDANCE)
+        & (sigma > 0)
+        & (sigma < np.inf)
+    )

@@ -1,0 +1,132 @@
+"""Every column's name, label, unit and meaning. Axes, docs and export metadata read them here."""
+
+import re
+from dataclasses import dataclass
+
+ELEMENTS = (
+    "O", "Mg", "Al", "Si", "S", "K", "Ca", "Ti", "V", "Cr", "Mn", "Fe", "Co", "Ni", "Ce", "Nd",
+)  # fmt: skip
+"""The papers' 16 elements, by atomic number."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    label: str
+    unit: str
+    """As astropy parses it; empty for pure numbers and text."""
+    meaning: str
+    topic: str
+    log: bool = False
+    """Whether the values span decades, so that an axis starts out logarithmic."""
+
+    @property
+    def title(self) -> str:
+        """The label with its unit, as on an axis."""
+        return (
+            f"{self.label} ({_UNIT_LABELS.get(self.unit, self.unit)})" if self.unit else self.label
+        )
+
+
+_UNIT_LABELS = {"km2/s2": "km²/s²", "km/(s kpc)": "km/s/kpc"}
+
+_TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
+    "Identity": [
+        ("star_id", "Star", "", "The catalogue's id, as text; empty where it gives none"),
+        ("sdss_id", "SDSS id", "", "SDSS-V id, as text"),
+        ("apogee_id", "APOGEE id", "", "2MASS-style APOGEE name"),
+        ("gaia_id", "Gaia DR3 id", "", "Gaia DR3 source id, as text"),
+    ],
+    "Fit": [
+        ("chi2", "χ²", "", "Sum of squared residuals over their errors"),
+        ("chi2_red", "Reduced χ²", "", "chi2 / (measured elements - M)"),
+        ("amplitude", "Amplitude", "dex", "Sum of the star's coefficients f"),
+        ("offset", "Offset", "dex", "Subtracted from the star's [X/H] before the fit"),
+        ("group", "Group", "", "k-means group of the fractions, from 0; none if the star is cut"),
+    ],
+    "Position and velocity": [
+        ("R", "R", "kpc", "Galactocentric cylindrical radius"),
+        ("x", "x", "kpc", "Galactocentric x; the Sun is at positive x"),
+        ("y", "y", "kpc", "Galactocentric y, along the Sun's rotation"),
+        ("z", "z", "kpc", "Height above the plane"),
+        ("abs_z", "|z|", "kpc", "Distance from the plane"),
+        ("v_R", "v_R", "km/s", "Radial velocity in the Galaxy, positive outward"),
+        ("v_phi", "v_φ", "km/s", "Rotation velocity, positive for the disc"),
+        ("v_z", "v_z", "km/s", "Vertical velocity"),
+    ],
+    "Orbit": [
+        ("L_z", "L_z", "kpc km/s", "Angular momentum, positive for the disc"),
+        ("J_R", "J_R", "kpc km/s", "Radial action"),
+        ("J_z", "J_z", "kpc km/s", "Vertical action"),
+        ("energy", "Energy", "km2/s2", "Orbital energy, zero at infinity"),
+        ("ecc", "Eccentricity", "", "(r_apo - r_peri) / (r_apo + r_peri)"),
+        ("eta", "Circularity η", "", "L_z over that of the circular orbit of equal energy"),
+        ("z_max", "z_max", "kpc", "Greatest height reached"),
+        ("r_peri", "r_peri", "kpc", "Pericentre"),
+        ("r_apo", "r_apo", "kpc", "Apocentre"),
+        ("nu_z", "ν_z", "km/(s kpc)", "Vertical frequency in the plane at the star's R"),
+        ("orbit_status", "Orbit status", "", "'ok', or why the star has no orbit"),
+    ],
+    "Star": [
+        ("age", "Age", "Gyr", "Age, as catalogued"),
+        ("e_age", "Age error", "Gyr", "Error of age; the mean of the two sides where they differ"),
+        ("teff", "T_eff", "K", "Effective temperature"),
+        ("e_teff", "T_eff error", "K", "Error of teff"),
+        ("logg", "log g", "dex", "Surface gravity, cgs"),
+        ("e_logg", "log g error", "dex", "Error of logg"),
+        ("snr", "S/N", "", "Signal-to-noise ratio of the spectrum"),
+    ],
+    "Astrometry": [
+        ("ra", "RA", "deg", "Right ascension, ICRS"),
+        ("dec", "Dec", "deg", "Declination, ICRS"),
+        ("distance", "Distance", "kpc", "Distance from the Sun, as used for the orbit"),
+        ("e_distance", "Distance error", "kpc", "Error of distance"),
+        ("parallax", "Parallax", "mas", "Parallax"),
+        ("e_parallax", "Parallax error", "mas", "Error of parallax"),
+        ("pmra", "μ_α cos δ", "mas/yr", "Proper motion in right ascension, times cos(dec)"),
+        ("e_pmra", "μ_α cos δ error", "mas/yr", "Error of pmra"),
+        ("pmdec", "μ_δ", "mas/yr", "Proper motion in declination"),
+        ("e_pmdec", "μ_δ error", "mas/yr", "Error of pmdec"),
+        ("v_rad", "Line-of-sight velocity", "km/s", "Barycentric radial velocity"),
+        ("e_v_rad", "Line-of-sight velocity error", "km/s", "Error of v_rad"),
+    ],
+}
+_LOGARITHMIC = {"chi2", "chi2_red", "J_R", "J_z", "z_max"}
+_FIXED = {
+    row[0]: Column(*row, topic=topic, log=row[0] in _LOGARITHMIC)
+    for topic, rows in _TOPICS.items()
+    for row in rows
+}
+
+# In a label or meaning, {} stands for the element's symbol or the channel's number.
+_FAMILIES = [
+    (r"f(\d+)", "f{}", "", "Fraction of channel {}; a star's fractions sum to 1", "Channels"),
+    (r"([a-z]{1,2})_h", "[{}/H]", "dex", "Measured abundance of {}", "[X/H]"),
+    (r"([a-z]{1,2})_fe", "[{}/Fe]", "dex", "[{}/H] - [Fe/H]", "[X/Fe]"),
+    (r"e_([a-z]{1,2})_h", "[{}/H] error", "dex", "Error of [{}/H], as catalogued", "Errors"),
+    (r"([a-z]{1,2})_h_model", "[{}/H] model", "dex", "[{}/H] that the channels generate", "Model"),
+    (r"([a-z]{1,2})_h_resid", "[{}/H] residual", "dex", "Measured - model [{}/H]", "Residuals"),
+]
+
+
+def describe(name: str) -> Column:
+    """Look up a column; a KeyError if no column can have this name."""
+    if name in _FIXED:
+        return _FIXED[name]
+    for pattern, label, unit, meaning, topic in _FAMILIES:
+        if match := re.fullmatch(pattern, name):
+            member = match[1].capitalize()
+            return Column(name, label.format(member), unit, meaning.format(member), topic)
+    raise KeyError(name)
+
+
+def abundance_column(element: str) -> str:
+    return f"{element.lower()}_h"
+
+
+def error_column(element: str) -> str:
+    return f"e_{element.lower()}_h"
+
+
+def fraction_columns(n_channels: int) -> list[str]:
+    return [f"f{number}" for number in range(1, n_channels + 1)]
