@@ -10,17 +10,20 @@ from astropy.coordinates import (
     Galactocentric,
 )
 
-from nmf_core.catalog.mock.arrays import Columns, Floats
-from nmf_core.catalog.mock.potential import SOLAR_CIRCULAR_SPEED, SOLAR_HEIGHT, SOLAR_RADIUS
+from nmf_core.arrays import Floats
+from nmf_core.catalog.mock.potential import SUN
+from nmf_core.catalog.mock.table import Columns
 
 _KM_S = u.km / u.s
 _MAS_YR = u.mas / u.yr
 # galpy's default frame, except that astropy's x points the other way.
 _FRAME = Galactocentric(
     galcen_coord=ICRS(266.4051 * u.deg, -28.936175 * u.deg),
-    galcen_distance=np.hypot(SOLAR_RADIUS, SOLAR_HEIGHT) * u.kpc,
-    galcen_v_sun=CartesianDifferential([11.1, SOLAR_CIRCULAR_SPEED + 12.24, 7.25] * _KM_S),
-    z_sun=SOLAR_HEIGHT * u.kpc,
+    galcen_distance=np.hypot(SUN.ro, SUN.zo) * u.kpc,
+    galcen_v_sun=CartesianDifferential(
+        [-1, 1, 1] * np.add(SUN.solar_motion, [0, SUN.vo, 0]) * _KM_S
+    ),
+    z_sun=SUN.zo * u.kpc,
     roll=0 * u.deg,
 )
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nmf_core.catalog.mock.arrays import Columns
 from nmf_core.catalog.mock.footprint import reddening, sight_line
+from nmf_core.catalog.mock.table import Columns
 
 # Colour against H of a K giant, and extinction per unit E(B-V).
 _BANDS = {"g_mag": (2.1, 2.5), "j_mag": (0.52, 0.72), "h_mag": (0.0, 0.46), "k_mag": (-0.1, 0.31)}

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from nmf_core.catalog.mock.arrays import Columns, Floats
+from nmf_core.arrays import Floats
 from nmf_core.catalog.mock.galaxy import Population
-from nmf_core.catalog.mock.potential import SOLAR_RADIUS, circular_speed
+from nmf_core.catalog.mock.potential import SUN, circular_speed
+from nmf_core.catalog.mock.table import Columns
 from nmf_core.columns import ELEMENTS, abundance_column, fraction_columns
 
 # Each row sums to 1, so that an error in a star's offset moves its fractions but spoils no fit.
@@ -13,22 +14,22 @@ from nmf_core.columns import ELEMENTS, abundance_column, fraction_columns
 # fmt: off
 _ELEMENTS = {
     #       early  late  Ia    AGB    scatter  accreted [X/Fe]
-    "O":  ((1.00, 0.00, 0.00, 0.00),  0.012,   0.28),
-    "Mg": ((0.78, 0.17, 0.05, 0.00),  0.009,   0.15),
-    "Al": ((0.00, 1.00, 0.00, 0.00),  0.016,  -0.22),
-    "Si": ((0.32, 0.50, 0.13, 0.05),  0.010,   0.17),
-    "S":  ((0.88, 0.00, 0.00, 0.12),  0.030,   0.30),
-    "K":  ((0.58, 0.32, 0.10, 0.00),  0.040,   0.16),
-    "Ca": ((0.06, 0.66, 0.16, 0.12),  0.012,   0.17),
-    "Ti": ((0.12, 0.62, 0.16, 0.10),  0.020,  -0.05),
-    "V":  ((0.00, 0.00, 0.00, 0.00),  0.010,  -0.08),
-    "Cr": ((0.00, 0.25, 0.75, 0.00),  0.030,  -0.13),
+    "O":  ((1.00, 0.00, 0.00, 0.00),  0.012,   0.25),
+    "Mg": ((0.78, 0.16, 0.06, 0.00),  0.009,   0.15),
+    "Al": ((0.00, 1.00, 0.00, 0.00),  0.016,  -0.18),
+    "Si": ((0.30, 0.50, 0.12, 0.08),  0.010,   0.11),
+    "S":  ((0.85, 0.00, 0.00, 0.15),  0.030,   0.30),
+    "K":  ((0.52, 0.33, 0.15, 0.00),  0.040,   0.16),
+    "Ca": ((0.05, 0.65, 0.10, 0.20),  0.012,   0.08),
+    "Ti": ((0.08, 0.62, 0.12, 0.18),  0.020,  -0.02),
+    "V":  ((0.00, 0.00, 0.00, 0.00),  0.005,  -0.20),
+    "Cr": ((0.00, 0.24, 0.76, 0.00),  0.030,  -0.13),
     "Mn": ((0.00, 0.00, 1.00, 0.00),  0.013,  -0.30),
-    "Fe": ((0.10, 0.22, 0.63, 0.05),  0.007,   0.00),
-    "Co": ((0.45, 0.00, 0.55, 0.00),  0.038,  -0.14),
-    "Ni": ((0.28, 0.10, 0.62, 0.00),  0.010,  -0.07),
+    "Fe": ((0.03, 0.32, 0.53, 0.12),  0.007,   0.00),
+    "Co": ((0.35, 0.00, 0.65, 0.00),  0.038,  -0.14),
+    "Ni": ((0.24, 0.12, 0.64, 0.00),  0.010,  -0.08),
     "Ce": ((0.00, 0.00, 0.00, 1.00),  0.040,  -0.15),
-    "Nd": ((0.20, 0.00, 0.00, 0.80),  0.050,   0.10),
+    "Nd": ((0.15, 0.00, 0.00, 0.85),  0.050,   0.10),
 }
 # fmt: on
 _SHARES = np.array([_ELEMENTS[element][0] for element in ELEMENTS]).T
@@ -54,7 +55,7 @@ def draw_chemistry(rng: np.random.Generator, stars: Columns) -> Columns:
     coefficients[accreted] = offset[accreted] = np.nan
 
     # A few stars stray far from the channels, and more of them at either end in [Fe/H].
-    straying = rng.lognormal(-0.15, 0.55, len(fe_h)) * (1 + np.minimum(2 * (fe_h + 0.15) ** 2, 1))
+    straying = rng.lognormal(-0.1, 0.63, len(fe_h)) * (1 + np.minimum(2 * (fe_h + 0.15) ** 2, 1))
     abundances += straying[:, None] * _SCATTER * rng.normal(size=abundances.shape)
 
     amplitude = coefficients.sum(axis=1)
@@ -70,9 +71,9 @@ def _draw_metallicity(rng: np.random.Generator, stars: Columns) -> Floats:
     age, deviate = stars["age"], rng.normal(size=len(stars["age"]))
     guiding_radius = stars["R"] * stars["v_phi"] / circular_speed(stars["R"])
     # Older stars have migrated further from the radius whose gas they were made of.
-    birth_radius = guiding_radius + deviate * 1.25 * np.sqrt(age)
-    gradient = -0.062 * (birth_radius - SOLAR_RADIUS) - 0.018 * (age - 1)
-    thin = -0.1 + 0.65 * np.tanh((gradient + 0.1) / 0.65)
+    birth_radius = guiding_radius + deviate * 1.35 * np.sqrt(age)
+    gradient = -0.066 * (birth_radius - SUN.ro) - 0.018 * age
+    thin = -0.1 + 0.68 * np.tanh((gradient + 0.1) / 0.68)
     thick = -0.41 - 0.115 * (age - 10.3) + 0.15 * deviate
     return np.choose(stars["population"], [thin, thick, -1.02 + 0.24 * deviate])
 
@@ -87,18 +88,19 @@ def _draw_levels(rng: np.random.Generator, stars: Columns, fe_h: Floats) -> Floa
         """A tracer's [X/Fe] along the star's own alpha sequence."""
         return np.where(low_alpha, np.interp(fe_h, knots, low), np.interp(fe_h, knots, high))
 
-    prompt = rng.normal(0, 0.024, n) + np.where(low_alpha, 0.009 * (age - 4), 0)
-    early = track([0.18, 0.15, 0.11, 0.06, 0.04, 0.04], [0.39, 0.37, 0.32, 0.22, 0.15, 0.11])
-    late = track([0.05, 0.06, 0.06, 0.03, 0.00, -0.01], [0.21, 0.25, 0.23, 0.15, 0.08, 0.06])
-    agb = track([0.0, 0.02, 0.02, -0.01, -0.09, -0.14], [-0.1, -0.13, -0.13, -0.12, -0.14, -0.15])
-    early += prompt + rng.normal(0, 0.015, n)
-    late += prompt + rng.normal(0, 0.035, n)
+    prompt = rng.normal(0, 0.02, n) + np.where(low_alpha, 0.009 * (age - 4), 0)
+    early = track([0.19, 0.16, 0.11, 0.05, 0.02, 0.03], [0.40, 0.37, 0.31, 0.20, 0.13, 0.10])
+    late = track([0.02, 0.04, 0.06, 0.04, -0.02, -0.08], [0.14, 0.23, 0.26, 0.21, 0.1, 0.03])
+    agb = track([0.0, 0.03, 0.04, 0.0, -0.1, -0.17], [-0.1, -0.13, -0.13, -0.12, -0.14, -0.15])
+    lateness = rng.normal(0, 0.06, n)
+    early += prompt - 0.3 * lateness
+    late += prompt + 0.7 * lateness
     agb += rng.normal(0, 0.06, n) - np.where(low_alpha, 0.026 * (age - 4), 0)
     # SN Ia make the rest of the iron, which leaves [Fe/Fe] at 0.
     early_share, late_share, ia_share, agb_share = _SHARES[:, _IRON]
     ia = -(early_share * early + late_share * late + agb_share * agb) / ia_share
     tracers = np.column_stack([early, late, ia, agb])
-    floor = np.minimum(rng.normal(-0.14, 0.015, n), tracers.min(axis=1))
+    floor = np.minimum(rng.normal(-0.13, 0.015, n), tracers.min(axis=1))
     return tracers - floor[:, None]
 
 
@@ -106,4 +108,7 @@ def _draw_accreted(rng: np.random.Generator, fe_h: Floats) -> Floats:
     """A dwarf galaxy's [X/H]: SN Ia set in early, so its alpha elements fall with [Fe/H]."""
     dilution = -0.14 * (fe_h + 1.1) + rng.normal(0, 0.035, len(fe_h))
     prompt_share = _SHARES[:2].sum(axis=0)
-    return fe_h[:, None] + _ACCRETED_RATIOS + np.outer(dilution, prompt_share - prompt_share[_IRON])
+    ratios = _ACCRETED_RATIOS + np.outer(dilution, prompt_share)
+    # Its gas was poorly mixed, which no small set of patterns can describe.
+    ratios += rng.normal(0, 0.055, ratios.shape)
+    return ratios + (fe_h - ratios[:, _IRON])[:, None]

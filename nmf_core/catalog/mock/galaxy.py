@@ -3,11 +3,12 @@
 from enum import IntEnum
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from nmf_core.catalog.mock.arrays import Columns, Floats, take
+from nmf_core.arrays import Floats
 from nmf_core.catalog.mock.footprint import draw_targets, is_observed
-from nmf_core.catalog.mock.potential import SOLAR_RADIUS, circular_speed, draw_heights
+from nmf_core.catalog.mock.potential import SUN, circular_speed, draw_heights
+from nmf_core.catalog.mock.table import Columns, take
 
 
 class Population(IntEnum):
@@ -16,7 +17,7 @@ class Population(IntEnum):
     ACCRETED = 2
 
 
-_ACCRETED_SHARE = 0.02
+_ACCRETED_SHARE = 0.022
 _ACCRETED_DISPERSIONS = {"v_R": 150.0, "v_phi": 35.0, "v_z": 70.0}
 _CANDIDATES_PER_STAR = 2
 
@@ -35,10 +36,10 @@ def _draw_candidates(rng: np.random.Generator, n: int) -> Columns:
     stars = draw_targets(rng, n)
     radius = stars["R"] = np.hypot(stars["x"], stars["y"])
     # The high-alpha disc is the more compact, so its share falls outward.
-    high_alpha = rng.random(n) < 0.55 * expit((7.2 - radius) / 1.9)
+    high_alpha = rng.random(n) < 0.6 * expit((7.2 - radius) / 1.9)
     stars["population"] = np.where(rng.random(n) < _ACCRETED_SHARE, Population.ACCRETED, high_alpha)
     # The low-alpha disc grew from the inside out.
-    youth = np.clip(2.3 + 0.16 * (radius - SOLAR_RADIUS), 1.3, 4.0)
+    youth = np.clip(2.3 + 0.16 * (radius - SUN.ro), 1.3, 4.0)
     stars["age"] = np.where(
         stars["population"] == Population.LOW_ALPHA,
         0.4 + 9.0 * rng.beta(1.6, youth),
@@ -50,7 +51,7 @@ def _draw_candidates(rng: np.random.Generator, n: int) -> Columns:
 
 def _vertical_dispersion(stars: Columns) -> Floats:
     """Grows with age. It falls outward more slowly than the disc's pull, so the disc flares."""
-    age, outward = stars["age"], stars["R"] - SOLAR_RADIUS
+    age, outward = stars["age"], stars["R"] - SUN.ro
     return np.choose(
         stars["population"],
         [
@@ -66,7 +67,7 @@ def _draw_velocities(rng: np.random.Generator, stars: Columns) -> Columns:
     low_alpha = stars["population"] == Population.LOW_ALPHA
     dispersion_length, disc_length = 12.0, np.where(low_alpha, 3.0, 2.0)
     sigma_r = np.where(low_alpha, 23 * (age + 0.2) ** 0.31, 58 + 3.5 * (age - 10))
-    sigma_r *= np.exp((SOLAR_RADIUS - radius) / dispersion_length)
+    sigma_r *= np.exp((SUN.ro - radius) / dispersion_length)
     sigma_phi = 0.66 * sigma_r
     speed = circular_speed(radius)
     # Asymmetric drift, from the radial Jeans equation; it must not reverse the inner disc.
@@ -74,8 +75,13 @@ def _draw_velocities(rng: np.random.Generator, stars: Columns) -> Columns:
     drift = np.clip((pressure + sigma_phi**2) / (2 * speed), 0, 0.6 * speed)
     # A gamma variate of unit variance gives v_phi its tail toward slow rotation.
     skewed = (rng.gamma(16, size=n) - 16) / 4
-    disc = {"v_R": rng.normal(0, sigma_r), "v_phi": speed - drift - sigma_phi * skewed}
+    velocities = {
+        "v_R": rng.normal(0, sigma_r),
+        "v_phi": speed - drift - sigma_phi * skewed,
+        "v_z": rng.normal(0, _vertical_dispersion(stars)),
+    }
     accreted = stars["population"] == Population.ACCRETED
-    for name, velocity in disc.items():
-        velocity[accreted] = rng.normal(0, _ACCRETED_DISPERSIONS[name], accreted.sum())
-    return disc | {"v_z": rng.normal(0, _vertical_dispersion(stars))}
+    for name, dispersion in _ACCRETED_DISPERSIONS.items():
+        # Without its far tails, which would be unbound, the Gaussian suits the debris.
+        velocities[name][accreted] = dispersion * ndtri(rng.uniform(0.01, 0.99, accreted.sum()))
+    return velocities

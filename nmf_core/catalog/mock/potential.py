@@ -7,11 +7,10 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import map_coordinates
 from scipy.special import gammainc, ndtr
 
-from nmf_core.catalog.mock.arrays import Floats
+from nmf_core.arrays import Floats
+from nmf_core.orbits.frame import Frame
 
-SOLAR_RADIUS = 8.0
-SOLAR_HEIGHT = 0.0208
-SOLAR_CIRCULAR_SPEED = 220.0
+SUN = Frame()
 
 _DISC_LENGTH, _DISC_HEIGHT = 3.0, 0.28
 
@@ -30,15 +29,15 @@ def _spherical_speed_squared(r: Floats) -> Floats:
     def halo(r: Floats | float) -> Floats:
         return (np.log1p(r / 16) - r / (16 + r)) / r
 
-    shares = 0.05 * bulge(r) / bulge(SOLAR_RADIUS) + 0.35 * halo(r) / halo(SOLAR_RADIUS)
-    return SOLAR_CIRCULAR_SPEED**2 * shares
+    shares = 0.05 * bulge(r) / bulge(SUN.ro) + 0.35 * halo(r) / halo(SUN.ro)
+    return SUN.vo**2 * shares
 
 
 def _disc_pull(radius: Floats | float, z: Floats | float) -> Floats:
     """The Miyamoto-Nagai disc's inward acceleration over R; it gives 60% of v_c^2 at the Sun."""
-    at_sun = SOLAR_RADIUS**2 + (_DISC_LENGTH + _DISC_HEIGHT) ** 2
+    at_sun = SUN.ro**2 + (_DISC_LENGTH + _DISC_HEIGHT) ** 2
     here = radius**2 + (_DISC_LENGTH + np.hypot(z, _DISC_HEIGHT)) ** 2
-    return 0.6 * (SOLAR_CIRCULAR_SPEED / SOLAR_RADIUS) ** 2 * (at_sun / here) ** 1.5
+    return 0.6 * (SUN.vo / SUN.ro) ** 2 * (at_sun / here) ** 1.5
 
 
 def circular_speed(radius: Floats) -> Floats:

@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nmf_core.catalog.mock.arrays import Columns, Floats, take
+from nmf_core.arrays import Floats
 from nmf_core.catalog.mock.astrometry import observe_astrometry, sky_coordinates
 from nmf_core.catalog.mock.atmospheres import draw_atmospheres, photometry
 from nmf_core.catalog.mock.chemistry import draw_chemistry
 from nmf_core.catalog.mock.galaxy import Population, draw_galaxy
 from nmf_core.catalog.mock.spectra import observe_spectra
+from nmf_core.catalog.mock.table import Columns, take
 
 # Both lie beyond the range of real ids.
 _FIRST_SDSS_ID = 900_000_000_000

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from nmf_core.catalog.mock.arrays import Columns, Floats, Mask
+from nmf_core.arrays import Floats, Mask
+from nmf_core.catalog.mock.table import Columns
 from nmf_core.columns import ELEMENTS, abundance_column, error_column
 
 # Assumed errors (dex) at S/N 200, solar [Fe/H] and 4,750 K. Those of Ti, V and Nd are guesses;
 # the others follow APOGEE DR17 giants.
 _ERRORS = {
     "O": 0.013, "Mg": 0.011, "Al": 0.019, "Si": 0.012, "S": 0.032, "K": 0.034, "Ca": 0.012,
-    "Ti": 0.02, "V": 0.035, "Cr": 0.03, "Mn": 0.013, "Fe": 0.008, "Co": 0.038, "Ni": 0.011,
+    "Ti": 0.02, "V": 0.03, "Cr": 0.03, "Mn": 0.013, "Fe": 0.008, "Co": 0.038, "Ni": 0.011,
     "Ce": 0.048, "Nd": 0.065,
 }  # fmt: skip
 _HAS_UPPER_LIMITS = {"O", "S", "V", "Ce", "Nd"}
-_SENTINEL = -9999.0
+_SENTINEL, _GRID_EDGE = -9999.0, -2.5
 
 _FIT_FAILED, _NEAR_GRID_EDGE, _LOW_SNR = 1 << 0, 1 << 7, 1 << 26  # result_flags
 _UPPER_LIMIT, _UNRELIABLE_AT_TEFF = 1 << 0, 1 << 10  # {x}_h_flags
@@ -23,7 +24,7 @@ _BRIGHT_NEIGHBOUR = 1 << 2  # spectrum_flags
 def observe_spectra(rng: np.random.Generator, truth: Columns, h_mag: Floats) -> Columns:
     """One spectrum for each row of `truth`, with its own S/N and noise."""
     n = len(h_mag)
-    snr = 135 * 10 ** (-0.07 * (np.clip(h_mag, 7, 15) - 10.5)) * rng.lognormal(0, 0.5, n)
+    snr = 120 * 10 ** (-0.07 * (np.clip(h_mag, 7, 15) - 10.5)) * rng.lognormal(0, 0.5, n)
     noise_level = np.sqrt(0.75 + 0.25 * (200 / snr) ** 2)
     failed = rng.random(n) < 0.004
     columns: Columns = {"snr": snr}
@@ -63,7 +64,8 @@ def _observe_element(
     flags = _UNRELIABLE_AT_TEFF * (truth["teff"] < 4000)
     if element in _HAS_UPPER_LIMITS:
         flags |= _UPPER_LIMIT * (rng.random(n) < 0.1 * error)
-    # Neither kind of gap is flagged: as in the real file, a clear flag does not prove a value.
+    # None of these failures is flagged: as in the real file, a clear flag does not prove a value.
+    value[rng.random(n) < 0.003 * error] = _GRID_EDGE
     value[rng.random(n) < 0.0002] = _SENTINEL
     missing = failed | (rng.random(n) < 0.0005)
     return {

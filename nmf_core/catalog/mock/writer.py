@@ -10,13 +10,13 @@ from typing import BinaryIO
 import numpy as np
 from astropy.io import fits
 
-from nmf_core.catalog.mock.arrays import Columns
 from nmf_core.catalog.mock.rows import count_rows, draw_rows
+from nmf_core.catalog.mock.table import Columns
 from nmf_core.errors import InputError
 from nmf_core.parallel import chunks
 from nmf_core.progress import Progress, silent
 
-DEMO_STARS = 237_000
+DEMO_STARS = 242_000
 """Enough that a little over 200,000 pass Paper II's cuts, as in the paper."""
 MAX_STARS = 10_000_000
 

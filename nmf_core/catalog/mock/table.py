@@ -1,12 +1,9 @@
-"""The array types that the synthetic catalogue's modules pass around."""
+"""The plain table that the synthetic catalogue's modules pass around."""
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
-Mask = NDArray[np.bool_]
 Columns = dict[str, NDArray[Any]]
 """Arrays of equal length by name, one entry to a star or to a spectrum."""
 
