@@ -12,26 +12,26 @@ Floats = NDArray[np.float64]
 _BULGE = potential.PowerSphericalPotentialwCutoff(alpha=1.8, rc=1.9 / 8, normalize=0.05)
 _DISC = potential.MiyamotoNagaiPotential(a=3 / 8, b=0.28 / 8, normalize=0.6)
 _HALO = potential.NFWPotential(a=16 / 8, normalize=0.35)
-_GALAXY = _BULGE + _DISC + _HALO
+GALAXY = _BULGE + _DISC + _HALO
 
-# The bulge's incomplete gamma functions take three quarters of the time of galpy's C code.
+# The bulge's incomplete gamma functions take three quarters of the time of the Staeckel solver.
 # Its monopole expansion is the same potential, with the force at the Sun equal to 1e-9.
 _BULGE_MONOPOLE = potential.MultipoleExpansionPotential.from_density(
     lambda r: _BULGE.dens(r, 0.0), symmetry="spherical", rgrid=np.geomspace(1e-10, 2, 3001)
 )
 FAST_GALAXY = _BULGE_MONOPOLE + _DISC + _HALO
-"""For galpy's C code only: it is slow in Python, and its energy has another zero point."""
+"""For galpy's Staeckel code only: it is slow in Python, and its energy has another zero point."""
 
-_POTENTIAL_AT_INFINITY = _GALAXY(1e30, 0.0)
+_POTENTIAL_AT_INFINITY = GALAXY(1e30, 0.0)
 
 
 def energy(R: Floats, z: Floats, speed_squared: Floats) -> Floats:
     """Zero at infinity, unlike galpy's."""
-    return _GALAXY(R, z) - _POTENTIAL_AT_INFINITY + speed_squared / 2
+    return GALAXY(R, z) - _POTENTIAL_AT_INFINITY + speed_squared / 2
 
 
 def vertical_frequency(R: Floats) -> Floats:
-    return np.sqrt(_GALAXY.z2deriv(R, np.zeros_like(R)))
+    return np.sqrt(GALAXY.z2deriv(R, np.zeros_like(R)))
 
 
 def focal_length(R: Floats, z: Floats) -> Floats:
@@ -39,16 +39,16 @@ def focal_length(R: Floats, z: Floats) -> Floats:
 
     galpy's `estimateDeltaStaeckel` gives the same, one star at a time.
     """
-    forces = 3 * (R * _GALAXY.zforce(R, z) - z * _GALAXY.Rforce(R, z))
-    curvatures = R * z * (_GALAXY.R2deriv(R, z) - _GALAXY.z2deriv(R, z))
-    squared = z**2 - R**2 + (forces + curvatures) / _GALAXY.Rzderiv(R, z)
+    forces = 3 * (R * GALAXY.zforce(R, z) - z * GALAXY.Rforce(R, z))
+    curvatures = R * z * (GALAXY.R2deriv(R, z) - GALAXY.z2deriv(R, z))
+    squared = z**2 - R**2 + (forces + curvatures) / GALAXY.Rzderiv(R, z)
     return np.sqrt(np.maximum(squared, 1e-12))
 
 
 def _tabulate_circular_orbits() -> CubicSpline:
     R = np.geomspace(1e-8, 1e4, 4001)
     z = np.zeros_like(R)
-    speed_squared = -R * _GALAXY.Rforce(R, z)
+    speed_squared = -R * GALAXY.Rforce(R, z)
     return CubicSpline(energy(R, z, speed_squared), np.log(R * np.sqrt(speed_squared)))
 
 

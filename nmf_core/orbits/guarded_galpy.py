@@ -6,11 +6,13 @@ imported is left as it is: this package uses only natural units and its own pote
 """
 
 import os
+import sys
 import warnings
 from configparser import ConfigParser
 from typing import Any
 from unittest.mock import patch
 
+_first_import = "galpy" not in sys.modules
 _read_files = ConfigParser.read
 
 
@@ -35,6 +37,10 @@ with warnings.catch_warnings():  # also puts `warnings.showwarning` back
     from galpy.actionAngle import actionAngleStaeckel
     from galpy.orbit import Orbit
     from galpy.orbit.integrateFullOrbit import integrateFullOrbit_c
+    from galpy.util import galpyWarningVerbose
     from galpy.util.conversion import time_in_Gyr
+
+if _first_import:  # galpy's own `showwarning` would have hidden these from the caller's script
+    warnings.filterwarnings("ignore", category=galpyWarningVerbose)
 
 __all__ = ["Orbit", "actionAngleStaeckel", "integrateFullOrbit_c", "potential", "time_in_Gyr"]

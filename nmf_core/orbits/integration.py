@@ -3,11 +3,12 @@
 import numpy as np
 
 from nmf_core.orbits.frame import Frame
-from nmf_core.orbits.galaxy import FAST_GALAXY, Floats
+from nmf_core.orbits.galaxy import GALAXY, Floats
 from nmf_core.orbits.guarded_galpy import integrateFullOrbit_c, time_in_Gyr
 
 _DURATION_GYR = 5
 _SAMPLES = 10_001
+_TOLERANCE = 1e-9
 
 
 def integrate_orbits(
@@ -17,7 +18,9 @@ def integrate_orbits(
     duration = _DURATION_GYR / time_in_Gyr(frame.vo, frame.ro)
     times, step = np.linspace(0, duration, _SAMPLES, retstep=True)
     start = np.column_stack([R, v_R, v_phi, z, v_z, np.zeros_like(R)])
-    paths, _ = integrateFullOrbit_c(FAST_GALAXY, start, times, "dop853_c", progressbar=False)
+    paths, _ = integrateFullOrbit_c(
+        GALAXY, start, times, "dop853_c", rtol=_TOLERANCE, atol=_TOLERANCE, progressbar=False
+    )
     R, v_R, _, z, v_z, _ = np.moveaxis(paths, -1, 0)
 
     # r^2 stays smooth through a close pericentre, where r has a corner.

@@ -1,0 +1,171 @@
+import numpy as np
+import pandas as pd
+import pytest
+from astropy import units
+from astropy.coordinates import SkyCoord
+from astropy.table import MaskedColumn, QTable, Table
+from astropy.utils.masked import Masked
+from pandas.testing import assert_frame_equal
+from pydantic import ValidationError
+
+from nmf_core.columns import describe
+from nmf_core.errors import InputError
+from nmf_core.orbits import ORBIT_COLUMNS, Frame, compute_orbits
+from tests.orbits.reference import STAR, population
+
+OTHER_UNITS = {"ra": "rad", "distance": "pc", "pmra": "arcsec/yr", "v_rad": "m/s"}
+
+
+@pytest.fixture
+def stars():
+    return population("disc", 3)
+
+
+def quantities(stars):
+    return {
+        name: units.Quantity(values.to_numpy(), describe(name).unit).to(
+            OTHER_UNITS.get(name, describe(name).unit)
+        )
+        for name, values in stars.items()
+    }
+
+
+def sky_coord(stars, without=()):
+    keywords = ("ra", "dec", "distance", "pm_ra_cosdec", "pm_dec", "radial_velocity")
+    pairs = zip(keywords, quantities(stars).values(), strict=True)
+    return SkyCoord(**{keyword: values for keyword, values in pairs if keyword not in without})
+
+
+FORMS = {
+    "arrays": lambda stars: stars.to_numpy().T,
+    "big-endian arrays": lambda stars: stars.to_numpy().T.astype(">f8"),
+    "lists": lambda stars: stars.to_numpy().T.tolist(),
+    "Series": lambda stars: [stars[name] for name in stars],
+    "Quantities": lambda stars: quantities(stars).values(),
+    "lists of Quantities": lambda stars: map(list, quantities(stars).values()),
+    "Table": lambda stars: [Table(quantities(stars))],
+    "Table without units": lambda stars: [Table.from_pandas(stars)],
+    "QTable": lambda stars: [QTable(quantities(stars))],
+    "SkyCoord": lambda stars: [sky_coord(stars)],
+    "Galactic SkyCoord": lambda stars: [sky_coord(stars).galactic],
+    "Galactocentric SkyCoord": lambda stars: [sky_coord(stars).galactocentric],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_input_gives_the_same(stars, form):
+    assert_frame_equal(compute_orbits(*FORMS[form](stars)), compute_orbits(stars), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "v_rad",
+    [
+        np.ma.array([1, 2, 3], mask=[0, 1, 0]),
+        MaskedColumn([1000, 2000, 3000], mask=[0, 1, 0], unit="m/s"),
+        Masked([1000, 2000, 3000] * units.m / units.s, mask=[0, 1, 0]),
+        pd.Series([1, None, 3], dtype="Int64"),
+        pd.Series([1, None, 3], dtype="float64[pyarrow]"),
+        [1, None, 3],
+    ],
+    ids=lambda values: type(values).__name__,
+)
+def test_masked_values_are_missing(v_rad):
+    orbits = compute_orbits(**STAR | {"v_rad": v_rad})
+    assert list(orbits.orbit_status) == ["ok", "no radial velocity", "ok"]
+    assert_frame_equal(orbits, compute_orbits(**STAR | {"v_rad": [1, np.nan, 3]}))
+
+
+@pytest.mark.parametrize("frame", ["icrs", "galactic"])
+@pytest.mark.parametrize(
+    ("without", "status"),
+    [
+        (["radial_velocity"], "no radial velocity"),
+        (["pm_ra_cosdec", "pm_dec"], "no proper motion"),
+        (["pm_ra_cosdec", "pm_dec", "radial_velocity"], "no proper motion"),
+        (["distance"], "no distance"),
+    ],
+)
+def test_what_a_sky_coord_lacks_is_missing(stars, without, status, frame):
+    orbits = compute_orbits(sky_coord(stars, without).transform_to(frame))
+    assert (orbits.orbit_status == status).all()
+
+
+def test_errors_come_from_the_table_or_from_keywords(stars):
+    expected = ["ok", "distance error above 100%", "ok"]
+    errors = stars.distance.to_numpy() * [0.1, 2, 0.9]
+    assert list(compute_orbits(stars.assign(e_distance=errors)).orbit_status) == expected
+    assert list(compute_orbits(stars, e_distance=errors * 1000 * units.pc).orbit_status) == expected
+
+
+def test_float32_is_computed_in_float64(stars):
+    single = stars.astype(np.float32)
+    assert_frame_equal(compute_orbits(single), compute_orbits(single.astype(float)), rtol=1e-14)
+
+
+def test_inputs_are_left_alone(stars):
+    arrays = stars.assign(v_rad=[-9999, 0, 1], dec=[0, 100, 0]).to_numpy().T.copy()
+    before = arrays.copy()
+    compute_orbits(*arrays)
+    np.testing.assert_array_equal(arrays, before)
+
+
+def test_the_index_is_kept(stars):
+    stars.index = [7, 2, 2]
+    assert list(compute_orbits(stars).index) == [7, 2, 2]
+    assert list(compute_orbits(**stars).index) == [7, 2, 2]
+
+
+@pytest.mark.parametrize("method", ["staeckel", "integrate"])
+@pytest.mark.parametrize("size", [0, 1])
+def test_columns_and_types(stars, size, method):
+    orbits = compute_orbits(stars[:size], method=method)
+    assert len(orbits) == size
+    assert tuple(orbits) == ORBIT_COLUMNS
+    assert [dtype.name for dtype in orbits.dtypes] == ["float64"] * 17 + ["category"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"distance": 1 * units.mas}, "distance as numbers in kpc"),
+        ({"pmra": ["fast"]}, "pmra as numbers"),
+        ({"ra": [1, 2], "dec": [1]}, "one length"),
+        ({"ra": np.ones((2, 2))}, "1-D"),
+        ({"v_rad": None}, "missing: v_rad"),
+        ({"ra": pd.DataFrame([STAR])}, "alone"),
+        ({"ra": pd.Series([1, 2]), "dec": pd.Series([1, 2], index=[1, 0])}, "different indexes"),
+        ({"method": "exact"}, "Unknown orbit method"),
+    ],
+)
+def test_bad_input_is_explained(change, message):
+    with pytest.raises(InputError, match=message):
+        compute_orbits(**STAR | change)
+
+
+def test_a_table_must_have_every_coordinate(stars):
+    with pytest.raises(InputError, match="missing: pmra, pmdec"):
+        compute_orbits(stars.drop(columns=["pmra", "pmdec"]))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"ro": 8000},
+        {"ro": np.nan},
+        {"vo": -220},
+        {"zo": 20.8},
+        {"solar_motion": (-11.1, 232.24, 7.25)},
+        {"solar_motion": (11.1, 12.24, 7.25)},
+        {"solar_motion": (-11.1, 12.24)},
+        {"r0": 8},
+    ],
+    ids=str,
+)
+def test_frame_rejects_likely_mistakes(settings):
+    with pytest.raises(ValidationError):
+        Frame(**settings)
+
+
+def test_frame_survives_json():
+    frame = Frame(ro=8.2, solar_motion=(-10, 11, 7))
+    assert Frame.model_validate_json(frame.model_dump_json()) == frame
