@@ -1,9 +1,12 @@
 """The planted channels, and what a fit makes of them."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics.pairwise import cosine_similarity
 
 from nmf_core.catalog.mock import TRUE_PATTERNS
+from nmf_core.channels.model import ChannelModel
 from nmf_core.columns import ELEMENTS, abundance_column, error_column, fraction_columns
 
 ABUNDANCES = [abundance_column(element) for element in ELEMENTS]
@@ -37,3 +40,38 @@ def test_fractions_follow_age_radius_and_metallicity(stars):
     assert thin["true_f3"].corr(thin["true_R"]) < -0.2
     assert thin["true_f4"].corr(thin["true_age"]) < -0.5
     assert thin["true_f4"].corr(thin["true_R"]) > 0.2
+
+
+@pytest.fixture(scope="module")
+def model(stars):
+    some = stars[:10_000]
+    return ChannelModel(4, random_state=0).fit(some[ABUNDANCES], sigma=some[ERRORS])
+
+
+@pytest.fixture(scope="module")
+def fit(model, stars):
+    return model.project(stars[ABUNDANCES], sigma=stars[ERRORS])
+
+
+def test_a_fit_finds_and_names_the_planted_patterns(model):
+    assert list(model.names_) == ["early SN II", "late SN II", "SN Ia", "AGB"]
+    assert (cosine_similarity(model.patterns_, TRUE_PATTERNS).diagonal() > 0.95).all()
+
+
+def test_fitted_fractions_follow_the_planted_ones(fit, stars):
+    fitted = pd.DataFrame(fit.fractions, columns=TRUE_FRACTIONS)
+    assert (fitted.corrwith(stars[TRUE_FRACTIONS]) > 0.75).all()
+    assert (fitted - stars[TRUE_FRACTIONS]).mean().abs().max() < 0.15
+
+
+def test_most_stars_fit_well_with_a_tail_of_failures(fit):
+    counts, edges = np.histogram(fit.chi2_red, np.arange(0.1, 5, 0.3))
+    assert edges[counts.argmax()] == pytest.approx(1.0)
+    assert 0.05 < np.mean(fit.chi2_red > 5) < 0.1
+
+
+def test_accreted_stars_fit_badly_even_beside_disc_stars_as_metal_poor(fit, stars):
+    poor = stars.assign(failed=fit.chi2_red > 5).query("fe_h < -0.6")
+    failures = poor.groupby("true_population")["failed"].mean()
+    assert failures["accreted"] > 0.7
+    assert failures["high_alpha"] < 0.15

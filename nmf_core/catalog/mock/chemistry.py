@@ -8,7 +8,7 @@ from nmf_core.catalog.mock.potential import SUN, circular_speed
 from nmf_core.catalog.mock.table import Columns
 from nmf_core.columns import ELEMENTS, abundance_column, fraction_columns
 
-# Each row sums to 1, so that an error in a star's offset moves its fractions but spoils no fit.
+# An element's shares sum to 1, so an error in a star's offset moves fractions but spoils no fit.
 # O, Al, Mn and Ce each trace one channel. V belongs to none: it marks the offset, which lets the
 # per-star shift find the planted coefficients again.
 # fmt: off
