@@ -1,1 +1,38 @@
 """Enrichment channels and orbits of Milky Way stars."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nmf_core.channels.model import ChannelModel
+    from nmf_core.errors import InputError
+    from nmf_core.grouping import group_stars
+    from nmf_core.orbits import Frame, compute_orbits
+    from nmf_core.store import Store, open_store
+
+__all__ = [
+    "ChannelModel",
+    "Frame",
+    "InputError",
+    "Store",
+    "compute_orbits",
+    "group_stars",
+    "open_store",
+]
+
+# Imported on first use, so that `decoded info` does not wait for Numba and scikit-learn.
+_MODULES = {
+    "ChannelModel": "channels.model",
+    "Frame": "orbits",
+    "InputError": "errors",
+    "Store": "store",
+    "compute_orbits": "orbits",
+    "group_stars": "grouping",
+    "open_store": "store",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -4,6 +4,7 @@ Numba's own pool aborts the process when two threads enter it, as two visitors w
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,18 +15,21 @@ from joblib import cpu_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WORKER = "decoded-worker"
+
 
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     # One pool per process: a forked child inherits the object but not its threads.
-    return ThreadPoolExecutor(cpu_count(), thread_name_prefix="decoded")
+    return ThreadPoolExecutor(cpu_count(), thread_name_prefix=_WORKER)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Apply `function` to each item on all cores. It must not call `thread_map` itself."""
+    """Apply `function` to each item on all cores."""
     work = list(items)
-    if len(work) == 1:
-        return [function(work[0])]
+    # A worker that waited for other workers could wait for ever.
+    if len(work) == 1 or threading.current_thread().name.startswith(_WORKER):
+        return [function(item) for item in work]
     return list(_pool(os.getpid()).map(function, work))
 
 

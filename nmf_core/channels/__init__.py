@@ -1,0 +1,1 @@
+"""Enrichment channels: the weighted NMF, its solvers and the channels' names."""

@@ -1,0 +1,99 @@
+"""Shifted abundances and weights, laid out so that one instruction serves several stars."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.compiled import kernel
+from nmf_core.parallel import chunks, thread_map
+
+LANES = 128
+"""Stars in a block."""
+BLOCKS_PER_TASK = 32
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Arrays of shape (blocks, elements, LANES). Gaps and padding have value and weight 0."""
+
+    values: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, part: slice) -> "Blocks":
+        return Blocks(self.values[part], self.weights[part])
+
+
+def pack(
+    abundances: Floats, sigma: Floats, measured: Mask, offsets: Floats, floor: float, rows: Integers
+) -> Blocks:
+    """Shift and weight the given rows of (stars, elements) arrays, in that order."""
+    shape = (-(-len(rows) // LANES), abundances.shape[1], LANES)
+    blocks = Blocks(np.zeros(shape), np.zeros(shape))
+
+    def fill(part: slice) -> None:
+        own_rows, own = rows[part.start * LANES : part.stop * LANES], blocks[part]
+        _fill(abundances, sigma, measured, offsets, floor, own_rows, own.values, own.weights)
+
+    thread_map(fill, chunks(len(blocks), 4 * BLOCKS_PER_TASK))
+    return blocks
+
+
+def unpack(blocked: Floats) -> Floats:
+    """Turn (blocks, columns, LANES) back into (stars, columns), padding included."""
+    return blocked.transpose(0, 2, 1).reshape(-1, blocked.shape[1])
+
+
+@kernel
+def _fill(
+    abundances: Floats,
+    sigma: Floats,
+    measured: Mask,
+    offsets: Floats,
+    floor: float,
+    rows: Integers,
+    values: Floats,
+    weights: Floats,
+) -> None:
+    for place, row in enumerate(rows):
+        block, lane = place // LANES, place % LANES
+        for k in range(abundances.shape[1]):
+            if measured[row, k]:
+                values[block, k, lane] = abundances[row, k] - offsets[row]
+                weights[block, k, lane] = 1 / max(sigma[row, k], floor) ** 2
+
+
+@kernel
+def extremes(abundances: Floats, measured: Mask) -> tuple[Floats, Floats, Integers]:
+    """Each star's lowest and highest measured value, and how many it has."""
+    n_stars = len(abundances)
+    lowest, highest = np.empty(n_stars), np.empty(n_stars)
+    counts = np.empty(n_stars, np.int64)
+    for row in range(n_stars):
+        low, high, count = np.inf, -np.inf, 0
+        for k in range(abundances.shape[1]):
+            if measured[row, k]:
+                value = abundances[row, k]
+                low = value if value < low else low
+                high = value if value > high else high
+                count += 1
+        lowest[row], highest[row], counts[row] = low, high, count
+    return lowest, highest, counts
+
+
+@kernel
+def shuffle_keys(abundances: Floats, measured: Mask, salt: int) -> Integers:
+    """A hash of each star's values. Sorting on it shuffles any row order into the same one."""
+    keys = np.empty(len(abundances), np.uint64)
+    bits = abundances.view(np.uint64)
+    for row in range(len(abundances)):
+        key = np.uint64(salt)
+        for k in range(abundances.shape[1]):
+            if measured[row, k]:
+                key ^= bits[row, k]
+            key = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        keys[row] = key
+    return keys

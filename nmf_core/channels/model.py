@@ -1,0 +1,209 @@
+"""`ChannelModel`: weighted non-negative matrix factorisation of stellar abundances."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from nmf_core.arrays import Floats
+from nmf_core.channels.inputs import aligned_arrays, column_elements, element_symbols
+from nmf_core.channels.naming import channel_order, suggest_names
+from nmf_core.channels.screening import ERROR_FLOOR
+from nmf_core.channels.solvers import multiplicative, variable_projection
+from nmf_core.channels.stars import EPSILON, SPARE_ELEMENTS, Projection, Stars
+from nmf_core.columns import fraction_columns
+from nmf_core.errors import InputError
+
+
+class ChannelModel(TransformerMixin, BaseEstimator):
+    """Describes each star's shifted [X/H] as a non-negative mixture f P of shared patterns.
+
+    `X` is [X/H], stars by elements, NaN where missing. `sigma` holds the errors, in the same
+    shape or one that broadcasts to it. Tables are matched by their columns' elements.
+
+    Parameters
+    ----------
+    n_channels : M, at most the number of elements less 2.
+    elements : the symbols of X's columns, by default those of a table. Needed for names.
+    shift : subtract each star's own lowest abundance, or the lowest of all stars.
+    solver : converged variable projection, or the papers' multiplicative updates.
+    n_starts : random starts of variable projection; by default, as many as it takes to agree.
+    max_iter : the number of multiplicative updates.
+    error_floor : smaller errors are raised to this, in dex.
+    random_state : the seed of the starts.
+
+    Attributes
+    ----------
+    patterns_ : (M, elements), each row summing to 1. Elements that no star has are dropped.
+    elements_, names_ : the symbols of the patterns' columns, and suggested names of their rows.
+    loss_ : the sum of chi^2 over the fitted stars.
+    n_stars_, n_floored_ : the stars fitted, and how many of their errors were floored.
+    n_starts_, n_finds_ : the starts made, and how many of them found this fit.
+    tie_broken_ : other patterns fit as well, and the tightest cone around the stars was taken.
+    doubt_ : why the channels are not determined, or None where they are.
+    """
+
+    def __init__(
+        self,
+        n_channels: int = 4,
+        *,
+        elements: Sequence[str] | None = None,
+        shift: Literal["star", "global"] = "star",
+        solver: Literal["varpro", "multiplicative"] = "varpro",
+        n_starts: int | None = None,
+        max_iter: int = 5000,
+        error_floor: float = ERROR_FLOOR,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_channels = n_channels
+        self.elements = elements
+        self.shift = shift
+        self.solver = solver
+        self.n_starts = n_starts
+        self.max_iter = max_iter
+        self.error_floor = error_floor
+        self.random_state = random_state
+
+    @classmethod
+    def from_patterns(
+        cls, patterns: Floats, elements: Sequence[str], error_floor: float = ERROR_FLOOR
+    ) -> Self:
+        """A model that projects stars onto known patterns, with the per-star shift."""
+        model = cls(len(patterns), elements=elements, error_floor=error_floor)
+        model._set_elements(None, elements)
+        model.patterns_ = np.array(patterns, np.float64, order="C")
+        model.patterns_ /= model.patterns_.sum(axis=1, keepdims=True)
+        model.n_features_in_ = len(elements)
+        model._kept, model._global_offset = np.ones(len(elements), np.bool_), None
+        model.elements_ = model._input_elements
+        model.names_ = suggest_names(model.patterns_, model.elements_)
+        return model
+
+    def fit(
+        self, X: Any, y: None = None, *, sigma: Any = None, elements: Sequence[str] | None = None
+    ) -> Self:
+        self.fit_project(X, sigma=sigma, elements=elements)
+        return self
+
+    def fit_transform(
+        self, X: Any, y: None = None, *, sigma: Any = None, elements: Sequence[str] | None = None
+    ) -> Floats:
+        return self.fit_project(X, sigma=sigma, elements=elements).coefficients
+
+    def fit_project(
+        self, X: Any, *, sigma: Any, elements: Sequence[str] | None = None
+    ) -> Projection:
+        """Fit, and return what `project` would for the same stars."""
+        self._check_parameters()
+        self._set_elements(X, self.elements if elements is None else elements)
+        stars = self._training_stars(*aligned_arrays(X, sigma, self._input_elements))
+        rng = np.random.default_rng(self.random_state)
+        stars.shuffle(rng)
+        lowest = float(stars.lowest[stars.rows].min())
+        self._global_offset = lowest - EPSILON if self.shift == "global" else None
+        offsets = stars.offsets(self._global_offset)
+        blocks = stars.blocks(offsets, self.error_floor)
+        if self.solver == "varpro":
+            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng)
+        else:
+            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng)
+
+        fit = stars.project(blocks, offsets, solution.patterns)
+        names = suggest_names(solution.patterns, self.elements_)
+        order = channel_order(names, np.nansum(fit.fractions, axis=0))
+        self.patterns_ = solution.patterns[order]
+        self.names_ = [names[channel] for channel in order]
+        self.loss_ = float(fit.chi2[stars.rows].sum())
+        self.n_stars_ = len(stars.rows)
+        floored = stars.measured & (stars.sigma < self.error_floor)
+        self.n_floored_ = int(np.count_nonzero(floored[~np.isnan(fit.chi2)]))
+        self.n_starts_, self.n_finds_ = solution.starts, solution.finds
+        self.tie_broken_, self.doubt_ = solution.tie_broken, solution.doubt
+        if self.doubt_:
+            message = f"the M={self.n_channels} channels are not determined: {self.doubt_}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return Projection(fit.coefficients[:, order], fit.offset, fit.chi2, fit.chi2_red)
+
+    def project(self, X: Any, *, sigma: Any) -> Projection:
+        """Fit any stars with the patterns held fixed: coefficients, fractions and chi^2."""
+        check_is_fitted(self, "patterns_")
+        abundances, errors = aligned_arrays(X, sigma, self._input_elements)
+        if abundances.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {abundances.shape[1]} elements, but the model has {self.n_features_in_}"
+            )
+        stars = self._on_kept_elements(abundances, errors, len(self.patterns_))
+        offsets = stars.offsets(self._global_offset)
+        return stars.project(stars.blocks(offsets, self.error_floor), offsets, self.patterns_)
+
+    def transform(self, X: Any, *, sigma: Any = None) -> Floats:
+        """The coefficients f, (stars, M), not normalised."""
+        return self.project(X, sigma=sigma).coefficients
+
+    def fractions(self, X: Any, *, sigma: Any) -> Floats:
+        """f / sum(f), (stars, M)."""
+        return self.project(X, sigma=sigma).fractions
+
+    def generate(self, X: Any, *, sigma: Any) -> Floats:
+        """The [X/H] that the channels give each star, in the columns of `patterns_`."""
+        fit = self.project(X, sigma=sigma)
+        return fit.coefficients @ self.patterns_ + fit.offset[:, None]
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray[Any, Any]:
+        return np.array(fraction_columns(len(self.patterns_)), dtype=object)
+
+    def _check_parameters(self) -> None:
+        counts = {"n_channels": self.n_channels, "max_iter": self.max_iter}
+        if self.n_starts is not None:
+            counts["n_starts"] = self.n_starts
+        for name, count in counts.items():
+            if not isinstance(count, Integral) or count < 1:
+                raise InputError(f"{name} must be a whole number of at least 1, not {count!r}")
+        if self.shift not in ("star", "global"):
+            raise InputError(f"shift must be 'star' or 'global', not {self.shift!r}")
+        if self.solver not in ("varpro", "multiplicative"):
+            raise InputError(f"solver must be 'varpro' or 'multiplicative', not {self.solver!r}")
+        if not 0 <= self.error_floor < np.inf:
+            raise InputError(f"error_floor must be 0 or more, not {self.error_floor!r}")
+
+    def _set_elements(self, X: Any, elements: Sequence[str] | None) -> None:
+        self._input_elements = column_elements(X) if elements is None else element_symbols(elements)
+        if elements is not None and self._input_elements is None:
+            raise InputError(f"elements must be symbols such as 'Mg', not {list(elements)}")
+
+    def _training_stars(self, abundances: Floats, sigma: Floats) -> Stars:
+        self.n_features_in_ = abundances.shape[1]
+        symbols = self._input_elements
+        if symbols is not None and len(symbols) != self.n_features_in_:
+            raise InputError(f"{len(symbols)} elements are named, but X has {self.n_features_in_}")
+        check_channel_count(self.n_channels, self.n_features_in_)
+        stars = Stars(abundances, sigma, self.n_channels)
+        self._kept = stars.elements_in_use()
+        if len(stars.rows) < self.n_channels + SPARE_ELEMENTS:
+            needed = self.n_channels + SPARE_ELEMENTS
+            raise InputError(
+                f"M={self.n_channels} needs at least {needed} stars with {needed} measured "
+                f"elements each, but there are {len(stars.rows)}"
+            )
+        self.elements_ = symbols and tuple(np.array(symbols)[self._kept].tolist())
+        if self._kept.all():
+            return stars
+        return self._on_kept_elements(abundances, sigma, self.n_channels)
+
+    def _on_kept_elements(self, abundances: Floats, sigma: Floats, n_channels: int) -> Stars:
+        if not self._kept.all():
+            abundances, sigma = abundances.compress(self._kept, 1), sigma.compress(self._kept, 1)
+        return Stars(abundances, sigma, n_channels)
+
+
+def check_channel_count(n_channels: int, n_elements: int) -> None:
+    if n_channels > n_elements - SPARE_ELEMENTS:
+        raise InputError(
+            f"M={n_channels} is too large: it needs {n_channels + SPARE_ELEMENTS} elements, "
+            f"and there are {n_elements}"
+        )

@@ -1,0 +1,73 @@
+"""Suggested names for channels, and the order that follows from them."""
+
+from collections.abc import Callable, Sequence
+from statistics import mean, median
+
+from nmf_core.arrays import Floats
+
+EARLY, LATE, CORE_COLLAPSE, TYPE_IA, AGB = "early SN II", "late SN II", "SN II", "SN Ia", "AGB"
+UNNAMED = "unnamed"
+
+_ORDER = (EARLY, CORE_COLLAPSE, LATE, TYPE_IA, AGB)
+_TRACERS: dict[str, tuple[Callable[[list[float]], float], tuple[str, ...]]] = {
+    EARLY: (median, ("O", "Mg", "S")),
+    LATE: (median, ("Al", "Si", "Ca", "Ti")),
+    TYPE_IA: (mean, ("Mn", "Fe", "Ni")),
+    AGB: (mean, ("Ce", "Nd", "Ba", "La", "Y")),
+}
+_LEAST_SCORE = 1.5
+_LEAST_AGB_SCORE = 2.5
+_LEAST_LEAD = 0.5
+_DOMINANT_SHARE = 0.4
+
+
+def suggest_names(patterns: Floats, elements: Sequence[str] | None) -> list[str]:
+    """Name each unit-sum pattern. Of two that claim one name, the higher score gets it."""
+    names = [UNNAMED] * len(patterns)
+    if elements is None:
+        return names
+    claims = [
+        (score, name, channel)
+        for channel, pattern in enumerate(patterns)
+        for score, name in _claims(dict(zip(elements, pattern / pattern.mean(), strict=True)))
+    ]
+    for _, name, channel in sorted(claims, reverse=True):
+        if name not in names and names[channel] == UNNAMED:
+            names[channel] = name
+    return names
+
+
+def channel_order(names: Sequence[str], mean_fractions: Floats) -> list[int]:
+    """Named channels in the papers' order, then the others from the largest down."""
+
+    def rank(channel: int) -> tuple[int, float]:
+        name = names[channel]
+        return _ORDER.index(name) if name in _ORDER else len(_ORDER), -mean_fractions[channel]
+
+    return sorted(range(len(names)), key=rank)
+
+
+def _claims(strengths: dict[str, float]) -> list[tuple[float, str]]:
+    scores = {
+        name: average(present)
+        for name, (average, tracers) in _TRACERS.items()
+        if (present := [float(strengths[element]) for element in tracers if element in strengths])
+    }
+    if "Mn" not in strengths:
+        scores.pop(TYPE_IA, None)
+
+    def leads(*names: str) -> bool:
+        rest = max((score for name, score in scores.items() if name not in names), default=0.0)
+        best = max(scores[name] for name in names)
+        needed = _LEAST_AGB_SCORE if AGB in names else _LEAST_SCORE
+        return best >= needed and best - rest >= _LEAST_LEAD
+
+    claims = [(score, name) for name, score in scores.items() if leads(name)]
+    if not claims and EARLY in scores and LATE in scores and leads(EARLY, LATE):
+        claims.append((max(scores[EARLY], scores[LATE]), CORE_COLLAPSE))
+    strongest = max(strengths, key=strengths.__getitem__)
+    share = strengths[strongest] / len(strengths)
+    if share > _DOMINANT_SHARE:
+        # A share is below every passing score, so this is only ever the second choice.
+        claims.append((share, f"{strongest}-dominated"))
+    return claims

@@ -1,0 +1,100 @@
+"""Many random starts on few stars; the best distinct minima go on to ever more stars."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nmf_core.arrays import Floats
+from nmf_core.channels.blocks import LANES, Blocks
+from nmf_core.channels.descent import Minimum, descend, unit_sum
+from nmf_core.channels.matching import pattern_distance
+from nmf_core.channels.sweep import Objective
+from nmf_core.parallel import thread_map
+
+TIE = 1e-5
+"""Losses that differ by a smaller share than this count as equal."""
+ENOUGH_FINDS = 3
+
+_FIRST_BLOCKS = 8
+_GROWTH = 8
+_STARTS_PER_SUBSAMPLE = 6
+_MOST_KEPT = 5
+_SAME_PATTERNS = 0.01
+
+
+@dataclass(frozen=True)
+class Candidate:
+    minimum: Minimum
+    finds: int = 1
+    """How many starts led here."""
+    has_twin: bool = False
+    """Whether other patterns gave the same loss."""
+
+
+def search(
+    blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator
+) -> tuple[Candidate, int]:
+    """The lowest minimum, and the number of starts made.
+
+    Unless `n_starts` is given, starts are added while too few of them agree on the winner.
+    """
+    batch = n_starts or (12 if n_channels <= 4 else 60)
+    made, finalists = 0, list[Candidate]()
+    for _ in range(1 if n_starts else 4):
+        starts = [unit_sum(rng.random((n_channels, blocks.values.shape[1]))) for _ in range(batch)]
+        finalists = _shortlist(finalists + _tournament(blocks, starts, made), len(blocks))
+        made += batch
+        batch = made
+        if finalists[0].finds >= ENOUGH_FINDS:
+            break
+    return finalists[0], made
+
+
+def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candidate]:
+    size = _FIRST_BLOCKS if len(blocks) > 3 * _FIRST_BLOCKS else len(blocks)
+
+    # One subsample can lack the basin that wins on all stars, so the starts share several.
+    def first_block(start: int) -> int:
+        return (made + start) // _STARTS_PER_SUBSAMPLE % (len(blocks) // size) * size
+
+    def explore(start: int) -> Candidate:
+        objective = Objective(blocks[first_block(start) :][:size], len(starts[start]))
+        return Candidate(descend(objective, starts[start], tolerance=1e-6, damping=1e-2))
+
+    by_subsample: dict[int, list[Candidate]] = {}
+    for start, candidate in enumerate(thread_map(explore, range(len(starts)))):
+        by_subsample.setdefault(first_block(start), []).append(candidate)
+    candidates = [kept for found in by_subsample.values() for kept in _shortlist(found, size)]
+
+    while 3 * size * _GROWTH < len(blocks):
+        size *= _GROWTH
+        candidates = _refine(candidates, blocks[:size], tolerance=1e-6)
+    return _refine(candidates, blocks, tolerance=1e-10)
+
+
+def _refine(candidates: list[Candidate], blocks: Blocks, tolerance: float) -> list[Candidate]:
+    def refine(candidate: Candidate) -> Candidate:
+        patterns = candidate.minimum.patterns
+        objective = Objective(blocks, len(patterns))
+        minimum = descend(objective, patterns, tolerance=tolerance, damping=1e-5)
+        return replace(candidate, minimum=minimum)
+
+    return _shortlist(thread_map(refine, candidates), len(blocks))
+
+
+def _shortlist(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:
+    """Merge repeats, best first, and drop those too far behind to win on more stars."""
+    ranked = sorted(candidates, key=lambda candidate: candidate.minimum.loss)
+    worst_loss = ranked[0].minimum.loss * (1 + 1.5 / np.sqrt(n_blocks * LANES))
+    kept: list[Candidate] = []
+    for new in ranked:
+        for place, old in enumerate(kept):
+            same = pattern_distance(old.minimum.patterns, new.minimum.patterns) < _SAME_PATTERNS
+            if same or new.minimum.loss < old.minimum.loss * (1 + TIE):
+                has_twin = old.has_twin or new.has_twin or not same
+                kept[place] = Candidate(old.minimum, old.finds + new.finds, has_twin)
+                break
+        else:
+            if new.minimum.loss <= worst_loss and len(kept) < _MOST_KEPT:
+                kept.append(new)
+    return kept

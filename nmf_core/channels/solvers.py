@@ -1,0 +1,71 @@
+"""The two ways to find the patterns: ours, and the papers' multiplicative updates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmf_core.arrays import Floats
+from nmf_core.channels.blocks import Blocks, unpack
+from nmf_core.channels.descent import unit_sum
+from nmf_core.channels.search import ENOUGH_FINDS, TIE, search
+from nmf_core.channels.sweep import Objective
+from nmf_core.channels.tiebreak import tighten
+
+
+@dataclass(frozen=True)
+class Solution:
+    patterns: Floats
+    starts: int
+    finds: int
+    tie_broken: bool = False
+    doubt: str | None = None
+    """Why another seed may give other channels."""
+
+
+def variable_projection(
+    blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator
+) -> Solution:
+    winner, starts = search(blocks, n_channels, n_starts, rng)
+    best, finds, tied = winner.minimum, winner.finds, False
+    objective = Objective(blocks, n_channels)
+    objective.solve(best.patterns)
+    doubt = None
+    if objective.is_loosely_held():
+        tied = winner.has_twin
+        if tightest := tighten(objective, best):
+            if tightest.loss < best.loss * (1 - TIE):
+                finds = 0
+            best = tightest
+        elif tied:
+            doubt = "different patterns fit equally well"
+    if not best.converged:
+        doubt = "the fit did not converge"
+    elif finds < min(ENOUGH_FINDS, starts):
+        doubt = f"only {finds} of {starts} starts found the best fit"
+    return Solution(best.patterns, starts, finds, tied and doubt is None, doubt)
+
+
+def multiplicative(
+    blocks: Blocks, n_channels: int, n_updates: int, rng: np.random.Generator
+) -> Solution:
+    values, weights = unpack(blocks.values), unpack(blocks.weights)
+    _, patterns = multiplicative_updates(values, weights, n_channels, n_updates, rng)
+    doubt = "the multiplicative solver makes one start and stops short of the minimum"
+    return Solution(unit_sum(patterns), starts=1, finds=1, doubt=doubt)
+
+
+def multiplicative_updates(
+    values: Floats, weights: Floats, n_channels: int, n_updates: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Paper I, equation 8. Returns f (stars, M) and P (M, elements), in no particular scale."""
+    tiny = 1e-12
+    coefficients = rng.random((len(values), n_channels))
+    patterns = rng.random((n_channels, values.shape[1]))
+    weighted = weights * values
+    fitted = np.empty_like(weighted)
+    for _ in range(n_updates):
+        np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
+        patterns *= (coefficients.T @ weighted) / (coefficients.T @ fitted + tiny)
+        np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
+        coefficients *= (weighted @ patterns.T) / (fitted @ patterns.T + tiny)
+    return coefficients, patterns

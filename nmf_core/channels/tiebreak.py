@@ -1,0 +1,53 @@
+"""Among patterns that fit equally well, take the tightest cone around the stars."""
+
+import numpy as np
+
+from nmf_core.arrays import Floats
+from nmf_core.channels.blocks import unpack
+from nmf_core.channels.descent import Minimum, descend, unit_sum
+from nmf_core.channels.matching import match_channels
+from nmf_core.channels.search import TIE
+from nmf_core.channels.sweep import Objective, Slope
+
+
+def tighten(objective: Objective, best: Minimum) -> Minimum | None:
+    """Restart from the most extreme stars, with a weak pull toward them.
+
+    The fitted stars f P are the same for all tied patterns, so the result does not depend on
+    which of them `best` is. None if the restart ends at a higher loss.
+    """
+    anchors = _extreme_stars(objective.solve(best.patterns), best.patterns)
+    if anchors is None:
+        return None
+    anchors = anchors[match_channels(best.patterns, anchors)]
+    strength = TIE * best.loss
+
+    def pulled(patterns: Floats) -> Slope:
+        loss, gradient, curvature = objective(patterns)
+        stretch = (patterns - anchors).ravel()
+        return Slope(
+            loss + strength * float(stretch @ stretch),
+            gradient + strength * stretch,
+            curvature + strength * np.eye(len(stretch)),
+        )
+
+    patterns, _, converged = descend(pulled, anchors, tolerance=1e-14, damping=1e-4)
+    loss = objective(patterns).loss
+    return Minimum(patterns, loss, converged) if loss < best.loss * (1 + TIE) else None
+
+
+def _extreme_stars(blocked_coefficients: Floats, patterns: Floats) -> Floats | None:
+    """Successive projection on the unit-sum rows of f P. None if they span too few directions."""
+    coefficients = unpack(blocked_coefficients)
+    fractions = unit_sum(coefficients[coefficients.any(axis=1)])
+    # M coordinates in which distances are those between the K-element rows.
+    remainder = fractions @ np.linalg.qr(patterns.T, mode="r").T
+    chosen = []
+    for _ in patterns:
+        lengths = np.einsum("ij,ij->i", remainder, remainder)
+        star = int(lengths.argmax())
+        if lengths[star] < 1e-8:
+            return None
+        chosen.append(star)
+        remainder -= np.outer(remainder @ remainder[star] / lengths[star], remainder[star])
+    return fractions[chosen] @ patterns
