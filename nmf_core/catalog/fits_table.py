@@ -109,6 +109,8 @@ def _next_header(content: IO[bytes]) -> fits.Header | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # about cards that break the standard
             header = fits.Header.fromfile(content)
+            for keyword in ("XTENSION", "SYNTHETC"):
+                header.get(keyword)  # cards are parsed, and found to be damaged, on first use
         if header.data_size < 0:
             raise ValueError("negative size")
     except (KeyError, TypeError, ValueError, fits.VerifyError) as error:

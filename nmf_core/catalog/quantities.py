@@ -45,7 +45,7 @@ _SENTINELS_ABOVE_ZERO = (9999, 9999.9, 9999.99, 99999, 999999)
 
 _NO_UNIT = {"", "-", "--", "---", "none", "unitless", "dimensionless"}
 _SOLAR_DEX = re.compile(r"dex|\[-\]|\[sun\]|sun")
-_CGS_DEX = re.compile(r"dex|(dex|log|log10)?[(\[]?(cgs|cm(/s|\.?s)(\^|\*\*)?\(?-?2\)?)[)\]]?")
+_CGS_DEX = re.compile(r"dex|cgs|((dex|log|log10)[(\[]|\[)(cgs|cm(/s|\.?s)(\^|\*\*)?\(?-?2\)?)[)\]]")
 _SPELLINGS = {"degrees": "deg", "kelvin": "K", "gyrs": "Gyr", "parsecs": "pc", "km/sec": "km/s"}
 
 

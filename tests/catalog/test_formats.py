@@ -1,0 +1,196 @@
+import gzip
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.io import fits
+from astropy.table import MaskedColumn, Table
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+from nmf_core.catalog import csv_table, fits_table, parquet_table, select_stars
+from nmf_core.columns import describe
+from nmf_core.errors import InputError
+
+CSV = "sdss_id,mg_h,e_mg_h,fe_h,e_fe_h,age\n1,0.1,0.02,-0.2,0.01,4.5\n2,0.3,0.03,0.1,0.02,\n"
+
+
+@pytest.fixture
+def varied(giants):
+    rng, rows = np.random.default_rng(2), 400
+    return giants(
+        rows,
+        sdss_id=rng.integers(-20, 300, rows),
+        gaia_dr3_source_id=rng.integers(2**61, 2**62, rows),
+        ra=rng.uniform(0, 360, rows),
+        si_h=rng.normal(0, 0.5, rows),
+        e_si_h=rng.choice([0.05, 0.2 - 1e-12, np.nan], rows),
+        plx=rng.uniform(-1, 3, rows).astype(np.float32),
+        e_plx=0.1,
+        flag_bad=rng.random(rows) < 0.1,
+    )
+
+
+@pytest.mark.parametrize("name", ["a.fits", "a.fits.gz", "a.parquet", "a.csv", "a.csv.gz"])
+def test_every_format_and_batch_size_gives_the_same_sample(varied, save, monkeypatch, name):
+    expected = select_stars(save(varied, "reference.parquet"))
+    for module in (csv_table, fits_table, parquet_table):
+        monkeypatch.setattr(module, "BATCH_BYTES", 5000)
+    steps = []
+    sample = select_stars(save(varied, name), progress=lambda *step: steps.append(step[1:]))
+    assert_frame_equal(sample.stars, expected.stars, check_exact=True)
+    assert sample.cuts == expected.cuts
+    assert len(steps) > 5 and steps == sorted(steps) and steps[-1] == (100, 100)
+    for column, dtype in sample.stars.dtypes.items():
+        wanted = {"Identity": "str"}.get(describe(column).topic, "float32")
+        assert dtype == ("float64" if column == "ra" else wanted)
+
+
+def test_fits_encodings_among_other_extensions(tmp_path):
+    def column(name, form, values, **keywords):
+        return fits.Column(name, form, array=values, **keywords)
+
+    big = np.array([2**63 + 1, 7], np.uint64)
+    table = fits.BinTableHDU.from_columns(
+        [
+            column("bits", "11X", np.ones((2, 11), bool)),
+            column("targets", "57B", np.ones((2, 57), np.uint8)),
+            column("visits", "PJ()", [[1], [2, 3]]),
+            column("SOURCE_ID", "K", big, bzero=2**63),
+            column("flag_bad", "L", [False, True]),
+            column("teff", "I", [2400, 32000], null=32000),
+            column("mg_h", "D", [0.1, 0.2]),
+            column("e_mg_h", "E", [0.01, 0.02]),
+        ]
+    )
+    empty = fits.BinTableHDU.from_columns([column("mg_h", "E", [])])
+    later = fits.BinTableHDU.from_columns([column("x", "E", [1])])
+    later.header["SYNTHETC"] = True
+    path = tmp_path / "stars.csv"
+    fits.HDUList([fits.PrimaryHDU(np.ones((30, 30))), empty, table, later]).writeto(path)
+    fits.setval(path, "TSCAL6", value=2, ext=2)
+
+    sample = select_stars(path, cuts="none")
+    assert list(sample.stars["gaia_id"]) == [str(2**63 + 1), "7"]
+    assert_allclose(sample.stars[["teff", "mg_h"]], [[4800, 0.1], [np.nan, 0.2]])
+    assert sample.synthetic
+    assert any("flag_bad is set for 1" in note for note in sample.notes)
+    assert any("first of its 2 tables" in note for note in sample.notes)
+
+
+@pytest.mark.parametrize("name", ["stars.fits", "stars.parquet"])
+def test_masked_values_are_missing(giants, tmp_path, name):
+    table = Table.from_pandas(giants())
+    table["age"] = MaskedColumn([1.0, 2.0, 3.0], mask=[False, True, False])
+    table.write(tmp_path / name)
+    assert_allclose(select_stars(tmp_path / name).stars["age"], [1, np.nan, 3])
+
+
+@pytest.mark.parametrize("name", ["stars.fits", "stars.parquet"])
+def test_an_array_where_a_number_belongs(giants, tmp_path, name):
+    table = Table.from_pandas(giants())
+    table["age"] = np.ones((3, 4))
+    table.write(tmp_path / name)
+    with pytest.raises(InputError, match=r"column age holds.*for each star"):
+        select_stars(tmp_path / name)
+
+
+def test_parquet_with_a_categorical_index(giants, save):
+    table = giants(without=["sdss_id"]).set_index(pd.CategoricalIndex(list("abc"), name="star_id"))
+    assert list(select_stars(save(table, "a.parquet")).stars["star_id"]) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace(",", ";"),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", " , "),
+        CSV.replace("\n", "\n\n,,,,,\n  \n"),
+        CSV.replace("\n", ",\n"),
+        CSV.replace("\n", ",x,x\n"),
+        CSV.replace("0.02,\n", "0.02,---"),
+        CSV.replace("mg_h,", '"mg_h",', 1).replace("4.5", '"+4.5"'),
+        "# Stars; 2 of them\n\n" + CSV + "#3,0.1,0.02,-0.2,0.01,4.5\n",
+    ],
+)
+def test_untidy_csv_reads_like_the_clean_one(save, text):
+    assert_frame_equal(select_stars(save(text)).stars, select_stars(save(CSV)).stars)
+
+
+def test_a_spreadsheets_missing_id_is_not_a_comment(save):
+    stars = select_stars(save(CSV.replace("\n2,", "\n#N/A,"))).stars
+    assert list(stars["star_id"].isna()) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "the file is empty"),
+        ("# nothing\n\n", "only blank lines and comments"),
+        (CSV.splitlines()[0], "no rows"),
+        (CSV[:-8], "truncated"),
+        (CSV.replace("4.5", "4,5"), "has 6 columns.*has 7"),
+        (CSV.replace(",", ";").replace(".", ","), "'4,5'.*decimal point"),
+        (CSV.replace("0.3", "<0.3"), "column mg_h holds '<0.3'"),
+        (CSV.replace("age", "MG_H"), "2 columns are named mg_h"),
+        (CSV.replace("4.5", '"4.5'), "quote is never closed"),
+        ("Table 1\n" + CSV, "its header reads 'Table 1'"),
+        ("# %ECSV 1.0\n" + CSV, "ECSV"),
+    ],
+)
+def test_bad_csv(save, text, cause):
+    with pytest.raises(InputError, match=f"^stars.csv: .*{cause}"):
+        select_stars(save(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.fits.gz", b"<html>Not found</html>", "not a FITS file"),
+        ("a.parquet", CSV.encode(), "not a Parquet file"),
+        ("a.png", b"\x89PNG\r\n", "not FITS, Parquet or CSV"),
+        ("a.csv", CSV.encode("utf-16"), "UTF-8"),
+        ("a.csv", CSV.encode("utf-16-le"), "UTF-8"),
+        ("a.fits", fits.PrimaryHDU().header.tostring().encode(), "no table with rows"),
+    ],
+)
+def test_wrong_kind_of_file(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        select_stars(tmp_path / name)
+
+
+def test_missing_file_and_folder(giants, save, tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv: no such file"):
+        select_stars(save(giants()), joins=[tmp_path / "absent.csv"])
+    with pytest.raises(InputError, match="is a folder"):
+        select_stars(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.fits", "a.fits.gz", "a.parquet", "a.csv.gz"])
+def test_truncated_files(varied, save, name):
+    path = save(varied, name)
+    content = path.read_bytes()
+    for size in (100, 2880, 4000, len(content) // 2, len(content) - 2881):
+        path.write_bytes(content[:size])
+        with pytest.raises(InputError, match=r"^[^\n]*truncated[^\n]*$"):
+            select_stars(path)
+
+
+def test_gzip_checksum_is_verified(varied, save):
+    path = save(varied, "a.fits")
+    content = bytearray(gzip.compress(path.read_bytes(), compresslevel=0))
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        select_stars(path)
+
+
+def test_importing_the_package_leaves_astropy_alone():
+    check = "import sys, nmf_core.catalog; print('astropy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "False"

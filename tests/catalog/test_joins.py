@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from nmf_core.catalog import JoinResult, select_stars
+from nmf_core.errors import InputError
+
+NAN = np.nan
+
+
+@pytest.fixture
+def joined(save):
+    def select(main, *others):
+        paths = [save(pd.DataFrame(other), f"join{i}.csv") for i, other in enumerate(others)]
+        return select_stars(save(main, "stars.fits"), joins=paths)
+
+    return select
+
+
+def test_rows_follow_the_id_and_missing_ids_never_match(giants, joined):
+    sample = joined(
+        giants(4, sdss_id=[1, 2, -1, 4]), {"sdss_id": [4, -1, 9, 1], "age": [4, 7, 9, 1]}
+    )
+    assert_allclose(sample.stars["age"], [1, NAN, NAN, 4])
+    assert sample.joins == [JoinResult(file="join0.csv", key="sdss_id", matched=2, columns=["age"])]
+
+
+def test_long_ids_match_digit_for_digit(giants, joined):
+    ids = [2**62 + 1, 2**62 + 2, 2**62 + 3]
+    other = {"source_id": pd.array([ids[2], None, ids[0]], "Int64"), "age": [3, 9, 1]}
+    assert_allclose(joined(giants(gaia_dr3_source_id=ids), other).stars["age"], [1, NAN, 3])
+
+
+def test_a_join_neither_overwrites_nor_cuts_nor_lends_errors(giants, joined):
+    other = {"sdss_id": [3, 2, 1], "teff": 9000, "age": 1, "e_age": 0.5, "fe_h": -3}
+    sample = joined(giants(without=["teff"], age=[5, NAN, 7]), other)
+    assert_allclose(sample.stars["age"], [5, NAN, 7])
+    assert_allclose(sample.stars[["teff", "fe_h"]], [[9000, -0.2]] * 3)
+    assert not {"e_age", "e_teff"} & set(sample.stars)
+    assert any("age, e_age went unused" in note for note in sample.notes)
+
+
+def test_distances_are_worked_out_after_chained_joins(giants, joined):
+    sample = joined(
+        giants(plx=[1, 2, 4], e_plx=0.01),
+        {"sdss_id": [2, 1], "source_id": [20, 10]},
+        {"source_id": [20], "r_med_geo": [600]},
+    )
+    assert_allclose(sample.stars["distance"], [1, 0.6, 0.25])
+    assert [(j.key, j.columns) for j in sample.joins] == [
+        ("sdss_id", ["gaia_id"]),
+        ("gaia_id", ["distance"]),
+    ]
+
+
+def test_the_id_that_matches_most_is_used(giants, joined):
+    other = {"sdss_id": [-1, 1], "apogee_id": ["c", "a"], "age": [3, 1]}
+    sample = joined(giants(apogee_id=["a", "b", "c"]), other)
+    assert sample.joins[0].key == "apogee_id"
+    assert_allclose(sample.stars["age"], [1, NAN, 3])
+
+
+def test_a_table_keyed_by_star_id(giants, joined):
+    assert_allclose(joined(giants(), {"star_id": [2], "age": [6]}).stars["age"], [NAN, 6, NAN])
+
+
+def test_identical_repeats_pass_quietly(giants, joined):
+    sample = joined(giants(), {"sdss_id": [1, 1, 8, 8], "age": [5, 5, 1, 2]})
+    assert_allclose(sample.stars["age"], [5, NAN, NAN])
+    assert not any("disagree" in note for note in sample.notes)
+
+
+@pytest.mark.parametrize(("snr", "age"), [({}, 2), ({"snr": [99, 10, 20, 5]}, 3)])
+def test_disagreeing_repeats_give_one_whole_row_and_a_note(giants, joined, snr, age):
+    other = {"sdss_id": [1, 1, 1, 2], "age": [-9999, 2, 3, 4], "e_age": [NAN, 0.2, 0.3, 0.4]}
+    sample = joined(giants(), other | snr)
+    assert_allclose(sample.stars[["age", "e_age"]], [[age, age / 10], [4, 0.4], [NAN, NAN]], 1e-6)
+    assert any("disagree for 1 of the stars" in note for note in sample.notes)
+
+
+def test_a_row_for_row_file_gives_the_kept_spectrums_values(giants, joined):
+    ids = [1, 2, 1, -1]
+    sample = joined(
+        giants(4, sdss_id=ids, snr=[60, 70, 80, 90]), {"sdss_id": ids, "age": range(1, 5)}
+    )
+    assert_allclose(sample.stars["age"], [2, 3, NAN])
+    assert any("same place" in note for note in sample.notes)
+
+
+def test_random_join_matches_a_pandas_merge(giants, joined):
+    rng = np.random.default_rng(1)
+    main = giants(500, sdss_id=rng.permutation(500) + 1, snr=rng.integers(30, 90, 500))
+    other = pd.DataFrame({"sdss_id": rng.integers(1, 700, 600), "age": rng.uniform(1, 12, 600)})
+    expected = main.query("snr > 50").merge(other.drop_duplicates("sdss_id"), how="left")
+    assert_allclose(joined(main, other).stars["age"], expected["age"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        ({"source_id": [1], "age": [1]}, "no star id to join on"),
+        ({"name": ["a"], "age": [1]}, "no star id to join on.*'name', 'age'"),
+        ({"sdss_id": [77], "age": [1]}, "none of the 3 selected stars.*'1'.*'77'"),
+        ({"sdss_id": [-1], "age": [1]}, "none of the 3 selected stars"),
+    ],
+)
+def test_files_that_cannot_be_joined(giants, joined, other, cause):
+    with pytest.raises(InputError, match=f"join0.csv: {cause}"):
+        joined(giants(), other)
