@@ -18,6 +18,7 @@ ENOUGH_FINDS = 3
 _FIRST_BLOCKS = 8
 _GROWTH = 8
 _STARTS_PER_SUBSAMPLE = 6
+_KEPT_PER_SUBSAMPLE = 2
 _MOST_KEPT = 5
 _SAME_PATTERNS = 0.01
 
@@ -64,7 +65,8 @@ def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candida
     by_subsample: dict[int, list[Candidate]] = {}
     for start, candidate in enumerate(thread_map(explore, range(len(starts)))):
         by_subsample.setdefault(first_block(start), []).append(candidate)
-    candidates = [kept for found in by_subsample.values() for kept in _shortlist(found, size)]
+    kept = _MOST_KEPT if size == len(blocks) else _KEPT_PER_SUBSAMPLE
+    candidates = [one for found in by_subsample.values() for one in _shortlist(found, size)[:kept]]
 
     while 3 * size * _GROWTH < len(blocks):
         size *= _GROWTH

@@ -1,5 +1,7 @@
 """Among patterns that fit equally well, take the tightest cone around the stars."""
 
+from functools import partial
+
 import numpy as np
 
 from nmf_core.arrays import Floats
@@ -8,6 +10,8 @@ from nmf_core.channels.descent import Minimum, descend, unit_sum
 from nmf_core.channels.matching import match_channels
 from nmf_core.channels.search import TIE
 from nmf_core.channels.sweep import Objective, Slope
+
+_PULLS = (1e4 * TIE, 1e2 * TIE, TIE)
 
 
 def tighten(objective: Objective, best: Minimum) -> Minimum | None:
@@ -20,9 +24,8 @@ def tighten(objective: Objective, best: Minimum) -> Minimum | None:
     if anchors is None:
         return None
     anchors = anchors[match_channels(best.patterns, anchors)]
-    strength = TIE * best.loss
 
-    def pulled(patterns: Floats) -> Slope:
+    def pulled(strength: float, patterns: Floats) -> Slope:
         loss, gradient, curvature = objective(patterns)
         stretch = (patterns - anchors).ravel()
         return Slope(
@@ -31,7 +34,11 @@ def tighten(objective: Objective, best: Minimum) -> Minimum | None:
             curvature + strength * np.eye(len(stretch)),
         )
 
-    patterns, _, converged = descend(pulled, anchors, tolerance=1e-14, damping=1e-4)
+    # Against a weak pull single stars are hard walls, so the pull is eased off in stages.
+    patterns = anchors
+    for pull in _PULLS:
+        slope_at = partial(pulled, pull * best.loss)
+        patterns, _, converged = descend(slope_at, patterns, tolerance=1e-9 * pull, damping=1e-6)
     loss = objective(patterns).loss
     return Minimum(patterns, loss, converged) if loss < best.loss * (1 + TIE) else None
 
