@@ -90,6 +90,9 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
         ("v_rad", "Line-of-sight velocity", "km/s", "Barycentric radial velocity"),
         ("e_v_rad", "Line-of-sight velocity error", "km/s", "Error of v_rad"),
     ],
+    "Origin": [
+        ("synthetic", "Synthetic", "", "In exports of synthetic stores only, and always true"),
+    ],
 }
 _LOGARITHMIC = {"chi2", "chi2_red", "J_R", "J_z", "z_max"}
 _FIXED = {
@@ -130,3 +133,8 @@ def error_column(element: str) -> str:
 
 def fraction_columns(n_channels: int) -> list[str]:
     return [f"f{number}" for number in range(1, n_channels + 1)]
+
+
+def depends_on_model(name: str) -> bool:
+    """Whether the column's values change with M."""
+    return describe(name).topic in ("Channels", "Fit", "Model", "Residuals")

@@ -42,7 +42,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     patterns_ : (M, elements), each row summing to 1. Elements that no star has are dropped.
     elements_, names_ : the symbols of the patterns' columns, and suggested names of their rows.
     loss_ : the sum of chi^2 over the fitted stars.
-    n_stars_, n_floored_ : the stars fitted, and how many of their errors were floored.
+    n_stars_, n_floored_ : the stars fitted, and the errors raised to the floor.
     n_starts_, n_finds_ : the starts made, and how many of them found this fit.
     tie_broken_ : other patterns fit as well, and the tightest cone around the stars was taken.
     doubt_ : why the channels are not determined, or None where they are.
@@ -120,8 +120,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.names_ = [names[channel] for channel in order]
         self.loss_ = float(fit.chi2[stars.rows].sum())
         self.n_stars_ = len(stars.rows)
-        floored = stars.measured & (stars.sigma < self.error_floor)
-        self.n_floored_ = int(np.count_nonzero(floored[~np.isnan(fit.chi2)]))
+        self.n_floored_ = int(np.count_nonzero(stars.measured & (stars.sigma < self.error_floor)))
         self.n_starts_, self.n_finds_ = solution.starts, solution.finds
         self.tie_broken_, self.doubt_ = solution.tie_broken, solution.doubt
         if self.doubt_:

@@ -4,7 +4,6 @@ import gzip
 from contextlib import nullcontext
 from numbers import Integral
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +12,7 @@ from astropy.io import fits
 from nmf_core.catalog.mock.rows import count_rows, draw_rows
 from nmf_core.catalog.mock.table import Columns
 from nmf_core.errors import InputError
+from nmf_core.files import draft_of
 from nmf_core.parallel import chunks
 from nmf_core.progress import Progress, silent
 
@@ -30,7 +30,7 @@ def write_mock(
 ) -> None:
     """Write a synthetic catalogue in the layout of DR19's astraAllStarASPCAP.
 
-    `path` ends in .fits or .fits.gz; a file already there is replaced once the new one is whole.
+    `path` ends in .fits or .fits.gz; an earlier mock there is replaced once the new one is whole.
     `n_stars`, at most `MAX_STARS`, counts distinct stars: repeat spectra add a tenth more rows.
     """
     path = Path(path)
@@ -43,21 +43,25 @@ def write_mock(
         )
     if not _is_whole(seed) or seed < 0:
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}")
+    if path.exists() and not _is_mock(path):
+        raise InputError(f"{path} exists and is not a synthetic catalogue, so it is not replaced")
+    with draft_of(path) as draft:
+        with (
+            draft.open("wb") as file,
+            # With no name or time in gzip's header, equal seeds give equal bytes.
+            gzip.GzipFile("", "wb", 1, file, mtime=0)
+            if name.endswith(".gz")
+            else nullcontext(file) as stream,
+        ):
+            _write_fits(stream, int(n_stars), int(seed), progress)
+        draft.replace(path)
+
+
+def _is_mock(path: Path) -> bool:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".mock-") as folder:
-            draft = Path(folder, "draft")
-            with (
-                draft.open("wb") as file,
-                # With no name or time in gzip's header, equal seeds give equal bytes.
-                gzip.GzipFile("", "wb", 1, file, mtime=0)
-                if name.endswith(".gz")
-                else nullcontext(file) as stream,
-            ):
-                _write_fits(stream, int(n_stars), int(seed), progress)
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}") from error
+        return bool(fits.getheader(path).get("SYNTHETC"))
+    except OSError:
+        return False
 
 
 def _is_whole(number: object) -> bool:

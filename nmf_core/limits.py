@@ -1,0 +1,10 @@
+"""Defaults and limits that the library, the command line and the dashboard share."""
+
+DEFAULT_CHANNEL_COUNTS = (2, 3, 4, 5, 6, 7, 8)
+PAPERS_CHANNEL_COUNT = 4
+DEFAULT_CHI2_MAX = 5.0
+DEFAULT_GROUPS = 1500
+FEWEST_GROUPS = 2
+MOST_GROUPS = 5000
+LEAST_MEMBERS = 10
+"""Stars that a group's median needs."""
