@@ -19,7 +19,7 @@ _FIRST_BLOCKS = 8
 _GROWTH = 8
 _STARTS_PER_SUBSAMPLE = 6
 _KEPT_PER_SUBSAMPLE = 2
-_MOST_KEPT = 5
+_MOST_KEPT = 8
 _SAME_PATTERNS = 0.01
 
 
@@ -34,8 +34,8 @@ class Candidate:
 
 def search(
     blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator
-) -> tuple[Candidate, int]:
-    """The lowest minimum, and the number of starts made.
+) -> tuple[list[Candidate], int]:
+    """The distinct minima on all stars, lowest first, and the number of starts made.
 
     Unless `n_starts` is given, starts are added while too few of them agree on the winner.
     """
@@ -48,7 +48,7 @@ def search(
         batch = made
         if finalists[0].finds >= ENOUGH_FINDS:
             break
-    return finalists[0], made
+    return finalists, made
 
 
 def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candidate]:
@@ -71,7 +71,11 @@ def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candida
     while 3 * size * _GROWTH < len(blocks):
         size *= _GROWTH
         candidates = _refine(candidates, blocks[:size], tolerance=1e-6)
-    return _refine(candidates, blocks, tolerance=1e-10)
+    if len(candidates) > 1 and size < len(blocks):
+        candidates = _refine(candidates, blocks, tolerance=1e-7)
+    # Only those that may still win need the last digits.
+    close = sum(one.minimum.loss < candidates[0].minimum.loss * 1.0001 for one in candidates)
+    return _refine(candidates[:close], blocks, tolerance=1e-10) + candidates[close:]
 
 
 def _refine(candidates: list[Candidate], blocks: Blocks, tolerance: float) -> list[Candidate]:

@@ -11,6 +11,9 @@ from nmf_core.channels.search import ENOUGH_FINDS, TIE, search
 from nmf_core.channels.sweep import Objective
 from nmf_core.channels.tiebreak import tighten
 
+_CLOSE_RIVAL = 2e-3
+"""Minima this close swap places between subsamples, so the search may have lost a lower one."""
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -25,7 +28,7 @@ class Solution:
 def variable_projection(
     blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator
 ) -> Solution:
-    winner, starts = search(blocks, n_channels, n_starts, rng)
+    (winner, *rivals), starts = search(blocks, n_channels, n_starts, rng)
     best, finds, tied = winner.minimum, winner.finds, False
     objective = Objective(blocks, n_channels)
     objective.solve(best.patterns)
@@ -42,6 +45,8 @@ def variable_projection(
         doubt = "the fit did not converge"
     elif finds < min(ENOUGH_FINDS, starts):
         doubt = f"only {finds} of {starts} starts found the best fit"
+    elif rivals and (gap := rivals[0].minimum.loss / winner.minimum.loss - 1) < _CLOSE_RIVAL:
+        doubt = f"other patterns fit almost as well (loss higher by {100 * gap:.2g}%)"
     return Solution(best.patterns, starts, finds, tied and doubt is None, doubt)
 
 

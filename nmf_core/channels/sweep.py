@@ -11,8 +11,9 @@ from nmf_core.channels.products import add_inner_products, mix_rows, pair_produc
 from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
 
-SAMPLE_BLOCKS = 64
-"""The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
+_SAMPLE_BLOCKS = 64
+"""The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix,
+unless too few of them lie on some face of the cone."""
 _STARS_TO_HOLD_A_FACE = 50
 
 
@@ -32,7 +33,7 @@ class Objective:
         self.coefficients = np.empty((len(blocks), n_channels, LANES))
         self.chi2 = np.empty((len(blocks), LANES))
         self._free = np.ones(self.coefficients.shape, np.bool_)
-        self._curvature_blocks = min(len(blocks), SAMPLE_BLOCKS)
+        self._curvature_blocks = min(len(blocks), _SAMPLE_BLOCKS)
         # Tolerances are relative, so a perfect fit needs a loss that stays above rounding.
         signal = np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks)
         self._least_loss = 1e-8 * float(signal)
@@ -40,8 +41,9 @@ class Objective:
     def __call__(self, patterns: Floats) -> Slope:
         loss, gradient, packed = self._sweep(patterns, self._curvature_blocks)
         curvature = _expand(packed * (len(self.blocks) / self._curvature_blocks), *patterns.shape)
-        if self._curvature_blocks < len(self.blocks) and self.is_loosely_held(SAMPLE_BLOCKS):
-            self._curvature_blocks = len(self.blocks)
+        sampled = self._curvature_blocks
+        if sampled < len(self.blocks) and self.is_loosely_held(sampled):
+            self._curvature_blocks = min(4 * sampled, len(self.blocks))
         return Slope(loss + self._least_loss, gradient.ravel(), curvature)
 
     def solve(self, patterns: Floats) -> Floats:
