@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 ELEMENTS = (
     "O", "Mg", "Al", "Si", "S", "K", "Ca", "Ti", "V", "Cr", "Mn", "Fe", "Co", "Ni", "Ce", "Nd",
@@ -112,6 +113,7 @@ _FAMILIES = [
 ]
 
 
+@cache
 def describe(name: str) -> Column:
     """Look up a column; a KeyError if no column can have this name."""
     if name in _FIXED:

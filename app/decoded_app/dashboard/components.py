@@ -1,0 +1,56 @@
+"""Light browser components. Panel's own panes lay out the whole page again when they change."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import param
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from panel.custom import Child, JSComponent
+
+from decoded_app.dashboard.theme import STATIC
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined
+)
+_TEMPLATES.filters["thousands"] = "{:,}".format
+_STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
+
+Action = Callable[[dict[str, Any]], None]
+
+
+class _Messaging(JSComponent):
+    _stylesheets: ClassVar[list[Any]] = _STYLES
+
+    def __init__(self, on_action: Action | None = None, **params: Any) -> None:
+        super().__init__(margin=0, **params)
+        self._on_action = on_action
+
+    def _handle_msg(self, data: Any) -> None:
+        if self._on_action:
+            self._on_action(data)
+
+
+class Template(_Messaging):
+    """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
+
+    markup = param.String()
+    _esm = (STATIC / "template.js").read_text(encoding="utf-8")
+
+    def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
+        super().__init__(on_action, **params)
+        self._template = _TEMPLATES.get_template(file_name)
+
+    def fill(self, **context: Any) -> None:
+        self.markup = self._template.render(**context)
+
+
+class AxisFrame(_Messaging):
+    """A plot whose axis labels are the menus that change its axes."""
+
+    plot = Child()
+    axes = param.Dict(doc="For x and y: name, label and log")
+    choices = param.Dict(doc="By topic, pairs of a column's name and label")
+    caption = param.String()
+    legend = param.String(doc="The title of the colour bar")
+    notice = param.String(doc="Shown over the plot when it has no stars")
+    _esm = (STATIC / "axis_frame.js").read_text(encoding="utf-8")

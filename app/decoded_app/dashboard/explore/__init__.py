@@ -1,0 +1,1 @@
+"""The Explore page: six linked views of the stars."""

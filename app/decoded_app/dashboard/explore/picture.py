@@ -1,0 +1,185 @@
+"""From stars to what one view shows: a shaded map where they are many, points where few."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from decoded_app.dashboard.dataset import Dataset
+from decoded_app.dashboard.explore.colouring import Scale, density_scale
+from decoded_app.dashboard.explore.raster import Grid, aggregate, in_window
+from decoded_app.dashboard.explore.scene import Scene, Subset, Viewport
+from decoded_app.dashboard.planes import Plane, Window
+from nmf_core.arrays import Floats, Integers
+from nmf_core.grouping import group_stars
+
+MOST_POINTS = 1500
+_STARS_PER_CELL = 5
+_SMALLEST_CELL, _LARGEST_CELL = 2.0, 5.0
+_FADED_LIGHT, _FADED_DARK = np.array([233, 235, 239]), np.array([196, 201, 209])
+_FADED_RAMP = np.linspace(_FADED_LIGHT, _FADED_DARK, 32).astype(np.uint8)
+_FADED_POINT = (205, 210, 217, 255)
+
+Columns = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """The whole sample in a view. A new selection or colouring leaves it as it is."""
+
+    key: tuple[Viewport, int, float]
+    grid: Grid
+    counts: Integers
+
+
+@dataclass(frozen=True)
+class Picture:
+    scene: Scene
+    viewport: Viewport
+    backdrop: Backdrop
+    scale: Scale
+    image: Columns
+    points: Columns
+    in_view: int
+    notice: str
+
+
+class Painter:
+    """Paints any view of one scene. Safe to call from several threads."""
+
+    def __init__(self, dataset: Dataset, scene: Scene) -> None:
+        self._dataset, self._scene = dataset, scene
+        self._whole = Subset(dataset, scene, None)
+        self._chosen = Subset(dataset, scene, scene.selection) if scene.selection else self._whole
+        self._values = scene.colouring.values(self._chosen.column)
+        self._scale = scene.colouring.scale(dataset)
+
+    def paint(self, viewport: Viewport, backdrop: Backdrop | None) -> Picture:
+        """`backdrop` is the view's last one, used again if it still holds."""
+        scene, (x, y) = self._scene, self._chosen.coordinates(viewport.plane)
+        key = (viewport, scene.n_channels, scene.chi2_max)
+        backdrop = backdrop if backdrop and backdrop.key == key else None
+        grid = backdrop.grid if backdrop else self._grid(viewport)
+        counts, means = aggregate(grid, x, y, self._values)
+        if backdrop is None:
+            whole = counts
+            if scene.selection:
+                whole, _ = aggregate(grid, *self._whole.coordinates(viewport.plane), [])
+            backdrop = Backdrop(key, grid, whole)
+        scale = self._scale or density_scale(scene.colouring.title, int(backdrop.counts.max()))
+
+        in_view = int(counts.sum())
+        pixels = np.zeros((*counts.shape, 4), np.uint8)
+        points = []
+        if scene.selection and backdrop.counts.sum() > MOST_POINTS:
+            _shade_faded(pixels, backdrop.counts)
+        elif scene.selection:
+            points.append(self._points(self._whole, viewport, None, counts, grid))
+        if in_view > MOST_POINTS:
+            filled = counts > 0
+            pixels[filled] = scale.rgba(means[:, filled] if len(means) else counts[filled][None])
+        else:
+            points.append(self._points(self._chosen, viewport, scale, counts, grid))
+            counts = np.zeros_like(counts)  # hovering tells of stars then, not of cells
+        image = _image(viewport, pixels, counts, means)
+        merged = (
+            {name: np.concatenate([p[name] for p in points]) for name in points[0]}
+            if points
+            else {}
+        )
+        notice = "" if in_view else self._why_empty(viewport.plane)
+        return Picture(scene, viewport, backdrop, scale, image, merged, in_view, notice)
+
+    def _grid(self, viewport: Viewport) -> Grid:
+        """Cells grow as the stars in view thin out, so that the map stays smooth."""
+        step = max(1, len(self._dataset.store) // 20_000)
+        x, y = (
+            self._dataset.values(axis.name, self._scene.n_channels, axis.log)[::step]
+            for axis in (viewport.plane.x, viewport.plane.y)
+        )
+        stars = max(1, step * np.count_nonzero(in_window(viewport.window, x, y)))
+        cell = np.sqrt(_STARS_PER_CELL * viewport.width * viewport.height / stars)
+        cell = float(np.clip(cell, _SMALLEST_CELL, _LARGEST_CELL))
+        columns, rows = (max(2, round(side / cell)) for side in (viewport.width, viewport.height))
+        return Grid(viewport.window, columns, rows)
+
+    def _points(
+        self, stars: Subset, viewport: Viewport, scale: Scale | None, counts: Integers, grid: Grid
+    ) -> Columns:
+        """Without a scale, the stars are faded."""
+        plane = viewport.plane
+        x, y = stars.coordinates(plane)
+        seen = np.flatnonzero(in_window(viewport.window, x, y))
+        values = self._scene.colouring.values(lambda name: stars.column(name)[seen])
+        if scale is None:
+            colours = np.full((len(seen), 4), _FADED_POINT, np.uint8)
+        else:
+            colours = scale.rgba(np.array(values or [counts[grid.cells(x[seen], y[seen])]]))
+        ids = self._dataset.ids.take(stars.rows[seen]).to_numpy(object, na_value="no id")
+        return {
+            "x": stars.column(plane.x.name, False)[seen],
+            "y": stars.column(plane.y.name, False)[seen],
+            "colour": packed(colours),
+            "faded": np.full(len(seen), scale is None, np.uint8),
+            "star": ids,
+            **value_columns(values),
+        }
+
+    def _why_empty(self, plane: Plane) -> str:
+        if not len(self._whole.rows):
+            return "No star passes the χ² cut."
+        if not len(self._chosen.rows):
+            return "No star is selected."
+        subject = "selected star" if self._scene.selection else "star"
+        x, y = self._chosen.coordinates(plane)
+        if (np.isfinite(x) & np.isfinite(y)).any():
+            return f"No {subject} is in this window."
+        linear = Plane(replace(plane.x, log=False), replace(plane.y, log=False))
+        x, y = self._chosen.coordinates(linear)
+        if (np.isfinite(x) & np.isfinite(y)).any():
+            return "A logarithmic axis needs positive values."
+        return f"No {subject} has both of these values."
+
+
+def packed(rgba: Integers) -> Integers:
+    """Colours as Bokeh's glyphs take them: 0xRRGGBBAA."""
+    return rgba.view(">u4").ravel().astype(np.uint32)
+
+
+def value_columns(values: Any) -> Columns:
+    return {f"v{place}": array for place, array in enumerate(values)}
+
+
+def data_limits(viewport: Viewport) -> Window:
+    """The window in the columns' own values."""
+
+    def limits(drawn: tuple[float, float], log: bool) -> tuple[float, float]:
+        return (10 ** drawn[0], 10 ** drawn[1]) if log else drawn
+
+    plane, window = viewport.plane, viewport.window
+    return Window(limits(window.x, plane.x.log), limits(window.y, plane.y.log))
+
+
+def warm_up(dataset: Dataset) -> None:
+    """Compile every kernel that the page uses, so that no visitor waits for it."""
+    values = np.linspace(0, 1, 64, dtype=np.float32)
+    for count in (0, 1, 4):
+        aggregate(Grid(Window((0.0, 1.0), (0.0, 1.0)), 4, 4), values, values, [values] * count)
+    values.flags.writeable = False
+    group_stars(np.column_stack([values, values]), 2).medians(values, values >= 0)
+    dataset.store.column_names()
+
+
+def _shade_faded(pixels: Integers, counts: Integers) -> None:
+    filled = counts > 0
+    depth = np.log(counts[filled]) / np.log(max(counts.max(), 2))
+    pixels[filled, :3] = _FADED_RAMP[(depth * (len(_FADED_RAMP) - 1)).astype(np.intp)]
+    pixels[filled, 3] = 255
+
+
+def _image(viewport: Viewport, pixels: Integers, counts: Integers, means: Floats) -> Columns:
+    limits = data_limits(viewport)
+    (left, right), (bottom, top) = limits.x, limits.y
+    columns = {"x": left, "y": bottom, "dw": right - left, "dh": top - bottom, "stars": counts}
+    columns |= {"image": pixels.view(np.uint32)[..., 0], **value_columns(means)}
+    return {name: [value] for name, value in columns.items()}

@@ -1,0 +1,34 @@
+"""Which store to serve, and the synthetic demo for when there is none."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from decoded_app.terminal import describe_store, progress_display
+
+DEFAULT_STORE = Path("data/store")
+DEMO_STORE = Path("data/demo")
+
+
+def find_store() -> Path:
+    """$DECODED_STORE, else data/store, else the demo, which is built on first use."""
+    if named := os.environ.get("DECODED_STORE"):
+        return Path(named)
+    if DEFAULT_STORE.exists():
+        return DEFAULT_STORE
+    if not DEMO_STORE.exists():
+        _build_demo()
+    return DEMO_STORE
+
+
+def _build_demo() -> None:
+    from nmf_core.catalog.mock import write_mock
+    from nmf_core.precompute import precompute
+
+    print(f"No store at {DEFAULT_STORE}: building the synthetic demo, once.", file=sys.stderr)
+    with TemporaryDirectory() as folder, progress_display() as progress:
+        catalog = Path(folder, "synthetic_dr19.fits")
+        write_mock(catalog, progress=progress)
+        manifest = precompute(catalog, DEMO_STORE, progress=progress)
+    print(describe_store(DEMO_STORE, manifest), flush=True)

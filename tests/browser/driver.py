@@ -1,0 +1,195 @@
+"""Runs a server on loopback and works its page with the mouse. The benchmarks use it too."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from playwright.sync_api import expect, sync_playwright
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+LAPTOP = {"width": 1366, "height": 768}
+
+expect.set_options(timeout=30_000)
+
+# Plots are numbered as they are read: left to right, then down.
+HELPERS = """
+window.plots = () => [...Bokeh.index.query((view) => view.model.type === "Figure")]
+  .map((view) => [view, view.canvas_view.el.getBoundingClientRect()])
+  .sort(([, a], [, b]) => Math.round((a.top - b.top) / 50) || a.left - b.left)
+  .map(([view]) => view)
+window.glyphs = (place, name) =>
+  plots()[place].model.renderers.find((renderer) => renderer.name === name).data_source.data
+window.pixel = (place, x, y) => {
+  const view = plots()[place], box = view.canvas_view.el.getBoundingClientRect()
+  return [box.left + view.frame.x_scale.compute(x), box.top + view.frame.y_scale.compute(y)]
+}
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def panel_command(app, port):
+    return [BIN / "panel", "serve", app, "--address", "127.0.0.1", "--port", str(port)]
+
+
+@contextmanager
+def running(command, port, *, store=None, cwd=ROOT):
+    """Yields the server's address, and fails if it logged a traceback."""
+    environment = os.environ | {"DECODED_STORE": str(store or "")}
+    with TemporaryFile("w+") as log:
+        server = subprocess.Popen(command, cwd=cwd, env=environment, stdout=log, stderr=log)
+
+        def logged():
+            log.seek(0)
+            return log.read()
+
+        try:
+            deadline = time.monotonic() + 600
+            while not _listening(port):
+                assert server.poll() is None and time.monotonic() < deadline, logged()
+                time.sleep(0.1)
+            yield f"http://localhost:{port}/"
+        finally:
+            server.terminate()
+            server.wait(30)
+        assert "Traceback" not in logged(), logged()
+
+
+def serving(store, app="app"):
+    port = free_port()
+    return running(panel_command(app, port), port, store=store)
+
+
+def _listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def chromium():
+    """The system's Chromium if there is one, else Playwright's own."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-quic"]
+        )
+        yield browser
+        browser.close()
+
+
+class Plots:
+    """Any page with six Bokeh plots."""
+
+    def __init__(self, browser, size=LAPTOP):
+        self.page = page = browser.new_context(viewport=size).new_page()
+        self.problems = []
+        page.add_init_script(HELPERS)
+        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("console", self._note_console)
+        page.on("request", self._note_request)
+
+    def _note_console(self, message):
+        if message.type in ("error", "warning"):
+            self.problems.append(message.text)
+
+    def _note_request(self, request):
+        if request.url.startswith("http") and "//localhost:" not in request.url:
+            self.problems.append(f"request to another host: {request.url}")
+
+    def close(self):
+        self.page.context.close()
+
+    def pixel(self, view, x, y):
+        return self.page.evaluate("([view, x, y]) => pixel(view, x, y)", [view, x, y])
+
+    def drag(self, view, *points):
+        """Press at the first point and release at the last; all in the axes' own values."""
+        first, *others = (self.pixel(view, *point) for point in points)
+        self.page.mouse.move(*first)
+        self.page.mouse.down()
+        for point in others:
+            self.page.mouse.move(*point, steps=4)
+        self.page.mouse.up()
+
+    def limits(self, view):
+        code = "n => ['x_range', 'y_range'].map(r => [plots()[n].model[r].start, plots()[n].model[r].end])"
+        return self.page.evaluate(code, view)
+
+
+class Dashboard(Plots):
+    def open(self, url):
+        self.page.goto(url)
+        expect(self.page.locator(".caption")).to_have_count(6)
+        self.page.wait_for_function("Bokeh.index.roots[0].is_idle && plots().length === 6")
+        self.settle()
+        return self
+
+    def settle(self, quiet=400):
+        """Wait until the server has sent nothing for a while."""
+        self.page.evaluate(
+            """quiet => new Promise((resolve) => {
+                const doc = Bokeh.documents[0]
+                const done = () => { doc.remove_on_change(restart); resolve() }
+                let timer = setTimeout(done, quiet)
+                const restart = () => { clearTimeout(timer); timer = setTimeout(done, quiet) }
+                doc.on_change(restart)
+            })""",
+            quiet,
+        )
+
+    def view(self, place):
+        return self.page.locator(f".view{place}")
+
+    def press(self, label):
+        self.page.get_by_role("button", name=label, exact=True).click()
+
+    def choose(self, label, option):
+        self.page.locator(".MuiFormControl-root", has=self._label(label)).get_by_role(
+            "combobox"
+        ).click()
+        self.page.locator(".MuiMenuItem-root").get_by_text(option, exact=True).click()
+
+    def field(self, label):
+        return self.page.locator(".MuiFormControl-root", has=self._label(label)).locator("input")
+
+    def enter(self, label, text):
+        self.field(label).fill(text)
+        self.field(label).press("Enter")
+
+    def toggle(self, label):
+        self.page.get_by_text(label, exact=True).click()
+
+    def set_axis(self, view, side, column):
+        self.view(view).get_by_label(f"{side} axis", exact=True).select_option(column)
+
+    def _label(self, text):
+        return self.page.locator("label", has_text=text)
+
+    @property
+    def count(self):
+        return self.page.locator(".counts b")
+
+    def expect_count(self, stars):
+        expect(self.count).to_have_text(f"{stars:,}")
+
+    def column(self, view, glyph, name):
+        """The numbers that the browser holds for a view's map, points, medians or brush."""
+        code = """([view, glyph, name]) => {
+            const column = glyphs(view, glyph)[name]
+            return Array.from(glyph === "map" ? column[0] : column)
+        }"""
+        return self.page.evaluate(code, [view, glyph, name])
+
+    def hover(self, view, x, y):
+        self.page.mouse.move(*self.pixel(view, x, y), steps=2)
+        return self.page.locator(".bk-tooltip-content:visible")
