@@ -1,0 +1,22 @@
+"""Say what a store holds."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("store", type=Path, metavar="STORE")
+    add("--json", action="store_true", help="print the manifest and all patterns as JSON")
+
+
+def run(options: Namespace) -> None:
+    from decoded_app.terminal import describe_patterns, describe_store
+    from nmf_core.store import open_store
+
+    store = open_store(options.store)
+    if options.json:
+        print(json.dumps(store.info(), indent=2))
+    else:
+        print(describe_store(store.path, store.manifest), describe_patterns(store), sep="\n\n")
