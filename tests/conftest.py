@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from nmf_core.catalog.mock import write_mock
+from nmf_core.precompute import precompute
+from nmf_core.settings import Settings
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +18,28 @@ def real_data():
     if not os.environ.get("DECODED_TEST_DATA"):
         pytest.skip("DECODED_TEST_DATA does not name a folder of real catalogues")
     return Path(os.environ["DECODED_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def giants_store(real_data, tmp_path_factory):
+    """The path of a store of 47,819 real giants, few with orbits, M = 2..8. Do not change it."""
+    path = tmp_path_factory.mktemp("giants") / "store"
+    astrometry = real_data / "apogee_dr17_giants_astrometry.csv"
+    precompute(real_data / "apogee_dr17_giants.parquet", path, joins=[astrometry])
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_catalog(tmp_path_factory):
+    """The path of the synthetic catalogue that `small_store` is made from."""
+    path = tmp_path_factory.mktemp("small_catalog") / "small.fits"
+    write_mock(path, 7200, seed=0)
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_store(small_catalog, tmp_path_factory):
+    """The path of a store of about 6,000 synthetic stars, M = 2..5. Do not change it."""
+    path = tmp_path_factory.mktemp("small") / "store"
+    precompute(small_catalog, path, settings=Settings(channels=(2, 3, 4, 5)))
+    return path
