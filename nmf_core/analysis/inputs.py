@@ -1,0 +1,101 @@
+"""Turning callers' arrays and tables into plain columns, and refusing what cannot be analysed."""
+
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from nmf_core.arrays import Floats, Mask
+from nmf_core.errors import InputError
+
+Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
+"""Named columns. Those of a (stars, M) array are called f1..fM, and a lone array is "value"."""
+
+
+def floats(values: Any) -> Floats:
+    """A float64 copy in which all that is missing, masked or infinite is NaN."""
+    try:
+        if isinstance(values, pd.Series):
+            values = values.to_numpy(na_value=np.nan)
+        elif np.ma.isMaskedArray(values):
+            values = np.ma.filled(values.astype(np.float64), np.nan)
+        column = np.array(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError("A column holds something other than numbers.") from None
+    if column.ndim != 1:
+        raise InputError(f"A column needs one value for each star, not the shape {column.shape}.")
+    column[np.isinf(column)] = np.nan
+    return column
+
+
+def aligned(*columns: Any) -> list[Floats]:
+    """`floats` of each column, which must be equally long."""
+    converted = [floats(column) for column in columns]
+    check_lengths(*converted)
+    return converted
+
+
+def named(table: Table | None, prefix: str = "f") -> dict[str, Any]:
+    """A table's columns by name, not yet copied."""
+    if table is None:
+        return {}
+    if isinstance(table, pd.DataFrame | Mapping):
+        columns = {str(name): column for name, column in table.items()}
+    elif (array := np.asanyarray(table)).ndim == 2:
+        columns = {f"{prefix}{number}": column for number, column in enumerate(array.T, 1)}
+    else:
+        columns = {"value": table}
+    return columns
+
+
+def by_element(*tables: Table) -> dict[str, list[Any]]:
+    """For each element of the first table, its column in every table."""
+    columns = [named(table, "element ") for table in tables]
+    if not columns[0]:
+        raise InputError("There are no elements to analyse.")
+    if lacking := [name for name in columns[0] if any(name not in table for table in columns)]:
+        raise InputError(f"Not every table has a column for {', '.join(lacking)}.")
+    return {name: [table[name] for table in columns] for name in columns[0]}
+
+
+def element_table(
+    column: Callable[[str], Floats], elements: Iterable[str], name: str = "{}_h"
+) -> dict[str, Floats]:
+    """One kind of column for each element, such as "e_{}_h" or "{}_h_model", keyed by symbol."""
+    return {element: column(name.format(element.lower())) for element in elements}
+
+
+def known(*columns: Floats) -> Mask:
+    """Stars that have a value in every column."""
+    present = np.isfinite(columns[0])
+    for column in columns[1:]:
+        present &= np.isfinite(column)
+    return present
+
+
+def complete(*columns: Any) -> list[Floats]:
+    """The columns, cut to the stars that have a value in all of them."""
+    converted = aligned(*columns)
+    present = known(*converted)
+    return converted if present.all() else [column[present] for column in converted]
+
+
+def check_lengths(*columns: Sized) -> None:
+    if len(lengths := sorted({len(column) for column in columns})) > 1:
+        raise InputError(f"The columns differ in length, from {lengths[0]:,} to {lengths[-1]:,}.")
+
+
+def require_stars(count: int, least: int, purpose: str) -> None:
+    if count == 0:
+        raise InputError(f"No star has the values needed for {purpose}.")
+    if count < least:
+        have = "1 star has" if count == 1 else f"{count:,} stars have"
+        raise InputError(f"Only {have} the values for {purpose}, which needs {least:,}.")
+
+
+def require_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 < value < np.inf:
+            raise InputError(f"The setting {name} must be above 0, not {value}.")

@@ -1,0 +1,119 @@
+"""Counts, means and medians in the cells of a plane."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from nmf_core.analysis.bins import AUTOMATIC, OUTSIDE, Axis, Bins, counts, map_bin_count, moments
+from nmf_core.analysis.inputs import (
+    Table,
+    aligned,
+    check_lengths,
+    floats,
+    known,
+    named,
+    require_stars,
+)
+from nmf_core.arrays import Floats, Integers
+from nmf_core.errors import InputError
+
+LEAST_IN_CELL = 3
+
+
+@dataclass(frozen=True)
+class BinnedMap:
+    x: Axis
+    y: Axis
+    values: Floats
+    """(y bins, x bins), lowest y first; NaN where a cell has too few stars."""
+    counts: Integers
+    """The stars with a value in each cell."""
+
+    @property
+    def stars(self) -> int:
+        """In the cells that have a value."""
+        return int(self.counts[np.isfinite(self.values)].sum())
+
+    def table(self) -> pd.DataFrame:
+        """Columns x, y, stars, value, for the cells that have a value."""
+        rows, columns = np.nonzero(np.isfinite(self.values))
+        centres = {"x": self.x.centres[columns], "y": self.y.centres[rows]}
+        return pd.DataFrame(
+            {**centres, "stars": self.counts[rows, columns], "value": self.values[rows, columns]}
+        )
+
+    def column_normalised(self) -> "BinnedMap":
+        """Each cell's share of the stars at its x."""
+        totals = self.counts.sum(axis=0)
+        return replace(self, values=self.counts / np.where(totals > 0, totals, np.nan))
+
+
+class Plane:
+    """Stars placed in cells once, for any number of maps."""
+
+    def __init__(
+        self, x: ArrayLike, y: ArrayLike, x_bins: Bins = AUTOMATIC, y_bins: Bins = AUTOMATIC
+    ) -> None:
+        across, up = aligned(x, y)
+        placed = known(across, up)
+        stars = int(np.count_nonzero(placed))
+        require_stars(stars, 1, "a map")
+        default_count = map_bin_count(stars)
+        self.x = x_bins.over(across[placed], default_count)
+        self.y = y_bins.over(up[placed], default_count)
+        column, row = self.x.index(across), self.y.index(up)
+        self._cells = np.where(np.minimum(column, row) < 0, OUTSIDE, row * len(self.x) + column)
+        self._size = len(self.x) * len(self.y)
+
+    def count(self) -> BinnedMap:
+        stars = counts(self._cells, self._size)
+        return self._map(stars.astype(np.float64), stars, 1)
+
+    def mean(self, values: Any, least: int = LEAST_IN_CELL) -> BinnedMap:
+        found = moments(self._cells, self._column(values), self._size)
+        return self._map(found.mean, found.stars, least)
+
+    def median(self, values: Any, least: int = LEAST_IN_CELL) -> BinnedMap:
+        cells = pd.Categorical.from_codes(self._cells, pd.RangeIndex(self._size))
+        grouped = pd.Series(self._column(values)).groupby(pd.Series(cells), observed=False)
+        return self._map(grouped.median().to_numpy(), grouped.count().to_numpy(), least)
+
+    def _column(self, values: Any) -> Floats:
+        column = floats(values)
+        check_lengths(column, self._cells)
+        return column
+
+    def _map(self, values: Floats, stars: Integers, least: int) -> BinnedMap:
+        shape = len(self.y), len(self.x)
+        shown = np.where(stars >= least, values, np.nan)
+        return BinnedMap(self.x, self.y, shown.reshape(shape), stars.reshape(shape))
+
+
+def count_map(
+    x: ArrayLike, y: ArrayLike, *, x_bins: Bins = AUTOMATIC, y_bins: Bins = AUTOMATIC
+) -> BinnedMap:
+    return Plane(x, y, x_bins, y_bins).count()
+
+
+def mean_maps(
+    x: ArrayLike,
+    y: ArrayLike,
+    values: Table,
+    *,
+    x_bins: Bins = AUTOMATIC,
+    y_bins: Bins = AUTOMATIC,
+    least: int = LEAST_IN_CELL,
+) -> dict[str, BinnedMap]:
+    """A map of each column's mean, on one grid. The mean of a true/false column is a fraction."""
+    plane = Plane(x, y, x_bins, y_bins)
+    maps = {name: plane.mean(column, least) for name, column in named(values).items()}
+    require_filled(maps, least)
+    return maps
+
+
+def require_filled(maps: dict[str, BinnedMap], least: int) -> None:
+    if not any(found.stars for found in maps.values()):
+        raise InputError(f"No cell of the map holds {least} or more stars with a value.")
