@@ -66,7 +66,8 @@ def product(left: Floats, right: Floats) -> Floats:
     result = np.zeros((len(left), right.shape[1]))
     for row in range(len(left)):
         for inner in range(len(right)):
-            if (factor := left[row, inner]) != 0:
+            factor = left[row, inner]
+            if factor != 0:
                 for column in range(right.shape[1]):
                     result[row, column] += factor * right[inner, column]
     return result
