@@ -1,6 +1,7 @@
 """Turning a file's cells, whatever their type, into numbers, flags and ids."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -9,24 +10,27 @@ from numpy.typing import NDArray
 
 from nmf_core.errors import InputError
 
-_MISSING = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-", "--", "---")
+_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
+_MISSING_IN_PRINT = ("-", "--", "---", "----", "–", "—", "...", "…", "\\nodata")
+MISSING = frozenset(_MISSING + _MISSING_IN_PRINT)
+"""In lower case."""
+
+_PADDING = ' \t\xa0\u200b"\0'
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _LOST_DIGITS = "export the ids again as integers or text, or remove the column"
+_HINTS = {
+    r"[-+\d.]*,[-+\d,.eE]+": "write numbers with a decimal point and no commas",
+    r"[<>≤≥].*": "a limit is not a measurement, so leave the cell blank",
+    r"[-+]?\d+[: h]\d+[: m][\d.]+s?": "give coordinates in decimal degrees",
+    r".*(±|\+/-).*": "give the error a column of its own",
+    r".*\ufffd.*": "save the file as UTF-8",
+}
 
 
 def numbers(cells: pa.Array, column: str) -> NDArray[np.floating]:
     """NaN where missing."""
     if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
-        text = _text(cells, column)
-        try:
-            cells = text.cast(pa.float64())
-        except pa.ArrowInvalid as error:
-            value = _first(text, pc.invert(pc.match_substring_regex(text, _NUMBER))) or ""
-            comma = re.fullmatch(r"[-+\d.]*,[-+\d,.eE]+", value)
-            hint = "; write numbers with a decimal point and no commas" if comma else ""
-            raise InputError(
-                f"column {column} holds {value[:40]!r}, which is not a number{hint}"
-            ) from error
+        cells = _parsed(_text(cells, column), column)
     elif pa.types.is_integer(cells.type):
         cells = cells.cast(pa.float64(), safe=False)
     return cells.to_numpy(zero_copy_only=False)
@@ -53,11 +57,12 @@ def ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
 
     text = _text(cells, column)
     text = pc.if_else(pc.match_substring_regex(text, r"^(-\d+|0+)(\.\d*)?$"), None, text)
-    rounded = pc.match_substring_regex(text, r"^(\d([.,]\d+[eE]\+?|[eE]\+)\d+|\d{16,}\.0*)$")
-    if value := _first(text, rounded):
+    if value := first_match(text, r"^(\d([.,]\d+[eE]\+?|[eE]\+)\d+|\d{16,}\.0*)$"):
         raise InputError(f"column {column} holds {value!r}, an id that was rounded; {_LOST_DIGITS}")
     # pandas writes 123.0 for an integer column that has blanks.
     text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
+    if value := _first(text, pc.match_substring(text, "\ufffd")):
+        raise InputError(f"column {column} holds {value[:40]!r}; save the file as UTF-8")
     if not numeric:
         return text
     if value := _first(text, pc.invert(pc.ascii_is_decimal(text))):
@@ -76,6 +81,36 @@ def refuse_zeroed_ids(text: pa.ChunkedArray, column: str) -> None:
         )
 
 
+def without_null(text: pa.Array, null: str | None) -> pa.Array:
+    """Trimmed, and null where a cell is the value that the header declares to mean none."""
+    text = pc.utf8_trim_whitespace(text)
+    if not null:
+        return text
+    is_null = pc.equal(text, null.strip())
+    if "." in null and re.match(_NUMBER, null.strip()):  # 9.99 may be printed as 9.990
+        values = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, "nan")
+        is_null = pc.or_(is_null, pc.equal(values.cast(pa.float64()), float(null)))
+    return pc.if_else(is_null, None, text)
+
+
+def first_match(text: pa.Array, pattern: str) -> str | None:
+    return _first(text, pc.match_substring_regex(text, pattern))
+
+
+def _parsed(text: pa.Array, column: str) -> pa.Array:
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
+    # The minus signs of typeset tables, and Fortran's exponents.
+    plain = pc.replace_substring_regex(text, "[−–]", "-")
+    plain = pc.replace_substring_regex(plain, r"([\d.])[dD]([+-]?\d+)$", r"\1e\2")
+    if value := _first(text, pc.invert(pc.match_substring_regex(plain, _NUMBER))):
+        hints = (f"; {hint}" for pattern, hint in _HINTS.items() if re.fullmatch(pattern, value))
+        raise InputError(
+            f"column {column} holds {value[:40]!r}, which is not a number{next(hints, '')}"
+        )
+    return plain.cast(pa.float64())
+
+
 def _exact_integers(cells: pa.Array, column: str) -> pa.Array:
     values = cells.to_numpy(zero_copy_only=False)
     given = values > 0
@@ -91,12 +126,12 @@ def _exact_integers(cells: pa.Array, column: str) -> pa.Array:
 def _text(cells: pa.Array, column: str) -> pa.Array:
     """Trimmed, and null where the cell spells out that it is missing."""
     try:
-        text = pc.utf8_trim(cells.cast(pa.large_string()), ' \t\xa0"\0')
+        text = pc.utf8_trim(cells.cast(pa.large_string()), _PADDING)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
         raise InputError(
             f"column {column} holds {cells.type}, not one number or name for each star"
         ) from error
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(_MISSING)), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING, pa.string())), None, text)
 
 
 def _first(text: pa.Array, where: pa.Array) -> str | None:

@@ -4,63 +4,99 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, unpacked
+from nmf_core.catalog import cells
+from nmf_core.catalog.csv_header import (
+    BLANK,
+    COMMA_NUMBER,
+    COMMENT,
+    POINT_NUMBER,
+    SPACES,
+    CsvHeader,
+    find_header,
+    single_spaced,
+)
+from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, decoded
 from nmf_core.errors import InputError
 
-_DELIMITERS = ",;\t|"
-_BLANK = re.compile(rf'[\s"{_DELIMITERS}]*$')
-# A spreadsheet's #N/A or #REF! in the first column is a cell, not a comment.
-_COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')
+_SUMMARY = re.compile(r'(?i)[\s",;|]*((grand )?totals?|sum|mean|median|average)[\s",;:|]')
 
 
 class CsvTable(Table):
-    """The first line that is neither blank nor a comment names the columns."""
-
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with unpacked(path) as (content, _), io.TextIOWrapper(content, "utf-8-sig") as text:
-            for number, line in enumerate(text, start=1):
-                if line.startswith("# %ECSV"):
-                    # Read as plain CSV it would lose its units.
-                    raise InputError("ECSV is not read; save the table as FITS or Parquet")
-                if not (_BLANK.match(line) or _COMMENT.match(line)):
-                    self._header_lines = number
-                    break
-            else:
-                raise InputError("the file holds only blank lines and comments")
-        if "\0" in line or len(line) > csv.field_size_limit():
-            raise InputError("not FITS, Parquet or CSV saved as UTF-8")
-        self._delimiter = max(_DELIMITERS, key=line.count)
-        names = next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True))
-        self.fields = [Field(position, name.strip()) for position, name in enumerate(names)]
+        with decoded(path) as (text, _):
+            self._header = self._find_header(iter(lambda: text.readline(BATCH_BYTES), ""))
+        self.fields = self._header.fields
+        self.notes += self._header.notes
 
-    def batches(self, fields: Sequence[Field]) -> Iterator[Batch]:
-        size, comments = self.path.stat().st_size, 0
-        with unpacked(self.path) as (content, file), io.TextIOWrapper(content, "utf-8-sig") as text:
-            for _ in range(self._header_lines):
-                text.readline()
-            while lines := text.readlines(BATCH_BYTES):
-                filled = [line for line in lines if not _BLANK.match(line)]
-                rows = [line for line in filled if not _COMMENT.match(line)]
-                comments += len(filled) - len(rows)
-                if rows:
-                    yield Batch(self._split(rows, fields), file.tell() / size)
+    def _find_header(self, lines: Iterator[str]) -> CsvHeader:
+        return find_header(lines)
+
+    def _read(self, fields: Sequence[Field]) -> Iterator[Batch]:
+        size = self.path.stat().st_size
+        with decoded(self.path) as (text, file):
+            rows, held = [], 0
+            for row in self._rows(islice(text, self._header.lines, None)):
+                rows.append(row)
+                held += len(row)
+                if held >= BATCH_BYTES:
+                    yield Batch(self._columns(rows, fields), file.tell() / size)
+                    rows, held = [], 0
+        if rows:
+            yield Batch(self._columns(rows, fields), 1)
+
+    def _rows(self, lines: Iterator[str]) -> Iterator[str]:
+        """One line for each row, without its line end."""
+        comments, spaced, last = 0, self._header.delimiter == SPACES, "\n"
+        for line in lines:
+            if COMMENT.match(line):
+                comments += 1
+            elif not BLANK.match(line):
+                last = line
+                if line.count('"') % 2:
+                    yield self._rejoined(line, lines)
+                else:
+                    yield single_spaced(line) if spaced else line.removesuffix("\n")
+        if summary := _SUMMARY.match(last):
+            raise InputError(f"its last row, {summary[1]!r}, is not a star; remove it")
+        self._note_unended(last)
         if comments:
-            self.notes.append(f"lines below the header skipped as # comments: {comments:,}")
+            self._note(f"lines below the header skipped as # comments: {comments:,}")
 
-    def _split(self, rows: list[str], fields: Sequence[Field]) -> list[pa.Array]:
+    def _rejoined(self, line: str, lines: Iterator[str]) -> str:
+        """The row that starts at `line`, whose quoted cell may go on in the next lines."""
+        delimiter = self._header.delimiter
+        unclosed = InputError(f"a quote is never closed in the row that starts {line[:40]!r}")
+        reader = csv.reader(
+            chain([line], lines), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            raise unclosed from error
+        # Two stray quotes would make one cell of all the rows between them.
+        if any("\n" in cell and cell.count(delimiter) >= len(self.fields) - 1 for cell in row):
+            raise unclosed
+        joined = io.StringIO()
+        writer = csv.writer(joined, delimiter=delimiter, lineterminator="", quoting=csv.QUOTE_ALL)
+        writer.writerow(cell.replace("\n", " ") for cell in row)
+        return joined.getvalue()
+
+    def _columns(self, rows: list[str], fields: Sequence[Field]) -> list[pa.Array]:
         ragged = []
 
         def refuse(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append(row)
             return "skip"
 
-        content = "".join(rows).encode()
+        content = "\n".join([*rows, ""]).encode()
         wanted = [str(field.position) for field in fields]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
@@ -69,7 +105,7 @@ class CsvTable(Table):
                 block_size=len(content) + 1,
                 use_threads=False,
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._delimiter, invalid_row_handler=refuse),
+            pyarrow.csv.ParseOptions(delimiter=self._header.delimiter, invalid_row_handler=refuse),
             pyarrow.csv.ConvertOptions(
                 include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
             ),
@@ -78,8 +114,21 @@ class CsvTable(Table):
             raise InputError(
                 f"the header has {len(self.fields)} columns, but the row that starts "
                 f"{ragged[0].text[:40]!r} has {ragged[0].actual_columns}; the file may be "
-                "truncated, or a cell may hold an unquoted separator"
+                "truncated, a cell may hold an unquoted separator, or a remark may lack its #"
             )
         if table.num_rows != len(rows):
-            raise InputError("a quoted cell runs over several lines, or a quote is never closed")
-        return [column.combine_chunks() for column in table.columns]
+            raise InputError("a quote is never closed")
+        columns = [column.combine_chunks() for column in table.columns]
+        if self._header.decimal_comma:
+            return [_with_points(c, field) for c, field in zip(columns, fields, strict=True)]
+        return columns
+
+
+def _with_points(text: pa.Array, field: Field) -> pa.Array:
+    if value := cells.first_match(text, POINT_NUMBER):
+        raise InputError(
+            f"column {field.name} holds {value.strip()!r} among numbers with decimal commas, so "
+            "its point may mark thousands; use one decimal mark and none for thousands"
+        )
+    is_number = pc.match_substring_regex(text, COMMA_NUMBER)
+    return pc.if_else(is_number, pc.replace_substring(text, ",", "."), text)

@@ -1,26 +1,49 @@
 """Telling file formats apart, and explaining files that cannot be read."""
 
-import zlib
+import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
+from isal import isal_zlib
 
 from nmf_core.catalog.csv_table import CsvTable
+from nmf_core.catalog.ecsv_table import EcsvTable
+from nmf_core.catalog.journal_table import JournalTable, describes_bytes, readme_of
 from nmf_core.catalog.parquet_table import ParquetTable
 from nmf_core.catalog.table import Table, unpacked
+from nmf_core.catalog.vo_table import VoTable
 from nmf_core.errors import InputError
 
-_BINARY_SUFFIXES = {".fits": "FITS", ".fit": "FITS", ".parquet": "Parquet"}
+_START_BYTES = 1 << 16
+_GZIP_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
+_DAMAGE = (OSError, EOFError, UnicodeError, _GZIP_ERROR, csv.Error, pa.ArrowException)
+_CLAIMS = {".fits": "FITS", ".fit": "FITS", ".parquet": "Parquet"}
+_RESAVE = "save the table as FITS, Parquet or CSV"
+_NOT_READ = {
+    rb"(?is)\s*(<\?xml.*?)?<(!doctype html|html|head|body)": "a web page; download the table again",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the table with git lfs pull",
+    rb"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    rb"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    rb"(?s)BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x1f\x8b|.{257}ustar": "an archive; unpack it first",
+    rb"\x89HDF": f"HDF5; {_RESAVE}",
+    rb"\x89PNG|\xff\xd8\xff": f"a picture; {_RESAVE}",
+    rb"\s*<\?xml": f"XML, but not a VOTable; {_RESAVE}",
+    rb"%PDF": f"a PDF; {_RESAVE}",
+    rb"\s*(\{\s*\"|\[\s*[\[{])": f"JSON; {_RESAVE}",
+    rb"\xff\xfe|\xfe\xff|([ -~]\0){4}": "UTF-16 text; save it as UTF-8",
+}
 
 
 def open_table(path: Path) -> Table:
     """Go by the content, since catalogues do get published under the wrong extension."""
-    if path.is_dir():
-        raise InputError("this is a folder, not a FITS, Parquet or CSV file")
+    if path.exists() and not path.is_file():
+        raise InputError(f"this is a {'folder' if path.is_dir() else 'pipe or device'}, not a file")
     with unpacked(path) as (content, _):
-        start = content.read(16)
+        start = content.read(_START_BYTES).removeprefix(b"\xef\xbb\xbf")
     if not start:
         raise InputError("the file is empty")
     if start.startswith(b"SIMPLE  ="):
@@ -29,8 +52,21 @@ def open_table(path: Path) -> Table:
         return FitsTable(path)
     if start.startswith(b"PAR1"):
         return ParquetTable(path)
-    if claimed := _BINARY_SUFFIXES.get(Path(path.name.lower().removesuffix(".gz")).suffix):
-        raise InputError(f"not a {claimed} file, despite its name: it starts with {start!r}")
+    if re.match(rb"(?s)\s*(?=<).*?<(\w+:)?VOTABLE", start):
+        return VoTable(path)
+    if re.match(rb"\s*# %ECSV", start):
+        return EcsvTable(path)
+    for signature, kind in _NOT_READ.items():
+        if re.match(signature, start):
+            raise InputError(f"this is {kind}")
+    if claimed := _CLAIMS.get(Path(path.name.lower().removesuffix(".gz")).suffix):
+        raise InputError(f"not a {claimed} file, despite its name: it starts with {start[:16]!r}")
+    if b"\0" in start:
+        raise InputError(f"it holds NUL bytes, so it is damaged or not text; {_RESAVE}")
+    if describes_bytes(start):
+        return JournalTable(path)
+    if readme := readme_of(path):
+        return JournalTable(path, readme)
     return CsvTable(path)
 
 
@@ -42,12 +78,12 @@ def blaming(path: Path) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path.name or path}: {error}") from error
     except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path.name}: not FITS, Parquet or CSV saved as UTF-8") from error
+        address = re.match(r"\w{2,}:/", path.as_posix())
+        hint = "; addresses are not opened, so download it first" if address else ""
+        raise InputError(f"{path}: no such file{hint}") from error
     except MemoryError:
         raise
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+    except _DAMAGE as error:
         if cause := getattr(error, "strerror", None):
             raise InputError(f"{path}: cannot be read: {cause}") from error
         detail = " ".join(str(error).split())

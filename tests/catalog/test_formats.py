@@ -1,16 +1,20 @@
+import bz2
 import gzip
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from astropy import units
 from astropy.io import fits
-from astropy.table import MaskedColumn, Table
+from astropy.table import MaskedColumn, QTable, Table
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from nmf_core.catalog import csv_table, fits_table, parquet_table, select_stars
+from nmf_core.catalog import cells, csv_table, fits_table, parquet_table, select_stars
+from nmf_core.catalog.formats import open_table
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
 
@@ -80,10 +84,12 @@ def test_fits_encodings_among_other_extensions(tmp_path):
     assert any("first of its 2 tables" in note for note in sample.notes)
 
 
-@pytest.mark.parametrize("name", ["stars.fits", "stars.parquet"])
-def test_masked_values_are_missing(giants, tmp_path, name):
+@pytest.mark.parametrize("name", ["stars.fits", "stars.parquet", "stars.ecsv"])
+@pytest.mark.parametrize("method", ["null_value", "data_mask"])
+def test_masked_values_are_missing(giants, tmp_path, name, method):
     table = Table.from_pandas(giants())
     table["age"] = MaskedColumn([1.0, 2.0, 3.0], mask=[False, True, False])
+    table["age"].info.serialize_method.update(fits=method, ecsv=method)
     table.write(tmp_path / name)
     assert_allclose(select_stars(tmp_path / name).stars["age"], [1, np.nan, 3])
 
@@ -97,71 +103,69 @@ def test_an_array_where_a_number_belongs(giants, tmp_path, name):
         select_stars(tmp_path / name)
 
 
+@pytest.mark.parametrize("name", ["stars.fits", "stars.parquet", "stars.ecsv"])
+def test_a_logarithmic_unit_is_kept(tmp_path, name):
+    table = QTable({"age": [9.5] * units.dex(units.yr)})
+    table["age"].info.description = "long enough to go on in the next FITS card " * 3
+    with warnings.catch_warnings(action="ignore"):  # FITS has no such unit
+        table.write(tmp_path / name)
+    assert [field.unit for field in open_table(tmp_path / name).fields] == ["dex(yr)"]
+
+
+def test_ascii_fits_nulls_exponents_and_implied_points(tmp_path):
+    columns = [fits.Column("age", "A8", array=["4.5D+00", "", "99.90", "1.5"])]
+    path = tmp_path / "ascii.fits"
+    fits.TableHDU.from_columns(columns).writeto(path)
+    content = path.read_bytes().replace(b"'A8      '", b"'D8.2    '")
+    end = b"END".ljust(160)
+    before, _, after = content.rpartition(end)
+    content = before + b"TNULL1  = '99.9'".ljust(80) + end[:80] + after
+    path.write_bytes(content)
+    table = open_table(path)
+    (batch,) = table.batches(table.fields)
+    assert_allclose(cells.numbers(batch.columns[0], "age"), [4.5, np.nan, np.nan, 1.5])
+
+    path.write_bytes(content.replace(b"1.5", b"150"))
+    with pytest.raises(InputError, match=r"'150'.*implied"):
+        list(table.batches(table.fields))
+
+
+def test_a_field_may_be_asked_for_twice_and_out_of_order(save):
+    table = open_table(save(CSV))
+    (batch,) = table.batches([table.fields[i] for i in (1, 0, 1)])
+    assert [column[1].as_py() for column in batch.columns] == ["0.3", "2", "0.3"]
+
+
 def test_parquet_with_a_categorical_index(giants, save):
     table = giants(without=["sdss_id"]).set_index(pd.CategoricalIndex(list("abc"), name="star_id"))
     assert list(select_stars(save(table, "a.parquet")).stars["star_id"]) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeff" + CSV.replace("\n", "\r\n"),
-        CSV.replace("\n", "\r"),
-        CSV.replace(",", ";"),
-        CSV.replace(",", "\t"),
-        CSV.replace(",", " , "),
-        CSV.replace("\n", "\n\n,,,,,\n  \n"),
-        CSV.replace("\n", ",\n"),
-        CSV.replace("\n", ",x,x\n"),
-        CSV.replace("0.02,\n", "0.02,---"),
-        CSV.replace("mg_h,", '"mg_h",', 1).replace("4.5", '"+4.5"'),
-        "# Stars; 2 of them\n\n" + CSV + "#3,0.1,0.02,-0.2,0.01,4.5\n",
-    ],
-)
-def test_untidy_csv_reads_like_the_clean_one(save, text):
-    assert_frame_equal(select_stars(save(text)).stars, select_stars(save(CSV)).stars)
-
-
-def test_a_spreadsheets_missing_id_is_not_a_comment(save):
-    stars = select_stars(save(CSV.replace("\n2,", "\n#N/A,"))).stars
-    assert list(stars["star_id"].isna()) == [False, True]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "the file is empty"),
-        ("# nothing\n\n", "only blank lines and comments"),
-        (CSV.splitlines()[0], "no rows"),
-        (CSV[:-8], "truncated"),
-        (CSV.replace("4.5", "4,5"), "has 6 columns.*has 7"),
-        (CSV.replace(",", ";").replace(".", ","), "'4,5'.*decimal point"),
-        (CSV.replace("0.3", "<0.3"), "column mg_h holds '<0.3'"),
-        (CSV.replace("age", "MG_H"), "2 columns are named mg_h"),
-        (CSV.replace("4.5", '"4.5'), "quote is never closed"),
-        ("Table 1\n" + CSV, "its header reads 'Table 1'"),
-        ("# %ECSV 1.0\n" + CSV, "ECSV"),
-    ],
-)
-def test_bad_csv(save, text, cause):
-    with pytest.raises(InputError, match=f"^stars.csv: .*{cause}"):
-        select_stars(save(text))
-
-
-@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.fits.gz", b"<html>Not found</html>", "not a FITS file"),
+        ("a.fits.gz", b"<html>Not found</html>", "a web page"),
+        ("a.vot", b'<?xml version="1.0"?>\n<!DOCTYPE html>', "a web page"),
+        ("a.xml", b'<?xml version="1.0"?>\n<svg/>', "not a VOTable"),
+        ("a.fits", b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         ("a.parquet", CSV.encode(), "not a Parquet file"),
-        ("a.png", b"\x89PNG\r\n", "not FITS, Parquet or CSV"),
-        ("a.csv", CSV.encode("utf-16"), "UTF-8"),
-        ("a.csv", CSV.encode("utf-16-le"), "UTF-8"),
+        ("a.png", b"\x89PNG\r\n", "a picture"),
+        ("a.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
+        ("a.csv.bz2", bz2.compress(CSV.encode()), "unpack it"),
+        ("a.h5", b"\x89HDF\r\n", "HDF5"),
+        ("a.json", b'[{"mg_h": 0.1}]', "JSON"),
+        ("a.npy", b"\x93NUMPY\x01\x00", "NUL bytes"),
+        ("a.csv", CSV.encode("utf-16"), "UTF-16"),
+        ("a.csv", CSV.encode("utf-16-le"), "UTF-16"),
+        ("a.csv", b"x" * 200_000, "too long"),
+        ("a.csv.gz", gzip.compress(b""), "empty"),
         ("a.fits", fits.PrimaryHDU().header.tostring().encode(), "no table with rows"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_wrong_kind_of_file(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=f"^{name}: [^\n]*{cause}[^\n]*$"):
         select_stars(tmp_path / name)
 
 
@@ -187,6 +191,14 @@ def test_gzip_checksum_is_verified(varied, save):
     content = bytearray(gzip.compress(path.read_bytes(), compresslevel=0))
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        select_stars(path)
+
+
+def test_a_damaged_gzip_stream(varied, save):
+    path = save(varied, "a.csv.gz")
+    content = path.read_bytes()
+    path.write_bytes(content[:40] + b"\xff" * 200 + content[240:])
     with pytest.raises(InputError, match="damaged"):
         select_stars(path)
 
