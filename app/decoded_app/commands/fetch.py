@@ -1,0 +1,58 @@
+"""Download a survey's catalogue and its companion tables."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from nmf_core.errors import InputError
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "release",
+        type=str.lower,
+        choices=["dr19", "dr17", "galah4"],
+        help="Milky Way Mapper DR19 (1.3 GB), APOGEE DR17 (3 to 4 GB) or GALAH DR4 (1.5 GB)",
+    )
+    add("-o", "--output", type=Path, metavar="FOLDER", default=Path("data"), help="default: data")
+
+
+def run(options: Namespace) -> None:
+    from decoded_app.terminal import progress_display
+    from nmf_core.catalog.download import download_table
+    from nmf_core.catalog.releases import RELEASES
+
+    release, folder = RELEASES[options.release], options.output
+    report, failures = [], []
+    with progress_display() as progress:
+        for file in (release.catalog, *release.companions):
+            target = folder / file.name
+            if target.is_file():
+                report.append(f"Already there: {target} ({file.holds})")
+            elif file.folder is None:
+                report.append(
+                    f"Not fetched: {file.name} ({file.holds}), whose address is not known. "
+                    f"To use it, get it from the survey, put it in {folder} and run this again."
+                )
+            else:
+                try:
+                    download_table(file.folder + file.name, target, progress)
+                    report.append(f"Downloaded: {target} ({file.holds})")
+                except InputError as error:
+                    if file is release.catalog:
+                        raise
+                    failures.append(f"{error}; the command above goes without {file.holds}")
+    joins = [path for file in release.companions if (path := folder / file.name).is_file()]
+    command = _precompute_command(folder / release.catalog.name, joins, folder / "store")
+    print(*report, "", "Now build the store:", f"  {command}", sep="\n", flush=True)
+    if failures:
+        raise InputError("; ".join(failures))
+
+
+def _precompute_command(catalog: Path, joins: list[Path], store: Path) -> str:
+    def word(path: Path) -> str:
+        return f"./{path}" if str(path).startswith("-") else str(path)
+
+    joined = [part for path in joins for part in ("--join", word(path))]
+    return shlex.join(["decoded", "precompute", word(catalog), *joined, "-o", word(store)])
