@@ -73,7 +73,8 @@ def _mode(ordered: Floats, bandwidth: float) -> float | None:
     if len(logs) < _LEAST_FOR_MODE:
         return None
     # Dividing by chi^2 turns any lone star near 0 into a spike, so the lowest few are no peak.
-    low, high = sorted_quantiles(logs, [max(0.01, 3 / len(logs)), 0.99])
+    low, tail, high = sorted_quantiles(logs, [max(0.01, 3 / len(logs)), 0.05, 0.99])
     grid, density = kernel_density(logs, bandwidth, low - 2 * bandwidth**2, high + bandwidth)
     peak = int(np.argmax(density * np.exp(-grid)))
-    return float(np.exp(grid[peak] + bandwidth**2)) if peak > 0 else None
+    mode = grid[peak] + bandwidth**2
+    return float(np.exp(mode)) if peak > 0 and mode > tail else None

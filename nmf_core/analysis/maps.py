@@ -18,6 +18,7 @@ from nmf_core.analysis.inputs import (
     require_stars,
 )
 from nmf_core.arrays import Floats, Integers
+from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 
 LEAST_IN_CELL = 3
@@ -62,10 +63,10 @@ class Plane:
         stars = int(np.count_nonzero(placed))
         require_stars(stars, 1, "a map")
         default_count = map_bin_count(stars)
-        self.x = x_bins.over(across[placed], default_count)
-        self.y = y_bins.over(up[placed], default_count)
-        column, row = self.x.index(across), self.y.index(up)
-        self._cells = np.where(np.minimum(column, row) < 0, OUTSIDE, row * len(self.x) + column)
+        rows = slice(None) if stars == len(placed) else placed
+        self.x = x_bins.over(across[rows], default_count)
+        self.y = y_bins.over(up[rows], default_count)
+        self._cells = _cells(self.x.index(across), self.y.index(up), len(self.x))
         self._size = len(self.x) * len(self.y)
 
     def count(self) -> BinnedMap:
@@ -117,3 +118,11 @@ def mean_maps(
 def require_filled(maps: dict[str, BinnedMap], least: int) -> None:
     if not any(found.stars for found in maps.values()):
         raise InputError(f"No cell of the map holds {least} or more stars with a value.")
+
+
+@kernel
+def _cells(columns: Integers, rows: Integers, width: int) -> Integers:
+    """Overwrites `rows`."""
+    for star, column in enumerate(columns):
+        rows[star] = OUTSIDE if OUTSIDE in (column, rows[star]) else rows[star] * width + column
+    return rows

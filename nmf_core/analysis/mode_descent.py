@@ -1,6 +1,7 @@
 """Levenberg-Marquardt on the damped modes' a and b, with their amplitudes eliminated.
 
 Modes are exp(-a (R - R[0])) cos(b R), held as rows (a, b). Bins lie on a regular grid, with gaps.
+Steps are taken in b^2, because the slope in b vanishes at b = 0, where many best fits lie.
 """
 
 import numpy as np
@@ -73,22 +74,22 @@ def best_amplitudes(
 def _move(modes: Floats, step: Floats, limits: Floats, out: Floats) -> None:
     for mode in range(len(modes)):
         out[mode, 0] = min(max(modes[mode, 0] + step[2 * mode], 0.0), limits[0])
-        # The cosine is even, and b would never leave 0 if it were clipped there.
-        out[mode, 1] = min(abs(modes[mode, 1] + step[2 * mode + 1]), limits[1])
+        squared = max(modes[mode, 1] ** 2 + step[2 * mode + 1], 0.0)
+        out[mode, 1] = min(np.sqrt(squared), limits[1])
 
 
 @kernel
 def _waves(modes: Floats, radii: Floats, width: float, out: Floats) -> None:
-    """Each mode, and its partner with a sine, by complex multiplication from bin to bin."""
+    """Each mode, and exp(...) sin(b R) / 2b, by complex multiplication from bin to bin."""
     for mode in range(len(modes)):
-        a, b = modes[mode, 0], modes[mode, 1]
+        a, b = modes[mode, 0], max(modes[mode, 1], 1e-12)
         turn = np.exp(complex(-a * width, b * width))
         value, reached = np.exp(complex(0.0, b * radii[0])), radii[0]
         for place in range(len(radii)):
             while reached < radii[place] - width / 2:
                 value *= turn
                 reached += width
-            out[0, mode, place], out[1, mode, place] = value.real, value.imag
+            out[0, mode, place], out[1, mode, place] = value.real, value.imag * (0.5 / b)
 
 
 @kernel
@@ -180,7 +181,7 @@ def _solve(normal: Floats, pull: Floats, damping: float, factor: Floats, step: F
     """Cholesky on the damped lower triangle."""
     size, floor = len(pull), 1e-300
     for row in range(size):
-        floor = max(floor, 1e-4 * normal[row, row])
+        floor = max(floor, 1e-6 * normal[row, row])
     for row in range(size):
         extra = damping * (normal[row, row] + floor)
         for column in range(row + 1):

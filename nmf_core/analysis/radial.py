@@ -58,12 +58,15 @@ class RadialModes:
     def stars(self) -> int:
         return int(self.profile["stars"].sum()) // len(self.names)
 
+    def most_modes(self, basis: str = SHARED) -> int:
+        """The largest D that was fitted."""
+        return max((n_modes for kind, n_modes in self.fits if kind == basis), default=0)
+
     def fit(self, n_modes: int = PAPERS_MODE_COUNT, basis: str = SHARED) -> ModeFit:
         if (basis, n_modes) not in self.fits:
-            most = max((count for kind, count in self.fits if kind == basis), default=0)
             raise InputError(
                 f"There is no fit of {n_modes} {basis} modes: "
-                f"these {len(self.radii)} radial bins were fitted with up to {most}."
+                f"these {len(self.radii)} radial bins were fitted with up to {self.most_modes(basis)}."
             )
         return self.fits[basis, n_modes]
 
@@ -102,14 +105,14 @@ def radial_modes(
     width: float = 0.5,
     least: int = 20,
     most_modes: int = 9,
-    starts: int = 48,
+    starts: int = 120,
     separate: bool = True,
     seed: int = 0,
 ) -> RadialModes:
     """Fit D = 1..most_modes damped modes to the mean fractions in bins of `width` kpc.
 
     The channels share a basis and, with `separate`, also get one each. A D is left out where it
-    has as many parameters as there are means.
+    has as many free parameters as there are independent means.
     """
     require_positive(width=width, most_modes=most_modes, starts=starts)
     names = named(fractions)
@@ -117,7 +120,9 @@ def radial_modes(
     means, errors = np.array([found.mean for found in binned]), _errors(binned)
     n_channels, n_bins = means.shape
     shared = ModeSearch(radii, float(width), means, 1 / errors)
-    searches = [(shared, (means.size - 1) // (n_channels + 2))]
+    # Fractions sum to 1, so one channel's means say nothing new.
+    free = max(n_channels - 1, 1)
+    searches = [(shared, (free * n_bins - 1) // (free + 2))]
     for row in range(n_channels if separate else 0):
         own = replace(shared, means=means[[row]], weights=shared.weights[[row]])
         searches.append((own, (n_bins - 1) // 3))

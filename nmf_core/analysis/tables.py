@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats
+from nmf_core.errors import InputError
 
 
 def stacked(tables: Mapping[Any, pd.DataFrame], key: str = "name") -> pd.DataFrame:
     """One long table, whose first column says which of `tables` a row came from."""
+    if not tables:
+        raise InputError("There are no columns to analyse.")
     long = pd.concat(tables.values(), ignore_index=True)
     long.insert(0, key, np.repeat(list(tables), [len(table) for table in tables.values()]))
     return long

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
+from nmf_core.analysis.age_blur import blurred_ages
 from nmf_core.analysis.ages import AGE_LIMITS, age_window
+from nmf_core.analysis.bins import Bins, moments
 from nmf_core.analysis.inputs import aligned, complete, known, require_positive, require_stars
 from nmf_core.analysis.rates import ONE_SIGMA
 from nmf_core.analysis.slopes import LocalLines, product
+from nmf_core.analysis.tables import sorted_quantiles
 from nmf_core.analysis.trends import HEIGHT_EDGES, height_bins
 from nmf_core.arrays import Floats
 from nmf_core.errors import InputError
 
 _LEAST_STARS = 100
 _BLOCKS = 128
-_PLANTED_DRAWS = 50_000
-_GOLDEN = (5**0.5 - 1) / 2
+_FINE_BINS = 256
 
 
 @dataclass(frozen=True)
@@ -73,20 +74,12 @@ def transition_age(
     window = age_window(np.where(known(column), ages, np.nan), settings.age_limits)
     require_stars(window.kept, _LEAST_STARS, "a transition age")
     ages, column = complete(window.age, column)
-    lines = LocalLines(ages, settings.bandwidth, settings.percentiles)
-    # Resampling random blocks of stars is a bootstrap whose cost does not grow with the sample.
-    stars, totals = (
-        lines.sums(summed, _BLOCKS, settings.seed) for summed in (None, column - column[0])
-    )
-    rng = np.random.default_rng([settings.seed, 1])
-    draws = rng.multinomial(_BLOCKS, np.full(_BLOCKS, 1 / _BLOCKS), settings.resamples)
-    weights = np.vstack([np.ones(_BLOCKS), draws])
-    means, slopes = lines.fit(product(weights, stars), product(weights, totals))
+    lines, means, slopes = _bootstrap(ages, column, settings)
     slope, resampled = slopes[0], slopes[1:]
     curve = pd.DataFrame(
         {
             "age": lines.grid,
-            "mean": means[0] + column[0],
+            "mean": means[0],
             "slope": slope,
             "slope_error": resampled.std(axis=0, ddof=1),
         }
@@ -123,22 +116,15 @@ def transition_bias(
     """
     true, errors = _with_errors(age, e_age, settings)
     require_stars(len(true), _LEAST_STARS, "the bias from age errors")
-    # The slope's peak is broad, so random draws would move it by as much as the bias. Stars taken
-    # evenly by age, with deviates from the golden-ratio sequence, leave far less noise.
-    draws = np.arange(_PLANTED_DRAWS)
-    rows = np.argsort(true)[draws * len(true) // _PLANTED_DRAWS]
-    true, widths = true[rows], np.minimum(errors[rows] / true[rows], 10)
-    noise = ndtri((draws + 0.5) * _GOLDEN % 1)
-    seen, true = complete(age_window(true * np.exp(widths * noise), settings.age_limits).age, true)
-    require_stars(len(seen), _LEAST_STARS, "the bias from age errors")
-    lines = LocalLines(seen, settings.bandwidth, settings.percentiles)
-    stars, steps = lines.sums(None), np.array(planted, np.float64)
-    found = np.full(len(steps), np.nan)
-    for row, step in enumerate(steps):
-        older = true > step
-        if older.any() and not older.all():
-            (peak,) = lines.peaks(lines.fit(stars, lines.sums(older.astype(np.float64)))[1])
-            found[row] = peak if lines.grid[0] < peak < lines.grid[-1] else np.nan
+    steps = np.array(planted, np.float64)
+    ages, expected = blurred_ages(true, errors, planted)
+    seen = known(age_window(ages, settings.age_limits).age)
+    ages, stars, older = ages[seen], expected[:1].compress(seen, 1), expected[1:].compress(seen, 1)
+    levels = np.array(settings.percentiles) / 100
+    low, high = np.interp(levels * stars.sum(), np.cumsum(stars) - stars[0] / 2, ages)
+    lines = LocalLines(ages, settings.bandwidth, low, high)
+    found = lines.peaks(lines.fit(stars, older)[1])
+    found[(found <= low) | (found >= high) | (steps < true.min()) | (steps >= true.max())] = np.nan
     return pd.DataFrame({"planted": steps, "found": found, "bias": found - steps})
 
 
@@ -171,6 +157,27 @@ def transition_by_height(
         rows.append((low, high, len(members), *np.array(numbers, np.float64), reason or ""))
     names = ["z_low", "z_high", "stars", "age", "low", "high", "bias", "reason"]
     return pd.DataFrame(rows, columns=names)
+
+
+def _bootstrap(
+    ages: Floats, values: Floats, settings: TransitionSettings
+) -> tuple[LocalLines, Floats, Floats]:
+    """The local means and slopes of the stars themselves, then of each resample."""
+    low, high = sorted_quantiles(np.sort(ages), [level / 100 for level in settings.percentiles])
+    # Stars beyond the kernel's reach share the end bins, so a stray age costs no resolution.
+    near = np.clip(ages, low - 6 * settings.bandwidth, high + 6 * settings.bandwidth)
+    index = Bins(_FINE_BINS, near.min(), near.max() + 1e-3).over(near, _FINE_BINS).index(near)
+    centres = np.nan_to_num(moments(index, ages, _FINE_BINS).mean)
+    lines = LocalLines(centres, settings.bandwidth, low, high)
+    # Resampling random blocks of stars is a bootstrap whose cost does not grow with the sample.
+    rng = np.random.default_rng(settings.seed)
+    cells = index + _FINE_BINS * rng.integers(_BLOCKS, size=len(index))
+    draws = rng.multinomial(_BLOCKS, np.full(_BLOCKS, 1 / _BLOCKS), settings.resamples)
+    weights = np.vstack([np.ones(_BLOCKS), draws])
+    sums = (np.bincount(cells, terms, _BLOCKS * _FINE_BINS) for terms in (None, values - values[0]))
+    stars, totals = (product(weights, each.reshape(_BLOCKS, -1).astype(float)) for each in sums)
+    means, slopes = lines.fit(stars, totals)
+    return lines, means + values[0], slopes
 
 
 def _bias_at(
