@@ -16,6 +16,7 @@ from nmf_core.progress import Progress, silent
 RETRIES = 3
 TIMEOUT_SECONDS = 60
 _CHUNK_BYTES = 1 << 18
+_AS_STORED = {"Accept-Encoding": "identity"}  # so that the server can state the length
 _WORTH_RETRYING = (408, 429)  # and every 5xx
 
 
@@ -48,7 +49,7 @@ def download_table(url: str, target: Path, progress: Progress = silent) -> None:
 
     def attempt(url: str, file: str, fetcher: pooch.Pooch) -> None:
         bar = _Bar(f"Downloading {target.name}", progress)
-        get = pooch.HTTPDownloader(bar, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS)
+        get = pooch.HTTPDownloader(bar, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS, headers=_AS_STORED)
         try:
             get(url, file, fetcher)
         except requests.HTTPError as error:
