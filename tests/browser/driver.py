@@ -106,6 +106,17 @@ class Plots:
         if request.url.startswith("http") and "//localhost:" not in request.url:
             self.problems.append(f"request to another host: {request.url}")
 
+    def until(self, check):
+        """Repeat `check`, which asserts, until it passes."""
+        deadline = time.monotonic() + 30
+        while True:
+            try:
+                return check()
+            except AssertionError:
+                if time.monotonic() > deadline:
+                    raise
+                self.page.wait_for_timeout(100)
+
     def close(self):
         self.page.context.close()
 
@@ -145,6 +156,14 @@ class Dashboard(Plots):
                 doc.on_change(restart)
             })""",
             quiet,
+        )
+
+    def set_drag(self, drag):
+        self.press(drag)
+        self.page.wait_for_function(
+            """drag => [...Bokeh.documents[0].all_models].filter((model) => model.data?.drag)
+                .every((model) => model.data.drag === drag)""",
+            arg=drag,
         )
 
     def view(self, place):

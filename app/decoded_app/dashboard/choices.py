@@ -5,7 +5,7 @@ from nmf_core.columns import describe
 
 _TOPICS = (
     "Channels", "Fit", "Position and velocity", "Orbit", "Star", "[X/Fe]", "[X/H]", "Residuals",
-    "Model", "Errors", "Astrometry",
+    "Model", "Errors", "Astrometry", "Catalogue",
 )  # fmt: skip
 
 

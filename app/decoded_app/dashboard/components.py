@@ -45,11 +45,12 @@ class Template(_Messaging):
 
 
 class AxisFrame(_Messaging):
-    """A plot whose axis labels are the menus that change its axes."""
+    """A plot that takes brushes, and whose axis labels are the menus that change its axes."""
 
     plot = Child()
     axes = param.Dict(doc="For x and y: name, label and log")
     choices = param.Dict(doc="By topic, pairs of a column's name and label")
+    drag = param.String(doc="What a drag does")
     caption = param.String()
     legend = param.String(doc="The title of the colour bar")
     notice = param.String(doc="Shown over the plot when it has no stars")

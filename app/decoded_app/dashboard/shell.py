@@ -16,7 +16,9 @@ TITLE = "Decoded abundances"
 
 def build_page(dataset: Dataset) -> pmui.Page:
     state = ViewState(dataset.store)
-    explore = ExplorePage(dataset, state, pn.state.curdoc or Document())
+    document = pn.state.curdoc or Document()
+    document.theme = theme.BOKEH
+    explore = ExplorePage(dataset, state, document)
     sidebar = Sidebar(state, explore.counts, explore.group_note)
     header = Template("header.html", sizing_mode="stretch_width", height=24)
     header.fill(manifest=dataset.store.manifest)

@@ -10,9 +10,8 @@ from decoded_app.dashboard import theme
 from decoded_app.dashboard.explore.colouring import ColourBar
 from decoded_app.dashboard.explore.picture import Columns
 from decoded_app.dashboard.planes import Plane, Window
-from decoded_app.dashboard.state import BOX, LASSO, PAN, ZOOM
+from decoded_app.dashboard.state import PAN, ZOOM
 
-_FONT = {"major_label_text_font": theme.FONT, "major_label_text_color": theme.MUTED}
 _FOUR_DIGITS = "return Number.isFinite(value) ? String(Number(value.toPrecision(4))) : 'none'"
 # Fixed borders: a frame that moved with its tick labels would have to be aggregated again.
 _BORDERS = {
@@ -32,24 +31,9 @@ class ViewFigure:
             tools="",
             toolbar_location=None,
             sizing_mode="stretch_both",
-            outline_line_color=theme.RULE,
-            outline_line_alpha=1,
-            lod_threshold=None,
             **_BORDERS,
         )
         plot = self.figure
-        plot.grid.visible = False
-        for axis in plot.axis:
-            axis.update(
-                axis_line_color=theme.RULE,
-                major_tick_line_color=theme.MUTED,
-                major_tick_line_alpha=1,
-                minor_tick_line_color=None,
-                major_tick_in=0,
-                major_tick_out=4,
-                major_label_standoff=3,
-                **_FONT,
-            )
         self._image = plot.image_rgba(source=_source("image", "x", "y", "dw", "dh"), name="map")
         self._points = plot.scatter(
             source=_source("x", "y", "colour"), fill_color="colour", line_color=None, name="points"
@@ -70,16 +54,7 @@ class ViewFigure:
             name="brush",
         )
         self._bar = models.ColorBar(
-            color_mapper=models.LinearColorMapper(palette=["#ffffff"]),
-            ticker=models.FixedTicker(),
-            width=8,
-            padding=0,
-            margin=5,
-            label_standoff=3,
-            major_tick_line_color=None,
-            background_fill_color=None,
-            major_label_text_font_size="10px",
-            **_FONT,
+            color_mapper=models.LinearColorMapper(palette=["#ffffff"]), ticker=models.FixedTicker()
         )
         plot.add_layout(self._bar, "right")
         self._add_tools()
@@ -87,14 +62,7 @@ class ViewFigure:
         self._shown_bar: ColourBar | None = None
 
     def _add_tools(self) -> None:
-        # The server decides what is selected, so the tools act on a glyph without data.
-        nothing = [self.figure.scatter(source=_source("x", "y"))]
-        self._drags = {
-            BOX: models.BoxSelectTool(renderers=nothing),
-            LASSO: models.LassoSelectTool(renderers=nothing, continuous=False),
-            PAN: models.PanTool(),
-            ZOOM: models.BoxZoomTool(),
-        }
+        self._drags = {PAN: models.PanTool(), ZOOM: models.BoxZoomTool()}
         digits = models.CustomJSHover(code=_FOUR_DIGITS)
         self._digits = digits
         filled = models.CustomJS(code="export default (args, tool, {value}) => value > 0")
@@ -109,7 +77,7 @@ class ViewFigure:
         self.figure.toolbar.active_scroll = wheel
 
     def set_drag(self, drag: str) -> None:
-        self.figure.toolbar.active_drag = self._drags[drag]
+        self.figure.toolbar.active_drag = self._drags.get(drag)
 
     def set_axes(self, plane: Plane, limits: Window) -> None:
         plot, logs = self.figure, (plane.x.log, plane.y.log)

@@ -14,7 +14,7 @@ from decoded_app.dashboard.explore.figure import ViewFigure
 from decoded_app.dashboard.explore.picture import Columns, Picture, data_limits
 from decoded_app.dashboard.explore.scene import Viewport
 from decoded_app.dashboard.planes import Axis, Plane, Window, home_window
-from decoded_app.dashboard.state import Brush, ViewState
+from decoded_app.dashboard.state import BOX, Brush, ViewState
 from nmf_core.columns import describe
 from nmf_core.selection import AllOf, Polygon, Range
 
@@ -33,19 +33,17 @@ class LinkedView:
         self._drawn_axes: object = None
         self.picture: Picture | None = None
         self.layout = AxisFrame(
-            self._change_axis,
+            self._act,
             plot=pn.pane.Bokeh(self._plot.figure, sizing_mode="stretch_both", margin=0),
             sizing_mode="stretch_both",
             css_classes=[f"view{place}"],
         )
         figure = self._plot.figure
-        figure.on_event(events.SelectionGeometry, self._brush)
         figure.on_event(events.RangesUpdate, self._move)
-        figure.on_event(events.DoubleTap, self.go_home)
         for side in ("inner_width", "inner_height"):
             figure.on_change(side, self._resize)
-        self._plot.set_drag(state.drag)
-        state.param.watch(lambda event: self._plot.set_drag(event.new), "drag")
+        self._follow_drag()
+        state.param.watch(self._follow_drag, "drag")
 
     @property
     def viewport(self) -> Viewport:
@@ -102,6 +100,18 @@ class LinkedView:
         """False while the browser still shows axes that the state has left behind."""
         return self._drawn_axes == self._axes(self._state.planes[self._place])
 
+    def _follow_drag(self, *_: object) -> None:
+        self._plot.set_drag(self._state.drag)
+        self.layout.drag = self._state.drag
+
+    def _act(self, message: dict[str, Any]) -> None:
+        if message["action"] == "axis":
+            self._change_axis(message)
+        elif message["action"] == "home":
+            self.go_home()
+        elif self._is_current():
+            self._brush(message["action"], tuple(map(tuple, message["corners"])))
+
     def _change_axis(self, message: dict[str, Any]) -> None:
         state, side = self._state, message["side"]
         plane = state.planes[self._place]
@@ -113,20 +123,16 @@ class LinkedView:
             return
         state.set_plane(self._place, replace(plane, **{side: axis}))
 
-    def _brush(self, event: Any) -> None:
-        if not event.final or not self._is_current():
-            return
-        plane, shape = self._state.planes[self._place], event.geometry
+    def _brush(self, kind: str, corners: tuple[tuple[float, float], ...]) -> None:
+        plane = self._state.planes[self._place]
         x, y = self._state.references(plane)
-        if shape["type"] == "rect":
-            (left, right), (bottom, top) = (sorted((shape[f"{s}0"], shape[f"{s}1"])) for s in "xy")
-            ranges = Range(column=x, low=left, high=right), Range(column=y, low=bottom, high=top)
-            self._state.add_brush(Brush(x, y, AllOf(parts=ranges)))
-        elif shape["type"] == "poly":
-            vertices = tuple(zip(shape["x"], shape["y"], strict=True))
-            if len(set(vertices)) >= 3:
-                lasso = Polygon(x=x, y=y, vertices=vertices, log_x=plane.x.log, log_y=plane.y.log)
-                self._state.add_brush(Brush(x, y, lasso))
+        if kind == BOX:
+            sides = zip((x, y), zip(*corners, strict=True), strict=True)
+            ranges = (Range(column=column, low=min(ends), high=max(ends)) for column, ends in sides)
+            self._state.add_brush(Brush(x, y, AllOf(parts=tuple(ranges))))
+        elif len(set(corners)) >= 3:
+            lasso = Polygon(x=x, y=y, vertices=corners, log_x=plane.x.log, log_y=plane.y.log)
+            self._state.add_brush(Brush(x, y, lasso))
 
     def _move(self, event: Any) -> None:
         plane = self._state.planes[self._place]

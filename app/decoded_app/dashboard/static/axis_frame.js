@@ -1,3 +1,6 @@
+const SVG = "http://www.w3.org/2000/svg"
+const LEAST_DRAG = 2 // pixels; less is a click
+
 function element(tag, className, ...children) {
   const made = document.createElement(tag)
   made.className = className
@@ -16,8 +19,8 @@ function axisPicker(model, side) {
   const log = element("button", "log", "log")
   menu.ariaLabel = `${side} axis`
   log.ariaLabel = `logarithmic ${side} axis`
-  menu.onchange = () => model.send_msg({ side, name: menu.value })
-  log.onclick = () => model.send_msg({ side, log: !model.axes[side].log })
+  menu.onchange = () => model.send_msg({ action: "axis", side, name: menu.value })
+  log.onclick = () => model.send_msg({ action: "axis", side, log: !model.axes[side].log })
 
   const show = () => {
     const axis = model.axes[side]
@@ -39,8 +42,44 @@ function axisPicker(model, side) {
   return element("div", `picker ${side}`, element("label", "menu", label, menu), log)
 }
 
+// Bokeh's own select tools drop a drag that starts after a pause or outside the frame.
+function brushLayer(model, plot) {
+  const layer = document.createElementNS(SVG, "svg")
+  const outline = layer.appendChild(document.createElementNS(SVG, "polygon"))
+  layer.classList.add("brush")
+
+  plot.addEventListener("pointerdown", (press) => {
+    const kind = model.drag
+    if (press.button !== 0 || !["Box", "Lasso"].includes(kind)) return
+    press.stopPropagation()
+    const { frame } = Bokeh.index.find_one_by_id(model.plot.id)
+    const origin = plot.getBoundingClientRect()
+    const place = (event) => frame.bbox.clip(event.clientX - origin.left, event.clientY - origin.top)
+    const [x0, y0] = place(press)
+    let corners = [[x0, y0]]
+    plot.setPointerCapture(press.pointerId)
+    plot.onpointermove = (event) => {
+      const [x, y] = place(event)
+      corners = kind === "Box" ? [[x0, y0], [x, y0], [x, y], [x0, y]] : [...corners, [x, y]]
+      outline.setAttribute("points", corners.join(" "))
+    }
+    plot.onpointerup = plot.onpointercancel = (event) => {
+      plot.onpointermove = plot.onpointerup = plot.onpointercancel = null
+      const { width, height } = outline.getBBox()
+      outline.removeAttribute("points")
+      if (event.type === "pointerup" && Math.min(width, height) >= LEAST_DRAG) {
+        const values = corners.map(([x, y]) => [frame.x_scale.invert(x), frame.y_scale.invert(y)])
+        model.send_msg({ action: kind, corners: values })
+      }
+    }
+  }, { capture: true })
+  return layer
+}
+
 export function render({ model }) {
   const plot = element("div", "plot", model.get_child("plot"))
+  plot.append(brushLayer(model, plot))
+  plot.ondblclick = () => model.send_msg({ action: "home" })
   const live = (name) => {
     const text = element("div", name, ...typeset(model[name]))
     model.on(name, () => text.replaceChildren(...typeset(model[name])))
