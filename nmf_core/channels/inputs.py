@@ -31,7 +31,13 @@ def element_symbols(labels: Iterable[object]) -> tuple[str, ...] | None:
 
 
 def column_elements(table: Any) -> tuple[str, ...] | None:
-    return element_symbols(table.columns) if hasattr(table, "columns") else None
+    """None for arrays, and for tables whose columns are not named after elements."""
+    labels = list(getattr(table, "columns", ()))
+    strangers = [label for label in labels if element_symbols([label]) is None]
+    # Taking such a table by position would silently pair values with the wrong elements.
+    if 0 < len(strangers) < len(labels):
+        raise InputError(f"the column {strangers[0]!r} is not an element: drop it or rename it")
+    return element_symbols(labels) or None
 
 
 def aligned_arrays(
@@ -47,6 +53,8 @@ def aligned_arrays(
     if values.ndim != 2:
         raise InputError(f"X must be stars by elements, but its shape is {values.shape}")
     value_elements = column_elements(abundances)
+    if elements is not None and not value_elements and len(elements) != values.shape[1]:
+        raise InputError(f"{len(elements)} elements are named, but X has {values.shape[1]}")
     error_elements = element_symbols(sigma.index) if isinstance(sigma, pd.Series) else None
     error_elements = error_elements or column_elements(sigma)
     own_elements = value_elements or elements

@@ -15,3 +15,8 @@ def match_channels(reference: Floats, patterns: Floats) -> Integers:
 def pattern_distance(reference: Floats, patterns: Floats) -> float:
     """The largest difference in any entry, once the channels are paired."""
     return float(np.abs(reference - patterns[match_channels(reference, patterns)]).max())
+
+
+def span_distance(reference: Floats, patterns: Floats) -> float:
+    """The largest entry of `patterns` that no linear combination of `reference` accounts for."""
+    return float(np.abs(patterns - patterns @ np.linalg.pinv(reference) @ reference).max())

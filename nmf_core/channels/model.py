@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from numbers import Integral
+from copy import copy
+from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from nmf_core.arrays import Floats
+from nmf_core.channels.descent import unit_sum
 from nmf_core.channels.inputs import aligned_arrays, column_elements, element_symbols
 from nmf_core.channels.naming import channel_order, suggest_names
 from nmf_core.channels.screening import ERROR_FLOOR
@@ -74,10 +76,15 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         cls, patterns: Floats, elements: Sequence[str], error_floor: float = ERROR_FLOOR
     ) -> Self:
         """A model that projects stars onto known patterns, with the per-star shift."""
+        patterns = np.array(patterns, np.float64, order="C")
+        if patterns.shape[1:] != (len(elements),) or not len(patterns):
+            raise InputError(f"patterns must be M by {len(elements)}, not {patterns.shape}")
+        if not (np.isfinite(patterns).all() and patterns.min() >= 0 and patterns.any(1).all()):
+            raise InputError("patterns must be finite and not negative, and none all zero")
         model = cls(len(patterns), elements=elements, error_floor=error_floor)
+        model._check_parameters()
         model._set_elements(None, elements)
-        model.patterns_ = np.array(patterns, np.float64, order="C")
-        model.patterns_ /= model.patterns_.sum(axis=1, keepdims=True)
+        model.patterns_ = unit_sum(patterns)
         model.n_features_in_ = len(elements)
         model._kept, model._global_offset = np.ones(len(elements), np.bool_), None
         model.elements_ = model._input_elements
@@ -99,34 +106,14 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self, X: Any, *, sigma: Any, elements: Sequence[str] | None = None
     ) -> Projection:
         """Fit, and return what `project` would for the same stars."""
-        self._check_parameters()
-        self._set_elements(X, self.elements if elements is None else elements)
-        stars = self._training_stars(*aligned_arrays(X, sigma, self._input_elements))
-        rng = np.random.default_rng(self.random_state)
-        stars.shuffle(rng)
-        lowest = float(stars.lowest[stars.rows].min())
-        self._global_offset = lowest - EPSILON if self.shift == "global" else None
-        offsets = stars.offsets(self._global_offset)
-        blocks = stars.blocks(offsets, self.error_floor)
-        if self.solver == "varpro":
-            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng)
-        else:
-            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng)
-
-        fit = stars.project(blocks, offsets, solution.patterns)
-        names = suggest_names(solution.patterns, self.elements_)
-        order = channel_order(names, np.nansum(fit.fractions, axis=0))
-        self.patterns_ = solution.patterns[order]
-        self.names_ = [names[channel] for channel in order]
-        self.loss_ = float(fit.chi2[stars.rows].sum())
-        self.n_stars_ = len(stars.rows)
-        self.n_floored_ = int(np.count_nonzero(stars.measured & (stars.sigma < self.error_floor)))
-        self.n_starts_, self.n_finds_ = solution.starts, solution.finds
-        self.tie_broken_, self.doubt_ = solution.tie_broken, solution.doubt
+        # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
+        fitted = copy(self)
+        projection = fitted._fit(X, sigma, elements)
+        vars(self).update(vars(fitted))
         if self.doubt_:
             message = f"the M={self.n_channels} channels are not determined: {self.doubt_}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return Projection(fit.coefficients[:, order], fit.offset, fit.chi2, fit.chi2_red)
+        return projection
 
     def project(self, X: Any, *, sigma: Any) -> Projection:
         """Fit any stars with the patterns held fixed: coefficients, fractions and chi^2."""
@@ -156,30 +143,55 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray[Any, Any]:
         return np.array(fraction_columns(len(self.patterns_)), dtype=object)
 
+    def _fit(self, X: Any, sigma: Any, elements: Sequence[str] | None) -> Projection:
+        self._check_parameters()
+        rng = _generator(self.random_state)
+        self._set_elements(X, self.elements if elements is None else elements)
+        stars = self._training_stars(*aligned_arrays(X, sigma, self._input_elements))
+        stars.shuffle(rng)
+        lowest = float(stars.lowest[stars.rows].min())
+        self._global_offset = lowest - EPSILON if self.shift == "global" else None
+        offsets = stars.offsets(self._global_offset)
+        blocks = stars.blocks(offsets, self.error_floor)
+        if self.solver == "varpro":
+            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng)
+        else:
+            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng)
+
+        fit = stars.project(blocks, offsets, solution.patterns)
+        names = suggest_names(solution.patterns, self.elements_)
+        order = channel_order(names, np.nansum(fit.fractions, axis=0))
+        self.patterns_ = solution.patterns[order]
+        self.names_ = [names[channel] for channel in order]
+        self.loss_ = float(fit.chi2[stars.rows].sum())
+        self.n_stars_ = len(stars.rows)
+        self.n_floored_ = int(np.count_nonzero(stars.measured & (stars.sigma < self.error_floor)))
+        self.n_starts_, self.n_finds_ = solution.starts, solution.finds
+        self.tie_broken_, self.doubt_ = solution.tie_broken, solution.doubt
+        return Projection(fit.coefficients[:, order], fit.offset, fit.chi2, fit.chi2_red)
+
     def _check_parameters(self) -> None:
         counts = {"n_channels": self.n_channels, "max_iter": self.max_iter}
         if self.n_starts is not None:
             counts["n_starts"] = self.n_starts
         for name, count in counts.items():
-            if not isinstance(count, Integral) or count < 1:
+            if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
                 raise InputError(f"{name} must be a whole number of at least 1, not {count!r}")
         if self.shift not in ("star", "global"):
             raise InputError(f"shift must be 'star' or 'global', not {self.shift!r}")
         if self.solver not in ("varpro", "multiplicative"):
             raise InputError(f"solver must be 'varpro' or 'multiplicative', not {self.solver!r}")
-        if not 0 <= self.error_floor < np.inf:
+        if not (isinstance(self.error_floor, Real) and 0 <= self.error_floor < np.inf):
             raise InputError(f"error_floor must be 0 or more, not {self.error_floor!r}")
 
     def _set_elements(self, X: Any, elements: Sequence[str] | None) -> None:
         self._input_elements = column_elements(X) if elements is None else element_symbols(elements)
-        if elements is not None and self._input_elements is None:
-            raise InputError(f"elements must be symbols such as 'Mg', not {list(elements)}")
+        if isinstance(elements, str) or (elements is not None and self._input_elements is None):
+            raise InputError(f"elements must be symbols such as ['Mg', 'Fe'], not {elements!r}")
 
     def _training_stars(self, abundances: Floats, sigma: Floats) -> Stars:
         self.n_features_in_ = abundances.shape[1]
         symbols = self._input_elements
-        if symbols is not None and len(symbols) != self.n_features_in_:
-            raise InputError(f"{len(symbols)} elements are named, but X has {self.n_features_in_}")
         check_channel_count(self.n_channels, self.n_features_in_)
         stars = Stars(abundances, sigma, self.n_channels)
         self._kept = stars.elements_in_use()
@@ -198,6 +210,13 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         if not self._kept.all():
             abundances, sigma = abundances.compress(self._kept, 1), sigma.compress(self._kept, 1)
         return Stars(abundances, sigma, n_channels)
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be a whole number, 0 or more, not {seed!r}") from None
 
 
 def check_channel_count(n_channels: int, n_elements: int) -> None:

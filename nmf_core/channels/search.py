@@ -7,7 +7,7 @@ import numpy as np
 from nmf_core.arrays import Floats
 from nmf_core.channels.blocks import LANES, Blocks
 from nmf_core.channels.descent import Minimum, descend, unit_sum
-from nmf_core.channels.matching import pattern_distance
+from nmf_core.channels.matching import pattern_distance, span_distance
 from nmf_core.channels.sweep import Objective
 from nmf_core.parallel import thread_map
 
@@ -29,7 +29,7 @@ class Candidate:
     finds: int = 1
     """How many starts led here."""
     has_twin: bool = False
-    """Whether other patterns gave the same loss."""
+    """Whether other patterns gave the same fitted stars."""
 
 
 def search(
@@ -96,7 +96,7 @@ def _shortlist(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:
     for new in ranked:
         for place, old in enumerate(kept):
             same = pattern_distance(old.minimum.patterns, new.minimum.patterns) < _SAME_PATTERNS
-            if same or new.minimum.loss < old.minimum.loss * (1 + TIE):
+            if same or _are_twins(old.minimum, new.minimum):
                 has_twin = old.has_twin or new.has_twin or not same
                 kept[place] = Candidate(old.minimum, old.finds + new.finds, has_twin)
                 break
@@ -104,3 +104,9 @@ def _shortlist(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:
             if new.minimum.loss <= worst_loss and len(kept) < _MOST_KEPT:
                 kept.append(new)
     return kept
+
+
+def _are_twins(lower: Minimum, higher: Minimum) -> bool:
+    """An equal loss in another subspace is a rival minimum, which the tie-break cannot settle."""
+    tied = higher.loss < lower.loss * (1 + TIE)
+    return tied and span_distance(lower.patterns, higher.patterns) < _SAME_PATTERNS

@@ -1,0 +1,68 @@
+"""The compiled pass over the stars, and the step that is taken from it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime, nnls
+
+from nmf_core.channels.stars import Stars
+from nmf_core.channels.step import bounded_step
+from nmf_core.channels.sweep import Objective
+from tests.channels.reference import planted, shifted, solve_each
+
+
+def objective_of(abundances, sigma, n_channels):
+    stars = Stars(abundances, sigma, n_channels)
+    return Objective(stars.blocks(stars.offsets(None), 0.005), n_channels)
+
+
+@pytest.mark.parametrize("n_channels", [1, 2, 4])
+def test_the_gradient_is_that_of_finite_differences_of_scipys_loss(n_channels):
+    abundances, sigma, _, _ = planted(140, missing=0.05)
+    patterns = np.random.default_rng(1).dirichlet(np.ones(10), n_channels)
+
+    def loss(entries):
+        return solve_each(shifted(abundances), sigma, entries.reshape(patterns.shape))[1].sum()
+
+    slope = objective_of(abundances, sigma, n_channels)(patterns)
+    expected = approx_fprime(patterns.ravel(), loss, 1e-8)
+    assert slope.loss == pytest.approx(loss(patterns), rel=1e-6)
+    assert_allclose(2 * slope.gradient, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_the_gradient_is_summed_over_all_threads():
+    abundances, sigma, _, _ = planted(4500)
+    patterns = np.random.default_rng(1).dirichlet(np.ones(10), 3)
+    coefficients, _ = solve_each(shifted(abundances), sigma, patterns)
+    expected = coefficients.T @ ((coefficients @ patterns - shifted(abundances)) / sigma**2)
+    assert_allclose(objective_of(abundances, sigma, 3)(patterns).gradient, expected.ravel(), 1e-7)
+
+
+def test_the_curvature_is_gauss_newtons_with_the_free_coefficients_eliminated():
+    abundances, sigma, _, _ = planted(200)
+    patterns = np.random.default_rng(1).dirichlet(np.ones(10), 3)
+    coefficients, _ = solve_each(shifted(abundances), sigma, patterns)
+    expected = np.zeros((30, 30))
+    for star, errors in zip(coefficients, sigma, strict=True):
+        free = (patterns[star > 0] / errors).T
+        jacobian = (np.eye(10) - free @ np.linalg.pinv(free)) @ np.kron(star, np.diag(1 / errors))
+        expected += jacobian.T @ jacobian
+    assert (coefficients == 0).any()
+    assert_allclose(objective_of(abundances, sigma, 3)(patterns).curvature, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_undamped_step_solves_the_bounded_least_squares_problem(seed):
+    rng = np.random.default_rng(seed)
+    design, target = rng.normal(size=(60, 20)), rng.normal(size=60)
+    position = rng.normal(size=20).clip(0)
+    residual = design @ position - target
+    step, fall = bounded_step(position, design.T @ residual, design.T @ design, 0.0)
+    solution, norm = nnls(design, target)
+    assert_allclose(position + step, solution, atol=1e-10)
+    assert fall == pytest.approx(residual @ residual - norm**2)
+
+
+def test_a_matrix_that_cannot_be_factorised_promises_nothing():
+    _, fall = bounded_step(np.ones(3), np.ones(3), -np.eye(3), 0.0)
+    assert np.isnan(fall)
