@@ -1,11 +1,11 @@
 """Selections as data: a tree of predicates that picks the same stars wherever it is evaluated."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import shapely
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat, field_serializer, model_validator
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import depends_on_model
@@ -27,12 +27,23 @@ Columns = Callable[[str, int | None], Floats]
 
 
 class Range(BaseModel, frozen=True):
-    """Both ends included. A missing value is never in range."""
+    """Both ends included; either may be infinite. A missing value is never in range."""
 
     kind: Literal["range"] = "range"
     column: ColumnRef
     low: float
     high: float
+
+    @model_validator(mode="after")
+    def _ends_are_numbers(self) -> Self:
+        if np.isnan([self.low, self.high]).any():
+            raise ValueError("a range cannot end at NaN")
+        return self
+
+    @field_serializer("low", "high", when_used="json")
+    def _spell_infinity(self, end: float) -> float | str:
+        """JSON has no such number."""
+        return end if np.isfinite(end) else str(end)
 
     def mask(self, columns: Columns) -> Mask:
         values = columns(self.column.name, self.column.n_channels)
@@ -45,9 +56,15 @@ class Polygon(BaseModel, frozen=True):
     kind: Literal["polygon"] = "polygon"
     x: ColumnRef
     y: ColumnRef
-    vertices: Annotated[tuple[tuple[float, float], ...], Field(min_length=3)]
+    vertices: Annotated[tuple[tuple[FiniteFloat, FiniteFloat], ...], Field(min_length=3)]
     log_x: bool = False
     log_y: bool = False
+
+    @model_validator(mode="after")
+    def _lies_on_its_axes(self) -> Self:
+        if any((self.log_x and x <= 0) or (self.log_y and y <= 0) for x, y in self.vertices):
+            raise ValueError("vertices on a logarithmic axis must be above 0")
+        return self
 
     def mask(self, columns: Columns) -> Mask:
         corners = np.array(self.vertices)
