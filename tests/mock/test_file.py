@@ -118,11 +118,26 @@ def test_bad_arguments_are_refused_before_anything_is_written(tmp_path, name, ar
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_folder_in_the_way_is_an_input_error(tmp_path):
-    (tmp_path / "a.fits").mkdir()
-    with pytest.raises(InputError, match="Cannot write"):
-        write_mock(tmp_path / "a.fits", 5)
-    assert [path.name for path in tmp_path.iterdir()] == ["a.fits"]
+def test_only_an_earlier_mock_is_replaced(tmp_path):
+    (tmp_path / "folder.fits").mkdir()
+    (tmp_path / "text.fits").write_text("notes")
+    fits.PrimaryHDU().writeto(tmp_path / "real.fits")
+    before = {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()}
+    for path in before:
+        with pytest.raises(InputError, match="not a synthetic catalogue"):
+            write_mock(path, 5)
+    assert {path: path.is_dir() or path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    for name in ("mock.fits", "mock.fits.gz"):
+        write_mock(tmp_path / name, 5)
+        write_mock(tmp_path / name, 7)
+        assert len(select_stars(tmp_path / name, cuts="none").stars) == 7
+
+
+def test_a_file_in_place_of_the_folder_is_an_input_error(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="cannot write"):
+        write_mock(tmp_path / "file" / "a.fits", 5)
 
 
 def test_an_interruption_leaves_the_earlier_file_and_nothing_else(tmp_path):
@@ -131,8 +146,9 @@ def test_an_interruption_leaves_the_earlier_file_and_nothing_else(tmp_path):
             raise KeyboardInterrupt
 
     path = tmp_path / "a.fits"
-    path.write_bytes(b"earlier")
+    write_mock(path, 5)
+    earlier = path.read_bytes()
     with pytest.raises(KeyboardInterrupt):
         write_mock(path, 50, progress=interrupt)
     assert list(tmp_path.iterdir()) == [path]
-    assert path.read_bytes() == b"earlier"
+    assert path.read_bytes() == earlier
