@@ -1,0 +1,80 @@
+"""The M=4 fit, all starts included, against the papers' multiplicative updates in NumPy."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from benchmarks.timing import Comparison, timed
+from nmf_core.catalog import select_stars
+from nmf_core.channels.model import ChannelModel
+from nmf_core.channels.screening import ERROR_FLOOR, is_measured
+from nmf_core.channels.solvers import multiplicative_updates
+from nmf_core.channels.stars import EPSILON
+from nmf_core.columns import abundance_column, error_column
+from nmf_core.store import Store
+
+PAPER_STARS = 199_290
+CHANNELS = 4
+UPDATES = 5000
+TRIAL_UPDATES = 20
+SEEDS = 5  # the search's length depends on the seed, so one seed would be a matter of luck
+
+
+def run(store: Store, giants: Path | None = None) -> list[Comparison]:
+    """`store` is the demo; `giants` is the real catalogue apogee_dr17_giants.parquet."""
+    demo = store.stars[np.isfinite(store.column("chi2", CHANNELS))][:PAPER_STARS]
+    comparisons = [_compare(demo, store.elements, "synthetic stars", target=200)]
+    if giants is not None:
+        sample = select_stars(giants)
+        comparisons.append(_compare(sample.stars, sample.elements, "real giants", target=50))
+    return comparisons
+
+
+def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Comparison:
+    abundances, sigma = (
+        np.column_stack([stars[name(element)] for element in elements]).astype(np.float64)
+        for name in (abundance_column, error_column)
+    )
+    losses = []
+
+    def fit():
+        model = ChannelModel(CHANNELS, elements=elements, random_state=len(losses))
+        losses.append(model.fit(abundances, sigma=sigma).loss_)
+
+    fit()
+    seconds, _ = timed(fit, repeats=SEEDS)
+    with threadpool_limits(_faster_thread_limit(abundances, sigma)):
+        baseline_seconds, baseline_loss = timed(lambda: _papers_loss(abundances, sigma, UPDATES))
+    if not np.max(losses) <= baseline_loss:
+        raise AssertionError(f"Our loss, {np.max(losses):,.0f}, is above {baseline_loss:,.0f}")
+    return Comparison(
+        work=f"M={CHANNELS} fit of {len(stars):,} {kind} in {len(elements)} elements",
+        baseline=f"{UPDATES:,} multiplicative updates in NumPy",
+        baseline_seconds=baseline_seconds,
+        seconds=seconds,
+        target=target,
+        note=f"median of {SEEDS} seeds; the baseline's loss is "
+        f"{100 * (baseline_loss / max(losses) - 1):.2g}% higher than the worst of them",
+    )
+
+
+def _faster_thread_limit(abundances, sigma):
+    """1 or no limit: on a busy machine BLAS threads stall, which would flatter the ratio."""
+
+    def trial_seconds(limit):
+        with threadpool_limits(limit):
+            return timed(lambda: _papers_loss(abundances, sigma, TRIAL_UPDATES), repeats=3)[0]
+
+    return min((None, 1), key=trial_seconds)
+
+
+def _papers_loss(abundances, sigma, n_updates):
+    measured = is_measured(abundances, sigma)
+    lowest = np.min(abundances, axis=1, where=measured, initial=np.inf, keepdims=True)
+    values = np.where(measured, abundances - lowest + EPSILON, 0)
+    weights = np.where(measured, np.maximum(sigma, ERROR_FLOOR) ** -2, 0)
+    rng = np.random.default_rng(0)
+    coefficients, patterns = multiplicative_updates(values, weights, CHANNELS, n_updates, rng)
+    return float(np.sum(weights * (values - coefficients @ patterns) ** 2))
