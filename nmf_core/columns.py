@@ -9,6 +9,15 @@ ELEMENTS = (
 )  # fmt: skip
 """The papers' 16 elements, by atomic number."""
 
+SYMBOLS = tuple(re.findall("[A-Z][a-z]?",
+    "LiBeBCNOFNeNaMgAlSiPSClArKCaScTiVCrMnFeCoNiCuZnGaGeAsSeBrKrRbSrYZrNbMoTcRuRhPdAgCdInSnSbTeIXe"
+    "CsBaLaCePrNdPmSmEuGdTbDyHoErTmYbLuHfTaWReOsIrPtAuHgTlPbBiThU",
+))  # fmt: skip
+"""Every element that can be fitted, by atomic number."""
+
+CARRIED = "Catalogue"
+"""The topic of columns that were carried over from an input file."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -36,6 +45,7 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
         ("star_id", "Star", "", "The catalogue's id, as text; empty where it gives none"),
         ("sdss_id", "SDSS id", "", "SDSS-V id, as text"),
         ("apogee_id", "APOGEE id", "", "2MASS-style APOGEE name"),
+        ("galah_id", "GALAH id", "", "GALAH sobject_id, as text"),
         ("gaia_id", "Gaia DR3 id", "", "Gaia DR3 source id, as text"),
     ],
     "Fit": [
@@ -102,27 +112,34 @@ _FIXED = {
     for row in rows
 }
 
+_X = f"({'|'.join(SYMBOLS).lower()})"
 # In a label or meaning, {} stands for the element's symbol or the channel's number.
 _FAMILIES = [
     (r"f(\d+)", "f{}", "", "Fraction of channel {}; a star's fractions sum to 1", "Channels"),
-    (r"([a-z]{1,2})_h", "[{}/H]", "dex", "Measured abundance of {}", "[X/H]"),
-    (r"([a-z]{1,2})_fe", "[{}/Fe]", "dex", "[{}/H] - [Fe/H]", "[X/Fe]"),
-    (r"e_([a-z]{1,2})_h", "[{}/H] error", "dex", "Error of [{}/H], as catalogued", "Errors"),
-    (r"([a-z]{1,2})_h_model", "[{}/H] model", "dex", "[{}/H] that the channels generate", "Model"),
-    (r"([a-z]{1,2})_h_resid", "[{}/H] residual", "dex", "Measured - model [{}/H]", "Residuals"),
+    (f"{_X}_h", "[{}/H]", "dex", "Measured abundance of {}", "[X/H]"),
+    (f"{_X}_fe", "[{}/Fe]", "dex", "[{}/H] - [Fe/H]", "[X/Fe]"),
+    (f"e_{_X}_h", "[{}/H] error", "dex", "Error of [{}/H]", "Errors"),
+    (f"{_X}_h_model", "[{}/H] model", "dex", "[{}/H] that the channels generate", "Model"),
+    (f"{_X}_h_resid", "[{}/H] residual", "dex", "Measured - model [{}/H]", "Residuals"),
 ]
 
 
 @cache
 def describe(name: str) -> Column:
-    """Look up a column; a KeyError if no column can have this name."""
+    """Look up a column. Any name that is not ours is that of a carried column."""
     if name in _FIXED:
         return _FIXED[name]
     for pattern, label, unit, meaning, topic in _FAMILIES:
         if match := re.fullmatch(pattern, name):
             member = match[1].capitalize()
             return Column(name, label.format(member), unit, meaning.format(member), topic)
-    raise KeyError(name)
+    return Column(name, name, "", "Carried over from the catalogue", CARRIED)
+
+
+def is_ours(name: str) -> bool:
+    """Whether one of our columns has this name in any letter case, which FITS ignores."""
+    lower = name.lower()
+    return lower in map(str.lower, _FIXED) or describe(lower).topic != CARRIED
 
 
 def abundance_column(element: str) -> str:

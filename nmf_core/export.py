@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import pyarrow.csv
 from astropy.io import fits
 from astropy.table import Table
 
-from nmf_core.columns import describe
+from nmf_core.columns import CARRIED, describe
 from nmf_core.errors import InputError
 from nmf_core.files import draft_of, sha256
 from nmf_core.grouping import NO_GROUP
@@ -23,8 +24,10 @@ from nmf_core.store import Store
 
 _TOPICS = (
     "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Star",
-    "Position and velocity", "Orbit", "Astrometry", "Origin",
+    "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
 )  # fmt: skip
+_LONGEST_FITS_TEXT = 68
+_FORMULA = r"^([=+\-@\t\r])"
 
 
 def star_table(
@@ -36,12 +39,12 @@ def star_table(
     """Every star in the store. The cut only decides who gets a group; provenance is in `attrs`."""
     n_channels = store.resolve(n_channels)
     groups, stars = store.groups(n_channels, k, chi2_max), store.stars
-    columns: dict[str, Any] = {
+    columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
+    columns |= {
         name: store.column(name, n_channels)
         for name in store.column_names(n_channels)
-        if describe(name).topic in _TOPICS
+        if describe(name).topic in _TOPICS and name not in stars
     }
-    columns |= {name: stars[name] for name in stars if name not in columns}
     columns["group"] = pd.arrays.IntegerArray(groups.labels, groups.labels == NO_GROUP)
     for name in ("age", "e_age"):
         columns.setdefault(name, np.full(len(store), np.nan, np.float32))
@@ -60,7 +63,7 @@ def star_table(
         "patterns": store.patterns(n_channels).to_dict("list"),
         "k": groups.count,
         "chi2_max": chi2_max if np.isfinite(chi2_max) else None,
-        "units": {name: unit for name in names if (unit := describe(name).unit)},
+        "units": {name: unit for name in names if (unit := store.describe(name).unit)},
     }
     return table
 
@@ -103,16 +106,18 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
     # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
     defused = {
-        name: table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
-        for name in table.select_dtypes("str")
+        name: table[name].str.replace(_FORMULA, r"'\1", regex=True)
+        for name in table.columns
+        if table[name].dtype == "str"
     }
-    pyarrow.csv.write_csv(_as_text_rows(table.assign(**defused)), path)
+    table = table.assign(**defused).rename(columns=lambda name: re.sub(_FORMULA, r"'\1", name))
+    pyarrow.csv.write_csv(_as_text_rows(table), path)
 
 
 def _write_ecsv(table: pd.DataFrame, path: Path) -> None:
     """astropy writes the header; pyarrow writes the rows, many times faster."""
     header = io.StringIO()
-    empty = _with_units(table[:0])
+    empty = _with_units(table[:0], table.attrs["units"])
     empty.meta = table.attrs
     empty.write(header, format="ascii.ecsv", delimiter=",")
     with path.open("wb") as file:
@@ -122,29 +127,42 @@ def _write_ecsv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _write_fits(table: pd.DataFrame, path: Path) -> None:
-    stars = _with_units(table)
-    stars["group"].fill_value = NO_GROUP
-    for column in stars.itercols():
-        if column.unit == "dex":
-            column.unit = None  # not a unit in the FITS standard
+    units = table.attrs["units"]
+    # A carried column's unit is passed on as it was stated, whether or not astropy knows it.
+    carried = {name: units[name] for name in units if describe(name).topic == CARRIED}
+    # dex is not a unit in the FITS standard.
+    stars = _with_units(table, {n: u for n, u in units.items() if u != "dex" and n not in carried})
+    for name in table.select_dtypes("integer"):
+        stars[name].fill_value = NO_GROUP if name == "group" else np.iinfo(np.int64).min
+    stars.rename_columns(stars.colnames, [_header_text(name) for name in stars.colnames])
     stars.convert_unicode_to_bytestring()
     hdu = fits.table_to_hdu(stars, character_as_bytes=True)
     hdu.name = "STARS"
     for number, name in enumerate(table, start=1):
         hdu.header[f"TCOMM{number}"] = describe(str(name)).meaning
+        if name in carried:
+            hdu.header[f"TUNIT{number}"] = _header_text(carried[str(name)])
     hdu.header["ORIGIN"] = table.attrs["origin"]
     hdu.header["SYNTHETC"] = table.attrs["synthetic"]
     hdu.header["PROVNANC"] = json.dumps(table.attrs)
     hdu.writeto(path)
 
 
-def _with_units(table: pd.DataFrame) -> Table:
+def _header_text(text: str) -> str:
+    """FITS headers are printable ASCII."""
+    escaped = text.encode("unicode_escape").decode()
+    if len(escaped) + escaped.count("'") > _LONGEST_FITS_TEXT:
+        raise InputError(f"{text!r} is too long for a FITS header; export to another format")
+    return escaped
+
+
+def _with_units(table: pd.DataFrame, units: Mapping[str, str]) -> Table:
     text = table.select_dtypes(["str", "category"]).astype("str").fillna("")
     stars = Table.from_pandas(table.drop(columns=text.columns))
     for name in text:
         stars[name] = text[name].to_numpy(dtype=str)
     for column in stars.itercols():
-        column.unit = describe(column.name).unit or None
+        column.unit = units.get(column.name)
         column.description = describe(column.name).meaning
     return stars[list(table)]
 

@@ -46,9 +46,7 @@ def precompute(
     settings = settings or Settings()
     files = [Path(path) for path in (catalog, *joins)]
     check_target(Path(target), overwrite)
-    sample = select_stars(
-        files[0], joins=files[1:], cuts=settings.cuts, elements=settings.elements, progress=progress
-    )
+    sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
     inputs = [InputFile(name=f.name, bytes=f.stat().st_size, sha256=sha256(f)) for f in files]
     notes = list(sample.notes)
     models, tables = _fit_models(sample, settings, notes, progress)
@@ -61,9 +59,12 @@ def precompute(
         inputs=inputs,
         settings=settings,
         rows=sample.rows,
+        readings=sample.readings,
+        carried=sample.carried,
         cuts=sample.cuts,
         joins=sample.joins,
         notes=notes,
+        warnings=sample.warnings,
         stars=len(sample.stars),
         elements=list(sample.elements),
         orbits={str(status): int(count) for status, count in statuses.items() if count},
@@ -88,7 +89,8 @@ def _fit_models(
     )
     if floored := np.count_nonzero(sigma < settings.error_floor):
         notes.append(f"Errors raised to the floor of {settings.error_floor} dex: {floored:,}.")
-    summaries, tables = {}, {}
+    summaries: dict[int, ModelSummary] = {}
+    tables = {}
     for done, n_channels in enumerate(counts):
         progress("Fitting channels", done, len(counts))
         model = ChannelModel(
@@ -131,4 +133,4 @@ def _orbits(stars: pd.DataFrame, settings: Settings, progress: Progress) -> pd.D
     orbits = compute_orbits(
         astrometry, method=settings.orbits, frame=settings.frame, progress=progress
     )
-    return orbits.astype(dict.fromkeys(orbits.select_dtypes("floating"), np.float32))
+    return orbits.astype(dict.fromkeys(orbits.select_dtypes("float64"), np.float32))

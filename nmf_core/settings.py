@@ -1,21 +1,85 @@
-"""The choices that decide what a store holds."""
+"""The choices that decide what a store holds, and the TOML file that states them."""
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
+import json
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
 
-from nmf_core.catalog import CutSet
+import tomli_w
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+
+from nmf_core.catalog.choices import ColumnChoice, FileSettings, Limit, SampleSettings
 from nmf_core.channels.screening import ERROR_FLOOR
+from nmf_core.errors import InputError
 from nmf_core.orbits import Frame, OrbitMethod
+from nmf_core.spelling import did_you_mean
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    cuts: CutSet = "paper2"
+class Settings(SampleSettings):
     channels: tuple[PositiveInt, ...] | None = None
     """The values of M to fit; by default those of 2 to 8 that the data allow."""
-    elements: tuple[str, ...] | None = None
-    """By default those of the papers' 16 that the catalogue has."""
     seed: NonNegativeInt = 0
-    error_floor: float = ERROR_FLOOR
+    error_floor: Annotated[float, Field(ge=0, le=1)] = ERROR_FLOOR
+    """Smaller errors of any element count as this in the fit, in dex."""
     orbits: OrbitMethod = "staeckel"
     frame: Frame = Frame()
+
+    def to_toml(self) -> str:
+        """With the defaults written out, which a later release may change."""
+        return tomli_w.dumps(_without_empty(self.model_dump(mode="json", exclude_none=True)))
+
+
+def read_settings(path: str | Path) -> Settings:
+    """Raises InputError, naming the first key that is unknown or wrong."""
+    try:
+        content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not text saved as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+    try:
+        # As JSON, strict validation takes lists for tuples but not true or "3" for numbers.
+        return Settings.model_validate_json(json.dumps(content, default=str), strict=True)
+    except ValidationError as error:
+        # A misspelt key can make other things look wrong.
+        first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise InputError(f"{path}: {_explain(first)}") from None
+
+
+def _explain(fault: Any) -> str:
+    keys = [key for key in fault["loc"] if isinstance(key, str)]
+    where = ".".join(keys)
+    if fault["type"] == "value_error":
+        return f"{where}: {fault['ctx']['error']}{_misplaced(keys[-1]) if len(keys) > 1 else ''}"
+    if fault["type"] == "extra_forbidden":
+        known = _table_of(keys[:-1]).model_fields
+        hint = _misplaced(keys[-1]) or did_you_mean(keys[-1], known)
+        return f"unknown key {where}{hint or '; the keys there are ' + ', '.join(known)}"
+    expected = fault["msg"].replace("an object", "a table").replace("valid ", "")
+    hint = _misplaced(keys[-1]) if len(keys) > 1 and keys[0] != "frame" else ""
+    return f"{where} = {json.dumps(fault['input'])[:60]}: {expected}{hint}"
+
+
+def _misplaced(key: str) -> str:
+    """In TOML, every line below a [table] belongs to that table."""
+    if key in Frame.model_fields:
+        return "; it belongs under [frame]"
+    if key in Settings.model_fields.keys() - FileSettings.model_fields.keys():
+        return f"; {key} belongs above the first [table]"
+    return ""
+
+
+def _table_of(keys: Sequence[str]) -> type[BaseModel]:
+    if keys[:1] == ["joined"]:
+        return _table_of(keys[2:]) if keys[2:] else FileSettings
+    tables: dict[str, type[BaseModel]] = {"frame": Frame, "columns": ColumnChoice, "limits": Limit}
+    return tables[keys[0]] if keys else Settings
+
+
+def _without_empty(settings: dict[str, Any]) -> dict[str, Any]:
+    if "joined" in settings:
+        settings["joined"] = {name: _without_empty(f) for name, f in settings["joined"].items()}
+    return {key: value for key, value in settings.items() if value not in ([], {})}

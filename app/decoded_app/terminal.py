@@ -1,6 +1,8 @@
 """What the command line prints: progress, and summaries of stores and exports."""
 
+import shlex
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +11,14 @@ import pandas as pd
 from rich import progress as bars
 from rich.console import Console
 
+from nmf_core.catalog import Reading
 from nmf_core.progress import Progress
 from nmf_core.store import Store
 from nmf_core.store.manifest import Manifest, ModelSummary
 
 _LOG_STEPS = 4
+_WIDTH = 100
+_UNIT_BASES = {"customary": ", as is customary", "settings": ", by the settings"}
 
 
 @contextmanager
@@ -51,6 +56,8 @@ def _progress_lines() -> Progress:
 def describe_store(path: Path, manifest: Manifest) -> str:
     width = max(len(cut.name) for cut in manifest.cuts)
     lines = [f"{manifest.inputs[0].name}: {manifest.rows:,} rows", ""]
+    for reading in manifest.readings:
+        lines += [*_describe_reading(reading), ""]
     lines.append(f"{'Cuts: ' + manifest.settings.cuts:<{width + 2}} {'removed':>10} {'left':>10}")
     for cut in manifest.cuts:
         skipped = f"   not applied: no column {cut.missing_column}"
@@ -60,16 +67,65 @@ def describe_store(path: Path, manifest: Manifest) -> str:
     for join in manifest.joins:
         added = ", ".join(join.columns) or "no column"
         lines.append(f"Joined {join.file} on {join.key}: {join.matched:,} stars gain {added}")
+    for name, column in manifest.carried.items():
+        kind = "numbers" if column.numeric else "text"
+        lines.append(f"Carried {column.source} of {column.file} as {name} ({kind})")
     lines += [f"Note: {note}" for note in manifest.notes]
     lines += ["", f"Elements ({len(manifest.elements)}): {' '.join(manifest.elements)}"]
     lines += [_describe_model(m, model, manifest.stars) for m, model in manifest.models.items()]
     lacking = [f"{count:,} {status}" for status, count in manifest.orbits.items() if status != "ok"]
     if lacking:
         lines.append(f"Without an orbit: {'; '.join(lacking)}")
+    lines += [f"\nWARNING: {warning}" for warning in manifest.warnings]
     kind = "SYNTHETIC stars" if manifest.synthetic else "stars"
     with_orbits = f"{manifest.orbits.get('ok', 0):,} with orbits ({manifest.settings.orbits})"
     lines += ["", f"Store {path}: {manifest.stars:,} {kind}, {with_orbits}"]
     return "\n".join(lines)
+
+
+def _describe_reading(reading: Reading) -> list[str]:
+    """A line for each value with its error and flags; one for all that have our own names."""
+    columns = dict(reading.columns)
+    lines, unchanged = [], []
+    for name, origin in reading.columns.items():
+        if name not in columns:
+            continue
+        beside = {f"e_{name}": "error", f"{name}_flags": "flag", f"{name}_limit": "limit"}
+        parts = {other: columns.pop(other) for other in beside if other in columns}
+        unit = origin.unit if origin.unit != "dex" else ""
+        if not unit and all(o.source == n for n, o in {name: origin, **parts}.items()):
+            unchanged += [name, *parts]
+            continue
+        line = f"  {name:<15}{origin.source}"
+        line += f" ({unit}{_UNIT_BASES.get(origin.unit_from, '')})" if unit else ""
+        for other, part in parts.items():
+            own_unit = (
+                f" ({part.unit})" if beside[other] == "error" and part.unit != origin.unit else ""
+            )
+            line += f"; {beside[other]} {part.source}{own_unit}"
+        lines.append(line)
+    if unchanged:
+        start = f"  {'as named':<15}"
+        lines.append(
+            textwrap.fill(
+                ", ".join(unchanged),
+                _WIDTH,
+                initial_indent=start,
+                subsequent_indent=" " * len(start),
+            )
+        )
+    recognised = f", recognised as {reading.survey}" if reading.survey else ""
+    return [f"Columns taken from {reading.file}{recognised}:", *lines]
+
+
+def describe_settings(manifest: Manifest) -> str:
+    """A settings file that starts with the command and the inputs that go with it."""
+    catalog, *joins = (shlex.quote(file.name) for file in manifest.inputs)
+    command = " --join ".join([catalog, *joins])
+    comments = [f"decoded precompute {command} --config THIS_FILE -o STORE"]
+    comments += [f"sha256 {file.sha256}  {file.name}" for file in manifest.inputs]
+    header = "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments)
+    return f"{header}\n{manifest.settings.to_toml()}"
 
 
 def _describe_model(n_channels: int, model: ModelSummary, n_stars: int) -> str:

@@ -1,37 +1,45 @@
 """One file, read into our columns and units."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nmf_core.catalog import cells
+from nmf_core.arrays import Floats
+from nmf_core.catalog import cells, measurements
+from nmf_core.catalog.carried import carried_values
+from nmf_core.catalog.choices import FileSettings
+from nmf_core.catalog.doubts import Doubt, quoted, unclear, unit_doubt
 from nmf_core.catalog.formats import blaming, open_table
-from nmf_core.catalog.layout import MARKS, Layout
-from nmf_core.catalog.quantities import (
-    IDS,
-    QUANTITIES,
-    VALUE_OF,
-    dtype_of,
-    possible_values,
-    unit_factor,
-)
+from nmf_core.catalog.header import Header
+from nmf_core.catalog.layout import Layout
+from nmf_core.catalog.quantities import NUMERIC_IDS, dtype_of, without_sentinels
+from nmf_core.catalog.results import ColumnOrigin, Reading
+from nmf_core.catalog.sources import Source, is_sexagesimal
 from nmf_core.catalog.table import Field
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress
+
+_TEXT_KINDS = ("id", "carried")
 
 
 class CatalogFile:
     """Opening reads the header only, so that most mistakes show before a long read."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, settings: FileSettings, *, joined: bool = False) -> None:
+        self.path, self.settings = path, settings
+        self.section = f"joined.{quoted(path.name)}." if joined else ""
+        """What precedes the name of a table of this file's settings."""
         with blaming(path):
             self._table = open_table(path)
-        self.layout = Layout(self._table.fields)
+            self.header = Header(self._table.fields)
+            self.layout = Layout(self.header, settings)
+            self.sources = self.layout.star_columns()
+            """What will be read. Callers add to it and take from it."""
         self._marked_rows = False
         self._impossible: dict[str, int] = {}
         self._notes: list[str] = []
@@ -42,91 +50,126 @@ class CatalogFile:
 
     @property
     def notes(self) -> list[str]:
-        notes = self._table.notes + self.layout.notes + self._notes
+        notes = self._table.notes + self._notes
+        for source in self.sources.values():
+            if source.rivals:
+                rivals = " or ".join(source.rivals)
+                notes.append(f"column {source.fields[0].name} was used, not {rivals}")
         if counts := [f"{name} {count:,}" for name, count in self._impossible.items() if count]:
             notes.append(f"placeholders and impossible values made missing: {', '.join(counts)}")
         return [f"{self.path.name}: {note}." for note in notes]
 
-    def describe_header(self) -> str:
-        """For messages about absent columns, whose cause is often a line above the real header."""
-        names = [field.name[:30] for field in self._table.fields]
-        listed = ", ".join(map(repr, names[:4])) + (", ..." if len(names) > 4 else "")
-        return f"its header reads {listed} (in a CSV file, the first line not starting with #)"
+    @property
+    def reading(self) -> Reading:
+        origins = {
+            name: ColumnOrigin(source=str(source), unit=source.unit, unit_from=source.basis)
+            for name, source in self.sources.items()
+            if source.kind not in ("carried", "raw") and name != "synthetic"
+        }
+        titles = [profile.title for profile in self.layout.profiles]
+        return Reading(file=self.path.name, survey=" with ".join(titles) or None, columns=origins)
 
-    def read(self, fields: Mapping[str, Field], progress: Progress) -> pd.DataFrame:
-        """Every row of `fields`, under our names. Abundances are not yet screened."""
-        with blaming(self.path):
-            factors = {
-                name: unit_factor(name, field)
-                for name, field in fields.items()
-                if name not in IDS and not _is_flag(name)
-            }
-            columns = self._gather(fields, progress)
-        for name, factor in factors.items():
-            if name in QUANTITIES or name in VALUE_OF:
-                raw = columns[name]
-                columns[name] = values = possible_values(name, raw.to_numpy(), factor)
-                self._impossible[fields[name].name] = int((raw.notna() & np.isnan(values)).sum())
-        if "synthetic" in columns:
-            self._marked_rows = bool(columns.pop("synthetic").any())
-        self._merge_age_errors(columns)
-        return columns
+    def require_clear(self, further: Iterable[Doubt] = ()) -> None:
+        """Stop with every doubt at once, so that one edit of the settings settles them."""
+        if doubts := [*(s.doubt for s in self.sources.values() if s.doubt), *further]:
+            with blaming(self.path):
+                raise unclear(doubts, self.section)
 
-    def _gather(self, fields: Mapping[str, Field], progress: Progress) -> pd.DataFrame:
+    def read(self, progress: Progress) -> pd.DataFrame:
+        """Every row of `sources`, under our names. Abundances are not yet screened."""
         stage = f"Reading {self.path.name}"
         progress(stage, 0, 100)
-        ids: dict[str, list[pa.Array]] = {name: [] for name in fields if name in IDS}
-        # These grow in place; joining a list of batches would hold every column twice.
-        buffers = {name: bytearray() for name in fields if name not in IDS}
-        rows = 0
-        for batch in self._table.batches(list(fields.values())):
-            for (name, field), column in zip(fields.items(), batch.columns, strict=True):
-                if name in ids:
-                    numeric = name in ("sdss_id", "gaia_id")
-                    ids[name].append(cells.ids(column, field.name, numeric=numeric))
+        with blaming(self.path):
+            parts = self._gather(lambda share: progress(stage, min(99, int(100 * share)), 100))
+            columns: dict[str, Any] = {}
+            doubts: list[Doubt] = []
+            for name, source in list(self.sources.items()):
+                if source.is_error:
+                    self._add_errors(columns, name, parts.pop(name))
                 else:
-                    buffers[name] += _converted(name, field, column).tobytes()
-            rows += len(batch.columns[0])
-            progress(stage, min(99, int(100 * batch.fraction_read)), 100)
-        if not rows:
-            raise InputError("the table has no rows")
-        columns: dict[str, pd.Series | NDArray[np.generic]] = {}
-        for name, chunks in ids.items():
-            text = pa.chunked_array(chunks)
-            cells.refuse_zeroed_ids(text, fields[name].name)
-            columns[name] = pd.Series(text, dtype="str")
-        for name, buffer in buffers.items():
-            columns[name] = np.frombuffer(buffer, np.bool_ if _is_flag(name) else dtype_of(name))
+                    columns[name] = self._values(source, parts.pop(name), doubts)
+        self.require_clear(doubts)
         progress(stage, 100, 100)
+        self._marked_rows = bool(np.any(columns.pop("synthetic", False)))
         return pd.DataFrame(columns, copy=False)
 
-    def _merge_age_errors(self, columns: pd.DataFrame) -> None:
-        sides = [columns.pop(name) for name in ("e_p_age", "e_n_age") if name in columns]
-        if len(sides) < 2 or "e_age" in columns:
-            return
-        upper, lower = sides
-        # StarFlow's data model does not say that they are offsets, so watch for the alternative.
-        age = columns["age"] if "age" in columns else upper * np.nan
-        given = age.notna() & upper.notna() & lower.notna()
-        bracketed = (lower >= 0) & (lower <= age) & (age <= upper)
-        if given.any() and bracketed.sum() > 0.9 * given.sum():
+    def _gather(self, report: Callable[[float], None]) -> dict[str, list[Any]]:
+        """For each source, the whole of each of its fields."""
+        wanted = [(name, field) for name, s in self.sources.items() for field in s.fields]
+        # Buffers grow in place; joining a list of batches would hold every column twice.
+        held: list[Any] = [
+            [] if self.sources[name].kind in _TEXT_KINDS else bytearray() for name, _ in wanted
+        ]
+        rows = 0
+        for batch in self._table.batches([field for _, field in wanted]):
+            for (name, field), column, store in zip(wanted, batch.columns, held, strict=True):
+                source = self.sources[name]
+                if source.kind == "id":
+                    store.append(cells.ids(column, field.name, numeric=name in NUMERIC_IDS))
+                elif source.kind == "carried":
+                    store.append(column)
+                else:
+                    store.extend(self._decoded(source, field, column).tobytes())
+            rows += len(batch.columns[0])
+            report(batch.fraction_read)
+        if not rows:
+            raise InputError("the table has no rows")
+        parts: dict[str, list[Any]] = {name: [] for name in self.sources}
+        for (name, _), store in zip(wanted, held, strict=True):
+            source = self.sources[name]
+            dtype = np.bool_ if source.is_boolean else dtype_of(source.setting)
+            is_text = source.kind in _TEXT_KINDS
+            parts[name].append(pa.chunked_array(store) if is_text else np.frombuffer(store, dtype))
+        return parts
+
+    def _decoded(self, source: Source, field: Field, column: pa.Array) -> NDArray[np.generic]:
+        try:
+            return source.decode(field, column)
+        except InputError:
+            if source.setting not in ("ra", "dec") or source.basis == "settings":
+                raise
+            angles = {"ra": "h:m:s", "dec": "d:m:s"}
+            if not is_sexagesimal(column, field.name):
+                raise
+            doubts = [
+                unit_doubt(name, self.sources[name].fields, "is not in decimal degrees", unit)
+                for name, unit in angles.items()
+                if name in self.sources and self.sources[name].unit != unit
+            ]
+            raise unclear(doubts, self.section) from None
+
+    def _values(self, source: Source, parts: list[Any], doubts: list[Doubt]) -> Any:
+        raw, name = parts[0], source.fields[0].name
+        if source.is_boolean:
+            return np.logical_or.reduce(parts)
+        if source.kind == "id":
+            cells.refuse_zeroed_ids(raw, name)
+            return pd.Series(raw, dtype="str")
+        if source.kind == "carried":
+            return carried_values(raw.combine_chunks(), name)
+        if source.kind == "raw":
+            return without_sentinels(raw, positive_too=False)
+        values = measurements.in_our_unit(source, raw)
+        if doubt := measurements.doubt_about_unit(source, values):
+            doubts.append(doubt)
+        values = measurements.possible_values(source, values)
+        self._count_impossible(source, raw, values)
+        return values
+
+    def _add_errors(self, columns: dict[str, Any], name: str, parts: list[Any]) -> None:
+        source, values = self.sources[name], columns[name.removeprefix("e_")]
+        if measurements.are_bounds(source, parts, values):
+            sides = " and ".join(field.name for field in source.fields)
             self._notes.append(
-                "e_n_age and e_p_age were not used: they lie either side of the ages, "
-                "like bounds rather than errors"
+                f"{sides} were not used: they lie either side of the values, like bounds rather "
+                "than errors"
             )
+            del self.sources[name]
             return
-        mean = (upper.abs() + lower.abs()) / 2
-        columns["e_age"] = mean.where(mean > 0)
-        self._notes.append("e_age is the mean size of e_p_age and e_n_age")
+        columns[name] = measurements.errors(source, parts, values)
+        if len(parts) == 1:
+            self._count_impossible(source, parts[0], columns[name])
 
-
-def _is_flag(name: str) -> bool:
-    return name in MARKS or name.endswith("_flags")
-
-
-def _converted(name: str, field: Field, column: pa.Array) -> NDArray[np.generic]:
-    if _is_flag(name):
-        # An abundance whose flag is unknown cannot be trusted; a blank mark is no mark.
-        return cells.flags(column, field.name, if_missing=name not in MARKS)
-    with np.errstate(over="ignore"):
-        return cells.numbers(column, field.name).astype(dtype_of(name), copy=False)
+    def _count_impossible(self, source: Source, raw: Floats, values: Floats) -> None:
+        lost = np.count_nonzero(np.isnan(values)) - np.count_nonzero(np.isnan(raw))
+        self._impossible[source.fields[0].name] = int(lost)

@@ -1,113 +1,169 @@
 """The quality cuts of Ness et al. 2026, Papers I and II, and one row for each star."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nmf_core.arrays import Mask
+from nmf_core.catalog.advice import costly_elements
+from nmf_core.catalog.choices import CutSet, Limit, SampleSettings
 from nmf_core.catalog.identity import best_rows
-from nmf_core.catalog.layout import flag_column
+from nmf_core.catalog.quantities import flag_column
 from nmf_core.catalog.results import CutResult
 from nmf_core.columns import abundance_column, error_column
 from nmf_core.errors import InputError
 
-CutSet = Literal["paper2", "paper1", "none"]
+EVERY_ELEMENT = ("abundance", "e_abundance")
+"""The limits that apply to each fitted element."""
+
+LIMITS: dict[CutSet, dict[str, Limit]] = {
+    "paper2": {
+        "snr": Limit(above=50),
+        "fe_h": Limit(above=-1),
+        "teff": Limit(above=4500, below=5300),
+        "e_teff": Limit(below=100),
+        "logg": Limit(above=0, below=3.5),
+        "e_logg": Limit(below=0.3),
+        "abundance": Limit(above=-2.3, below=1),
+        "e_abundance": Limit(below=0.2),
+    },
+    "paper1": {
+        "snr": Limit(above=100),
+        "fe_h": Limit(above=-1),
+        "teff": Limit(above=4700, below=5300),
+        "e_teff": Limit(below=100),
+        "logg": Limit(above=1, below=3),
+        "e_logg": Limit(below=0.1),
+        "abundance": Limit(above=-2.2, below=1),
+        "e_abundance": Limit(below=0.15),
+    },
+    "none": {},
+}
+
+_LABELS = {
+    "snr": ("S/N",),
+    "fe_h": ("[Fe/H]",),
+    "teff": ("Teff", "K"),
+    "e_teff": ("Teff error", "K"),
+    "logg": ("log g",),
+    "e_logg": ("log g error",),
+    "abundance": ("[X/H]",),
+    "e_abundance": ("[X/H] errors",),
+}
+
+_Passes = Callable[[Any], Mask]
+_ElementTest = tuple[str, Callable[[str], str], _Passes]
+"""Its name, the column that it reads for an element, and the test."""
 
 
-@dataclass(frozen=True)
-class Limits:
-    """Every limit is exclusive."""
+class Cuts:
+    """Applies them in order to screened rows, and keeps count."""
 
-    snr: float
-    fe_h: float
-    teff: tuple[float, float]
-    e_teff: float
-    logg: tuple[float, float]
-    e_logg: float
-    abundance: tuple[float, float]
-    e_abundance: float
+    def __init__(self, rows: pd.DataFrame, settings: SampleSettings, notes: list[str]) -> None:
+        self.results: list[CutResult] = []
+        self.warnings: list[str] = []
+        self._rows, self._settings, self._notes = rows, settings, notes
+        self._kept = np.ones(len(rows), bool)
+        limits = LIMITS[settings.cuts] | settings.limits
+        self._limits = {key: limit for key, limit in limits.items() if limit.cuts}
 
+    def on_stars(self, columns: Mapping[str, str], cut_bad_stars: bool) -> None:
+        """`columns` says which column a limit tests, if not that of its own name."""
+        if cut_bad_stars:
+            self._cut("Star not flagged as bad", "flag_bad", np.logical_not)
+        for key, limit in self._limits.items():
+            if key not in EVERY_ELEMENT:
+                name = limit.describe(*_LABELS.get(key, (key,)))
+                self._cut(name, columns.get(key, key), limit.passes)
 
-LIMITS: dict[CutSet, Limits | None] = {
-    "paper2": Limits(
-        snr=50, fe_h=-1, teff=(4500, 5300), e_teff=100, logg=(0, 3.5), e_logg=0.3,
-        abundance=(-2.3, 1), e_abundance=0.2,
-    ),
-    "paper1": Limits(
-        snr=100, fe_h=-1, teff=(4700, 5300), e_teff=100, logg=(1, 3), e_logg=0.1,
-        abundance=(-2.2, 1), e_abundance=0.15,
-    ),
-    "none": None,
-}  # fmt: skip
+    def on_elements(self, elements: Sequence[str]) -> None:
+        """A value that fails counts as missing, and is made so in the stars that stay."""
+        spare, reached = self._settings.max_missing, self._kept.copy()
+        if spare is None and self._settings.cuts != "none":
+            spare = 0
+        failed = {element: np.zeros(len(reached), bool) for element in elements}
+        for name, column_of, passes in self._element_tests(spare):
+            absent = [column_of(x) for x in elements if column_of(x) not in self._rows]
+            for element in elements:
+                if column_of(element) in self._rows:
+                    failed[element] |= ~passes(self._rows[column_of(element)].to_numpy())
+            if spare is not None:
+                self._kept &= _count(failed) <= spare
+            skipped = len(absent) == len(elements)
+            self._record(name, int(self._kept.sum()), absent[0] if skipped else None)
+            if absent and not skipped:
+                self._notes.append(f"The cut '{name}' was applied without {', '.join(absent)}.")
+        if spare != 0:
+            self._blank(failed)
+        if spare is not None and 2 * self._kept.sum() < reached.sum():
+            candidates = {element: mask[reached] for element, mask in failed.items()}
+            self.warnings.append(costly_elements(candidates, _count(candidates), spare))
 
+    def best_rows(self) -> NDArray[np.intp]:
+        """The positions of the rows that remain, one for each star, in order."""
+        rows, candidates = self._rows, np.flatnonzero(self._kept)
+        if 2 * len(candidates) < len(rows):
+            self._report_losses(len(candidates))
+        best = best_rows(rows, "star_id", candidates)
+        missing = None if rows["star_id"].notna().any() else "star_id"
+        self._record("One row per star", len(best), missing)
+        if len(best) < len(candidates) and "snr" not in rows:
+            self._notes.append(
+                "With no snr column to choose by, each repeated star's first row was kept."
+            )
+        return best
 
-@dataclass(frozen=True)
-class _Cut:
-    name: str
-    columns: Sequence[str]
-    """A row must pass in each of these that the catalogue has."""
-    passes: Callable[[NDArray[np.generic]], NDArray[np.bool_]]
-
-
-def _between(name: str, columns: Sequence[str], low: float, high: float) -> _Cut:
-    # In float32, so that a catalogued 0.3 is on the limit 0.3 whatever the file's precision.
-    return _Cut(name, columns, lambda x: np.greater(x, np.float32(low)) & (x < np.float32(high)))
-
-
-def _cuts(limits: Limits, elements: Sequence[str]) -> list[_Cut]:
-    values = [abundance_column(element) for element in elements]
-    errors = [error_column(element) for element in elements]
-    teff, logg, abundance = limits.teff, limits.logg, limits.abundance
-    return [
-        _between(f"S/N > {limits.snr}", ["snr"], limits.snr, np.inf),
-        _between(f"[Fe/H] > {limits.fe_h}", ["fe_h"], limits.fe_h, np.inf),
-        _between(f"{teff[0]} < Teff < {teff[1]} K", ["teff"], *teff),
-        _between(f"Teff error < {limits.e_teff} K", ["e_teff"], 0, limits.e_teff),
-        _between(f"{logg[0]} < log g < {logg[1]}", ["logg"], *logg),
-        _between(f"log g error < {limits.e_logg}", ["e_logg"], 0, limits.e_logg),
+    def _element_tests(self, spare: int | None) -> list[_ElementTest]:
+        tests: list[_ElementTest] = []
+        but = f" ({spare} may fail)" if spare else ""
         # Before the ranges, which would otherwise be blamed for flagged and missing values.
-        _Cut("No element flagged", [flag_column(e) for e in elements], np.logical_not),
-        _Cut("Every element measured", values, np.isfinite),
-        _between(f"{abundance[0]} < [X/H] < {abundance[1]}", values, *abundance),
-        _between(f"[X/H] errors < {limits.e_abundance}", errors, 0, limits.e_abundance),
-    ]
+        if spare is not None:
+            tests.append((f"No element flagged{but}", flag_column, np.logical_not))
+            tests.append((f"Every element measured{but}", abundance_column, np.isfinite))
+        for key, column_of in zip(EVERY_ELEMENT, (abundance_column, error_column), strict=True):
+            if limit := self._limits.get(key):
+                tests.append((limit.describe(*_LABELS[key]) + but, column_of, limit.passes))
+        return tests
 
+    def _cut(self, name: str, column: str, passes: _Passes) -> None:
+        if column in self._rows:
+            self._kept &= passes(self._rows[column].to_numpy())
+        self._record(name, int(self._kept.sum()), None if column in self._rows else column)
 
-def apply_cuts(
-    rows: pd.DataFrame, limits: Limits | None, elements: Sequence[str], notes: list[str]
-) -> tuple[NDArray[np.intp], list[CutResult]]:
-    """The positions of the screened `rows` that remain, in order, and what each cut did."""
-    kept = np.ones(len(rows), bool)
-    results: list[CutResult] = []
-
-    def record(name: str, remaining: int, missing: str | None) -> None:
-        removed = (results[-1].remaining if results else len(rows)) - remaining
-        results.append(
+    def _record(self, name: str, remaining: int, missing: str | None) -> None:
+        removed = (self.results[-1].remaining if self.results else len(self._rows)) - remaining
+        self.results.append(
             CutResult(name=name, removed=removed, remaining=remaining, missing_column=missing)
         )
 
-    for cut in _cuts(limits, elements) if limits else []:
-        absent = [name for name in cut.columns if name not in rows]
-        for name in cut.columns:
-            if name in rows:
-                kept &= cut.passes(rows[name].to_numpy())
-        skipped = len(absent) == len(cut.columns)
-        record(cut.name, int(kept.sum()), absent[0] if skipped else None)
-        if absent and not skipped:
-            notes.append(f"The cut '{cut.name}' was applied without {', '.join(absent)}.")
-    if not kept.any():
-        worst = max(results, key=lambda result: result.removed)
-        raise InputError(
-            f"no stars pass the cuts: '{worst.name}' removed the most, {worst.removed:,} of "
-            f"{len(rows):,} rows (a missing value fails a cut); try --cuts none"
+    def _blank(self, failed: Mapping[str, Mask]) -> None:
+        counts = []
+        for element, mask in failed.items():
+            value, error = abundance_column(element), error_column(element)
+            if count := (self._rows[value].notna() & mask & self._kept).sum():
+                counts.append(f"{element} {count:,}")
+                for name in (value, error):
+                    self._rows[name] = self._rows[name].mask(mask)
+        if counts:
+            self._notes.append(f"Abundances made missing by the limits: {', '.join(counts)}.")
+
+    def _report_losses(self, left: int) -> None:
+        rows, worst = len(self._rows), max(self.results, key=lambda result: result.removed)
+        cause = f"'{worst.name}' removed the most, {worst.removed:,} of {rows:,} rows"
+        cure = "loosen the settings' limits" if self._settings.cuts == "none" else "try --cuts none"
+        if not left:
+            message = f"no stars pass the cuts: {cause} (a missing value fails a cut); {cure}"
+            raise InputError(". ".join([message, *self.warnings]))
+        aim = "" if self._settings.cuts == "none" else " The papers' cuts select disc giants."
+        self.warnings.insert(
+            0,
+            f"The cuts remove most of the catalogue, leaving {left:,} rows: {cause}.{aim} "
+            f"To keep more, {cure}.",
         )
 
-    candidates = np.flatnonzero(kept)
-    best = best_rows(rows, "star_id", candidates)
-    record("One row per star", len(best), None if rows["star_id"].notna().any() else "star_id")
-    if len(best) < len(candidates) and "snr" not in rows:
-        notes.append("With no snr column to choose by, each repeated star's first row was kept.")
-    return best, results
+
+def _count(failed: Mapping[str, Mask]) -> NDArray[np.uint8]:
+    return np.asarray(sum(mask.view(np.uint8) for mask in failed.values()))

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.layout import flag_column
-from nmf_core.catalog.table import Field
+from nmf_core.catalog.doubts import Doubt, quoted, unclear
+from nmf_core.catalog.quantities import flag_column, limit_column
+from nmf_core.catalog.sources import Sources
 from nmf_core.channels.screening import is_measured
-from nmf_core.columns import ELEMENTS, abundance_column, error_column
+from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
 from nmf_core.errors import InputError
 
 ALWAYS_READ = ("Mg", "Fe")
@@ -18,68 +19,111 @@ ALWAYS_READ = ("Mg", "Fe")
 
 def parse_elements(asked: Sequence[str]) -> list[str]:
     symbols = [name.strip().capitalize() for name in asked]
-    unknown = [name for name, symbol in zip(asked, symbols, strict=True) if symbol not in ELEMENTS]
+    unknown = [name for name, symbol in zip(asked, symbols, strict=True) if symbol not in SYMBOLS]
     if unknown or not symbols:
         cause = f"unknown element {unknown[0]!r}" if unknown else "no elements were asked for"
-        raise InputError(f"{cause}; choose from {', '.join(ELEMENTS)}")
-    return [element for element in ELEMENTS if element in symbols]
+        raise InputError(f"{cause}; give chemical symbols, such as {', '.join(ELEMENTS)}")
+    return [element for element in SYMBOLS if element in symbols]
 
 
-def find_elements(file: CatalogFile, asked: Sequence[str] | None, notes: list[str]) -> list[str]:
-    """Those asked for, or else those of the 16 that the file has."""
-    wanted = asked or ELEMENTS
-    present = [element for element in wanted if abundance_column(element) in file.layout]
-    absent = [element for element in wanted if element not in present]
-    over_iron = [element for element in absent if f"{element.lower()}_fe" in file.layout]
-    if over_iron and (asked or set(present) <= {"Fe"}):
-        raise InputError(
-            f"it gives {', '.join(over_iron)} only as [X/Fe]; [X/H] columns are needed, such as "
-            f"{abundance_column(over_iron[0])} with {error_column(over_iron[0])}"
-        )
-    if asked and absent:
-        raise InputError(
-            f"no column {', '.join(map(abundance_column, absent))} for the elements asked for; "
-            + file.describe_header()
-        )
-    if not present:
-        raise InputError(
-            f"no [X/H] columns were found, such as mg_h with e_mg_h; {file.describe_header()}"
-        )
+def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: list[str]) -> list[str]:
+    """Read those asked for, or else those of the 16 that the file has; returns which to fit."""
+    offered = {x: sources for x in SYMBOLS if (sources := file.layout.element_columns(x))}
+    used = [element for element in asked or ELEMENTS if element in offered]
+    absent = [element for element in asked or ELEMENTS if element not in offered]
+    if not used or (asked and absent):
+        raise _not_found(file, absent, offered, asked)
+    if not asked and (bare := _bare_symbols(file, absent)) and len(used) < len(bare):
+        raise unclear(bare, file.section)
+    for element in SYMBOLS:
+        if element in offered and (element in used or element in ALWAYS_READ):
+            file.sources |= offered[element]
+    if "Fe" not in offered and (ratios := _over_iron(file.sources)):
+        cause = f"{', '.join(ratios)} are given as [X/Fe], but no column of [Fe/H] was found"
+        raise unclear([Doubt(cause, 'fe_h = "?"')], file.section)
     if absent:
-        notes.append(f"The catalogue has no [X/H] column for {', '.join(absent)}.")
-    if over_iron:
-        notes.append(f"Not used, because they are given only as [X/Fe]: {', '.join(over_iron)}.")
-    return present
-
-
-def require_errors(fields: Mapping[str, Field], elements: Sequence[str]) -> None:
-    if lacking := [element for element in elements if error_column(element) not in fields]:
-        raise InputError(
-            f"no error column for {', '.join(lacking)}, and the fit is weighted by the errors; "
-            f"add {', '.join(map(error_column, lacking))} or choose other elements with --elements"
+        notes.append(f"The catalogue has no column for {', '.join(absent)}.")
+    if unused := [element for element in offered if element not in used]:
+        notes.append(f"Also in the catalogue, for --elements: {', '.join(unused)}.")
+    if _over_iron(file.sources):
+        notes.append(
+            "[X/H] is [X/Fe] + [Fe/H], with the error of [X/Fe] unchanged: what all of a star's "
+            "elements share drops out of the fit."
         )
+    return used
 
 
-def screen(rows: pd.DataFrame, notes: list[str]) -> None:
-    """Make value and error NaN wherever they are not a measurement."""
-    counts = []
-    for element in ELEMENTS:
+def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
+    lacking = [x for x in elements if error_column(x) not in file.sources]
+    names = [f"e_{file.sources[abundance_column(x)].setting}" for x in lacking]
+    cause = (
+        f"no error column for {', '.join(lacking)}, such as {''.join(names[:1])}, and the fit is "
+        "weighted by the errors (--elements can leave an element out)"
+    )
+    hint = "# its column, or { value = ? } for one error in dex for all stars"
+    return [Doubt(cause, f'{name} = "?"  {hint}') for name in names]
+
+
+def _not_found(
+    file: CatalogFile, absent: Sequence[str], offered: Mapping[str, Sources], asked: object
+) -> InputError:
+    if bare := _bare_symbols(file, absent):
+        return unclear(bare, file.section)
+    has = f"it has {', '.join(offered)}" if offered else str(file.header)
+    if asked:
+        columns = ", ".join(map(abundance_column, absent))
+        return InputError(f"no column {columns} for the elements asked for, nor [X/Fe]; {has}")
+    cure = "choose them with --elements" if offered else "name yours under [columns] in --config"
+    return InputError(
+        f"no [X/H] columns were found for the papers' elements, such as mg_h, [Mg/H] or MG_FE; "
+        f"{has}; {cure}"
+    )
+
+
+def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
+    """Columns named Mg and so on. One letter alone is more often a magnitude or a velocity."""
+    cause = "columns named by an element alone may be [X/H] or [X/Fe]"
+    return [
+        Doubt(cause, f"{x}_? = {quoted(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}")
+        for x in map(str.lower, elements)
+        if len(x) > 1 and (fields := file.header.by_key.get(x))
+    ]
+
+
+def _over_iron(sources: Sources) -> list[str]:
+    return [x for x in SYMBOLS if (s := sources.get(abundance_column(x))) and s.over_iron]
+
+
+def screen(
+    rows: pd.DataFrame, sources: Sources, zero_points: Mapping[str, float], notes: list[str]
+) -> None:
+    """Turn [X/Fe] into [X/H], and make value and error NaN wherever they are no measurement."""
+    present = [element for element in SYMBOLS if abundance_column(element) in rows]
+    counts = {}
+    # Iron first, so that a ratio to an unusable [Fe/H] is missing too.
+    for element in sorted(present, key=lambda x: x != "Fe"):
         value, error, flag = abundance_column(element), error_column(element), flag_column(element)
-        if value not in rows:
-            continue
+        given = rows[value].notna()
+        if sources[value].over_iron:
+            rows[value] += rows["fe_h"]
+        if limit_column(element) in rows:
+            rows[flag] = rows.pop(limit_column(element)) | rows.get(flag, False)
         sigma = rows[error].to_numpy() if error in rows else np.ones(1)
         measured = is_measured(rows[value].to_numpy(), sigma)
         if flag in rows:
             measured &= ~rows[flag].to_numpy()
-        if screened := (rows[value].notna() & ~measured).sum():
-            counts.append(f"{element} {screened:,}")
+        counts[element] = (given & ~measured).sum()
         for name in (value, error):
             if name in rows:
                 rows[name] = rows[name].where(measured)
-    if counts:
+    for element in present:
+        if shift := zero_points.get(element):
+            rows[abundance_column(element)] -= shift
+            notes.append(f"A zero point of {shift:g} dex was subtracted from [{element}/H].")
+    if screened := [f"{x} {counts[x]:,}" for x in present if counts[x]]:
         notes.append(
             "Abundances made missing before the cuts, being flagged, unphysical or without a "
-            f"valid error: {', '.join(counts)}."
+            f"valid error: {', '.join(screened)}."
         )
 
 
@@ -92,3 +136,12 @@ def measured_elements(rows: pd.DataFrame, elements: Sequence[str], notes: list[s
     if dropped := [element for element in elements if element not in kept]:
         notes.append(f"Dropped {', '.join(dropped)}: {cause}.")
     return kept
+
+
+def raise_errors(stars: pd.DataFrame, floors: Mapping[str, float], notes: list[str]) -> None:
+    """The store keeps the raised errors, so that every later fit of its stars uses them too."""
+    for element, floor in floors.items():
+        if (name := error_column(element)) in stars:
+            raised = (stars[name] < floor).sum()
+            stars[name] = np.maximum(stars[name], np.float32(floor))
+            notes.append(f"Errors of {element} raised to {floor:g} dex: {raised:,}.")

@@ -1,6 +1,6 @@
 """Adding another file's columns to the selected stars."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,80 +8,116 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nmf_core.catalog.carried import PREFIX
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.distance import STORED_AS
+from nmf_core.catalog.extras import plan_limits
 from nmf_core.catalog.formats import blaming
 from nmf_core.catalog.identity import best_rows
 from nmf_core.catalog.quantities import IDS, QUANTITIES, SURVEY_IDS, VALUE_OF
 from nmf_core.catalog.results import JoinResult
-from nmf_core.columns import ELEMENTS, abundance_column
+from nmf_core.columns import ELEMENTS
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress
 
-
-def join(
-    stars: pd.DataFrame,
-    catalog_ids: pd.DataFrame,
-    file: CatalogFile,
-    progress: Progress,
-    notes: list[str],
-) -> JoinResult:
-    """Add to `stars`, whose index holds their positions among `catalog_ids`, the main file's."""
-    with blaming(file.path):
-        fields = file.layout.match(elements=())
-        keys = _shared_ids(stars, file)
-    other = file.read(fields, progress)
-    with blaming(file.path):
-        key = _best_key(stars, other, keys)
-    added, passed_over = _new_columns(stars, other)
-    values = [name for name in added if name not in IDS]
-
-    remarks = []
-    if key in catalog_ids and catalog_ids[key].equals(other[key]):
-        # One row for each of the catalogue's spectra: take that of the spectrum that was kept.
-        source = np.where(stars[key].notna(), stars.index, -1)
-        chosen = "the row in the same place as the catalogue's, since both list the same ids"
-    else:
-        source = _rows_by_id(stars[key], other, key, values)
-        chosen = (
-            "the row of highest S/N that has values"
-            if "snr" in other
-            else "the first row with values"
-        )
-    if conflicts := _conflicts(stars[key], other, key, values or added):
-        remarks.append(
-            f"repeated rows disagree for {conflicts:,} of the stars; each of them got {chosen}"
-        )
-    for name in added:
-        stars[name] = other[name].array.take(source, allow_fill=True)
-
-    if passed_over:
-        remarks.append(f"a join never overwrites, so its {', '.join(passed_over)} went unused")
-    if any(abundance_column(element) in file.layout for element in ELEMENTS):
-        remarks.append("its abundances went unused, since they come from the main catalogue only")
-    if not added:
-        remarks.append("it added no column")
-    notes += file.notes + [f"{file.path.name}: {remark}." for remark in remarks]
-    return JoinResult(
-        file=file.path.name,
-        key=key,
-        matched=int((source >= 0).sum()),
-        columns=list(dict.fromkeys(STORED_AS.get(name, name) for name in added)),
-    )
+# A spectrum's id goes before a star's: it cannot pair a star with another observation's row.
+_KEYS = ("galah_id", "sdss_id", "apogee_id", "gaia_id")
 
 
-def _shared_ids(stars: pd.DataFrame, file: CatalogFile) -> list[str]:
-    ours = [name for name in IDS if name in stars and stars[name].notna().any()]
-    theirs = [name for name in IDS if name in file.layout]
-    shared = [name for name in ours if name in theirs]
-    if not shared:
-        found = f"has {', '.join(theirs)}" if theirs else f"has none: {file.describe_header()}"
-        raise InputError(
-            f"no star id to join on: the catalogue has {', '.join(ours) or 'none'}, "
-            f"and this file {found}"
-        )
+class Join:
+    """Planned from the header, so that a mistake shows before any file is read."""
+
+    def __init__(self, file: CatalogFile, present: Collection[str]) -> None:
+        """`present` names the columns that the stars will have by then."""
+        self.file = file
+        self._limits = plan_limits(file)
+        sources = file.sources
+        # An error stays with its own file's value.
+        self._passed_over = [
+            name
+            for name in sources
+            if (value := VALUE_OF.get(name, name)) in QUANTITIES and value in present
+        ]
+        needed = {"snr", *self._limits, *(VALUE_OF.get(name) for name in self._limits)}
+        for name in {"flag_bad", *self._passed_over} - needed:
+            sources.pop(name, None)
+        self.added = [
+            name
+            for name in sources
+            if name in QUANTITIES or name in VALUE_OF or name in SURVEY_IDS or PREFIX in name
+            if name not in present and name not in self._passed_over
+        ]
+        self._keys = _shared_ids({"star_id", *present}, file)
+        file.require_clear()
+
+    def add_to(
+        self, stars: pd.DataFrame, catalog_ids: pd.DataFrame, progress: Progress, notes: list[str]
+    ) -> JoinResult:
+        """The index of `stars` holds their positions among `catalog_ids`, the main file's."""
+        other = self.file.read(progress)
+        with blaming(self.file.path):
+            key = _best_key(stars, other, self._keys)
+        added = [name for name in self.added if name in other]
+        values = [name for name in added if name not in IDS]
+        row_for_row = key in catalog_ids and catalog_ids[key].equals(other[key])
+        remarks = self._apply_limits(other, key)
+
+        if row_for_row:
+            # One row for each of the catalogue's spectra: take that of the spectrum that was kept.
+            source = np.where(other[key].notna().to_numpy()[stars.index], stars.index, -1)
+            chosen = "the row in the same place as the catalogue's, since both list the same ids"
+        else:
+            source = _rows_by_id(stars[key], other, key, values)
+            chosen = f"the {'row of highest S/N' if 'snr' in other else 'first row'} with values"
+        if conflicts := _conflicts(stars[key], other, key, values or added):
+            remarks.append(
+                f"repeated rows disagree for {conflicts:,} of the stars; each of them got {chosen}"
+            )
+        for name in added:
+            stars[name] = other[name].array.take(source, allow_fill=True)
+
+        name = self.file.path.name
+        notes += self.file.notes + [f"{name}: {r}." for r in remarks + self._unused(added)]
+        stored = (STORED_AS.get(column, column).removeprefix(PREFIX) for column in added)
+        matched = int((source >= 0).sum())
+        return JoinResult(file=name, key=key, matched=matched, columns=list(dict.fromkeys(stored)))
+
+    def _apply_limits(self, other: pd.DataFrame, key: str) -> list[str]:
+        """A row that fails loses its id, and so matches no star."""
+        remarks = []
+        for name, column in self._limits.items():
+            limit = self.file.settings.limits[name]
+            passes = limit.passes(other[column].to_numpy())
+            other[key] = other[key].where(passes)
+            remarks.append(f"{(~passes).sum():,} rows fail {limit.describe(name)} and went unused")
+        return remarks
+
+    def _unused(self, added: Sequence[str]) -> list[str]:
+        remarks = []
+        if self._passed_over:
+            names = ", ".join(self._passed_over)
+            remarks.append(f"a join never overwrites, so its {names} went unused")
+        if any(self.file.layout.element_columns(element) for element in ELEMENTS):
+            remarks.append("its abundances went unused: they come from the main catalogue only")
+        if not added:
+            remarks.append("it added no column")
+        return remarks
+
+
+def _shared_ids(present: Collection[str], file: CatalogFile) -> list[str]:
+    if "star_id" in file.settings.columns and "star_id" in file.sources:
+        return ["star_id"]
     # Two files' own star_id columns may be unrelated numberings, so they are the last resort.
-    return [name for name in shared if name in SURVEY_IDS] or shared
+    for names in (_KEYS, ["star_id"]):
+        if shared := [name for name in names if name in present and name in file.sources]:
+            return shared
+    ours = ", ".join(name for name in SURVEY_IDS if name in present) or "no survey's id"
+    theirs = ", ".join(name for name in IDS if name in file.sources) or f"none: {file.header}"
+    raise InputError(
+        f"{file.path.name}: no star id to join on: the catalogue has {ours}, and this file has "
+        f'{theirs}. For another id, set star_id = "its column" under both [columns] and '
+        f"[{file.section}columns] in a --config file"
+    )
 
 
 def _best_key(stars: pd.DataFrame, other: pd.DataFrame, keys: Sequence[str]) -> str:
@@ -94,20 +130,6 @@ def _best_key(stars: pd.DataFrame, other: pd.DataFrame, keys: Sequence[str]) -> 
             f"their {key} looks like {ours!r}, the file's like {theirs!r}"
         )
     return key
-
-
-def _new_columns(stars: pd.DataFrame, other: pd.DataFrame) -> tuple[list[str], list[str]]:
-    """The columns to add and those to pass over. An error stays with its own file's value."""
-    added = [name for name in SURVEY_IDS if name in other and name not in stars]
-    passed_over = []
-    for name in other:
-        if name in QUANTITIES or name in VALUE_OF:
-            value = VALUE_OF.get(name, name)
-            if name in stars or (value in stars and value in other):
-                passed_over.append(name)
-            elif value in stars or value in other:
-                added.append(name)
-    return added, passed_over
 
 
 def _positions(ids: pd.Series, among: pd.Series) -> NDArray[np.intp]:

@@ -4,97 +4,191 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from nmf_core.catalog.profiles import profile_for
-from nmf_core.catalog.quantities import IDS, QUANTITIES, VALUE_OF, states_unit, unit_factor
+from nmf_core.catalog.choices import FileSettings
+from nmf_core.catalog.doubts import Doubt, quoted
+from nmf_core.catalog.header import Header, split_name
+from nmf_core.catalog.profiles import ERRORS, FLAGS, LIMIT_SIGNS, USUAL, Spelling, ratio_spellings
+from nmf_core.catalog.quantities import ERROR_OF, IDS, MARKS, QUANTITIES, flag_column, limit_column
+from nmf_core.catalog.source_units import with_unit
+from nmf_core.catalog.sources import Kind, Source, Sources
+from nmf_core.catalog.surveys import SURVEYS, profiles_for
 from nmf_core.catalog.table import Field
 from nmf_core.columns import abundance_column, error_column
 from nmf_core.errors import InputError
 
-MARKS = ("flag_bad", "synthetic")
-
-_NAME_WITH_UNIT = re.compile(r"(\w+)\s*[(\[](.+)[)\]]")
-
-
-def flag_column(element: str) -> str:
-    return f"{abundance_column(element)}_flags"
+_NOTHING = Spelling("")
 
 
 class Layout:
-    """A file's header, matched to our names."""
+    """The settings go first, then the survey's profile, then the usual spellings."""
 
-    def __init__(self, fields: Sequence[Field]) -> None:
-        self.notes: list[str] = []
-        self._fields: dict[str, list[Field]] = {}
-        for field in fields:
-            name = field.name.strip()
-            if match := _NAME_WITH_UNIT.fullmatch(name):
-                name, field = match[1], replace(field, unit=match[2])
-            self._fields.setdefault(name.lower(), []).append(field)
-        self._profile = profile_for(self._fields)
+    def __init__(self, header: Header, settings: FileSettings) -> None:
+        self.header = header
+        self.profiles = profiles_for(header.by_key, settings.survey)
+        self.survey = next((p for p in self.profiles if p.name in SURVEYS), None)
+        self._choices = settings.columns
+        self._chosen = {
+            name: tuple(header.named(column, f"columns.{name}") for column in choice.named)
+            for name, choice in settings.columns.items()
+        }
+        # A column that the user has given one meaning is not taken for another.
+        spoken_for = {field for fields in self._chosen.values() for field in fields}
+        ignored = {key for profile in self.profiles for key in profile.ignored}
+        self._free = {
+            key: free
+            for key, fields in header.by_key.items()
+            if key not in ignored and (free := [f for f in fields if f not in spoken_for])
+        }
 
-    def __contains__(self, name: str) -> bool:
-        return any(spelling in self._fields for spelling in self._spellings(name))
+    def star_columns(self) -> Sources:
+        """Ids, marks and every quantity but the abundances."""
+        found: dict[str, Source | None] = {}
+        for name in (*IDS, *MARKS):
+            kind: Kind = "id" if name in IDS else "mark"
+            found[name], _ = self._find(name, self._spellings(name), kind)
+        for name in QUANTITIES:
+            found[name], found[f"e_{name}"] = self._measurement(name, self._spellings(name))
+            if self._chosen.get(f"e_{name}") and not found[name]:
+                raise InputError(f"columns.e_{name} is given, but no column was found for {name}")
+        return _present(found)
 
-    def match(self, elements: Iterable[str]) -> dict[str, Field]:
-        """The columns to read, by our name: ids, marks, quantities and these elements."""
-        found = {name: self._value(name) for name in (*IDS, *MARKS)}
-        for name, quantity in QUANTITIES.items():
-            found[name] = self._value(name)
-            for error in quantity.errors:
-                symmetric = error == f"e_{name}"
-                found[error] = (
-                    self._beside(name, self._profile.errors) if symmetric else self._value(error)
-                )
-        for element in elements:
-            name = abundance_column(element)
-            found[name] = self._value(name)
-            found[error_column(element)] = self._beside(name, self._profile.errors)
-            found[flag_column(element)] = self._beside(name, self._profile.flags)
-        return self._with_known_units({name: field for name, field in found.items() if field})
+    def element_columns(self, element: str) -> Sources:
+        """Value, error and flags under their [X/H] names; nothing if the file has no value."""
+        x = element.lower()
+        references = ["h"] if element == "Fe" else ["h", "fe"]
+        if self.survey and self.survey.over_iron:
+            references.reverse()
+        references = [y for y in references if f"{x}_{y}" in self._choices] or references
+        pairs = [self._measurement(f"{x}_{y}", ratio_spellings(element, y)) for y in references]
+        value, error = min(pairs, key=lambda pair: [source is None for source in pair])
+        if value is None:
+            return {}
+        # A flag is heeded whichever ratio it is named after.
+        keys = [split_name(value.fields[0].name)[0], value.setting, f"{x}_h", f"{x}_fe"]
+        flags, _ = self._find(self._as_set(f"{value.setting}_flags"), _beside(keys, FLAGS), "flag")
+        return _present(
+            {
+                abundance_column(element): self._checked_ratio(value),
+                error_column(element): error,
+                flag_column(element): flags,
+                limit_column(element): self._signs(self._as_set(f"{value.setting}_limit"), keys),
+            }
+        )
 
-    def _spellings(self, name: str) -> tuple[str, ...]:
-        return (name, *self._profile.names.get(name, ()))
+    def _as_set(self, name: str) -> str:
+        """The settings may name an abundance's error and flags after either ratio."""
+        twins = (re.sub(r"_(h|fe)(?=$|_flags$|_limit$)", y, name) for y in ("_h", "_fe"))
+        return next((twin for twin in twins if twin in self._choices), name)
 
-    def _value(self, name: str) -> Field | None:
-        return self._preferred(self._spellings(name))
+    def _spellings(self, name: str) -> list[Spelling]:
+        own = [profile.columns[name] for profile in self.profiles if name in profile.columns]
+        return [*own, *USUAL.get(name, ())]
 
-    def _beside(self, name: str, patterns: Sequence[str]) -> Field | None:
-        """The error or flag of the column taken for `name`, never that of one passed over."""
-        present = [spelling for spelling in self._spellings(name) if spelling in self._fields]
-        absent = [spelling for spelling in self._spellings(name) if spelling not in present]
-        return self._preferred([p.format(s) for s in present[:1] + absent for p in patterns])
+    def _chosen_unit(self, name: str) -> str | None:
+        return self._choices[name].unit if name in self._choices else None
 
-    def _preferred(self, spellings: Sequence[str]) -> Field | None:
-        present = [self._fields[spelling] for spelling in spellings if spelling in self._fields]
+    def _measurement(
+        self, name: str, spellings: Sequence[Spelling]
+    ) -> tuple[Source | None, Source | None]:
+        value, spelling = self._find(name, spellings, "number")
+        if value is None:
+            return None, None
+        value = with_unit(value, self._chosen_unit(name), self.survey, spelling.unit)
+        if name in QUANTITIES and name not in ERROR_OF:
+            return value, None
+        keys = [spelling.key]
+        if spelling in spellings and not (spelling.unit or spelling.error):
+            # As for plx with parallax_error; but an error beside a rival column is that column's.
+            keys += [s.key for s in spellings if s.key not in self.header.by_key and not s.unit]
+        error = self._error(self._as_set(f"e_{name}"), spelling, keys)
+        if error is None:
+            return value, None
+        return value, with_unit(error, self._chosen_unit(error.setting), self.survey, value=value)
+
+    def _find(
+        self, name: str, spellings: Sequence[Spelling], kind: Kind
+    ) -> tuple[Source | None, Spelling]:
+        if name in self._choices and self._choices[name].ignore:
+            return None, _NOTHING
+        if fields := self._chosen.get(name):
+            key = split_name(fields[0].name)[0]
+            spelling = next((known for known in spellings if known.key == key), Spelling(key))
+            return Source(name, kind, fields, bits=spelling.bits), spelling
+        present = [
+            spelling for spelling in spellings if spelling.key and spelling.key in self._free
+        ]
         if not present:
-            return None
-        (taken, *namesakes), *others = present
-        if namesakes:
-            raise InputError(
-                f"{len(namesakes) + 1} columns are named {taken.name}, ignoring letter case; "
-                "keep one of them"
-            )
-        if others:
-            passed_over = " or ".join(fields[0].name for fields in others)
-            self.notes.append(f"column {taken.name} was used, not {passed_over}")
-        return taken
+            if name in self._choices:
+                raise InputError(f"columns.{name} gives a unit, but no column was found for it")
+            return None, _NOTHING
+        taken = present[0]
+        rivals = dict.fromkeys(self._free[s.key][0].name for s in present if s.key != taken.key)
+        field, doubt = self._only(name, taken.key)
+        source = Source(name, kind, (field,), bits=taken.bits, rivals=tuple(rivals), doubt=doubt)
+        return source, taken
 
-    def _with_known_units(self, found: dict[str, Field]) -> dict[str, Field]:
-        """Leave out distances, and errors of converted values, unless they state their unit."""
-        known: dict[str, Field] = {}
-        for name, field in found.items():
-            value = VALUE_OF.get(name, name)
-            if value != name and value in found and value not in known:
-                continue
-            converted = (
-                name in VALUE_OF and value in known and unit_factor(value, known[value]) != 1
-            )
-            if states_unit(field) or not (value == "distance" or converted):
-                known[name] = field
-            else:
-                unit = known[value].unit if value in known else "kpc"
-                self.notes.append(
-                    f"column {field.name} was not used, because it states no unit; give it one "
-                    f"in the header, or in its name, as in '{field.name} [{unit}]'"
-                )
-        return known
+    def _only(self, name: str, key: str) -> tuple[Field, Doubt | None]:
+        fields = self._free[key]
+        # Beside a sexagesimal RAJ2000, VizieR adds _RAJ2000 in degrees.
+        computed = [field for field in fields if field.name.startswith("_")]
+        if name in ("ra", "dec") and len(computed) == 1:
+            fields = computed
+        if len(fields) == 1:
+            return fields[0], None
+        cause = f"{len(fields)} columns are named {fields[0].name}, but for case and punctuation"
+        names = " or ".join(quoted(field.name) for field in fields)
+        return fields[0], Doubt(cause, f'{name} = "?"  # {names}')
+
+    def _error(self, name: str, value: Spelling, keys: Sequence[str]) -> Source | None:
+        spellings = [Spelling(value.error), *_beside(keys, ERRORS)]
+        choice = self._choices.get(name)
+        if choice and choice.value:
+            return Source(name, "constant", constant=choice.value)
+        if choice and (choice.mean_of or choice.between):
+            return Source(name, "mean_of" if choice.mean_of else "between", self._chosen[name])
+        if not (choice and (choice.column or choice.ignore)):
+            if sides := self._vizier_pair("e", value.key):
+                return Source(name, "mean_of", sides)
+            if not any(spelling.key and spelling.key in self._free for spelling in spellings):
+                if sides := self._all_of(value.sides):
+                    return Source(name, "mean_of", sides)
+                if bounds := self._all_of(value.bounds) or self._vizier_pair("b", value.key):
+                    return Source(name, "between", bounds)
+        return self._find(name, spellings, "number")[0]
+
+    def _all_of(self, keys: Sequence[str]) -> tuple[Field, ...]:
+        found = [self._free.get(key, []) for key in keys]
+        return tuple(fields[0] for fields in found) if all(len(f) == 1 for f in found) else ()
+
+    def _vizier_pair(self, letter: str, key: str) -> tuple[Field, ...]:
+        """VizieR starts a lower error or bound with a small letter, an upper with a capital."""
+        fields = sorted(self._free.get(f"{letter}_{key}", []), key=lambda f: f.name[0].isupper())
+        return tuple(fields) if [f.name[0] for f in fields] == [letter, letter.upper()] else ()
+
+    def _signs(self, name: str, keys: Sequence[str]) -> Source | None:
+        if name in self._choices:
+            return self._find(name, (), "sign")[0]
+        fields = [f for s in _beside(keys, LIMIT_SIGNS) for f in self._free.get(s.key, ())]
+        return Source(name, "sign", tuple(fields)) if fields else None
+
+    def _checked_ratio(self, value: Source) -> Source:
+        x, y = value.setting.split("_")
+        name, other = value.fields[0].name, f"{x}_{'h' if y == 'fe' else 'fe'}"
+        if split_name(name)[0] == other:
+            raise InputError(f"columns.{value.setting} names {name}, which is {other}")
+        # Where symbols are written as Mg, SI is more likely neutral sulphur than silicon.
+        capitals = re.match(r"[\W_]*([SN])I[_/]?(Fe|H)", name)
+        mixed = (re.match(r"[\W_]*[A-Z][a-z][_/](Fe|H)", f.name) for f in self.header.fields)
+        if not capitals or self._chosen.get(value.setting) or self.survey or not any(mixed):
+            return value
+        cause = f"column {name} may be {x.capitalize()} or neutral {capitals[1]}"
+        line = f"? = {quoted(name)}  # {value.setting} or {x[0]}_{y}"
+        return replace(value, doubt=Doubt(cause, line))
+
+
+def _beside(keys: Iterable[str], patterns: Sequence[str]) -> list[Spelling]:
+    return [Spelling(pattern.format(key)) for key in dict.fromkeys(keys) for pattern in patterns]
+
+
+def _present(sources: dict[str, Source | None]) -> Sources:
+    return {name: source for name, source in sources.items() if source}

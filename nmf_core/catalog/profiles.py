@@ -1,40 +1,100 @@
-"""What surveys call our columns. A new survey is one more entry in PROFILES."""
+"""How a survey's files are described, and the spellings that any table may use."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A column that holds one of ours. Names are keys, as `header.split_name` makes them."""
+
+    key: str
+    unit: str = ""
+    """As documented, if the name fixes it."""
+    error: str = ""
+    """If none of ERRORS finds it."""
+    bounds: tuple[str, ...] = ()
+    """The 16th and 84th percentiles."""
+    sides: tuple[str, ...] = ()
+    """The lower and the upper error."""
+    bits: int | None = None
+    """Of a flag, those that count; by default all."""
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Names are in lower case, and in order of preference."""
+    name: str
+    title: str
+    signatures: tuple[set[str], ...]
+    """A file is the survey's if it has every column of one of these."""
+    columns: Mapping[str, Spelling] = field(default_factory=dict)
+    """By our name. They go before the usual spellings."""
+    ignored: tuple[str, ...] = ()
+    """Columns that the usual spellings would misread."""
+    over_iron: bool = False
+    """Whether the survey's own abundances are its [X/Fe] columns."""
+    cuts_bad_stars: bool = False
+    trusted_units: bool = True
+    """Whether the header's units go before the documented ones."""
+    motions_in: str = ""
+    """The companion file with the proper motions, if the main file has none."""
 
-    signature: frozenset[str]
-    """Columns that together identify the survey's files."""
-    names: Mapping[str, tuple[str, ...]]
-    """Our name and the survey's, where they may differ. Our own is always understood."""
-    errors: tuple[str, ...]
-    """How a value's error is named; {} is the value's name."""
-    flags: tuple[str, ...]
-    """How an abundance's flag is named; {} is the abundance's name."""
-
-
-MILKY_WAY_MAPPER_STYLE = Profile(
-    signature=frozenset(),
-    names={
-        "apogee_id": ("sdss4_apogee_id",),
-        "gaia_id": ("gaia_dr3_source_id", "dr3_source_id", "gaia_source_id", "source_id"),
-        "distance": ("dist",),
-        "parallax": ("plx",),
-        "pmdec": ("pmde",),
-        "v_rad": ("vrad", "rv", "radial_velocity"),
-    },
-    errors=("e_{}", "{}_error", "{}_err"),
-    flags=("{}_flags", "{}_flag", "flag_{}"),
-)
-
-PROFILES = (MILKY_WAY_MAPPER_STYLE,)
-"""The most particular first; the last has no signature and so takes any table."""
+    def recognises(self, keys: Collection[str]) -> bool:
+        return any(signature.issubset(keys) for signature in self.signatures)
 
 
-def profile_for(names: Collection[str]) -> Profile:
-    return next(profile for profile in PROFILES if profile.signature.issubset(names))
+def bailer_jones(key: str, unit: str = "") -> Spelling:
+    """A distance whose percentiles have lo and hi in place of its med or est."""
+    centre = "_med" if "_med" in key else "_est"
+    return Spelling(key, unit, bounds=(key.replace(centre, "_lo"), key.replace(centre, "_hi")))
+
+
+def _plain(keys: str, unit: str = "") -> tuple[Spelling, ...]:
+    return tuple(Spelling(key, unit) for key in keys.split())
+
+
+USUAL: dict[str, tuple[Spelling, ...]] = {
+    # Not ID, Name or Star: they often restart in each cluster, and repeats are merged.
+    "star_id": _plain("star_id"),
+    "sdss_id": _plain("sdss_id"),
+    "apogee_id": _plain("apogee_id sdss4_apogee_id apogee"),
+    "gaia_id": _plain(
+        "gaia_id gaia_dr3_source_id gaiadr3_source_id gaiaedr3_source_id dr3_source_id gaiadr3 "
+        "gaia_dr3 gaiaedr3 gaia_source_id source_id"
+    ),
+    "galah_id": _plain("galah_id sobject_id"),
+    "flag_bad": _plain("flag_bad"),
+    "synthetic": _plain("synthetic"),
+    "ra": _plain("ra ra_icrs raj2000 ra_j2000") + _plain("radeg ra_deg", "deg"),
+    "dec": _plain("dec de_icrs dec_icrs dej2000 decj2000 dec_j2000 de")
+    + _plain("dedeg decdeg dec_deg", "deg"),
+    "r_med_geo": (bailer_jones("r_med_geo"), Spelling("rgeo")),
+    "distance": _plain("distance dist")
+    + _plain("distance_kpc dist_kpc", "kpc")
+    + _plain("distance_pc dist_pc", "pc"),
+    "r_med_photogeo": (bailer_jones("r_med_photogeo"), Spelling("rpgeo")),
+    "r_est": (bailer_jones("r_est"),),
+    "parallax": _plain("parallax plx"),
+    "pmra": _plain("pmra pm_ra pmra_cosdec pm_ra_cosdec"),
+    "pmdec": _plain("pmdec pmde pm_dec pm_de"),
+    "v_rad": _plain("v_rad vrad rv radial_velocity hrv vhelio v_helio vlos v_los"),
+    "teff": _plain("teff t_eff"),
+    "logg": _plain("logg log_g"),
+    "snr": _plain("snr s_n"),
+    "age": (Spelling("age", sides=("e_n_age", "e_p_age")), Spelling("age_gyr", "Gyr")),
+}
+"""In order of preference."""
+
+# In these, {} is the key of the value.
+ERRORS = ("e_{}", "{}_error", "{}_err", "err_{}", "error_{}", "{}err", "{}_unc", "{}_uncertainty")
+FLAGS = ("{}_flags", "{}_flag", "flag_{}")
+LIMIT_SIGNS = ("l_{}", "f_{}")
+"""VizieR's limit signs and remarks, which are blank for an ordinary measurement."""
+
+
+def ratio_spellings(element: str, reference: str) -> tuple[Spelling, ...]:
+    """Of [element/reference], where the reference is h or fe."""
+    x = element.lower()
+    # Run together, a one-letter symbol over hydrogen is a molecule or a column density.
+    compact = f"{x}{reference}" if len(x + reference) > 2 else ""
+    return _plain(f"{x}_{reference} {compact}")

@@ -1,103 +1,107 @@
-"""The numbers read from a catalogue: their units, and which values are possible."""
+"""What is read from a catalogue: our names for it, its units, and which values are possible."""
 
-import re
-import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf, pi
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nmf_core.catalog.table import Field
-from nmf_core.columns import describe
-from nmf_core.errors import InputError
+from nmf_core.arrays import Floats
+from nmf_core.columns import SYMBOLS, abundance_column
 
-SURVEY_IDS = ("sdss_id", "apogee_id", "gaia_id")
+SURVEY_IDS = ("sdss_id", "apogee_id", "gaia_id", "galah_id")
 IDS = ("star_id", *SURVEY_IDS)
+NUMERIC_IDS = ("sdss_id", "gaia_id", "galah_id")
+MARKS = ("flag_bad", "synthetic")
 
 
 @dataclass(frozen=True)
 class Quantity:
+    unit: str
+    """Ours, which the ranges here are in."""
     lowest: float
     highest: float
-    errors: tuple[str, ...] = ()
-    """The columns that give its uncertainty, and mean nothing beside another file's value."""
+    customary: str | None
+    """The unit of a column that states none; None where there is no one custom."""
+    lookalikes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """Where the sizes of values would lie, had the column been in another unit all along."""
 
+
+def _distance(customary: str | None) -> Quantity:
+    return Quantity("kpc", 1e-6, 1e4, customary, {"kpc": (0, 0.03), "pc": (100, inf)})
+
+
+_MOTION = Quantity("mas/yr", -9990, 9990, "mas/yr", {"arcsec/yr": (0, 0.2)})
+_VELOCITY = Quantity("km/s", -3000, 3000, "km/s", {"m/s": (700, inf)})
+_AGE_UNITS = {"log10(Gyr)": (0, 1.2), "log10(yr)": (6, 10.3), "yr": (1e5, inf), "Myr": (20, inf)}
 
 QUANTITIES = {
-    "ra": Quantity(0, 360),
-    "dec": Quantity(-90, 90),
-    "r_med_geo": Quantity(1e-3, 1e7, ("r_lo_geo", "r_hi_geo")),
-    "distance": Quantity(1e-6, 1e4, ("e_distance",)),
-    "parallax": Quantity(-90, 800, ("e_parallax",)),
-    "pmra": Quantity(-9990, 9990, ("e_pmra",)),
-    "pmdec": Quantity(-9990, 9990, ("e_pmdec",)),
-    "v_rad": Quantity(-3000, 3000, ("e_v_rad",)),
-    "teff": Quantity(1000, 200_000, ("e_teff",)),
-    "logg": Quantity(-2, 9.9, ("e_logg",)),
-    "snr": Quantity(0, 1e9),
-    "age": Quantity(1e-6, 990, ("e_age", "e_p_age", "e_n_age")),
+    "ra": Quantity("deg", 0, 360, "deg", {"rad": (0, 2 * pi), "hourangle": (0, 24)}),
+    "dec": Quantity("deg", -90, 90, "deg", {"rad": (0, pi / 2)}),
+    "r_med_geo": _distance("pc"),
+    "distance": _distance(None),
+    "r_med_photogeo": _distance("pc"),
+    "r_est": _distance("pc"),
+    "parallax": Quantity("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}),
+    "pmra": _MOTION,
+    "pmdec": _MOTION,
+    "v_rad": _VELOCITY,
+    "spare_v_rad": _VELOCITY,
+    "teff": Quantity("K", 1000, 200_000, "K", {"log10(K)": (3, 5.5)}),
+    "logg": Quantity("dex", -2, 9.9, "dex"),
+    "snr": Quantity("", 0, 1e9, ""),
+    "age": Quantity("Gyr", 1e-6, 990, "Gyr", _AGE_UNITS),
 }
-VALUE_OF = {error: name for name, quantity in QUANTITIES.items() for error in quantity.errors}
+DISTANCES = ("r_med_geo", "distance", "r_med_photogeo", "r_est")
+ERROR_OF = {name: f"e_{name}" for name in QUANTITIES if name not in ("ra", "dec", "snr")}
+VALUE_OF = {error: name for name, error in ERROR_OF.items()}
+
+# Abundances are screened together with their errors and flags, so any value may pass here.
+_ABUNDANCE = Quantity("dex", -inf, inf, "dex")
 
 # Matched before any change of unit, which would make -9999 m/s a believable velocity.
 _SENTINELS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999)
 _SENTINELS_ABOVE_ZERO = (9999, 9999.9, 9999.99, 99999, 999999)
 
-_NO_UNIT = {"", "-", "--", "---", "none", "unitless", "dimensionless"}
-_SOLAR_DEX = re.compile(r"dex|\[-\]|\[sun\]|sun")
-_CGS_DEX = re.compile(r"dex|cgs|((dex|log|log10)[(\[]|\[)(cgs|cm(/s|\.?s)(\^|\*\*)?\(?-?2\)?)[)\]]")
-_SPELLINGS = {"degrees": "deg", "kelvin": "K", "gyrs": "Gyr", "parsecs": "pc", "km/sec": "km/s"}
+_FEWEST_TO_JUDGE = 10
+_SUSPICIOUS_SHARE = 0.9
+
+
+def quantity_of(name: str) -> Quantity:
+    """Of a value or its error."""
+    return QUANTITIES.get(name.removeprefix("e_"), _ABUNDANCE)
+
+
+def flag_column(element: str) -> str:
+    return f"{abundance_column(element)}_flags"
+
+
+def limit_column(element: str) -> str:
+    return f"{abundance_column(element)}_limit"
+
+
+def mappable_names() -> list[str]:
+    """The keys of the settings' table of columns."""
+    ratios = [f"{x.lower()}_{y}" for x in SYMBOLS for y in ("h", "fe") if (x, y) != ("Fe", "fe")]
+    forms = ("{}", "e_{}", "{}_flags", "{}_limit")
+    return [*IDS, "flag_bad", *QUANTITIES, *VALUE_OF, *(f.format(r) for f in forms for r in ratios)]
 
 
 def dtype_of(name: str) -> type[np.floating]:
     return np.float64 if name in ("ra", "dec") else np.float32
 
 
-def states_unit(field: Field) -> bool:
-    return field.unit.strip().lower() not in _NO_UNIT
+def without_sentinels(raw: Floats, *, positive_too: bool) -> Floats:
+    sentinels = _SENTINELS + _SENTINELS_ABOVE_ZERO if positive_too else _SENTINELS
+    return np.where(np.isin(raw, np.array(sentinels, raw.dtype)) | np.isinf(raw), np.nan, raw)
 
 
-def unit_factor(name: str, field: Field) -> float:
-    """What takes the file's column into the unit of our column `name`; 1 if it states none."""
-    value = VALUE_OF.get(name, name)
-    expected = "pc" if value == "r_med_geo" else describe(value).unit
-    stated = field.unit.strip()
-    if not states_unit(field) or stated == expected:
-        return 1.0
-    if expected == "dex":
-        spellings = _CGS_DEX if value == "logg" else _SOLAR_DEX
-        if spellings.fullmatch(stated.lower().replace(" ", "")):
-            return 1.0
-    elif factor := _linear_factor(_SPELLINGS.get(stated.lower(), stated), expected):
-        return factor
-    raise InputError(
-        f"column {field.name} is in {stated!r}, which cannot be converted to "
-        f"{expected or 'a pure number'}; correct the column or its unit"
-    )
-
-
-def _linear_factor(stated: str, expected: str) -> float | None:
-    from astropy import units  # astropy is slow to import
-
-    with warnings.catch_warnings(action="ignore"):
-        for dialect in ("generic", "cds"):
-            unit = units.Unit(stated, format=dialect, parse_strict="silent")
-            # A logarithmic unit is no UnitBase: its errors would not scale like its values.
-            if isinstance(unit, units.UnitBase) and unit.is_equivalent(expected):
-                return float(unit.to(expected))
+def lookalike_unit(quantity: Quantity, values: Floats) -> str | None:
+    """Another unit that would explain nearly all of the values."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if len(sizes) < _FEWEST_TO_JUDGE:
+        return None
+    for unit, (low, high) in quantity.lookalikes.items():
+        if np.mean((sizes >= low) & (sizes <= high)) > _SUSPICIOUS_SHARE:
+            return unit
     return None
-
-
-def possible_values(name: str, raw: NDArray[np.floating], factor: float) -> NDArray[np.floating]:
-    """In our unit, and NaN in place of sentinels and impossible values."""
-    with np.errstate(over="ignore"):
-        values = (raw * np.float64(factor)).astype(raw.dtype)
-    if name in QUANTITIES:
-        possible = (values >= QUANTITIES[name].lowest) & (values <= QUANTITIES[name].highest)
-    elif name in ("e_p_age", "e_n_age"):  # either may be signed, or zero at the edge of a grid
-        possible = np.abs(values) < QUANTITIES["age"].highest
-    else:
-        possible = (values > 0) & (values < np.inf)
-    sentinel = np.isin(raw, np.array(_SENTINELS + _SENTINELS_ABOVE_ZERO, raw.dtype))
-    values[sentinel | ~possible] = np.nan
-    return values

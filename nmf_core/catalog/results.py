@@ -1,4 +1,4 @@
-"""What the cuts and joins did, as a store's manifest records it."""
+"""What was read, and what the cuts and joins did, as a store's manifest records it."""
 
 from pydantic import BaseModel
 
@@ -18,3 +18,28 @@ class JoinResult(BaseModel, frozen=True):
     matched: int
     """How many selected stars have a row in the file."""
     columns: list[str]
+
+
+class ColumnOrigin(BaseModel, frozen=True):
+    source: str
+    """The file's column, or how several were combined."""
+    unit: str
+    """That of the file's column."""
+    unit_from: str
+    """stated (by the file), settings, documented (by the survey or the name) or customary."""
+
+
+class Reading(BaseModel, frozen=True):
+    """Which of a file's columns was taken for what."""
+
+    file: str
+    survey: str | None
+    columns: dict[str, ColumnOrigin]
+
+
+class CarriedColumn(BaseModel, frozen=True):
+    file: str
+    source: str
+    unit: str
+    """As the file states it."""
+    numeric: bool

@@ -2,11 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from nmf_core.catalog import CutResult, JoinResult
+from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.errors import InputError
 from nmf_core.settings import Settings
 
@@ -46,13 +46,17 @@ class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     created: str
     synthetic: bool
-    inputs: list[InputFile]
+    inputs: Annotated[list[InputFile], Field(min_length=1)]
     """The catalogue, then the joined files."""
     settings: Settings
     rows: int
-    cuts: list[CutResult]
+    readings: list[Reading] = []
+    """Which column was taken for what, in the order of `inputs`."""
+    carried: dict[str, CarriedColumn] = {}
+    cuts: Annotated[list[CutResult], Field(min_length=1)]
     joins: list[JoinResult]
     notes: list[str]
+    warnings: list[str] = []
     stars: int
     elements: list[str]
     orbits: dict[str, int]

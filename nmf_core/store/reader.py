@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nmf_core.arrays import Floats, Mask
-from nmf_core.columns import abundance_column, describe, fraction_columns
+from nmf_core.columns import Column, abundance_column, describe, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
 from nmf_core.store.manifest import (
@@ -97,6 +98,13 @@ class Store:
         values.flags.writeable = False
         return values
 
+    def describe(self, name: str) -> Column:
+        """As `columns.describe`, with the unit and origin of a carried column."""
+        if carried := self.manifest.carried.get(name):
+            meaning = f"Column {carried.source} of {carried.file}"
+            return replace(describe(name), unit=carried.unit, meaning=meaning)
+        return describe(name)
+
     def fractions(self, n_channels: int | None = None) -> Floats:
         """(stars, M)."""
         names = fraction_columns(self.resolve(n_channels))
@@ -141,7 +149,7 @@ class Store:
     @cached_property
     def _empty(self) -> set[str]:
         stars = self._tables[STARS_FILE]
-        empty = {name for name in stars if stars[name].isna().all()}
+        empty = {name for name in stars.columns if stars[name].isna().all()}
         return empty | ({"abs_z"} if "z" in empty else set())
 
     def _column_recipes(self, n_channels: int) -> dict[str, Callable[[], Floats]]:
@@ -149,14 +157,17 @@ class Store:
         recipes: dict[str, Callable[[], Floats]] = {
             name: table[name].to_numpy
             for table in (fits, stars)
-            for name in table.select_dtypes("floating")
+            for name in table.select_dtypes(["float32", "float64"]).columns
         }
+
+        for name in stars.select_dtypes("integer").columns:
+            recipes[name] = partial(stars[name].to_numpy, np.float64, na_value=np.nan)
 
         def difference(first: str, second: str) -> Floats:
             return recipes[first]() - recipes[second]()
 
         recipes["abs_z"] = lambda: np.abs(recipes["z"]())
-        for name in [name for name in stars if describe(name).topic == "[X/H]"]:
+        for name in [name for name in stars.columns if describe(name).topic == "[X/H]"]:
             if name != "fe_h" and "fe_h" in stars:
                 recipes[name.removesuffix("_h") + "_fe"] = partial(difference, name, "fe_h")
         for element, pattern in self.patterns(n_channels).items():

@@ -71,7 +71,7 @@ def test_spellings_of_log_g(giants, save, unit):
 
 @pytest.mark.parametrize(
     ("column", "unit"),
-    [("age", "dex(yr)"), ("age", "km"), ("age", "aeons"), ("logg", "cm/s2"), ("logg", "[m/s2]"),
+    [("age", "[yr]"), ("age", "km"), ("age", "aeons"), ("logg", "cm/s2"), ("logg", "[m/s2]"),
      ("mg_h", "mag"), ("snr", "dB")],
 )  # fmt: skip
 def test_unconvertible_units_stop(giants, save, column, unit):
@@ -80,9 +80,8 @@ def test_unconvertible_units_stop(giants, save, column, unit):
 
 
 def test_the_error_of_a_converted_value_needs_its_own_unit(giants, save):
-    sample = select_stars(save(giants(age=4500.0, e_age=500.0), units={"age": "Myr"}))
-    assert "e_age" not in sample.stars
-    assert any("e_age was not used" in note for note in sample.notes)
+    with pytest.raises(InputError, match="column e_age states no unit"):
+        select_stars(save(giants(age=4500.0, e_age=500.0), units={"age": "Myr"}))
 
 
 def test_distance_is_chosen_star_by_star(giants, save):
@@ -99,13 +98,12 @@ def test_distance_is_chosen_star_by_star(giants, save):
     sample = select_stars(save(table, units={"distance": "kpc", "e_distance": "kpc"}))
     assert_allclose(sample.stars["distance"], [1.5, 3, 0.5, NAN, NAN, NAN])
     assert_allclose(sample.stars["e_distance"], [0.15, 0.5, 0.05, NAN, NAN, NAN], rtol=1e-6)
-    assert "1 from the catalogued distance, 1 from 1/parallax, 3 without" in sample.notes[-1]
+    assert "1 from the catalogued distance, 1 from 1/parallax, 3 without" in str(sample.notes)
 
 
-def test_a_distance_without_unit_or_a_parallax_without_error_gives_none(giants, save):
-    sample = select_stars(save(giants(distance=2.0, e_distance=0.1, parallax=0.5)))
+def test_a_parallax_without_error_gives_no_distance(giants, save):
+    sample = select_stars(save(giants(parallax=0.5)))
     assert not {"distance", "e_distance"} & set(sample.stars)
-    assert any("states no unit" in note for note in sample.notes)
     assert any("without e_parallax" in note for note in sample.notes)
 
 

@@ -1,11 +1,9 @@
 import numpy as np
 import pandas as pd
-import pytest
 from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nmf_core.catalog import select_stars
-from nmf_core.errors import InputError
 
 
 def test_giants_match_plain_pandas(real_data):
@@ -35,9 +33,3 @@ def test_a_survey_fits_file_reads_as_astropy_reads_it(real_data):
     table = Table.read(path)["APOGEE_ID", "SNR", "RA", "TEFF_ERR", "FE_H"].to_pandas()
     expected = table.loc[np.sort(table.groupby("APOGEE_ID")["SNR"].idxmax())]
     assert_array_equal(stars[["snr", "ra", "e_teff", "fe_h"]], expected.iloc[:, 1:])
-
-
-@pytest.mark.parametrize("name", ["apogee_dr17_halo.fits", "galah_dr3_halo.fits"])
-def test_catalogues_of_x_over_iron_say_what_is_needed(real_data, name):
-    with pytest.raises(InputError, match=r"\[X/H\] columns are needed"):
-        select_stars(real_data / name)

@@ -5,45 +5,48 @@ from pathlib import Path
 
 from decoded_app.commands.values import channel_counts, whole_number, words
 
+_SETTINGS = ("cuts", "channels", "elements", "max_missing", "carry", "orbits", "seed")
+
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("catalog", type=Path, metavar="CATALOG", help="a FITS, Parquet or CSV file")
+    add("catalog", type=Path, metavar="CATALOG", help="a survey's file, or any table of stars")
     add("-o", "--output", type=Path, metavar="STORE", required=True, help="the folder to write")
     add(
         "--join", type=Path, metavar="FILE", action="append", default=[], help="more columns, by id"
     )
-    add("--cuts", choices=["paper2", "paper1", "none"], default="paper2", help="default: paper2")
+    add("--config", type=Path, metavar="FILE.toml", help="settings; the options below win over it")
+    add("--cuts", choices=["paper2", "paper1", "none"], help="default: paper2")
     add("--channels", type=channel_counts, metavar="2-8", help="the values of M to fit")
     add("--elements", type=words, metavar="Mg,Fe,...", help="default: those of the 16 in the file")
+    add("--max-missing", type=whole_number, metavar="N", help="admit stars that lack N elements")
+    add("--carry", type=_names, metavar="NAME,...", help="further columns to keep in the store")
     add(
         "--orbits",
         choices=["staeckel", "integrate"],
-        default="staeckel",
         help="integrate is exact for halo and bulge stars, and some 300 times slower",
     )
-    add("--seed", type=whole_number, metavar="N", default=0, help="of the fit's starts")
+    add("--seed", type=whole_number, metavar="N", help="of the fit's starts")
     add("--overwrite", action="store_true", help="replace an earlier store")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
 
 
 def run(options: Namespace) -> None:
     from decoded_app.terminal import describe_store, progress_display
     from nmf_core.precompute import precompute
-    from nmf_core.settings import Settings
+    from nmf_core.settings import Settings, read_settings
 
-    settings = Settings(
-        cuts=options.cuts,
-        channels=options.channels,
-        elements=options.elements,
-        seed=options.seed,
-        orbits=options.orbits,
-    )
+    settings = read_settings(options.config) if options.config else Settings()
+    given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
     with progress_display() as progress:
         manifest = precompute(
             options.catalog,
             options.output,
             joins=options.join,
-            settings=settings,
+            settings=settings.model_copy(update=given),
             overwrite=options.overwrite,
             progress=progress,
         )

@@ -1,0 +1,157 @@
+"""The settings that decide which stars and columns a sample has."""
+
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+
+from nmf_core.arrays import Floats, Mask
+from nmf_core.catalog.quantities import mappable_names
+from nmf_core.catalog.surveys import SURVEYS
+from nmf_core.columns import SYMBOLS
+from nmf_core.spelling import did_you_mean
+
+CutSet = Literal["paper2", "paper1", "none"]
+DistanceSource = Literal["r_med_geo", "distance", "r_med_photogeo", "r_est", "parallax"]
+
+_Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Limit(Section):
+    """Both ends are exclusive. With neither, nothing is cut."""
+
+    above: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError(f"nothing is above {self.above:g} and below {self.below:g}")
+        return self
+
+    @property
+    def cuts(self) -> bool:
+        return self.above is not None or self.below is not None
+
+    def passes(self, values: Floats) -> Mask:
+        """In the values' precision, so that a catalogued 0.3 is on the limit 0.3 in any format."""
+        low = -np.inf if self.above is None else self.above
+        high = np.inf if self.below is None else self.below
+        with np.errstate(over="ignore"):
+            return (values > values.dtype.type(low)) & (values < values.dtype.type(high))
+
+    def describe(self, label: str, unit: str = "") -> str:
+        if self.below is None:
+            return f"{label} > {self.above:g} {unit}".strip()
+        start = "" if self.above is None else f"{self.above:g} < "
+        return f"{start}{label} < {self.below:g} {unit}".strip()
+
+
+class ColumnChoice(Section):
+    """Where one of our columns comes from. A name alone is short for `column`; false, `ignore`."""
+
+    column: str | None = None
+    unit: str | None = None
+    ignore: Literal[True] | None = None
+    # The rest are for errors.
+    value: Annotated[float, Field(gt=0)] | None = None
+    """The same for every star."""
+    mean_of: _Pair | None = None
+    """The columns of the lower and the upper error."""
+    between: _Pair | None = None
+    """The columns of the 16th and 84th percentiles."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        if given is False:
+            return {"ignore": True}
+        if isinstance(given, int | float):
+            raise ValueError("expected a column's name in quotes, false, or { value = ... }")
+        return {"column": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        origins = [self.column, self.ignore, self.value, self.mean_of, self.between]
+        given = sum(origin is not None for origin in origins)
+        if given > 1 or not (given or self.unit):
+            raise ValueError("give one of column, value, mean_of and between, or a unit alone")
+        return self
+
+    @property
+    def named(self) -> list[str]:
+        return [self.column] if self.column is not None else self.mean_of or self.between or []
+
+
+class FileSettings(Section):
+    """How one file is read."""
+
+    survey: str = "auto"
+    carry: tuple[str, ...] = ()
+    """Further columns to keep in the store."""
+    columns: dict[str, ColumnChoice] = {}
+    """By our name."""
+    limits: dict[str, Limit] = {}
+    """By our name or the file's. Each replaces the papers' cut of that name, or adds one."""
+
+    @field_validator("survey")
+    @classmethod
+    def _is_known(cls, survey: str) -> str:
+        known = ["auto", "none", *SURVEYS]
+        if survey not in known:
+            raise ValueError(f"expected one of {', '.join(known)}, not {survey!r}")
+        return survey
+
+    @field_validator("columns")
+    @classmethod
+    def _are_ours(cls, columns: dict[str, ColumnChoice]) -> dict[str, ColumnChoice]:
+        _refuse_unknown(columns, mappable_names())
+        for name, choice in columns.items():
+            if not name.startswith("e_") and (choice.value or choice.mean_of or choice.between):
+                raise ValueError(f"{name} is not an error, so it takes a column and a unit only")
+            if "_fe" in name.removeprefix("e_") and name.replace("_fe", "_h") in columns:
+                raise ValueError(f"give {name} or {name.replace('_fe', '_h')}, not both")
+        return columns
+
+
+class SampleSettings(FileSettings):
+    """The inherited fields are those of the main catalogue."""
+
+    cuts: CutSet = "paper2"
+    cut_bad_stars: bool | None = None
+    """By default the papers' cuts do so for APOGEE and GALAH."""
+    elements: tuple[str, ...] | None = None
+    """By default those of the papers' 16 that the catalogue has."""
+    max_missing: NonNegativeInt | None = None
+    """How many fitted elements a star may lack; by default none, or any number without cuts."""
+    distances: Annotated[tuple[DistanceSource, ...], Field(min_length=1)] | None = None
+    """In order of preference."""
+    zero_points: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}
+    """Subtracted from an element's [X/H], in dex, or from the parallax, in mas."""
+    error_floors: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    """By element, in dex."""
+    joined: dict[str, FileSettings] = {}
+    """By the file's name."""
+
+    @field_validator("zero_points")
+    @classmethod
+    def _shift_known_columns(cls, zero_points: dict[str, float]) -> dict[str, float]:
+        _refuse_unknown(zero_points, [*SYMBOLS, "parallax"])
+        return zero_points
+
+    @field_validator("error_floors")
+    @classmethod
+    def _floor_elements(cls, floors: dict[str, float]) -> dict[str, float]:
+        _refuse_unknown(floors, SYMBOLS)
+        return floors
+
+
+def _refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise ValueError(f"unknown key {key!r}{did_you_mean(key, known)}")

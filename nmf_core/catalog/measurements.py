@@ -1,0 +1,56 @@
+"""From a file's numbers to values and errors in our units, NaN where there is no measurement."""
+
+import numpy as np
+
+from nmf_core.arrays import Floats
+from nmf_core.catalog.doubts import Doubt, unit_doubt
+from nmf_core.catalog.quantities import DISTANCES, lookalike_unit, quantity_of, without_sentinels
+from nmf_core.catalog.sources import Source
+
+
+def in_our_unit(source: Source, raw: Floats) -> Floats:
+    assert source.conversion, "a unit in doubt stops the run before anything is read"
+    return source.conversion(without_sentinels(raw, positive_too=True))
+
+
+def doubt_about_unit(source: Source, values: Floats) -> Doubt | None:
+    """Where no header or setting gave the unit, the values must not look like another's."""
+    # Nor may a survey's distances, which users rescale in place, or what overrules a header.
+    disputed = source.setting in DISTANCES or source.fields[0].unit
+    if source.basis != "customary" and not (source.basis == "documented" and disputed):
+        return None
+    other = lookalike_unit(quantity_of(source.setting), values)
+    if other in (None, source.unit):
+        return None
+    cause = f"may be in {other} rather than {source.unit}, going by its values"
+    return unit_doubt(source.setting, source.fields, cause, f"{source.unit}, {other}")
+
+
+def possible_values(source: Source, values: Floats) -> Floats:
+    quantity = quantity_of(source.setting)
+    return np.where((values >= quantity.lowest) & (values <= quantity.highest), values, np.nan)
+
+
+def errors(source: Source, raw: list[Floats], values: Floats) -> Floats:
+    """`raw` holds the source's fields, and `values` what they are the errors of, in our unit."""
+    if source.kind == "constant":
+        raw = [np.where(np.isnan(values), values, source.constant)]
+    parts = [in_our_unit(source, part) for part in raw]
+    widths = parts[0]
+    if source.kind == "between":
+        widths = (parts[1] - parts[0]) / 2
+    elif source.kind == "mean_of":  # either side may be signed
+        widths = (np.abs(parts[0]) + np.abs(parts[1])) / 2
+    if source.conversion and source.conversion.relative:
+        widths = widths * np.abs(values)
+    return np.where(widths > 0, widths, np.nan)
+
+
+def are_bounds(source: Source, raw: list[Floats], values: Floats) -> bool:
+    """Whether two supposed errors lie either side of the values, as StarFlow's could."""
+    if source.kind != "mean_of":
+        return False
+    lower, upper = (in_our_unit(source, part) for part in raw)
+    given = np.isfinite(values + lower + upper)
+    bracketed = (lower >= 0) & (lower <= values) & (values <= upper)
+    return bool(bracketed.sum() > 0.9 * given.sum())
