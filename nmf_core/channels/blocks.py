@@ -26,6 +26,15 @@ class Blocks:
     def __getitem__(self, part: slice) -> "Blocks":
         return Blocks(self.values[part], self.weights[part])
 
+    def take(self, blocks: Integers, lanes: Integers) -> "Blocks":
+        """The stars at these places, packed anew."""
+        shape = (-(-len(lanes) // LANES), self.values.shape[1], LANES)
+        taken = Blocks(np.zeros(shape), np.zeros(shape))
+        new_blocks, new_lanes = np.divmod(np.arange(len(lanes)), LANES)
+        taken.values[new_blocks, :, new_lanes] = self.values[blocks, :, lanes]
+        taken.weights[new_blocks, :, new_lanes] = self.weights[blocks, :, lanes]
+        return taken
+
 
 def pack(
     abundances: Floats, sigma: Floats, measured: Mask, offsets: Floats, floor: float, rows: Integers

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmf_core.arrays import Floats, Mask
+from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.blocks import BLOCKS_PER_TASK, LANES, Blocks
 from nmf_core.channels.nnls import forward_substitute, solve_block
 from nmf_core.channels.products import add_inner_products, mix_rows, pair_products, triangle
@@ -12,8 +12,7 @@ from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
 
 _SAMPLE_BLOCKS = 64
-"""The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix,
-unless too few of them lie on some face of the cone."""
+"""The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
 _STARS_TO_HOLD_A_FACE = 50
 
 
@@ -33,29 +32,44 @@ class Objective:
         self.coefficients = np.empty((len(blocks), n_channels, LANES))
         self.chi2 = np.empty((len(blocks), LANES))
         self._free = np.ones(self.coefficients.shape, np.bool_)
-        self._curvature_blocks = min(len(blocks), _SAMPLE_BLOCKS)
         # Tolerances are relative, so a perfect fit needs a loss that stays above rounding.
         signal = np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks)
         self._least_loss = 1e-8 * float(signal)
 
     def __call__(self, patterns: Floats) -> Slope:
-        loss, gradient, packed = self._sweep(patterns, self._curvature_blocks)
-        curvature = _expand(packed * (len(self.blocks) / self._curvature_blocks), *patterns.shape)
-        sampled = self._curvature_blocks
-        if sampled < len(self.blocks) and self.is_loosely_held(sampled):
-            self._curvature_blocks = min(4 * sampled, len(self.blocks))
-        return Slope(loss + self._least_loss, gradient.ravel(), curvature)
+        loss, gradient, packed = self._sweep(patterns, _SAMPLE_BLOCKS)
+        if len(self.blocks) > _SAMPLE_BLOCKS:
+            packed = self._extrapolate(patterns, packed)
+        return Slope(loss + self._least_loss, gradient.ravel(), _expand(packed, *patterns.shape))
 
     def solve(self, patterns: Floats) -> Floats:
         """The best coefficients, (blocks, M, LANES)."""
         self._sweep(patterns, curvature_blocks=0)
         return self.coefficients
 
-    def is_loosely_held(self, n_blocks: int | None = None) -> bool:
+    def is_loosely_held(self) -> bool:
         """Whether some face of the patterns' cone has few stars on it to keep it from turning."""
-        coefficients = self.coefficients[:n_blocks]
-        on_face = (coefficients == 0) & coefficients.any(axis=1, keepdims=True)
-        return bool(on_face.sum(axis=(0, 2)).min() < _STARS_TO_HOLD_A_FACE)
+        return bool(_loose_faces(self.coefficients).any())
+
+    def _extrapolate(self, patterns: Floats, sampled: Floats) -> Floats:
+        """Scale the sample's matrix up to all stars.
+
+        A sample misjudges a face that few of its stars lie on, so those faces' stars all count.
+        """
+        scale = len(self.blocks) / _SAMPLE_BLOCKS
+        loose = _loose_faces(self.coefficients[:_SAMPLE_BLOCKS])
+        if not loose.any():
+            return scale * sampled
+        blocks, lanes = np.nonzero((self.coefficients[:, loose] == 0).any(axis=1))
+        in_sample = blocks < _SAMPLE_BLOCKS
+        others = sampled - self._curvature_of(patterns, blocks[in_sample], lanes[in_sample])
+        return scale * others + self._curvature_of(patterns, blocks, lanes)
+
+    def _curvature_of(self, patterns: Floats, blocks: Integers, lanes: Integers) -> Floats | float:
+        if not len(lanes):
+            return 0.0
+        stars = self.blocks.take(blocks, lanes)
+        return Objective(stars, len(patterns))._sweep(patterns, len(stars))[2]
 
     def _sweep(self, patterns: Floats, curvature_blocks: int) -> tuple[float, Floats, Floats]:
         values, weights = self.blocks.values, self.blocks.weights
@@ -70,6 +84,13 @@ class Objective:
         parts = chunks(len(values), max(BLOCKS_PER_TASK, len(values) // 16))
         losses, gradients, packed = zip(*thread_map(sweep, parts), strict=True)
         return sum(losses), np.sum(gradients, axis=0), np.sum(packed, axis=0)
+
+
+def _loose_faces(coefficients: Floats) -> Mask:
+    """The channels that few stars are without."""
+    absent = coefficients == 0
+    padding = np.count_nonzero(absent.all(axis=1))
+    return np.asarray(absent.sum(axis=(0, 2)) - padding < _STARS_TO_HOLD_A_FACE)
 
 
 @kernel

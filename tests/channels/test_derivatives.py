@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, nnls
 
+from nmf_core.channels import sweep
 from nmf_core.channels.stars import Stars
 from nmf_core.channels.step import bounded_step
 from nmf_core.channels.sweep import Objective
-from tests.channels.reference import planted, shifted, solve_each
+from tests.channels.reference import observe, planted, planted_patterns, shifted, solve_each
 
 
 def objective_of(abundances, sigma, n_channels):
@@ -49,6 +50,19 @@ def test_the_curvature_is_gauss_newtons_with_the_free_coefficients_eliminated():
         expected += jacobian.T @ jacobian
     assert (coefficients == 0).any()
     assert_allclose(objective_of(abundances, sigma, 3)(patterns).curvature, expected, atol=1e-5)
+
+
+def test_a_sample_gives_the_curvature_even_of_a_face_that_only_stars_outside_it_hold(monkeypatch):
+    rng = np.random.default_rng(0)
+    patterns, fractions = planted_patterns(rng, 3), rng.dirichlet(np.full(3, 12), 20_000)
+    fractions[-5:] = [-0.1, 0.5, 0.6]
+    abundances, sigma = observe(rng, fractions, patterns, noise=0)
+    abundances[-5:, 0] = abundances[-5:, -1]
+    sampled = objective_of(abundances, sigma, 3)(patterns).curvature
+    monkeypatch.setattr(sweep, "_SAMPLE_BLOCKS", 1000)
+    exact = objective_of(abundances, sigma, 3)(patterns).curvature
+    stiffness = [np.linalg.eigvalsh(matrix) for matrix in (sampled, exact)]
+    assert_allclose(*stiffness, rtol=0.05, atol=1e-12 * exact.max())
 
 
 @pytest.mark.parametrize("seed", range(5))
