@@ -65,8 +65,8 @@ class RadialModes:
     def fit(self, n_modes: int = PAPERS_MODE_COUNT, basis: str = SHARED) -> ModeFit:
         if (basis, n_modes) not in self.fits:
             raise InputError(
-                f"There is no fit of {n_modes} {basis} modes: "
-                f"these {len(self.radii)} radial bins were fitted with up to {self.most_modes(basis)}."
+                f"There is no fit of {n_modes} {basis} modes: these {len(self.radii)} radial bins "
+                f"were fitted with up to {self.most_modes(basis)}."
             )
         return self.fits[basis, n_modes]
 
