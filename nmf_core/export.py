@@ -3,10 +3,11 @@
 import io
 import json
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -103,7 +104,7 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
     table.to_parquet(path, index=False, use_dictionary=["orbit_status"])
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path | BinaryIO) -> None:
     # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
     defused = {
         name: table[name].str.replace(_FORMULA, r"'\1", regex=True)
@@ -136,7 +137,9 @@ def _write_fits(table: pd.DataFrame, path: Path) -> None:
         stars[name].fill_value = NO_GROUP if name == "group" else np.iinfo(np.int64).min
     stars.rename_columns(stars.colnames, [_header_text(name) for name in stars.colnames])
     stars.convert_unicode_to_bytestring()
-    hdu = fits.table_to_hdu(stars, character_as_bytes=True)
+    # astropy advises against punctuation in names, but a carried column keeps the one it had.
+    with warnings.catch_warnings(action="ignore", category=fits.verify.VerifyWarning):
+        hdu = fits.table_to_hdu(stars, character_as_bytes=True)
     hdu.name = "STARS"
     for number, name in enumerate(table, start=1):
         hdu.header[f"TCOMM{number}"] = describe(str(name)).meaning
@@ -175,7 +178,7 @@ def _as_text_rows(table: pd.DataFrame) -> pa.Table:
 
 _WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
     ".parquet": _write_parquet,
-    ".csv": _write_csv,
+    ".csv": write_csv,
     ".fits": _write_fits,
     ".ecsv": _write_ecsv,
 }

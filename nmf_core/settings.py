@@ -17,7 +17,7 @@ from nmf_core.spelling import did_you_mean
 
 
 class Settings(SampleSettings):
-    channels: tuple[PositiveInt, ...] | None = None
+    channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
     """The values of M to fit; by default those of 2 to 8 that the data allow."""
     seed: NonNegativeInt = 0
     error_floor: Annotated[float, Field(ge=0, le=1)] = ERROR_FLOOR
@@ -46,30 +46,30 @@ def read_settings(path: str | Path) -> Settings:
     except ValidationError as error:
         # A misspelt key can make other things look wrong.
         first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_explain(first)}") from None
+        raise InputError(f"{path}: {_misplaced(content) or _explain(first)}") from None
+
+
+def _misplaced(content: dict[str, Any]) -> str | None:
+    """In TOML, every line below a [table] belongs to that table."""
+    for name, value in content.items():
+        if name in Frame.model_fields:
+            return f"{name} belongs under [frame]"
+        if isinstance(value, dict) and (keys := sorted(value.keys() & Settings.model_fields)):
+            return f"{keys[0]} belongs above the first [table], not under [{name}]"
+    return None
 
 
 def _explain(fault: Any) -> str:
     keys = [key for key in fault["loc"] if isinstance(key, str)]
     where = ".".join(keys)
     if fault["type"] == "value_error":
-        return f"{where}: {fault['ctx']['error']}{_misplaced(keys[-1]) if len(keys) > 1 else ''}"
+        return f"{where}: {fault['ctx']['error']}"
     if fault["type"] == "extra_forbidden":
         known = _table_of(keys[:-1]).model_fields
-        hint = _misplaced(keys[-1]) or did_you_mean(keys[-1], known)
-        return f"unknown key {where}{hint or '; the keys there are ' + ', '.join(known)}"
+        hint = did_you_mean(keys[-1], known) or f"; the keys there are {', '.join(known)}"
+        return f"unknown key {where}{hint}"
     expected = fault["msg"].replace("an object", "a table").replace("valid ", "")
-    hint = _misplaced(keys[-1]) if len(keys) > 1 and keys[0] != "frame" else ""
-    return f"{where} = {json.dumps(fault['input'])[:60]}: {expected}{hint}"
-
-
-def _misplaced(key: str) -> str:
-    """In TOML, every line below a [table] belongs to that table."""
-    if key in Frame.model_fields:
-        return "; it belongs under [frame]"
-    if key in Settings.model_fields.keys() - FileSettings.model_fields.keys():
-        return f"; {key} belongs above the first [table]"
-    return ""
+    return f"{where} = {json.dumps(fault['input'])[:60]}: {expected}"
 
 
 def _table_of(keys: Sequence[str]) -> type[BaseModel]:

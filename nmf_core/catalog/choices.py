@@ -28,6 +28,13 @@ class Limit(Section):
     above: float | None = None
     below: float | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _says_which_end(cls, given: Any) -> Any:
+        if not isinstance(given, dict | cls):
+            raise ValueError("expected { above = ..., below = ... }, or {} for no cut")
+        return given
+
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:
         if self.above is not None and self.below is not None and self.above >= self.below:

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 from astropy.table import Table
 
+from nmf_core.catalog import select_stars
+from nmf_core.settings import read_settings
+
 
 @pytest.fixture
 def giants():
@@ -42,3 +45,15 @@ def save(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def configured(save):
+    """Selects from a table with the settings of a TOML text. Keywords are CSV files to join."""
+
+    def select(table, toml="", **joined):
+        joins = [save(pd.DataFrame(other), f"{name}.csv") for name, other in joined.items()]
+        settings = read_settings(save(toml, "settings.toml"))
+        return select_stars(save(table), joins=joins, settings=settings)
+
+    return select

@@ -119,3 +119,30 @@ def test_random_catalogue_matches_plain_pandas(giants, save):
     assert 500 < len(stars) < 1500
     assert list(stars["age"]) == list(expected["age"])
     assert isinstance(stars.index, pd.RangeIndex)
+
+
+def test_max_missing_admits_stars_without_their_failing_values(giants, configured):
+    table = giants(
+        5, mg_h_flags=[0, 1, 0, 1, 0], e_si_h=[0.1, 0.1, 0.5, 0.5, 0.1], ni_h=[0, 0, 0, 0, np.nan]
+    )
+    assert len(configured(table).stars) == 1
+    stars = configured(table, "max_missing = 1").stars.set_index("sdss_id")
+    gaps = stars[["mg_h", "si_h", "ni_h"]].isna()
+    assert {star: list(gaps.columns[row]) for star, row in gaps.iterrows()} == {
+        "1": [], "2": ["mg_h"], "3": ["si_h"], "5": ["ni_h"],
+    }  # fmt: skip
+    assert len(configured(table, "cuts = 'none'").stars) == 5
+    assert len(configured(table, "cuts = 'none'\nmax_missing = 0").stars) == 2
+
+
+def test_the_element_that_costs_most_is_named_with_true_counts(giants, configured):
+    table = giants(10, e_ni_h=[0.5] * 7 + [0.1] * 3, si_h_flags=[1] + [0] * 8 + [1])
+    most, element = configured(table).warnings
+    assert "--cuts none" in most
+    assert "Ni is missing, flagged or beyond the limits in 7 of the 10 rows" in element
+    without = len(configured(table, "elements = ['Mg', 'Si', 'Fe']").stars)
+    admitted = len(configured(table, "max_missing = 1").stars)
+    assert f"--elements keeps {without}; --max-missing 1 keeps {admitted}." in element
+    assert not configured(table[6:9]).warnings
+    with pytest.raises(InputError, match=r"no stars pass.*Ni is missing"):
+        configured(table[:7])

@@ -108,3 +108,20 @@ def test_random_join_matches_a_pandas_merge(giants, joined):
 def test_files_that_cannot_be_joined(giants, joined, other, cause):
     with pytest.raises(InputError, match=f"join0.csv: {cause}"):
         joined(giants(), other)
+
+
+def test_any_id_can_be_the_key(giants, configured):
+    toml = "columns.star_id = 'KIC'\njoined.'ages.csv'.columns.star_id = 'kepler'"
+    ages = {"kepler": [30, 10], "sdss_id": [1, 2], "age": [3, 1]}
+    sample = configured(giants(KIC=[10, 20, 30]), toml, ages=ages)
+    assert_allclose(sample.stars["age"], [1, NAN, 3])
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], [3, 2, 1]])
+def test_rows_beyond_a_joined_files_limits_match_no_star(giants, configured, ids):
+    ages = {"sdss_id": ids, "age": ids, "training_density": [5e9, 1e9, 5e9]}
+    sample = configured(
+        giants(), "joined.'ages.csv'.limits.training_density.above = 3e9", ages=ages
+    )
+    assert_allclose(sample.stars["age"], [1, NAN, 3])
+    assert sample.joins[0].matched == 2
