@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from matplotlib.path import Path
@@ -15,7 +17,7 @@ SELECTIONS = TypeAdapter(Selection)
 
 
 def columns_of(**arrays):
-    return lambda name, n_channels: np.asarray(arrays[name])
+    return SimpleNamespace(column=lambda name, n_channels: np.asarray(arrays[name]))
 
 
 @pytest.fixture
@@ -69,7 +71,7 @@ def test_brushes_intersect_however_they_are_nested(points):
 def test_a_selection_on_fractions_keeps_the_model_that_it_was_made_with(small_store):
     store = open_store(small_store)
     selection = Range(column=ColumnRef.at("f2", 3), low=0.3, high=1)
-    assert_array_equal(selection.mask(store.column), store.fractions(3)[:, 1] >= 0.3)
+    assert_array_equal(selection.mask(store), store.fractions(3)[:, 1] >= 0.3)
     assert ColumnRef.at("chi2_red", 3) != ColumnRef.at("chi2_red", 4)
     assert ColumnRef.at("fe_h", 3) == ColumnRef.at("fe_h", 4)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import panel as pn
 import panel_material_ui as pmui
 
-from decoded_app.dashboard.dataset import Dataset
 from decoded_app.dashboard.explore.picture import warm_up
-from decoded_app.dashboard.shell import TITLE, build_page
+from decoded_app.dashboard.shell import TITLE, Shell
+from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from nmf_core.errors import InputError
 from nmf_core.store import open_store
@@ -30,7 +30,7 @@ def prepare(path: Path | None = None) -> Dataset:
 
 def visit(dataset: Dataset | None = None) -> pmui.Page:
     """One visitor's page."""
-    return build_page(dataset or prepare())
+    return Shell(dataset or prepare()).page
 
 
 def serve(path: Path | None, port: int, address: str, origins: Sequence[str], show: bool) -> None:

@@ -42,7 +42,6 @@ PUBLISHED = (
     Published("crossover_age", "I", "4.3.1", "Prompt/delayed crossover in age", 3, "Gyr"),
     Published("prompt_dominant", "I", "4.4", "Stars dominated by an SN II channel", 60, "%"),
     Published("alpha_valley", "I", "5.2", "[Mg/Fe] of the α valley", 0.2, "dex"),
-    Published("radial_modes", "II", "3.1.1", "Radial modes adopted", 5),
     Published("best_radial_modes", "II", "3.1.1", "Radial modes up to which AIC and BIC fall", 9),
     Published("transition_age", "II", "3.1.2", "Transition age", 6, "Gyr", "In the lowest |z| bin"),
     Published("groups", "II", "3.2.1", "Groups of ten or more stars, of 1,500", 1497),

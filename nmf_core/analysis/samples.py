@@ -80,7 +80,7 @@ def _look_up(column: Callable[[str], Floats], name: str) -> Floats | None:
         return None
 
 
-_WELL_FITTED = Condition("chi2_red", "<", 5)
+WELL_FITTED = Condition("chi2_red", "<", 5)
 _GOOD_PARALLAX = Condition("e_parallax", "<", 0.2, over="parallax")
 
 
@@ -92,7 +92,7 @@ def _analysis_cuts(height: float) -> tuple[Condition, ...]:
         Condition("L_z", "<", 10_000),
         Condition("age", ">", 0),
         _GOOD_PARALLAX,
-        _WELL_FITTED,
+        WELL_FITTED,
     )
 
 
@@ -131,7 +131,7 @@ SAMPLES = {
         "Paper I well-fitted sample",
         ("I.12", "I.13", "I.14"),
         "Stars with reduced χ² below 5",
-        (_WELL_FITTED,),
+        (WELL_FITTED,),
     ),
     "vertical": Sample(
         "Paper I vertical sample",
@@ -142,7 +142,7 @@ SAMPLES = {
             Condition("R", ">", 6),
             Condition("R", "<", 11),
             _GOOD_PARALLAX,
-            _WELL_FITTED,
+            WELL_FITTED,
         ),
     ),
 }

@@ -20,8 +20,9 @@ expect.set_options(timeout=30_000)
 
 # Plots are numbered as they are read: left to right, then down.
 HELPERS = """
-window.plots = () => [...Bokeh.index.query((view) => view.model.type === "Figure")]
+window.plots = () => [...Bokeh.index.query((view) => ["Plot", "Figure"].includes(view.model.type))]
   .map((view) => [view, view.canvas_view.el.getBoundingClientRect()])
+  .filter(([, box]) => box.width > 0)
   .sort(([, a], [, b]) => Math.round((a.top - b.top) / 50) || a.left - b.left)
   .map(([view]) => view)
 window.glyphs = (place, name) =>
@@ -121,7 +122,7 @@ class Plots:
         self.page.context.close()
 
     def pixel(self, view, x, y):
-        return self.page.evaluate("([view, x, y]) => pixel(view, x, y)", [view, x, y])
+        return self.page.evaluate("([view, x, y]) => pixel(view, x, y)", [view, float(x), float(y)])
 
     def drag(self, view, *points):
         """Press at the first point and release at the last; all in the axes' own values."""
@@ -165,6 +166,14 @@ class Dashboard(Plots):
                 .every((model) => model.data.drag === drag)""",
             arg=drag,
         )
+
+    def show(self, page, figure):
+        """Open a figure and wait until it, or the reason why there is none, is shown."""
+        self.page.locator("nav").get_by_text(page, exact=True).click()
+        button = self.page.locator(".figures").get_by_text(figure, exact=True)
+        button.click()
+        expect(button).to_have_attribute("aria-pressed", "true")
+        expect(self.page.locator(".chart:not(.busy)")).to_be_visible()
 
     def view(self, place):
         return self.page.locator(f".view{place}")

@@ -17,3 +17,9 @@ def column_choices(state: ViewState) -> dict[str, list[list[str]]]:
         column = describe(name)
         choices[column.topic].append([name, state.label(name) if name in names else column.title])
     return {topic: columns for topic, columns in choices.items() if columns}
+
+
+def column_groups(state: ViewState) -> dict[str, dict[str, str]]:
+    """The same, as a Select takes them."""
+    choices = column_choices(state).items()
+    return {topic: {label: name for name, label in columns} for topic, columns in choices}

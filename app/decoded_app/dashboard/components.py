@@ -18,7 +18,13 @@ _STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
 Action = Callable[[dict[str, Any]], None]
 
 
-class _Messaging(JSComponent):
+def script(*file_names: str) -> str:
+    return "".join((STATIC / name).read_text(encoding="utf-8") for name in file_names)
+
+
+class Component(JSComponent):
+    """Passes the messages of its script to `on_action`."""
+
     _stylesheets: ClassVar[list[Any]] = _STYLES
 
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
@@ -30,11 +36,11 @@ class _Messaging(JSComponent):
             self._on_action(data)
 
 
-class Template(_Messaging):
+class Template(Component):
     """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
 
     markup = param.String()
-    _esm = (STATIC / "template.js").read_text(encoding="utf-8")
+    _esm = script("template.js")
 
     def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(on_action, **params)
@@ -44,7 +50,7 @@ class Template(_Messaging):
         self.markup = self._template.render(**context)
 
 
-class AxisFrame(_Messaging):
+class AxisFrame(Component):
     """A plot that takes brushes, and whose axis labels are the menus that change its axes."""
 
     plot = Child()
@@ -54,4 +60,4 @@ class AxisFrame(_Messaging):
     caption = param.String()
     legend = param.String(doc="The title of the colour bar")
     notice = param.String(doc="Shown over the plot when it has no stars")
-    _esm = (STATIC / "axis_frame.js").read_text(encoding="utf-8")
+    _esm = script("typeset.js", "axis_frame.js")

@@ -1,11 +1,13 @@
 """The pairs of columns that the views show, and the part of each that is in sight."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from decoded_app.dashboard.dataset import Dataset
+from decoded_app.charts.layers import Limits
+from decoded_app.dataset import Dataset
 from nmf_core.columns import describe, fraction_columns
 from nmf_core.store import Store
 
@@ -67,12 +69,16 @@ def opening_planes(store: Store) -> tuple[Plane, ...]:
 
 def home_window(dataset: Dataset, plane: Plane, n_channels: int, size: tuple[int, int]) -> Window:
     """The limits before any zoom, in a frame of this many pixels."""
-    limits = np.array([_limits(dataset, axis, n_channels) for axis in (plane.x, plane.y)])
-    if {plane.x, plane.y} == {Axis("x"), Axis("y")}:  # the face-on disc must look round
-        spans = np.max(np.ptp(limits, axis=1) / size) * np.array(size)
-        limits = limits.mean(axis=1, keepdims=True) + np.outer(spans, [-0.5, 0.5])
-    (left, right), (bottom, top) = limits.tolist()
-    return Window((left, right), (bottom, top))
+    limits = [_limits(dataset, axis, n_channels) for axis in (plane.x, plane.y)]
+    face_on = {plane.x, plane.y} == {Axis("x"), Axis("y")}
+    return Window(*(equal_spans(limits, size) if face_on else limits))
+
+
+def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:
+    """Widen the limits in x or in y, so that the face-on disc looks round in this frame."""
+    spans = np.max(np.ptp(limits, axis=1) / size) * np.array(size)
+    widened = np.mean(limits, axis=1, keepdims=True) + np.outer(spans, [-0.5, 0.5])
+    return [(low, high) for low, high in widened.tolist()]
 
 
 def _limits(dataset: Dataset, axis: Axis, n_channels: int) -> tuple[float, float]:

@@ -1,39 +1,41 @@
 """Everything that one visitor has chosen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
 import param
+from pydantic import BaseModel
 
 from decoded_app.dashboard.planes import Axis, Plane, opening_planes
-from nmf_core.columns import describe, fraction_columns
+from decoded_app.figures.figure import AnyColumn, Figure
+from decoded_app.figures.pages import FIGURES, PAGES
+from decoded_app.figures.stars import Choices, column_label
+from nmf_core.columns import fraction_columns
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
-from nmf_core.selection import AllOf, ColumnRef, Polygon, Range
+from nmf_core.selection import AllOf, ColumnRef, Selection
 from nmf_core.store import Store
 
 ONE_CHANNEL, DIFFERENCE, DOMINANT = "One channel", "Difference of two", "Dominant channel"
 BLEND, DENSITY, COLUMN = "Blend of all", "Density", "Any column"
 BOX, LASSO, PAN, ZOOM = "Box", "Lasso", "Pan", "Zoom"
 LONGEST_NAME = 24
+EXPLORE = "Explore"
+QUESTIONS = {EXPLORE: "Where are the channels?"} | {name: p.question for name, p in PAGES.items()}
 
 
-@dataclass(frozen=True)
-class Brush:
-    """A box or a lasso, and the columns that it was drawn on."""
+class Part(BaseModel, frozen=True):
+    """One of the conditions that make up the selection."""
 
-    x: ColumnRef
-    y: ColumnRef
-    shape: AllOf | Polygon
-
-    @property
-    def corners(self) -> tuple[tuple[float, float], ...]:
-        if isinstance(self.shape, Polygon):
-            return self.shape.vertices
-        x, y = (part for part in self.shape.parts if isinstance(part, Range))
-        return (x.low, y.low), (x.high, y.low), (x.high, y.high), (x.low, y.high)
+    selection: Selection
+    label: str
+    slot: str | tuple[ColumnRef, ColumnRef]
+    """A new part replaces the one in its slot. A brush's slot is the columns it was drawn on."""
 
 
 class ViewState(param.Parameterized):
+    page = param.Selector(objects=list(QUESTIONS))
+    figures = param.Dict({}, doc="By page, the key of the figure last chosen there")
+    options = param.Dict({}, doc="The figures' options that have been changed, by name")
     n_channels = param.Integer(4)
     use_chi2_cut = param.Boolean(True)
     chi2_limit = param.Number(DEFAULT_CHI2_MAX, bounds=(0, None), inclusive_bounds=(False, True))
@@ -47,7 +49,7 @@ class ViewState(param.Parameterized):
     colour_column = param.String("chi2_red")
     drag = param.Selector(objects=[BOX, LASSO, PAN, ZOOM])
     planes = param.Parameter((), doc="A Plane for each view")
-    brushes = param.Parameter((), doc="At most one Brush for each pair of columns")
+    parts = param.Parameter((), doc="The Parts, which intersect")
     renamed = param.Dict({}, doc="The visitor's own names, by M and channel")
     reset_zoom = param.Event()
 
@@ -63,8 +65,21 @@ class ViewState(param.Parameterized):
 
     @property
     def selection(self) -> AllOf | None:
-        """Brushes intersect."""
-        return AllOf(parts=tuple(brush.shape for brush in self.brushes)) if self.brushes else None
+        return AllOf(parts=tuple(part.selection for part in self.parts)) if self.parts else None
+
+    @property
+    def choices(self) -> Choices:
+        names = tuple(self.channel_names.values())
+        return Choices(
+            self.n_channels, self.k, self.chi2_limit, self.chi2_max, self.selection, names
+        )
+
+    @property
+    def figure(self) -> Figure | None:
+        """The one that is shown, on a page of figures."""
+        if self.page not in PAGES:
+            return None
+        return FIGURES[self.figures.get(self.page, PAGES[self.page].figures[0].key)]
 
     @property
     def channel_names(self) -> dict[str, str]:
@@ -72,9 +87,7 @@ class ViewState(param.Parameterized):
         return {f: self.renamed.get((self.n_channels, f), name) for f, name in suggested.items()}
 
     def label(self, name: str) -> str:
-        """A column's label and unit, or a fraction's label and its channel's name."""
-        names = self.channel_names
-        return f"{name} ({names[name]})" if name in names else describe(name).title
+        return column_label(name, tuple(self.channel_names.values()))
 
     def references(self, plane: Plane) -> tuple[ColumnRef, ColumnRef]:
         x, y = (ColumnRef.at(axis.name, self.n_channels) for axis in (plane.x, plane.y))
@@ -100,6 +113,13 @@ class ViewState(param.Parameterized):
             colour_channel=follow(self.colour_channel),
             colour_minus=follow(self.colour_minus),
             colour_column=follow(self.colour_column),
+            options=self.options
+            | {
+                option.name: follow(column)
+                for figure in FIGURES.values()
+                for option in figure.options
+                if isinstance(option, AnyColumn) and (column := self.options.get(option.name))
+            },
             planes=tuple(Plane(follow_axis(p.x), follow_axis(p.y)) for p in self.planes),
         )
 
@@ -115,12 +135,23 @@ class ViewState(param.Parameterized):
     def set_plane(self, view: int, plane: Plane) -> None:
         self.planes = (*self.planes[:view], plane, *self.planes[view + 1 :])
 
-    def add_brush(self, brush: Brush) -> None:
-        others = (old for old in self.brushes if (old.x, old.y) != (brush.x, brush.y))
-        self.brushes = (*others, brush)
+    def set_k(self, k: int) -> None:
+        """On the Explore page, k would otherwise seem to do nothing."""
+        self.param.update(k=k, show_groups=self.show_groups or self.page == EXPLORE)
 
-    def remove_brush(self, place: int) -> None:
-        self.brushes = (*self.brushes[:place], *self.brushes[place + 1 :])
+    def set_option(self, name: str, value: object) -> None:
+        self.options = self.options | {name: value}
+
+    def show_figure(self, key: str) -> None:
+        for name, page in PAGES.items():
+            if any(figure.key == key for figure in page.figures):
+                self.param.update(page=name, figures=self.figures | {name: key})
+
+    def add_part(self, part: Part) -> None:
+        self.parts = (*(old for old in self.parts if old.slot != part.slot), part)
+
+    def remove_part(self, place: int) -> None:
+        self.parts = (*self.parts[:place], *self.parts[place + 1 :])
 
     def rename(self, channel: str, name: str) -> None:
         """An empty name brings the suggested one back."""

@@ -1,32 +1,29 @@
-"""Colours and styles, so that each means the same thing on every page."""
+"""The styles of the page and of its Bokeh plots."""
 
-from collections.abc import Sequence
-from itertools import cycle
 from pathlib import Path
 
 from bokeh.themes import Theme
 
-from nmf_core.channels import naming
+from decoded_app.colours import MUTED, RULE
 
 STATIC = Path(__file__).parent / "static"
-INK, MUTED, RULE, PRIMARY = "#1d2733", "#5c6773", "#d5dae0", "#22384f"
+PRIMARY = "#22384f"
 FONT = "Roboto, Helvetica, Arial, sans-serif"
 
-# Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
-_NAMED = {
-    naming.EARLY: "#D55E00",
-    naming.CORE_COLLAPSE: "#882255",
-    naming.LATE: "#E9B000",
-    naming.TYPE_IA: "#0072B2",
-    naming.AGB: "#009E73",
-}
-_OTHERS = ("#CC79A7", "#56B4E9", "#332288", "#999933", "#444444", "#AA4499", "#44AA99", "#663300")
-
-MATERIAL = {
+_MATERIAL = {
     "palette": {"primary": {"main": PRIMARY}},
     "typography": {"fontSize": 12, "button": {"textTransform": "none"}},
     "shape": {"borderRadius": 6},
     "components": {"MuiButtonBase": {"defaultProps": {"disableRipple": True}}},
+}
+PAGE = {
+    "sidebar_width": 256,
+    "sidebar_resizable": False,
+    "theme": "default",
+    "theme_toggle": False,
+    "theme_config": _MATERIAL,
+    "busy_indicator": None,
+    "sx": {"& .MuiToolbar-root": {"minHeight": 42}, "& .MuiAppBar-root": {"boxShadow": "none"}},
 }
 
 _LABELS = {"major_label_text_font": FONT, "major_label_text_color": MUTED}
@@ -35,7 +32,6 @@ BOKEH = Theme(
     json={
         "attrs": {
             "Plot": {"outline_line_color": RULE, "lod_threshold": None},
-            "Grid": {"visible": False},
             "Axis": {
                 "axis_line_color": RULE,
                 "major_tick_line_color": MUTED,
@@ -43,11 +39,6 @@ BOKEH = Theme(
                 "major_tick_in": 0,
                 "major_tick_out": 4,
                 "major_label_standoff": 3,
-                "axis_label_standoff": 2,
-                "axis_label_text_color": INK,
-                "axis_label_text_font": FONT,
-                "axis_label_text_font_size": "12px",
-                "axis_label_text_font_style": "normal",
                 **_LABELS,
             },
             "ColorBar": {
@@ -60,13 +51,6 @@ BOKEH = Theme(
                 "major_label_text_font_size": "10px",
                 **_LABELS,
             },
-            "Title": {"text_color": INK, "text_font": FONT, "text_font_size": "12px"},
         }
     }
 )
-
-
-def channel_colours(suggested_names: Sequence[str]) -> list[str]:
-    """A named channel has the same colour at every M."""
-    others = cycle(_OTHERS)
-    return [_NAMED.get(name) or next(others) for name in suggested_names]

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decoded_app.dashboard.dataset import Dataset
-from decoded_app.dashboard.explore.picture import Columns, packed, value_columns
+from decoded_app.dashboard.canvas import Columns, packed
+from decoded_app.dashboard.explore.picture import value_columns
 from decoded_app.dashboard.explore.scene import Scene
 from decoded_app.dashboard.planes import Plane
+from decoded_app.dataset import Dataset
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
 

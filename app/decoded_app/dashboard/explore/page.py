@@ -7,23 +7,25 @@ from bokeh.document import Document
 
 from decoded_app.dashboard.choices import column_choices
 from decoded_app.dashboard.components import Template
-from decoded_app.dashboard.dataset import Dataset
+from decoded_app.dashboard.counts import Counts, Totals
 from decoded_app.dashboard.explore.medians import Medians, group_medians
 from decoded_app.dashboard.explore.picture import Painter, Picture
 from decoded_app.dashboard.explore.scene import Scene, Viewport
-from decoded_app.dashboard.explore.summary import Summary, Totals
+from decoded_app.dashboard.explore.strip import Means, Strip
 from decoded_app.dashboard.explore.view import LinkedView
 from decoded_app.dashboard.newest import Newest
 from decoded_app.dashboard.planes import Plane
-from decoded_app.dashboard.state import ViewState
+from decoded_app.dashboard.state import EXPLORE, ViewState
+from decoded_app.dataset import Dataset
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
 
 _SCENE = [
-    "n_channels", "use_chi2_cut", "chi2_limit", "brushes", "planes", "renamed",
+    "n_channels", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "renamed",
     "colour_mode", "colour_channel", "colour_minus", "colour_column",
 ]  # fmt: skip
 
+_Painted = tuple[list[Picture | None], Totals, Means]
 _MediansRequest = tuple[Scene, int, tuple[Plane, ...]] | None
 
 
@@ -35,23 +37,24 @@ class _Request:
 
 
 class ExplorePage:
-    def __init__(self, dataset: Dataset, state: ViewState, document: Document) -> None:
-        self._dataset, self._state = dataset, state
-        self._summary = Summary(state)
-        self.counts = self._summary.counts
-        self.group_note = Template("note.html", sizing_mode="stretch_width")
+    def __init__(
+        self,
+        dataset: Dataset,
+        state: ViewState,
+        counts: Counts,
+        document: Document,
+        group_note: Template,
+    ) -> None:
+        self._dataset, self._state, self._counts = dataset, state, counts
+        self._strip, self._group_note = Strip(state), group_note
         # Two queues, so that clustering never holds up the maps.
-        maps = Newest(document, self._snapshot, self._paint, self._draw, self._summary.fail)
+        self._maps = Newest(document, self._snapshot, self._paint, self._draw, counts.fail)
         self._medians = Newest(
-            document,
-            self._medians_wanted,
-            self._find_medians,
-            self._draw_medians,
-            self._summary.fail,
+            document, self._medians_wanted, self._find_medians, self._draw_medians, counts.fail
         )
         self._grouping: object = None
         self._views = [
-            LinkedView(n, dataset, state, maps.request) for n in range(len(state.planes))
+            LinkedView(n, dataset, state, self._follow) for n in range(len(state.planes))
         ]
         grid = pn.GridBox(
             *(view.layout for view in self._views),
@@ -60,19 +63,23 @@ class ExplorePage:
             margin=(8, 4, 6, 6),
             styles={"row-gap": "8px"},
         )
-        self.layout = [grid, self._summary.strip]
+        self.layout = pn.Column(grid, self._strip.layout, sizing_mode="stretch_both")
         self._draw(self._paint(self._snapshot()))
 
-        state.param.watch(maps.request, _SCENE)
+        state.param.watch(self._follow, _SCENE)
         state.param.watch(self._follow_groups, ["k", "show_groups"])
         for view in self._views:
             state.param.watch(view.go_home, "reset_zoom")
+
+    def _follow(self, *_: object) -> None:
+        if self._state.page == EXPLORE:
+            self._maps.request()
 
     def _snapshot(self) -> _Request:
         viewports = [view.viewport for view in self._views]
         return _Request(Scene.of(self._state), viewports, [view.picture for view in self._views])
 
-    def _paint(self, request: _Request) -> tuple[list[Picture | None], Totals]:
+    def _paint(self, request: _Request) -> _Painted:
         painter = Painter(self._dataset, request.scene)
 
         def paint(view: tuple[Viewport, Picture | None]) -> Picture | None:
@@ -82,14 +89,17 @@ class ExplorePage:
             return painter.paint(viewport, shown.backdrop if shown else None)
 
         pictures = thread_map(paint, zip(request.viewports, request.shown, strict=True))
-        return pictures, Totals.of(self._dataset, request.scene)
+        scene = request.scene
+        totals = Totals.of(self._dataset, scene.n_channels, scene.chi2_max, scene.selection)
+        return pictures, totals, Means.of(self._dataset, scene)
 
-    def _draw(self, painted: tuple[list[Picture | None], Totals]) -> None:
-        pictures, totals = painted
+    def _draw(self, painted: _Painted) -> None:
+        pictures, totals, means = painted
         choices = column_choices(self._state)
         for view, picture in zip(self._views, pictures, strict=True):
             view.draw(picture, choices)
-        self._summary.draw(totals)
+        self._counts.draw(totals)
+        self._strip.draw(means)
         self._follow_groups()
 
     def _follow_groups(self, *_: object) -> None:
@@ -100,12 +110,13 @@ class ExplorePage:
         self._grouping = wanted
         for view in self._views:
             view.draw_medians({})
-        self.group_note.fill(text="Finding the groups…" if wanted else "", warning="")
+        self._group_note.fill(text="Finding the groups…" if wanted else "", warning="")
         self._medians.request()
 
     def _medians_wanted(self) -> _MediansRequest:
         state = self._state
-        return (Scene.of(state), state.k, state.planes) if state.show_groups else None
+        shown = state.show_groups and state.page == EXPLORE
+        return (Scene.of(state), state.k, state.planes) if shown else None
 
     def _find_medians(self, wanted: _MediansRequest) -> tuple[_MediansRequest, Medians | None]:
         return wanted, group_medians(self._dataset, *wanted) if wanted else None
@@ -123,5 +134,5 @@ class ExplorePage:
         if not all(drawn):
             where = f"In {drawn.count(0)} of the views no" if any(drawn) else "No"
             warnings.append(f"{where} group has {LEAST_MEMBERS} stars to show: try a lower k.")
-        text = f"{medians.count:,} groups; up to {max(drawn):,} have the {LEAST_MEMBERS} stars a median needs."
-        self.group_note.fill(text=text if any(drawn) else "", warning=" ".join(warnings))
+        text = f"{medians.count:,} groups; up to {max(drawn):,} have {LEAST_MEMBERS} stars to show."
+        self._group_note.fill(text=text if any(drawn) else "", warning=" ".join(warnings))

@@ -5,22 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from decoded_app.dashboard.dataset import Dataset
-from decoded_app.dashboard.explore.colouring import Scale, density_scale
+from decoded_app.colours import MOST_POINTS, Scale, density_scale
+from decoded_app.dashboard.canvas import Columns, image_columns, packed
 from decoded_app.dashboard.explore.raster import Grid, aggregate, in_window
 from decoded_app.dashboard.explore.scene import Scene, Subset, Viewport
 from decoded_app.dashboard.planes import Plane, Window
-from nmf_core.arrays import Floats, Integers
+from decoded_app.dataset import Dataset
+from nmf_core.arrays import Integers
 from nmf_core.grouping import group_stars
 
-MOST_POINTS = 1500
 _STARS_PER_CELL = 5
 _SMALLEST_CELL, _LARGEST_CELL = 2.0, 5.0
 _FADED_LIGHT, _FADED_DARK = np.array([233, 235, 239]), np.array([196, 201, 209])
 _FADED_RAMP = np.linspace(_FADED_LIGHT, _FADED_DARK, 32).astype(np.uint8)
 _FADED_POINT = (205, 210, 217, 255)
-
-Columns = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,8 @@ class Painter:
         else:
             points.append(self._points(self._chosen, viewport, scale, counts, grid))
             counts = np.zeros_like(counts)  # hovering tells of stars then, not of cells
-        image = _image(viewport, pixels, counts, means)
+        limits = data_limits(viewport)
+        image = image_columns(pixels, limits.x, limits.y, stars=counts, **value_columns(means))
         merged = (
             {name: np.concatenate([p[name] for p in points]) for name in points[0]}
             if points
@@ -115,13 +114,12 @@ class Painter:
             colours = np.full((len(seen), 4), _FADED_POINT, np.uint8)
         else:
             colours = scale.rgba(np.array(values or [counts[grid.cells(x[seen], y[seen])]]))
-        ids = self._dataset.ids.take(stars.rows[seen]).to_numpy(object, na_value="no id")
         return {
             "x": stars.column(plane.x.name, False)[seen],
             "y": stars.column(plane.y.name, False)[seen],
             "colour": packed(colours),
             "faded": np.full(len(seen), scale is None, np.uint8),
-            "star": ids,
+            "star": self._dataset.star_ids(stars.rows[seen]),
             **value_columns(values),
         }
 
@@ -139,11 +137,6 @@ class Painter:
         if (np.isfinite(x) & np.isfinite(y)).any():
             return "A logarithmic axis needs positive values."
         return f"No {subject} has both of these values."
-
-
-def packed(rgba: Integers) -> Integers:
-    """Colours as Bokeh's glyphs take them: 0xRRGGBBAA."""
-    return rgba.view(">u4").ravel().astype(np.uint32)
 
 
 def value_columns(values: Any) -> Columns:
@@ -175,11 +168,3 @@ def _shade_faded(pixels: Integers, counts: Integers) -> None:
     depth = np.log(counts[filled]) / np.log(max(counts.max(), 2))
     pixels[filled, :3] = _FADED_RAMP[(depth * (len(_FADED_RAMP) - 1)).astype(np.intp)]
     pixels[filled, 3] = 255
-
-
-def _image(viewport: Viewport, pixels: Integers, counts: Integers, means: Floats) -> Columns:
-    limits = data_limits(viewport)
-    (left, right), (bottom, top) = limits.x, limits.y
-    columns = {"x": left, "y": bottom, "dw": right - left, "dh": top - bottom, "stars": counts}
-    columns |= {"image": pixels.view(np.uint32)[..., 0], **value_columns(means)}
-    return {name: [value] for name, value in columns.items()}

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from decoded_app.dashboard.dataset import Dataset
 from decoded_app.dashboard.explore.colouring import Colouring
 from decoded_app.dashboard.planes import Plane, Window
 from decoded_app.dashboard.state import ViewState
+from decoded_app.dataset import Dataset
 from nmf_core.arrays import Floats
 from nmf_core.selection import AllOf
 

@@ -1,6 +1,6 @@
 """One linked view: it turns gestures into changes of state, and draws the pictures it is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import isfinite, log10
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 import panel as pn
 from bokeh import events
 
+from decoded_app.dashboard.canvas import Columns
 from decoded_app.dashboard.components import AxisFrame
-from decoded_app.dashboard.dataset import Dataset
 from decoded_app.dashboard.explore.figure import ViewFigure
-from decoded_app.dashboard.explore.picture import Columns, Picture, data_limits
+from decoded_app.dashboard.explore.picture import Picture, data_limits
 from decoded_app.dashboard.explore.scene import Viewport
 from decoded_app.dashboard.planes import Axis, Plane, Window, home_window
-from decoded_app.dashboard.state import BOX, Brush, ViewState
+from decoded_app.dashboard.state import BOX, Part, ViewState
+from decoded_app.dataset import Dataset
 from nmf_core.columns import describe
-from nmf_core.selection import AllOf, Polygon, Range
+from nmf_core.selection import AllOf, Polygon, Range, Selection
 
 _LIKELY_SIZE = (240, 210)
 """Of the plot's frame, in pixels, until the browser has said."""
@@ -27,18 +28,18 @@ class LinkedView:
         self, place: int, dataset: Dataset, state: ViewState, on_move: Callable[[], None]
     ) -> None:
         self._place, self._dataset, self._state, self._on_move = place, dataset, state, on_move
-        self._plot = ViewFigure(f"view{place}")
+        self._plot = ViewFigure()
         self._size = _LIKELY_SIZE
         self._zoom: tuple[object, Window] | None = None
         self._drawn_axes: object = None
         self.picture: Picture | None = None
         self.layout = AxisFrame(
             self._act,
-            plot=pn.pane.Bokeh(self._plot.figure, sizing_mode="stretch_both", margin=0),
+            plot=pn.pane.Bokeh(self._plot.plot, sizing_mode="stretch_both", margin=0),
             sizing_mode="stretch_both",
             css_classes=[f"view{place}"],
         )
-        figure = self._plot.figure
+        figure = self._plot.plot
         figure.on_event(events.RangesUpdate, self._move)
         for side in ("inner_width", "inner_height"):
             figure.on_change(side, self._resize)
@@ -71,9 +72,9 @@ class LinkedView:
             self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
             self._plot.set_bar(picture.scale.bar)
             labels = (describe(axis.name).title for axis in (plane.x, plane.y))
-            self._plot.set_tooltips(*labels, picture.scene.colouring.labels)
-        own = [brush for brush in state.brushes if (brush.x, brush.y) == state.references(plane)]
-        self._plot.set_outline(own[0].corners if own else ())
+            self._plot.set_labels(*labels, picture.scene.colouring.labels)
+        own = [part for part in state.parts if part.slot == state.references(plane)]
+        self._plot.set_outline(_corners(own[0].selection) if own else ())
         self.layout.param.update(
             axes={
                 side: {"name": axis.name, "label": state.label(axis.name), "log": axis.log}
@@ -126,13 +127,19 @@ class LinkedView:
     def _brush(self, kind: str, corners: tuple[tuple[float, float], ...]) -> None:
         plane = self._state.planes[self._place]
         x, y = self._state.references(plane)
+        shape: AllOf | Polygon
         if kind == BOX:
             sides = zip((x, y), zip(*corners, strict=True), strict=True)
             ranges = (Range(column=column, low=min(ends), high=max(ends)) for column, ends in sides)
-            self._state.add_brush(Brush(x, y, AllOf(parts=tuple(ranges))))
+            shape = AllOf(parts=tuple(ranges))
         elif len(set(corners)) >= 3:
-            lasso = Polygon(x=x, y=y, vertices=corners, log_x=plane.x.log, log_y=plane.y.log)
-            self._state.add_brush(Brush(x, y, lasso))
+            shape = Polygon(x=x, y=y, vertices=corners, log_x=plane.x.log, log_y=plane.y.log)
+        else:
+            return
+        model = x.n_channels or y.n_channels
+        label = f"{describe(x.name).label}, {describe(y.name).label}"
+        label += f" at M={model}" if model else ""
+        self._state.add_part(Part(selection=shape, label=label, slot=(x, y)))
 
     def _move(self, event: Any) -> None:
         plane = self._state.planes[self._place]
@@ -143,8 +150,9 @@ class LinkedView:
             self._on_move()
 
     def _resize(self, attr: str, old: int, new: int) -> None:
+        if new <= 0:  # another page is open
+            return
         width, height = self._size
-        new = max(new, 1)
         self._size = (new, height) if attr == "inner_width" else (width, new)
         self._on_move()
 
@@ -153,3 +161,12 @@ def _as_drawn(start: float, end: float, log: bool) -> tuple[float, float] | None
     if not (isfinite(end - start) and start < end) or (log and start <= 0):
         return None
     return (log10(start), log10(end)) if log else (float(start), float(end))
+
+
+def _corners(brush: Selection) -> Sequence[tuple[float, float]]:
+    match brush:
+        case Polygon():
+            return brush.vertices
+        case AllOf(parts=(Range() as x, Range() as y)):
+            return (x.low, y.low), (x.high, y.low), (x.high, y.high), (x.low, y.high)
+    return ()

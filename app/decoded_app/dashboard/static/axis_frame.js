@@ -1,18 +1,6 @@
 const SVG = "http://www.w3.org/2000/svg"
 const LEAST_DRAG = 2 // pixels; less is a click
 
-function element(tag, className, ...children) {
-  const made = document.createElement(tag)
-  made.className = className
-  made.append(...children)
-  return made
-}
-
-// "L_z (kpc km/s)" gets a subscript. Labels hold visitors' text, so they never become markup.
-function typeset(label) {
-  return label.split(/_([\p{L}]+)/u).map((part, i) => (i % 2 ? element("sub", "", part) : part))
-}
-
 function axisPicker(model, side) {
   const label = element("span", "label")
   const menu = element("select", "")

@@ -1,0 +1,1 @@
+"""Charts as plain data, which Bokeh draws on the page and Matplotlib on paper."""

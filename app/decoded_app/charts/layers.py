@@ -1,0 +1,158 @@
+"""A plot reduced to limits and five layers, so that a renderer has nothing left to decide."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from decoded_app.charts.chart import Plot, Ruler
+from decoded_app.charts.marks import Band, Line, Map, Mark, Numbers, Points, Rule, Text, Tracks
+from decoded_app.colours import rgb_table
+from nmf_core.arrays import Floats, Integers
+from nmf_core.grouping import NO_GROUP
+
+Limits = tuple[float, float]
+_MARGIN = 0.04
+
+
+class Stroke(NamedTuple):
+    x: Floats
+    y: Floats
+    rgba: Integers
+    width: float
+    dashed: bool = False
+    tip: str = ""
+    value: float = np.nan
+    group: int = NO_GROUP
+
+
+class Patch(NamedTuple):
+    x: Floats
+    y: Floats
+    rgba: Integers
+
+
+class Dots(NamedTuple):
+    """Each field has a value for each dot."""
+
+    x: Floats
+    y: Floats
+    rgba: Integers
+    size: Floats
+    tip: list[str]
+    value: Floats
+    group: Integers
+
+
+class Image(NamedTuple):
+    map: Map
+    rgba: Integers
+
+
+@dataclass
+class Layers:
+    """From the back to the front. A dashed stroke lies over the dots."""
+
+    x: Limits = (0, 1)
+    y: Limits = (0, 1)
+    image: Image | None = None
+    patches: list[Patch] = field(default_factory=list)
+    strokes: list[Stroke] = field(default_factory=list)
+    dots: list[Dots] = field(default_factory=list)
+    texts: list[Text] = field(default_factory=list)
+
+
+def flatten(plot: Plot) -> Layers:
+    layers = Layers()
+    for mark in plot.marks:
+        _add(layers, mark, plot)
+    rules = [mark for mark in plot.marks if isinstance(mark, Rule)]
+    layers.x, layers.y = (_limits(layers, rules, getattr(plot, side), side) for side in "xy")
+    for rule in rules:
+        x, y = (layers.x, (rule.y,) * 2) if rule.x is None else ((rule.x,) * 2, layers.y)
+        layers.strokes.append(Stroke(_array(x), _array(y), _rgba(rule.colour), 1, True, rule.label))
+    return layers
+
+
+def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
+    match mark:
+        case Line():
+            x, y, rgba = _array(mark.x), _array(mark.y), _rgba(mark.colour)
+            layers.strokes.append(Stroke(x, y, rgba, mark.width, mark.dashed, mark.label))
+        case Band():
+            x, low, high = (_array(each) for each in (mark.x, mark.low, mark.high))
+            known = np.isfinite(x + low + high)
+            outline = np.r_[x[known], x[known][::-1]], np.r_[low[known], high[known][::-1]]
+            if known.any():
+                layers.patches.append(Patch(*outline, _rgba(mark.colour, mark.alpha)))
+        case Points():
+            _add_points(layers, mark, plot)
+        case Tracks():
+            values, groups = _array(mark.values), _groups(mark.groups, len(mark.xs))
+            colours = _scaled(plot, values)
+            colours[:, 3] = 110 if len(values) > 200 else 220
+            for x, y, rgba, value, group in zip(
+                mark.xs, mark.ys, colours, values, groups.tolist(), strict=True
+            ):
+                tip = "" if group == NO_GROUP else f"group {group}"
+                layers.strokes.append(Stroke(x, y, rgba, 1, False, tip, value, group))
+        case Map():
+            values = mark.cells.values
+            filled = np.isfinite(values)
+            pixels = np.zeros((*values.shape, 4), np.uint8)
+            pixels[filled] = _scaled(plot, values[filled])
+            layers.image = Image(mark, pixels)
+        case Text():
+            layers.texts.append(mark)
+
+
+def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
+    x, y = _array(mark.x), _array(mark.y)
+    if mark.values is None:
+        values, colours = np.full(len(x), np.nan), np.tile(_rgba(mark.colour), (len(x), 1))
+    else:
+        values = _array(mark.values)
+        colours = _scaled(plot, values)
+    groups = _groups(mark.groups, len(x))
+    tips = [mark.label] * len(x) if mark.groups is None else [f"group {g}" for g in groups.tolist()]
+    layers.dots.append(Dots(x, y, colours, np.full(len(x), mark.size), tips, values, groups))
+    if mark.interval is not None:
+        # One stroke, broken by NaN after each bar.
+        ends = np.column_stack([*map(_array, mark.interval), np.full(len(x), np.nan)])
+        layers.strokes.append(Stroke(np.repeat(x, 3), ends.ravel(), _rgba(mark.colour), 1))
+
+
+def _limits(layers: Layers, rules: list[Rule], ruler: Ruler, side: str) -> Limits:
+    if ruler.names:
+        return -0.6, len(ruler.names) - 0.4
+    if layers.image:
+        values, margin = getattr(layers.image.map.cells, side).edges, 0.0
+    else:
+        drawn = [getattr(part, side) for part in (*layers.patches, *layers.strokes, *layers.dots)]
+        values = np.concatenate([*drawn, _array([getattr(rule, side) for rule in rules])])
+        margin = _MARGIN
+    values = values[np.isfinite(values) & (values > (0 if ruler.log else -np.inf))]
+    fixed = [end for end in (ruler.low, ruler.high) if end is not None]
+    values = np.r_[values, fixed] if len(values) or fixed else np.ones(1)
+    ends = np.array([values.min(), values.max()])
+    ends = np.log10(ends) if ruler.log else ends
+    ends += np.array([-1, 1]) * (margin * np.ptp(ends) if np.ptp(ends) else 0.5)
+    low, high = (10**ends if ruler.log else ends).tolist()
+    return low if ruler.low is None else ruler.low, high if ruler.high is None else ruler.high
+
+
+def _array(numbers: Numbers) -> Floats:
+    return np.asarray(numbers, np.float64)
+
+
+def _groups(groups: Numbers | None, count: int) -> Integers:
+    return np.full(count, NO_GROUP) if groups is None else np.asarray(groups)
+
+
+def _rgba(colour: str, alpha: float = 1) -> Integers:
+    return np.append(rgb_table([colour])[0], np.uint8(255 * alpha))
+
+
+def _scaled(plot: Plot, values: Floats) -> Integers:
+    assert plot.scale is not None, "a mark that has values needs a plot that has a scale"
+    return plot.scale.rgba(values[None])

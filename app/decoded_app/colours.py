@@ -1,0 +1,108 @@
+"""Colours and colour scales, so that each means the same on every page and in every figure."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+import colorcet
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from nmf_core.arrays import Floats, Integers
+from nmf_core.channels import naming
+
+INK, MUTED, FAINT, RULE = "#1d2733", "#5c6773", "#a9b1bb", "#d5dae0"
+MOST_POINTS = 1500
+"""Up to this many stars are drawn as points; more become a map."""
+NO_VALUE = (176, 182, 191)
+_DENSITY_PALETTE = tuple(colorcet.bmy[:240])
+
+# Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
+_NAMED = {
+    naming.EARLY: "#D55E00",
+    naming.CORE_COLLAPSE: "#882255",
+    naming.LATE: "#E9B000",
+    naming.TYPE_IA: "#0072B2",
+    naming.AGB: "#009E73",
+}
+_OTHERS = ("#CC79A7", "#56B4E9", "#332288", "#999933", "#444444", "#AA4499", "#44AA99", "#663300")
+
+
+@dataclass(frozen=True)
+class ColourBar:
+    """Limits and tick positions are log10 values on a logarithmic bar."""
+
+    title: str
+    palette: tuple[str, ...]
+    low: float
+    high: float
+    ticks: tuple[tuple[float, str], ...]
+
+
+@dataclass(frozen=True)
+class Scale:
+    bar: ColourBar
+    to_rgb: Callable[[Floats], Integers]
+    """From (values, n) finite numbers to (n, 3) colours."""
+
+    def rgba(self, values: Floats) -> Integers:
+        """(n, 4) bytes; grey where a value is missing."""
+        known = np.isfinite(values).all(axis=0)
+        colours = np.full((values.shape[1], 4), (*NO_VALUE, 255), np.uint8)
+        colours[known, :3] = self.to_rgb(values[:, known])
+        return colours
+
+
+def channel_colours(suggested_names: Sequence[str]) -> list[str]:
+    """A named channel has the same colour at every M."""
+    others = cycle(_OTHERS)
+    return [_NAMED.get(name) or next(others) for name in suggested_names]
+
+
+def density_scale(title: str, most: int) -> Scale:
+    return ramp(title, _DENSITY_PALETTE, 0.0, float(np.log10(max(most, 5))), log=True)
+
+
+def bulk(ordered: Floats) -> tuple[float, float]:
+    """The 3rd and 97th percentiles: cell means vary less than single stars."""
+    if not len(ordered):
+        return 0.0, 1.0
+    low, high = (float(ordered[round(share * (len(ordered) - 1))]) for share in (0.03, 0.97))
+    return (low, high) if high > low else (low - 0.5, high + 0.5)
+
+
+def ramp(title: str, palette: Sequence[str], low: float, high: float, log: bool = False) -> Scale:
+    table = rgb_table(palette)
+
+    def to_rgb(values: Floats) -> Integers:
+        drawn = np.log10(np.maximum(values[0], 1e-30)) if log else values[0]
+        places = np.clip((drawn - low) / (high - low) * len(table), 0, len(table) - 1)
+        return table[places.astype(np.intp)]
+
+    return Scale(ColourBar(title, tuple(palette), low, high, _ticks(low, high, log)), to_rgb)
+
+
+def _ticks(low: float, high: float, log: bool) -> tuple[tuple[float, str], ...]:
+    if log and high - low > 0.6:
+        steps = (1,) if high - low > 2.5 else (1, 3) if high - low > 1.5 else (1, 2, 5)
+        values = np.outer(10.0 ** np.arange(np.floor(low), high), steps).ravel()
+    else:
+        values = np.asarray(
+            MaxNLocator(4).tick_values(*((10**low, 10**high) if log else (low, high)))
+        )
+    values = values[values > 0] if log else values
+    places = np.log10(values) if log else values
+    return tuple(
+        (float(place), _short(value))
+        for place, value in zip(places, values, strict=True)
+        if low <= place <= high
+    )
+
+
+def _short(value: float) -> str:
+    text = f"{value / 1000:g}k" if abs(value) >= 10_000 else f"{round(value, 10) + 0:g}"
+    return text.replace("-", "−")
+
+
+def rgb_table(palette: Sequence[str]) -> Integers:
+    return np.frombuffer(bytes.fromhex("".join(c[1:7] for c in palette)), np.uint8).reshape(-1, 3)

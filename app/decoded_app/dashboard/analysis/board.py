@@ -1,0 +1,90 @@
+"""A chart on the page: its plots in a grid, with labels, colour bars and a legend in HTML."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import panel as pn
+import param
+from panel.custom import Children
+
+from decoded_app.charts.chart import Cell, Chart
+from decoded_app.colours import ColourBar
+from decoded_app.dashboard.analysis.plot import Drawing, LivePlot
+from decoded_app.dashboard.components import Component, script
+
+_GRADIENT_STOPS = 24
+
+
+class ChartGrid(Component):
+    plots = Children()
+    content = param.Dict({"cells": [], "columns": 1, "legend": [], "message": ""})
+    busy = param.Boolean(True, doc="Whether what is shown has been overtaken")
+    _esm = script("typeset.js", "chart_grid.js")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A chart made ready for the board, off the event loop."""
+
+    drawings: list[Drawing]
+    content: dict[str, Any]
+
+    @classmethod
+    def of(cls, chart: Chart) -> "Sheet":
+        grid = chart.grid(aspect=2, most_columns=6)
+        content = {
+            "cells": [_labels(cell) for row in grid for cell in row],
+            "columns": len(grid[0]),
+            "legend": [asdict(key) for key in chart.legend],
+            "message": "",
+        }
+        return cls([Drawing.of(plot) for plot in chart.plots], content)
+
+    @classmethod
+    def blank(cls, message: str) -> "Sheet":
+        return cls([], {"cells": [], "columns": 1, "legend": [], "message": message})
+
+
+class Board:
+    """Plots are kept from one chart to the next: making one costs far more than filling it."""
+
+    def __init__(self, on_ready: Callable[[], None], on_group: Callable[[int], None]) -> None:
+        self._on_ready, self._on_group = on_ready, on_group
+        self.ready = False
+        """The browser never shows plots that are added while it is still building the grid."""
+        self._plots: list[LivePlot] = []
+        self.layout = ChartGrid(self._note_ready, sizing_mode="stretch_both")
+
+    def _note_ready(self, _: object) -> None:
+        if not self.ready:
+            self.ready = True
+            self._on_ready()
+
+    def draw(self, sheet: Sheet) -> None:
+        new = [LivePlot(self._on_group) for _ in sheet.drawings[len(self._plots) :]]
+        self._plots += new
+        for plot, drawing in zip(self._plots, sheet.drawings, strict=False):
+            plot.draw(drawing, ticks=5 if sheet.content["columns"] < 4 else 3)
+        panes = [pn.pane.Bokeh(plot.plot, sizing_mode="stretch_both", margin=0) for plot in new]
+        more = {"plots": [*self.layout.plots, *panes]} if panes else {}
+        self.layout.param.update(content=sheet.content, busy=False, **more)
+
+
+def _labels(cell: Cell) -> dict[str, Any]:
+    labels = {
+        "title": cell.plot.title,
+        "note": cell.plot.note,
+        "x": cell.x_label,
+        "y": cell.y_label,
+    }
+    return labels | {"bar": cell.bar and _bar(cell.bar)}
+
+
+def _bar(bar: ColourBar) -> dict[str, Any]:
+    step = max(1, len(bar.palette) // _GRADIENT_STOPS)
+    return {
+        "title": bar.title,
+        "colours": [*bar.palette[::step], bar.palette[-1]],
+        "ticks": [[(place - bar.low) / (bar.high - bar.low), text] for place, text in bar.ticks],
+    }

@@ -1,0 +1,55 @@
+const text = (className, label) => element("div", className, element("span", "", ...typeset(label)))
+
+function colourBar({ title, colours, ticks }) {
+  const ramp = element("div", "ramp", ...ticks.map(([share, label]) => {
+    const tick = element("span", "tick", label)
+    tick.style.bottom = `${100 * share}%`
+    return tick
+  }))
+  ramp.style.background = `linear-gradient(to top, ${colours})`
+  ramp.style.marginRight = `${Math.max(0, ...ticks.map(([, label]) => label.length)) + 0.5}ch`
+  return element("div", "bar", ramp, text("upright", title))
+}
+
+function legendKey({ label, colour, style }) {
+  const swatch = element("i", style)
+  swatch.style.color = colour
+  return element("span", "key", swatch, element("span", "", ...typeset(label)))
+}
+
+// Each plot takes three tracks each way, so that labels which a row or column lacks take no room.
+export function render({ model }) {
+  const slots = model.get_child("plots").map((plot) => element("div", "slot", plot))
+  const grid = element("div", "grid", ...slots)
+  const legend = element("div", "keys"), message = element("div", "message")
+  const root = element("div", "chart", legend, grid, message)
+
+  const draw = () => {
+    const { cells, columns } = model.content
+    const place = (item, cell, row, column) => {
+      item.style.gridArea = `${3 * Math.floor(cell / columns) + row} / ${3 * (cell % columns) + column}`
+      return item
+    }
+    grid.querySelectorAll(":scope > :not(.slot)").forEach((label) => label.remove())
+    grid.style.gridTemplate = `repeat(${Math.ceil(cells.length / columns) || 1}, auto minmax(105px, 1fr) auto)
+      / repeat(${columns}, auto minmax(90px, 1fr) auto)`
+    slots.forEach((slot, cell) => { place(slot, cell, 2, 2).hidden = cell >= cells.length })
+    cells.forEach(({ title, note, x, y, bar }, cell) => grid.append(
+      place(text("title", title), cell, 1, 2),
+      place(text("note", note), cell, 2, 2),
+      place(text("across", x), cell, 3, 2),
+      place(text("upright", y), cell, 2, 1),
+      ...(bar ? [place(colourBar(bar), cell, 2, 3)] : []),
+    ))
+    legend.replaceChildren(...model.content.legend.map(legendKey))
+    message.replaceChildren(element("p", "", ...typeset(model.content.message)))
+    message.hidden = !model.content.message
+  }
+  const dim = () => root.classList.toggle("busy", model.busy)
+  model.on("content", draw)
+  model.on("busy", dim)
+  draw()
+  dim()
+  model.send_msg({ action: "ready" })
+  return root
+}

@@ -1,0 +1,115 @@
+"""Are the high- and low-alpha discs made of the same channels?"""
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.marks import Line, Mark, Points, Rule
+from decoded_app.colours import INK, channel_colours
+from decoded_app.figures import parts
+from decoded_app.figures.figure import AnyColumn, Number, figure
+from decoded_app.figures.parts import ALERT, MEMBERS, counted_groups
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE
+
+_LINE = (
+    Number("alpha_level", "α line: [Mg/Fe] at [Fe/H] ≥ 0", DEFAULT_ALPHA_LINE.level, -2, 2),
+    Number("alpha_slope", "α line: slope at [Fe/H] < 0", DEFAULT_ALPHA_LINE.slope, -2, 2),
+)
+_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
+
+
+@figure("High and low α", AnyColumn("groups_by", "Colour by", "f1"), *_LINE, MEMBERS)
+def alpha_sequences(
+    stars: Stars, groups_by: str, alpha_level: float, alpha_slope: float, members: int
+) -> Chart:
+    labels, line = stars.groups, analysis.AlphaLine(alpha_level, alpha_slope)
+    coordinates = {name: stars[name] for plane in _PLANES for name in plane}
+    medians = analysis.group_medians(
+        labels, coordinates, {groups_by: stars[groups_by]}, least=members
+    )
+    split = analysis.split_groups(labels, stars["fe_h"], stars["mg_fe"], line=line, least=members)
+    table = medians.merge(split.drop(columns="stars"), on="group")
+    scale = parts.value_scale(stars.label(groups_by), table[groups_by])
+    plots = []
+    for name, high in (("high α", True), ("low α", False)):
+        own = table[table["high_alpha"] == high]
+        for x, y in _PLANES:
+            # The other sequence lies behind in grey, so that both rows have the same axes.
+            behind = Points(table[x], table[y], "#e3e6ea", size=4)
+            points = Points(own[x], own[y], values=own[groups_by], groups=own["group"])
+            title = f"{name}: {len(own):,} groups" if x == _PLANES[0][0] else ""
+            plots.append(Plot(stars.ruler(x), stars.ruler(y), [behind, points], title, scale=scale))
+    return Chart(
+        f"Medians of {counted_groups(table['stars'])}, divided by which side of the α line their "
+        "mean abundances lie on.",
+        plots,
+        {"groups": table},
+        columns=len(_PLANES),
+    )
+
+
+@figure("Low-α basis", *_LINE, about_fit_quality=True)
+def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
+    line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
+    found = analysis.low_alpha_basis(
+        stars.by_element("{}_h"),
+        stars.by_element("e_{}_h"),
+        fe_h,
+        stars["mg_fe"],
+        stars["chi2_red"],
+        n_channels=stars.choices.n_channels,
+        line=line,
+        error_floor=stars.error_floor,
+    )
+    model, (low, high) = found.model, (int(mask.sum()) for mask in (found.low, found.high))
+    ends = np.sort([np.nanmin(fe_h), np.clip(0, np.nanmin(fe_h), np.nanmax(fe_h)), np.nanmax(fe_h)])
+    divide = Line(ends, line.at(ends), "#009988", "α line", dashed=True)
+    plane, density = parts.Scatter(stars, "fe_h", "mg_fe", fine=True).density("", divide)
+
+    learned = pd.DataFrame(model.patterns_, model.names_, model.elements_)
+    shapes: list[Mark] = [
+        Line(range(len(pattern)), pattern, colour, name)
+        for name, pattern, colour in zip(
+            model.names_, model.patterns_, channel_colours(model.names_), strict=True
+        )
+    ]
+    elements = Ruler("", names=tuple(learned))
+    chi2_plots, histograms = _chi2_plots(stars, found)
+    medians = found.summary.set_index(["population", "basis"])["median"]
+    notes = [
+        f"Median reduced χ² of the {population} stars: {medians[population, 'low-alpha']:.2f} on "
+        f"the low-α basis and {medians[population, 'full']:.2f} on the store's."
+        for population in medians.index.unique("population")
+    ]
+    if model.doubt_:
+        notes.append(f"The low-α channels are not determined: {model.doubt_}.")
+    return Chart(
+        f"Channels learned on the {low:,} low-α stars, and how well they generate the "
+        f"{high:,} high-α ones.",
+        [plane, Plot(elements, Ruler("Share of the pattern"), shapes, "low-α basis"), *chi2_plots],
+        {"chi2": found.summary, "patterns": learned.reset_index(names="name")}
+        | histograms
+        | {"density": density.table},
+        columns=2,
+        notes=[note.replace("-alpha", "-α") for note in notes],
+        numbers={"low_alpha_stars": low, "high_alpha_stars": high},
+    )
+
+
+def _chi2_plots(
+    stars: Stars, found: analysis.BasisTransfer
+) -> tuple[list[Plot], dict[str, pd.DataFrame]]:
+    bases = {"low-α basis": (found.chi2_red, ALERT), "store's basis": (stars["chi2_red"], INK)}
+    bins = analysis.Bins(low=0.1, high=100, log=True)
+    plots, tables = [], {}
+    for population, members in (("low-α stars", found.low), ("high-α stars", found.high)):
+        marks: list[Mark] = [Rule(stars.choices.chi2_limit, label="χ² cut")]
+        for basis, (chi2, colour) in bases.items():
+            table = tables[f"{population} on the {basis}"] = analysis.histogram(
+                chi2[members], bins=bins
+            )
+            marks += parts.histogram_marks(table, colour, basis)
+        plots.append(parts.histogram_plot(stars.ruler("chi2_red"), marks, population))
+    return plots, tables

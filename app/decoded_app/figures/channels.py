@@ -1,0 +1,157 @@
+"""What are the channels, and how well do they generate the abundances?"""
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.marks import Line, Map, Mark, Points, Rule
+from decoded_app.colours import FAINT, INK, MOST_POINTS, MUTED
+from decoded_app.figures import parts
+from decoded_app.figures.figure import Number, OneOf, figure
+from decoded_app.figures.parts import ALERT, counted, counted_range
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+from nmf_core.analysis.chi2 import BANDWIDTH
+
+_BANDWIDTH = Number("chi2_bandwidth", "Kernel width in ln χ²", BANDWIDTH, 0.01, 2)
+_NOISE = OneOf(
+    "residual_noise",
+    "Noise to subtract",
+    {"leverage": "mean σ² (1 − leverage)", "papers": "(mean σ)², as in the papers"},
+)
+
+
+@figure("Patterns")
+def patterns(stars: Stars) -> Chart:
+    store, n_channels = stars.dataset.store, stars.choices.n_channels
+    table = store.patterns(n_channels)
+    marks: list[Mark] = []
+    for channel, colour in stars.colours.items():
+        places, shares = range(table.shape[1]), table.loc[channel]
+        marks += [
+            Line(places, shares, colour, stars.label(channel)),
+            Points(places, shares, colour),
+        ]
+    fitted = store.manifest.models[n_channels].stars
+    return Chart(
+        f"Each element's share of the {n_channels} patterns, which were fitted to all "
+        f"{counted(fitted)} whatever the selection.",
+        [Plot(Ruler("", names=tuple(table)), Ruler("Share of the pattern"), marks)],
+        {"patterns": table.reset_index()},
+    )
+
+
+@figure("χ² against M", _BANDWIDTH, about_fit_quality=True)
+def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
+    chi2 = {m: stars.column("chi2_red", m) for m in stars.dataset.store.channel_counts}
+    table = analysis.chi2_by_channels(chi2, len(stars.elements), bandwidth=chi2_bandwidth)
+    places, counts = range(len(table)), table["n_channels"].tolist()
+    marks: list[Mark] = [Line(places, table["perfect_mode"], FAINT, "perfect fit's mode", True)]
+    for name, colour in (("mode", INK), ("median", ALERT)):
+        marks += [Line(places, table[name], colour, name), Points(places, table[name], colour)]
+    if stars.choices.n_channels in counts:
+        marks.append(Rule(counts.index(stars.choices.n_channels), label="chosen M"))
+    x = Ruler("Number of channels, M", names=tuple(map(str, counts)))
+    return Chart(
+        f"The mode and the median of reduced χ² at each M, for {counted_range(table['stars'])}.",
+        [Plot(x, Ruler("Reduced χ²", low=0), marks)],
+        {"chi2": table},
+        notes=["These stars have no mode at some M."] if table["mode"].isna().any() else [],
+    )
+
+
+@figure("χ² distribution", _BANDWIDTH, about_fit_quality=True)
+def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
+    chi2, limit = stars["chi2_red"], stars.choices.chi2_limit
+    thresholds = sorted({2.0, 3.0, 5.0, limit})
+    summary = analysis.chi2_summary(chi2, thresholds=thresholds, bandwidth=chi2_bandwidth)
+    top = max(10.0, 1.2 * limit, 2 * summary.median)
+    table = analysis.histogram(chi2, bins=analysis.Bins(low=0, high=top))
+    marks = [*parts.histogram_marks(table), Rule(limit, label=f"cut at {limit:g}", colour=ALERT)]
+    if summary.mode is not None:
+        marks.append(Rule(summary.mode, label=f"mode {summary.mode:.2f}", colour=INK))
+    shares = ", ".join(f"{share:.1%} below {end:g}" for end, share in summary.below.items())
+    beyond = summary.stars - table["stars"].sum()
+    return Chart(
+        f"The distribution of reduced χ² for {counted(summary.stars)}.",
+        [parts.histogram_plot(Ruler("Reduced χ²", low=0, high=top), marks)],
+        {"histogram": table, "summary": pd.DataFrame([summary.row()])},
+        notes=[f"Median {summary.median:.2f}; {shares}; {beyond:,} beyond the axis."],
+        numbers={
+            "chi2_mode": summary.mode,
+            **{f"below_{end:g}": 100 * share for end, share in summary.below.items()},
+        },
+    )
+
+
+@figure("Measured against generated", _NOISE, about_fit_quality=True)
+def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
+    measured, generated = stars.by_element("{}_h"), stars.by_element("{}_h_model")
+    table = analysis.element_recovery(
+        measured,
+        generated,
+        stars.by_element("e_{}_h"),
+        stars.fractions,
+        stars.dataset.store.patterns(stars.choices.n_channels),
+        error_floor=stars.error_floor,
+        papers_noise=residual_noise == "papers",
+    )
+    maps = analysis.recovery_maps(measured, generated)
+    dense = len(stars) > MOST_POINTS
+    scale = parts.count_scale(*(cells.values for cells in maps.values())) if dense else None
+    rulers = Ruler("Measured [X/H] (dex)"), Ruler("Generated [X/H] (dex)")
+    plots = []
+    for row in table.to_dict("records"):
+        element, intrinsic = row["element"], row["intrinsic"]
+        cells = maps[element]
+        ends = cells.x.edges[[0, -1]]
+        mark = Map(cells) if dense else Points(measured[element], generated[element], size=3)
+        spread = f"{intrinsic:.3f}" if row["resolved"] else intrinsic
+        note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
+        equal = Line(ends, ends, MUTED, dashed=True, width=1)
+        plots.append(Plot(*rulers, [mark, equal], element, note, scale))
+    return Chart(
+        "Generated against measured abundances, with the bias and scatter of measured − generated "
+        f"in dex, for {counted_range(table['stars'])}.",
+        plots,
+        {"elements": table},
+    )
+
+
+@figure(
+    "Example stars",
+    Number("examples", "Stars", 6, 1, 16),
+    Number("example_chi2", "With reduced χ² below", 2.0, 0.1, 10_000),
+    Number("seed", "Seed", 0, 0, 1_000_000),
+    about_fit_quality=True,
+)
+def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -> Chart:
+    chosen = analysis.example_stars(
+        stars["fe_h"], stars["chi2_red"], count=examples, chi2_max=example_chi2, seed=seed
+    )
+    few = stars.take(chosen["row"].to_numpy())
+    columns = (few.by_element(name) for name in ("{}_h", "{}_h_model", "e_{}_h"))
+    table = analysis.star_abundances(range(len(few)), *columns)
+    ids = stars.dataset.star_ids(few.rows)
+    rulers = Ruler("", names=tuple(stars.elements)), Ruler("[X/H] (dex)")
+    plots = []
+    for row, star in parts.by_name(table, "row").items():
+        places, measured, sigma = range(len(star)), star["measured"], star["sigma"]
+        marks = [
+            Line(places, star["generated"], ALERT, "generated"),
+            Points(places, measured, INK, "measured", 4, (measured - sigma, measured + sigma)),
+        ]
+        fit = f"[Fe/H] {few['fe_h'][row]:+.2f}, χ² {few['chi2_red'][row]:.2f}"
+        plots.append(Plot(*rulers, marks, f"{ids[row]}: {fit}"))
+    table.insert(0, "star_id", ids[table.pop("row")])
+    pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))
+    return Chart(
+        f"Measured and generated abundances of {counted(len(few))}, drawn at random across [Fe/H] "
+        f"from the {pool:,} with reduced χ² below {example_chi2:g}.",
+        plots,
+        {"stars": table.sort_values("star_id", kind="stable")},
+        columns=min(len(plots), 2 if len(plots) <= 8 else 4),
+    )
+
+
+FIGURES = (patterns, chi2_against_m, chi2_distribution, generated_abundances, example_stars)

@@ -1,0 +1,170 @@
+"""How are the channels arranged in the disc's height, radius and azimuth?"""
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.marks import Line, Map, Mark, Points
+from decoded_app.colours import INK
+from decoded_app.figures import parts
+from decoded_app.figures.figure import Number, OneOf, figure
+from decoded_app.figures.parts import ALERT, LEAST, PER_BIN, SMOOTH, counted, counted_range
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+from nmf_core.analysis.radial import PAPERS_MODE_COUNT, SEPARATE, SHARED
+
+_MOST_MODES = 9
+_RADIAL = (
+    Number("n_modes", "Modes, D", PAPERS_MODE_COUNT, 1, _MOST_MODES),
+    Number("radial_bin", "Bin width (kpc)", 0.5, 0.1, 5),
+    Number("radial_height", "|z| below (kpc)", 3.0, 0.01, 1000),
+)
+_BASES = {SHARED: "One for all channels", SEPARATE: "One per channel"}
+
+
+@figure(
+    "Vertical motion",
+    Number("vertical_height", "|z| below (kpc)", 1.0, 0.01, 1000),
+    Number("inner_radius", "R above (kpc)", 6.0, 0, 1000),
+    Number("outer_radius", "R below (kpc)", 11.0, 0, 1000),
+    PER_BIN,
+    SMOOTH,
+)
+def vertical_motion(
+    stars: Stars,
+    vertical_height: float,
+    inner_radius: float,
+    outer_radius: float,
+    per_bin: int,
+    smooth: float,
+) -> Chart:
+    place = f"at {inner_radius:g} < R < {outer_radius:g} and |z| < {vertical_height:g} kpc"
+    ring = (stars["R"] > inner_radius) & (stars["R"] < outer_radius)
+    stars = stars.where(ring & (stars["abs_z"] < vertical_height), f"lies {place}")
+    found = analysis.vertical_trend(
+        stars["z"], stars["v_z"], stars["nu_z"], stars.fractions, per_bin=per_bin, smooth=smooth
+    )
+    scatter, energy = parts.Scatter(stars, "z", "v_z"), Ruler("√(v_z² + (ν_z z)²) (km/s)")
+    trends, maps, layers = [], [], {}
+    for fit, trend in zip(
+        found.fits.to_dict("records"), parts.by_name(found.trend).values(), strict=True
+    ):
+        channel = fit["name"]
+        marks = parts.trend_marks(trend, stars.colours[channel])
+        marks.append(Line(trend["x"], trend["line"], INK, "linear fit", dashed=True, width=1))
+        slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}"
+        trends.append(Plot(energy, Ruler("Mean fraction"), marks, stars.label(channel), slope))
+        layer = layers[f"{channel} in z, v_z"] = scatter.layer(stars[channel], int(LEAST.default))
+        maps.append(scatter.plot(layer, parts.value_scale("", layer.values)))
+    return Chart(
+        "Mean fractions against a proxy of vertical energy, with slopes per 100 km/s, and "
+        f"fractions in z and v_z, for {counted(found.fits['stars'].max())} {place}.",
+        [*trends, *maps],
+        {"linear fits": found.fits, "trends": found.trend, **parts.layer_tables(layers)},
+        columns=len(trends),
+    )
+
+
+@figure("Radial modes", *_RADIAL, OneOf("basis", "Basis drawn", _BASES))
+def radial_modes(
+    stars: Stars, n_modes: int, radial_bin: float, radial_height: float, basis: str
+) -> Chart:
+    stars = _near_the_plane(stars, radial_height)
+    found = analysis.radial_modes(
+        stars["R"], stars.fractions, width=radial_bin, most_modes=_MOST_MODES
+    )
+    drawn, notes = _fitted_count(found, n_modes, basis)
+    curves, profiles = found.curves(drawn, basis), parts.by_name(found.profile)
+    marks: list[Mark] = []
+    for channel, curve in parts.by_name(curves).items():
+        bins, colour = profiles[channel], stars.colours[channel]
+        interval = bins["mean"] - bins["error"], bins["mean"] + bins["error"]
+        marks.append(Line(curve["R"], curve["model"], colour, stars.label(channel), width=1.4))
+        marks.append(Points(bins["R"], bins["mean"], colour, interval=interval))
+    scores: list[Mark] = []
+    for kind, table in parts.by_name(found.scores, "basis").items():
+        colour = INK if kind == SHARED else ALERT
+        scores.append(Line(table["n_modes"], table["bic"], colour, f"BIC, {kind}"))
+        scores.append(Line(table["n_modes"], table["aic"], colour, f"AIC, {kind}", dashed=True))
+    at_d = found.scores[found.scores["n_modes"] == drawn].to_dict("records")
+    quoted = "; ".join(
+        f"{row['basis']} basis: reduced χ² {row['chi2_red']:.2f}, AIC {row['aic']:,.0f}, "
+        f"BIC {row['bic']:,.0f}"
+        for row in at_d
+    )
+    shared = found.scores[found.scores["basis"] == SHARED].set_index("n_modes")
+    return Chart(
+        f"Mean fractions in {radial_bin:g} kpc bins, fitted with {drawn} {basis} damped modes "
+        f"exp(−aR) cos(bR), for {counted(found.stars)} at |z| < {radial_height:g} kpc.",
+        [
+            Plot(stars.ruler("R"), Ruler("Mean fraction"), marks),
+            Plot(Ruler("Modes, D"), Ruler("AIC and BIC (lower is better)", log=True), scores),
+        ],
+        {
+            "profiles": found.profile,
+            "scores": found.scores,
+            "modes": found.modes(drawn, basis),
+            "curves": curves,
+        },
+        columns=2,
+        notes=[f"At D = {drawn}, {quoted}.", *notes],
+        numbers={"best_radial_modes": float(shared["bic"].idxmin())},
+    )
+
+
+@figure("Face-on residuals", *_RADIAL, LEAST)
+def face_on_residuals(
+    stars: Stars, n_modes: int, radial_bin: float, radial_height: float, least: int
+) -> Chart:
+    stars = _near_the_plane(stars, radial_height)
+    modes = analysis.radial_modes(
+        stars["R"], stars.fractions, width=radial_bin, most_modes=_MOST_MODES, separate=False
+    )
+    drawn, notes = _fitted_count(modes, n_modes, SHARED)
+    fe_h = stars["fe_h"] if stars.has("fe_h") else None
+    bins = analysis.Bins(parts.cell_count(len(stars)))
+    found = analysis.disc_residuals(
+        stars["x"],
+        stars["y"],
+        stars.fractions,
+        modes,
+        fe_h,
+        n_modes=drawn,
+        x_bins=bins,
+        y_bins=bins,
+        least=least,
+    )
+    x, y = stars.ruler("x"), stars.ruler("y")
+    plots = [
+        Plot(
+            x,
+            y,
+            [Map(cells)],
+            f"Δ {stars.label(name)}",
+            "",
+            parts.signed_scale("", cells.values),
+            True,
+        )
+        for name, cells in found.maps.items()
+    ]
+    if found.gradient is not None:
+        notes.append(f"The line taken from [Fe/H] has a slope of {found.gradient:+.4f} dex/kpc.")
+    counts = counted_range(cells.stars for cells in found.maps.values())
+    return Chart(
+        f"Mean fractions less {drawn} shared radial modes, and [Fe/H] less a straight line in R, "
+        f"for {counts} at |z| < {radial_height:g} kpc.",
+        plots,
+        {name: cells.table() for name, cells in found.maps.items()},
+        notes=notes,
+    )
+
+
+def _near_the_plane(stars: Stars, height: float) -> Stars:
+    return stars.where(stars["abs_z"] < height, f"lies at |z| < {height:g} kpc")
+
+
+def _fitted_count(found: analysis.RadialModes, n_modes: int, basis: str) -> tuple[int, list[str]]:
+    most = found.most_modes(basis)
+    if not 0 < most < n_modes:
+        return n_modes, []
+    return most, [f"These {len(found.radii)} radial bins allow no more than D = {most}."]
+
+
+FIGURES = (vertical_motion, radial_modes, face_on_residuals)

@@ -1,0 +1,121 @@
+"""What do stars with the same mixture of channels have in common?"""
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.marks import Points
+from decoded_app.colours import FAINT
+from decoded_app.figures import parts
+from decoded_app.figures.alpha import alpha_sequences, low_alpha_basis
+from decoded_app.figures.figure import AnyColumn, OneOf, figure
+from decoded_app.figures.parts import ACTION_PLANES, MEMBERS, OLDEST, counted_groups
+from decoded_app.figures.paths import height_paths, paths
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+from nmf_core.analysis.dispersion import Noise
+
+_NOISE = OneOf(
+    "noise",
+    "Noise to subtract",
+    {"mean_square": "mean σ²", "squared_mean": "(mean σ)², as in the papers"},
+)
+
+
+@figure("Medians", AnyColumn("medians_by", "Colour by", "f1", "Every channel"), MEMBERS)
+def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
+    labels = stars.groups
+    carried = {name: stars[name] for name in ([medians_by] if medians_by else stars.channels)}
+
+    def column(plane: tuple[str, str]) -> tuple[parts.Scatter, pd.DataFrame]:
+        coordinates = {"x": stars[plane[0]], "y": stars[plane[1]]}
+        table = analysis.group_medians(labels, coordinates, carried, least=members)
+        return parts.Scatter(stars, *plane), table
+
+    found, notes = parts.where_possible(column, ACTION_PLANES)
+    plots = [scatter.density()[0] for scatter, _ in found]
+    for name in carried:
+        scale = parts.value_scale(stars.label(name), *(table[name] for _, table in found))
+        for scatter, table in found:
+            points = Points(table["x"], table["y"], values=table[name], groups=table["group"])
+            plots.append(Plot(scatter.x, scatter.y, [points], scale=scale))
+    sizes = max((table["stars"] for _, table in found), key=len)
+    return Chart(
+        f"The density of stars, and below it the medians of {counted_groups(sizes)}.",
+        plots,
+        {scatter.name: table for scatter, table in found},
+        columns=len(found),
+        notes=notes,
+        numbers={
+            "groups": len(sizes),
+            "group_size": sizes.mean(),
+            "group_size_scatter": sizes.std(),
+        },
+    )
+
+
+@figure("Dispersions", AnyColumn("groups_by", "Colour by", "f1"), _NOISE, MEMBERS, OLDEST)
+def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest: float) -> Chart:
+    age, labels, limits = stars["age"], stars.groups, (0.0, oldest)
+    errors = {"fe_h": stars["e_fe_h"], "mg_fe": np.hypot(stars["e_mg_h"], stars["e_fe_h"])}
+    tables = {
+        name: analysis.group_dispersions(
+            labels,
+            stars[name],
+            sigma,
+            age,
+            {"colour": stars[groups_by]},
+            noise=noise,
+            least=members,
+            age_limits=limits,
+        )
+        for name, sigma in errors.items()
+    }
+    scale = parts.value_scale(stars.label(groups_by), tables["fe_h"]["colour"])
+    plots = []
+    for name, table in tables.items():
+        known, unresolved = table[table["resolved"]], table[~table["resolved"]]
+        marks = [
+            Points(known["age"], known["intrinsic"], values=known["colour"], groups=known["group"])
+        ]
+        if len(unresolved):
+            at_zero, label = np.zeros(len(unresolved)), "unresolved, drawn at 0"
+            marks.append(
+                Points(unresolved["age"], at_zero, FAINT, label, groups=unresolved["group"])
+            )
+        y = Ruler(f"Intrinsic σ of {stars.label(name)}")
+        title = f"{len(unresolved):,} of {len(table):,} unresolved"
+        plots.append(Plot(Ruler("Mean age (Gyr)"), y, marks, title, scale=scale))
+    notes, numbers = parts.age_notes(stars, oldest), {}
+    if stars.has("e_age"):
+        mono = analysis.mono_age(
+            labels, age, stars["e_age"], noise=noise, least=members, age_limits=limits
+        )
+        tables["age"] = mono.groups
+        plots.append(_age_spreads(mono))
+        notes.append("Groups that each had one true age would be unresolved about half the time.")
+        numbers = {"mono_age_share": 100 * mono.share, "age_dispersion": mono.median_dispersion}
+    else:
+        notes.append("The dispersions of age are left out, because this store has no age errors.")
+    return Chart(
+        f"The scatter beyond measurement errors within {counted_groups(tables['fe_h']['stars'])}.",
+        plots,
+        {
+            name: table.rename(columns={"colour": f"mean {groups_by}"})
+            for name, table in tables.items()
+        },
+        columns=len(plots),
+        notes=notes,
+        numbers=numbers,
+    )
+
+
+def _age_spreads(mono: analysis.MonoAge) -> Plot:
+    spreads = mono.groups["intrinsic"][mono.groups["resolved"]].astype(float)
+    marks = parts.histogram_marks(analysis.histogram(spreads)) if len(spreads) else []
+    median = f"median {mono.median_dispersion:.2f} Gyr" if len(spreads) else ""
+    x, y = Ruler("Intrinsic σ of age (Gyr)"), Ruler("Resolved groups per bin", low=0)
+    return Plot(x, y, marks, f"{mono.share:.0%} unresolved", median)
+
+
+FIGURES = (group_medians, dispersions, paths, height_paths, alpha_sequences, low_alpha_basis)

@@ -1,0 +1,199 @@
+"""Plots and options that several figures share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import colorcet
+import numpy as np
+import pandas as pd
+from bokeh.palettes import Viridis256
+
+from decoded_app.charts.chart import Plot, Ruler
+from decoded_app.charts.marks import Band, Line, Map, Mark, Points
+from decoded_app.colours import INK, MOST_POINTS, MUTED, Scale, bulk, density_scale, ramp
+from decoded_app.figures.figure import Number
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+from nmf_core.analysis.bins import map_bin_count
+from nmf_core.analysis.inputs import known, require_stars
+from nmf_core.analysis.maps import LEAST_IN_CELL
+from nmf_core.analysis.trends import SMOOTHING, STARS_PER_BIN
+from nmf_core.arrays import Floats, Mask
+from nmf_core.columns import describe
+from nmf_core.errors import InputError
+from nmf_core.limits import LEAST_MEMBERS
+from nmf_core.parallel import thread_map
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+PER_BIN = Number("per_bin", "Stars per bin", STARS_PER_BIN, 5, 1_000_000)
+SMOOTH = Number("smooth", "Smoothing (bins)", SMOOTHING, 0, 50)
+LEAST = Number("least", "Fewest stars in a cell", LEAST_IN_CELL, 1, 10_000)
+OLDEST = Number("oldest", "Greatest age (Gyr)", analysis.AGE_LIMITS[1], 1, 100)
+MEMBERS = Number("members", "Fewest stars in a group", LEAST_MEMBERS, 2, 100_000)
+
+ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
+ALERT = "#AA3377"
+"""For failures: no channel has this colour."""
+
+
+def counted(stars: int) -> str:
+    return "1 star" if stars == 1 else f"{stars:,} stars"
+
+
+def counted_range(counts: Iterable[int]) -> str:
+    least, *_, most = sorted([*counts] * 2)
+    return counted(most) if least == most else f"{least:,} to {most:,} stars"
+
+
+def counted_groups(sizes: "pd.Series[int]") -> str:
+    groups = "1 group" if len(sizes) == 1 else f"{len(sizes):,} groups"
+    return f"{groups} that hold {counted(int(sizes.sum()))}"
+
+
+def where_possible(
+    make: Callable[[Item], Result], items: Iterable[Item]
+) -> tuple[list[Result], list[str]]:
+    """The results that there are, and the reasons for the others. An error if there is none."""
+
+    def attempt(item: Item) -> Result | InputError:
+        try:
+            return make(item)
+        except InputError as error:
+            return error
+
+    outcomes = thread_map(attempt, items)
+    results = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
+    reasons = list(dict.fromkeys(str(o) for o in outcomes if isinstance(o, InputError)))
+    if not results:
+        raise InputError(reasons[0])
+    return results, [f"Some plots are left out. {' '.join(reasons)}"] if reasons else []
+
+
+def windowed(stars: Stars, name: str, oldest: float) -> Floats:
+    """A column; for ages, only those in the window."""
+    return analysis.age_window(stars[name], (0, oldest)).age if name == "age" else stars[name]
+
+
+def age_notes(stars: Stars, oldest: float) -> list[str]:
+    left_out = stars.has("age") and analysis.age_window(stars["age"], (0, oldest)).left_out
+    return [f"Ages outside 0 to {oldest:g} Gyr leave out {counted(left_out)}."] if left_out else []
+
+
+def value_scale(title: str, *values: Any, log: bool = False) -> Scale:
+    numbers = _finite(values)
+    numbers = np.log10(numbers[numbers > 0]) if log else numbers
+    return ramp(title, Viridis256, *bulk(np.sort(numbers)), log)
+
+
+def signed_scale(title: str, *values: Any) -> Scale:
+    reach = bulk(np.sort(np.abs(_finite(values))))[1]
+    return ramp(title, colorcet.coolwarm, -reach, reach)
+
+
+def _finite(arrays: Sequence[Any]) -> Floats:
+    numbers = np.concatenate([np.ravel(array) for array in arrays]).astype(np.float64)
+    return np.asarray(numbers[np.isfinite(numbers)])
+
+
+def histogram_marks(table: pd.DataFrame, colour: str = MUTED, label: str = "") -> list[Mark]:
+    x, stars = table[["low", "high"]].to_numpy().ravel(), np.repeat(table["stars"].to_numpy(), 2)
+    return [Band(x, 0 * stars, stars, colour), Line(x, stars, colour, label, width=1.3)]
+
+
+def histogram_plot(x: Ruler, marks: Sequence[Mark], title: str = "", note: str = "") -> Plot:
+    return Plot(x, Ruler("Stars per bin", low=0), marks, title, note)
+
+
+def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]:
+    """A smoothed running mean, with its standard error."""
+    x, mean, error = (trend[name] for name in ("x_smooth", "smooth", "smooth_error"))
+    return [Band(x, mean - error, mean + error, colour), Line(x, mean, colour, label)]
+
+
+def rate_points(table: pd.DataFrame, colour: str, label: str = "") -> Points:
+    percent = 100 * table[["rate", "rate_low", "rate_high"]].to_numpy().T
+    return Points(table["x"], percent[0], colour, label, interval=(percent[1], percent[2]))
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Stars in a plane, ready to be given a colour scale."""
+
+    mark: Map | Points
+    values: Floats
+    table: pd.DataFrame
+    stars: int
+
+
+def map_layer(cells: analysis.BinnedMap) -> Layer:
+    return Layer(Map(cells), cells.values, cells.table(), cells.stars)
+
+
+class Scatter:
+    """A plane in which many stars become cells and few stay points."""
+
+    def __init__(
+        self,
+        stars: Stars,
+        x: str,
+        y: str,
+        columns: tuple[Floats, Floats] | None = None,
+        fine: bool = False,
+    ) -> None:
+        self.name = f"{x}, {y}"
+        self.x, self.y = stars.ruler(x), stars.ruler(y)
+        self._columns = columns or (stars[x], stars[y])
+        self._square = (x, y) == ("x", "y")
+        self._placed: Mask = known(*self._columns)
+        count = int(np.count_nonzero(self._placed))
+        require_stars(count, 1, f"{describe(y).label} against {describe(x).label}")
+        bins = (
+            analysis.Bins(None if fine else cell_count(count), log=ruler.log)
+            for ruler in (self.x, self.y)
+        )
+        self._cells = analysis.Plane(*self._columns, *bins) if count > MOST_POINTS else None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self._cells is None
+
+    def layer(self, values: Floats, least: int, median: bool = False) -> Layer:
+        """Each cell's mean or median, or each star's own value."""
+        if self._cells:
+            return map_layer((self._cells.median if median else self._cells.mean)(values, least))
+        shown = self._placed & np.isfinite(values)
+        x, y, own = (column[shown] for column in (*self._columns, values))
+        table = pd.DataFrame({"x": x, "y": y, "stars": 1, "value": own})
+        return Layer(Points(x, y, size=4, values=own), own, table, len(own))
+
+    def plot(self, layer: Layer, scale: Scale | None, title: str = "", *over: Mark) -> Plot:
+        return Plot(self.x, self.y, [layer.mark, *over], title, scale=scale, square=self._square)
+
+    def density(self, title: str = "", *over: Mark) -> tuple[Plot, Layer]:
+        if self._cells is None:
+            x, y = (column[self._placed] for column in self._columns)
+            table = pd.DataFrame({"x": x, "y": y, "stars": 1})
+            layer = Layer(Points(x, y, INK, size=3), np.ones(len(x)), table, len(x))
+            return self.plot(layer, None, title, *over), layer
+        layer = map_layer(self._cells.count())
+        return self.plot(layer, count_scale(layer.values), title, *over), layer
+
+
+def cell_count(stars: int) -> int:
+    """Along a side. Finer cells would hold too few stars for a mean, away from the densest part."""
+    return min(map_bin_count(stars), 60)
+
+
+def count_scale(*counts: Floats) -> Scale:
+    return density_scale("Stars per cell", int(_finite(counts).max(initial=1)))
+
+
+def layer_tables(layers: Mapping[str, Layer]) -> dict[str, pd.DataFrame]:
+    return {name: layer.table for name, layer in layers.items()}
+
+
+def by_name(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFrame]:
+    return dict(iter(table.groupby(column, sort=False)))

@@ -1,0 +1,95 @@
+"""Which stars are these?"""
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.marks import Band, Mark, Points, Text
+from decoded_app.colours import FAINT, MUTED
+from decoded_app.figures import parts
+from decoded_app.figures.figure import AnyColumn, figure
+from decoded_app.figures.parts import counted, counted_range
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+
+_USUAL_COLUMNS = ("fe_h", "mg_fe", "teff", "logg", "snr", "age", "R", "z", "distance")
+
+
+@figure("Cuts")
+def cuts(stars: Stars) -> Chart:
+    manifest, choices = stars.dataset.store.manifest, stars.choices
+    steps = [("Rows in the catalogue", manifest.rows, "")]
+    steps += [(cut.name, cut.remaining, cut.missing_column or "") for cut in manifest.cuts]
+    if np.isfinite(choices.chi2_max):
+        passing = len(stars.dataset.rows(choices.n_channels, choices.chi2_max, None))
+        steps.append((f"Reduced χ² < {choices.chi2_max:g}", passing, ""))
+    if choices.selection:
+        steps.append(("Selected", len(stars), ""))
+    table = pd.DataFrame(steps, columns=["cut", "left", "missing_column"])
+    table.insert(1, "removed", -table["left"].diff().fillna(0).astype(int))
+    marks: list[Mark] = []
+    for place, (_, removed, left, missing) in enumerate(table[::-1].itertuples(index=False)):
+        sides = [place - 0.36] * 2, [place + 0.36] * 2
+        marks.append(Band([0, left], *sides, FAINT if missing else MUTED, 0.3 if missing else 0.8))
+        loss = f" (−{removed:,})" if removed else ""
+        text = f"not applied: no column {missing}" if missing else f"{left:,}{loss}"
+        marks.append(Text(left, place, text))
+    x = Ruler("Stars left", low=0, high=1.45 * manifest.rows)
+    return Chart(
+        f"Stars left after each cut, from {manifest.rows:,} rows to {counted(len(stars))}.",
+        [Plot(x, Ruler("", names=tuple(table["cut"][::-1])), marks)],
+        {"cuts": table},
+    )
+
+
+@figure("Coverage")
+def coverage(stars: Stars) -> Chart:
+    def density(plane: tuple[str, str]) -> tuple[str, Plot, parts.Layer]:
+        scatter = parts.Scatter(stars, *plane, fine=True)
+        return scatter.name, *scatter.density()
+
+    found, notes = parts.where_possible(density, [("R", "z"), ("fe_h", "mg_fe")])
+    counts = counted_range(layer.stars for _, _, layer in found)
+    return Chart(
+        f"Where the sample lies, for {counts} within the axes.",
+        [plot for _, plot, _ in found],
+        {name: layer.table for name, _, layer in found},
+        columns=len(found),
+        notes=notes,
+    )
+
+
+@figure("Distributions", AnyColumn("histogram_of", "Column", otherwise="The usual ones"))
+def distributions(stars: Stars, histogram_of: str) -> Chart:
+    def distribution(name: str) -> tuple[str, Plot, pd.DataFrame]:
+        ruler, values = stars.ruler(name), stars[name]
+        table = analysis.histogram(values, bins=analysis.Bins(log=ruler.log))
+        note = f"median {np.median(values[np.isfinite(values)]):.4g}"
+        return name, parts.histogram_plot(ruler, parts.histogram_marks(table), note=note), table
+
+    usual = [name for name in _USUAL_COLUMNS if stars.has(name)] or ["chi2_red"]
+    found, notes = parts.where_possible(distribution, [histogram_of] if histogram_of else usual)
+    counts = counted_range(table["stars"].sum() for _, _, table in found)
+    return Chart(
+        f"Histograms of {counts} within the axes.",
+        [plot for _, plot, _ in found],
+        {name: table for name, _, table in found},
+        notes=notes,
+    )
+
+
+@figure("Errors")
+def median_errors(stars: Stars) -> Chart:
+    table = analysis.median_errors(stars.by_element("e_{}_h"))
+    interval = table["low"], table["high"]
+    points = Points(range(len(table)), table["median"], size=7, interval=interval)
+    x, y = Ruler("", names=tuple(table["element"])), Ruler("Error of [X/H] (dex)", low=0)
+    return Chart(
+        "Each element's median catalogued error, with bars from the 16th to the 84th percentile, "
+        f"for {counted_range(table['stars'])}.",
+        [Plot(x, y, [points])],
+        {"errors": table},
+    )
+
+
+FIGURES = (cuts, coverage, distributions, median_errors)

@@ -1,0 +1,135 @@
+"""When did delayed enrichment take over from prompt?"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bokeh.palettes import Cividis256
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.marks import Line, Mark, Points, Rule
+from decoded_app.colours import MUTED
+from decoded_app.figures import parts
+from decoded_app.figures.figure import Number, figure
+from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH, counted_range
+from decoded_app.figures.stars import Stars
+from nmf_core import analysis
+from nmf_core.analysis.transition import DEFAULT_TRANSITION
+from nmf_core.arrays import Floats
+from nmf_core.errors import InputError
+
+_KERNEL = Number("age_kernel", "Slope's kernel (Gyr)", DEFAULT_TRANSITION.bandwidth, 0.1, 5)
+_CONTRAST = "SN Ia − SN II fraction"
+_HEIGHT_COLOURS = dict(zip(analysis.HEIGHT_EDGES, Cividis256[::55], strict=False))
+
+_RESULT = ("stars", "age", "low", "high", "bias", "reason")
+
+_Tables = dict[str, pd.DataFrame]
+_Found = tuple[Plot, Plot, _Tables]
+
+
+@figure("Transition", _KERNEL, PER_BIN, SMOOTH, OLDEST)
+def transition(
+    stars: Stars, age_kernel: float, per_bin: int, smooth: float, oldest: float
+) -> Chart:
+    alpha, z = stars["mg_fe"], stars["z"] if stars.has("z") else None
+    contrast = analysis.channel_contrast(stars.fractions, stars.suggested_names)
+    e_age = stars["e_age"] if stars.has("e_age") else None
+    settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
+    results: dict[str, str] = {}
+    numbers: dict[str, float | None] = {"alpha_valley": analysis.alpha_valley(alpha)}
+
+    def trends(name: str, x: Floats, y: Floats) -> tuple[list[Mark], _Tables]:
+        tables = {name: analysis.mean_trend(x, y, per_bin=per_bin, smooth=smooth)}
+        marks: list[Mark] = []
+        with suppress(InputError):  # few of the stars may have heights
+            if z is not None:
+                layers = analysis.trend_by_height(x, y, z, per_bin=per_bin, smooth=smooth)
+                tables[f"{name}, by height"] = layers
+                for low, trend in parts.by_name(layers, "z_low").items():
+                    label = f"|z| {low:g}–{trend['z_high'].iloc[0]:g} kpc"
+                    marks += parts.trend_marks(trend, _HEIGHT_COLOURS[low], label)
+        return marks + parts.trend_marks(tables[name], ALERT, "all stars"), tables
+
+    def against_age(label: str, values: Floats) -> _Found:
+        age, ruler = parts.windowed(stars, "age", oldest), stars.ruler("age")
+        marks, tables = trends(f"{label} against age", age, values)
+        whole = analysis.transition_age(age, values, e_age, settings=settings)
+        row = {name: getattr(whole, name) for name in _RESULT}
+        found = pd.DataFrame([row]).astype(dict.fromkeys(_RESULT[1:-1], float))
+        results[label] = f"{label}, all stars: {_describe(found.iloc[0])}"
+        with suppress(InputError):
+            if z is not None:
+                layers = analysis.transition_by_height(age, values, z, e_age, settings=settings)
+                found, lowest = pd.concat([found, layers]), layers.iloc[0]
+                results[label] += f"; at |z| < {lowest['z_high']:g} kpc: {_describe(lowest)}"
+                if label == _CONTRAST:
+                    numbers["transition_age"] = lowest["age"]
+        tables[f"transition in {label}"] = found
+        title = "no transition age" if whole.age is None else f"steepest at {whole.age:.1f} Gyr"
+        if whole.age is not None:
+            marks.append(Rule(whole.age, label="steepest, for all stars", colour=ALERT))
+        below = _distribution(ruler, age) if label == _CONTRAST else _bias(age, e_age, settings)
+        return Plot(ruler, Ruler(label), marks, title), below[0], tables | below[1]
+
+    def against_alpha() -> _Found:
+        marks, tables = trends(f"{_CONTRAST} against [Mg/Fe]", alpha, contrast)
+        valley, ruler = numbers["alpha_valley"], stars.ruler("mg_fe")
+        title = "no significant α valley" if valley is None else f"α valley at {valley:.2f}"
+        if valley is not None:
+            marks.append(Rule(valley, label="α valley"))
+        below, counts = _distribution(ruler, alpha)
+        return Plot(ruler, Ruler(_CONTRAST), marks, title), below, tables | counts
+
+    columns: list[Callable[[], _Found]] = [
+        lambda: against_age("[Mg/Fe]", alpha),
+        lambda: against_age(_CONTRAST, contrast),
+        against_alpha,
+    ]
+    found, notes = parts.where_possible(lambda column: column(), columns)
+    counts = counted_range(next(iter(tables.values()))["stars"].sum() for *_, tables in found)
+    return Chart(
+        f"Running means of {counts}, also by height, over the distributions that they rest on.",
+        [*(above for above, _, _ in found), *(below for _, below, _ in found)],
+        {name: table for *_, tables in found for name, table in tables.items()},
+        columns=len(found),
+        notes=[
+            *(f"{result}." for _, result in sorted(results.items(), reverse=True)),
+            *notes,
+            *parts.age_notes(stars, oldest),
+        ],
+        numbers=numbers,
+    )
+
+
+def _describe(found: "pd.Series[Any]") -> str:
+    if np.isnan(found["age"]):
+        return f"no transition ({found['reason'][0].lower()}{found['reason'][1:-1]})"
+    bias = "unknown" if np.isnan(found["bias"]) else f"{found['bias']:+.1f} Gyr"
+    return (
+        f"steepest at {found['age']:.1f} Gyr (68%: {found['low']:.1f} to {found['high']:.1f}; "
+        f"bias from age errors {bias})"
+    )
+
+
+def _distribution(ruler: Ruler, values: Floats) -> tuple[Plot, _Tables]:
+    table = analysis.histogram(values)
+    plot = parts.histogram_plot(ruler, parts.histogram_marks(table))
+    return plot, {f"histogram of {ruler.label}": table}
+
+
+def _bias(
+    age: Floats, e_age: Floats | None, settings: analysis.TransitionSettings
+) -> tuple[Plot, _Tables]:
+    x, y = Ruler("Age of a planted step (Gyr)"), Ruler("Found − planted (Gyr)")
+    title = "bias from these stars' age errors"
+    try:
+        table = analysis.transition_bias(
+            age, age * np.nan if e_age is None else e_age, settings=settings
+        )
+    except InputError:
+        return Plot(x, y, [], title, "Too few stars have age errors"), {}
+    marks = [Line(table["planted"], table["bias"], MUTED), Points(table["planted"], table["bias"])]
+    return Plot(x, y, [*marks, Rule(y=0)], title), {"bias from age errors": table}
