@@ -37,6 +37,8 @@ def carried_values(column: pa.Array, name: str) -> pd.Series:
     """Floats, integers, or text for whatever a number would not keep digit for digit."""
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.int8())
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     if pa.types.is_floating(column.type):
         return pd.Series(without_sentinels(cells.numbers(column, name), positive_too=False))
     text = trimmed_text(column, name)

@@ -87,7 +87,7 @@ class Join:
         remarks = []
         for name, column in self._limits.items():
             limit = self.file.settings.limits[name]
-            passes = limit.passes(other[column].to_numpy())
+            passes = limit.passes(other.reindex(columns=[column])[column].to_numpy())
             other[key] = other[key].where(passes)
             remarks.append(f"{(~passes).sum():,} rows fail {limit.describe(name)} and went unused")
         return remarks

@@ -93,7 +93,9 @@ class Layout:
         value, spelling = self._find(name, spellings, "number")
         if value is None:
             return None, None
-        value = with_unit(value, self._chosen_unit(name), self.survey, spelling.unit)
+        # The survey vouches for no column that the user has added.
+        survey = self.survey if spelling in spellings else None
+        value = with_unit(value, self._chosen_unit(name), survey, spelling.unit)
         if name in QUANTITIES and name not in ERROR_OF:
             return value, None
         keys = [spelling.key]
@@ -103,7 +105,7 @@ class Layout:
         error = self._error(self._as_set(f"e_{name}"), spelling, keys)
         if error is None:
             return value, None
-        return value, with_unit(error, self._chosen_unit(error.setting), self.survey, value=value)
+        return value, with_unit(error, self._chosen_unit(error.setting), survey, value=value)
 
     def _find(
         self, name: str, spellings: Sequence[Spelling], kind: Kind
@@ -163,7 +165,9 @@ class Layout:
     def _vizier_pair(self, letter: str, key: str) -> tuple[Field, ...]:
         """VizieR starts a lower error or bound with a small letter, an upper with a capital."""
         fields = sorted(self._free.get(f"{letter}_{key}", []), key=lambda f: f.name[0].isupper())
-        return tuple(fields) if [f.name[0] for f in fields] == [letter, letter.upper()] else ()
+        names = [field.name for field in fields]
+        is_pair = names and names == [start + names[0][1:] for start in (letter, letter.upper())]
+        return tuple(fields) if is_pair else ()
 
     def _signs(self, name: str, keys: Sequence[str]) -> Source | None:
         if name in self._choices:

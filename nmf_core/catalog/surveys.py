@@ -14,11 +14,12 @@ _MILKY_WAY_MAPPER = Profile(
 _APOGEE = Profile(
     "apogee",
     "APOGEE",
-    ({"apogee_id", "aspcapflag"}, {"apogee_id", "extratarg"}, {"apogee_id", "vhelio_avg"}),
+    ({"aspcapflag"}, {"apogee_id", "extratarg"}, {"vhelio_avg"}),
     {
         "v_rad": Spelling("vhelio_avg", error="verr"),
         "flag_bad": Spelling("aspcapflag", bits=1 << 23),  # STAR_BAD
     },
+    ignored=("gaia_source_id",),  # in DR16; of Gaia DR2, which numbers some stars differently
     over_iron=True,
     cuts_bad_stars=True,
 )
@@ -27,7 +28,7 @@ _APOGEE_DR17 = replace(
     _APOGEE,
     name="apogee-dr17",
     title="APOGEE DR17",
-    signatures=({"apogee_id", "gaiaedr3_pmra"}, {"apogee_id", "gaiaedr3_r_med_geo"}),
+    signatures=({"gaiaedr3_pmra"}, {"gaiaedr3_parallax"}, {"gaiaedr3_r_med_geo"}),
     columns={
         **_APOGEE.columns,
         **{name: Spelling(f"gaiaedr3_{name}") for name in ("parallax", "pmra", "pmdec")},
@@ -40,19 +41,18 @@ _APOGEE_DR16 = replace(
     _APOGEE,
     name="apogee-dr16",
     title="APOGEE DR16",
-    signatures=({"apogee_id", "gaia_r_est"}, {"apogee_id", "aspcapflag", "gaia_pmra"}),
+    signatures=({"apogee_id", "gaia_r_est"}, {"vhelio_avg", "gaia_pmra"}),
     columns={
         **_APOGEE.columns,
         **{name: Spelling(f"gaia_{name}") for name in ("parallax", "pmra", "pmdec")},
         "r_est": bailer_jones("gaia_r_est", "pc"),
     },
-    ignored=("gaia_source_id",),  # of Gaia DR2, which numbers some stars differently
 )
 
 _GALAH_DR4 = Profile(
     "galah-dr4",
     "GALAH DR4",
-    ({"sobject_id", "snr_px_ccd3"}, {"sobject_id", "rv_comp_1"}, {"flag_sp", "gaiadr3_source_id"}),
+    ({"snr_px_ccd3"}, {"rv_comp_1"}, {"sobject_id", "tmass_id"}, {"flag_sp", "gaiadr3_source_id"}),
     {
         "snr": Spelling("snr_px_ccd3"),
         "v_rad": Spelling("rv_comp_1"),
@@ -71,7 +71,7 @@ _GALAH_DR4 = Profile(
 _GALAH_DR3 = Profile(
     "galah-dr3",
     "GALAH DR3",
-    ({"sobject_id", "snr_c3_iraf"}, {"sobject_id", "rv_galah"}),
+    ({"snr_c3_iraf"}, {"rv_galah"}, {"flag_sp", "dr3_source_id"}),
     {
         "snr": Spelling("snr_c3_iraf"),
         "ra": Spelling("ra_dr2"),
@@ -95,7 +95,7 @@ _OUR_EXPORT = Profile(
 SURVEYS = {
     profile.name: profile
     for profile in (
-        _OUR_EXPORT, _MILKY_WAY_MAPPER, _APOGEE_DR17, _APOGEE_DR16, _APOGEE, _GALAH_DR4, _GALAH_DR3,
+        _OUR_EXPORT, _MILKY_WAY_MAPPER, _APOGEE_DR17, _APOGEE_DR16, _APOGEE, _GALAH_DR3, _GALAH_DR4,
     )
 }  # fmt: skip
 """A file is of the first of these that recognises it."""

@@ -171,6 +171,6 @@ LAYOUTS = {
     apogee_dr17: ["APOGEE DR17", "astroNN"],
     apogee_dr16: ["APOGEE DR16", "astroNN"],
     galah_dr3: ["GALAH DR3", None, "GALAH DR3 ages"],
-    galah_dr4: ["GALAH DR4", None],
+    galah_dr4: ["GALAH DR4", "GALAH DR4"],
 }
 """With what each of the tables is to be recognised as."""

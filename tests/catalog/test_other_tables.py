@@ -117,6 +117,7 @@ def test_a_mapped_column_never_takes_the_error_of_the_one_it_replaces(giants, st
         ({"age [log10(yr)]": 9.0, "e_age": 0.2}, "e_age states no unit", "Gyr", "e_age", 0.2),
         ({"without": ["e_mg_h"], "sd": 0.07}, "no error column for Mg", "sd", "e_mg_h", 0.07),
         ({"[Mg/H]": 0.4}, "2 columns are named", "[Mg/H]", "mg_h", 0.4),
+        ({"E_MG_H": 0.09}, "2 columns are named", "E_MG_H", "e_mg_h", 0.09),
         ({"age": 4500.0}, "may be in Myr", "Myr", "age", 4.5),
         ({"age": 9.0}, "may be in log10(yr)", "log10(yr)", "age", 1),
         ({"age": 9.0}, "may be in log10(yr)", "Gyr", "age", 9),

@@ -113,6 +113,12 @@ def test_a_surveys_distances_rescaled_in_place_stop_the_run(stars, saved):
         select_stars(*saved([table]))
 
 
+def test_a_column_added_to_a_survey_is_checked_like_anyones(stars, configured):
+    table = layouts.apogee_dr17(stars)[0].assign(mine=31000.0)
+    with pytest.raises(InputError, match="mine may be in m/s"):
+        configured(table, "columns.v_rad = 'mine'")
+
+
 def test_a_companion_merged_into_the_main_table(stars, saved):
     main, astronn = layouts.apogee_dr16(stars)
     merged = main.join(astronn.drop(columns="APOGEE_ID").reset_index(drop=True))
@@ -123,7 +129,7 @@ def test_a_companion_merged_into_the_main_table(stars, saved):
 
 
 def test_the_survey_can_be_named_or_ruled_out(stars, saved):
-    [path] = saved([layouts.galah_dr4(stars)[0].drop(columns=["sobject_id", "flag_sp"])])
+    [path] = saved([layouts.galah_dr4(stars)[0].filter(regex="_fe$|fe_h$")])
     sample = select_stars(path, settings=SampleSettings(survey="galah-dr4", cuts="none"))
     assert sample.stars["fe_h"].notna().all()
     [path] = saved(layouts.galah_dr4(stars)[:1])
