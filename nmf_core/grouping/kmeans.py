@@ -5,45 +5,31 @@ from scipy.spatial import KDTree
 
 from nmf_core.arrays import Floats, Integers
 from nmf_core.compiled import kernel
-from nmf_core.parallel import chunks, thread_map
 
 _NEIGHBOURS = 24
-_MOST_STEPS = 100
+_MOST_PASSES = 100
 _LEAST_GAIN = 1.5e-3
-_POINTS_PER_TASK = 16_384
 
 
 def kmeans(points: Floats, k: int) -> Integers:
     """Label finite (n, dimensions) points from 0, with k labels if as many points are distinct.
 
-    Splits the cell of largest variance until there are k, then takes Lloyd steps in which each
-    point looks only at the centres near its own.
+    Splits the cell of largest variance until there are k, then moves single points to nearby
+    centres by Hartigan's rule. Unlike Lloyd's steps, it never empties a group.
     """
     points = np.array(points, np.float32, order="C")
     order = np.arange(len(points))
-    # Sorted by cell from here on, which keeps each step's lookups in cache.
+    # Sorted by cell from here on, which keeps each pass's lookups in cache.
     labels, centres = _split(points, order, k)
-    parts = chunks(len(points), max(_POINTS_PER_TASK, len(points) // 16))
+    sizes = np.bincount(labels)
     ranks = np.arange(1, min(_NEIGHBOURS, len(centres)) + 1)
-    # With few centres a step is cheap and the start is poor, so they run on for longer.
+    # With few centres a pass is cheap and the start is poor, so they run on for longer.
     least_gain = _LEAST_GAIN * min(1.0, len(centres) / 500)
-
-    def lloyd_step() -> tuple[float, Floats]:
+    for _ in range(_MOST_PASSES):
         gaps, near = KDTree(centres).query(centres, ranks)
-        results = thread_map(lambda s: _reassign(points[s], labels[s], centres, near, gaps), parts)
-        return sum(inertia for inertia, _ in results), np.sum([s for _, s in results], axis=0)
-
-    previous = np.inf
-    for _ in range(_MOST_STEPS):
-        before = labels.copy()
-        inertia, sums = lloyd_step()
-        if not sums[:, -1].all():
-            labels = before  # a step that empties a group would leave fewer than k
+        inertia, gain = _move_points(points, labels, centres, sizes, near, gaps)
+        if gain <= least_gain * inertia:
             break
-        centres = sums[:, :-1] / sums[:, -1:]
-        if inertia >= previous * (1 - least_gain):
-            break
-        previous = inertia
     unsorted = np.empty_like(labels)
     unsorted[order] = labels
     return unsorted
@@ -132,31 +118,43 @@ def _partition(points: Floats, order: Integers, centre: Floats, axis: Floats) ->
 
 
 @kernel
-def _reassign(
-    points: Floats, labels: Integers, centres: Floats, near: Integers, gaps: Floats
-) -> tuple[float, Floats]:
-    """Move each point to its closest centre. Returns the inertia, and sums with counts last."""
+def _move_points(
+    points: Floats, labels: Integers, centres: Floats, sizes: Integers, near: Integers, gaps: Floats
+) -> tuple[float, float]:
+    """Move each point to where it adds least inertia, and both centres with it.
+
+    Returns the inertia, roughly, and how much the moves lowered it.
+    """
     dimensions = points.shape[1]
-    sums = np.zeros((len(centres), dimensions + 1))
-    inertia = 0.0
+    inertia, gain = 0.0, 0.0
     for i in range(len(points)):
         own = labels[i]
-        best, least = own, 0.0
+        if sizes[own] == 1:
+            continue
+        distance = 0.0
         for a in range(dimensions):
-            least += (points[i, a] - centres[own, a]) ** 2
-        # A centre more than twice as far from the point's own cannot be closer to the point.
+            distance += (points[i, a] - centres[own, a]) ** 2
+        inertia += distance
+        saving = distance * sizes[own] / (sizes[own] - 1)
+        best, least = own, saving
+        # A centre more than twice as far from the point's own is no closer to the point.
         reach = 2 * np.sqrt(least)
-        for rank in range(1, near.shape[1]):
+        for rank in range(near.shape[1]):
             if gaps[own, rank] >= reach:
                 break
             other, distance = near[own, rank], 0.0
+            if other == own:
+                continue
             for a in range(dimensions):
                 distance += (points[i, a] - centres[other, a]) ** 2
-            if distance < least:
-                best, least = other, distance
-        labels[i] = best
-        inertia += least
-        for a in range(dimensions):
-            sums[best, a] += points[i, a]
-        sums[best, dimensions] += 1
-    return inertia, sums
+            if distance * sizes[other] < least * (sizes[other] + 1):
+                best, least = other, distance * sizes[other] / (sizes[other] + 1)
+        if best != own:
+            gain += saving - least
+            labels[i] = best
+            sizes[own] -= 1
+            sizes[best] += 1
+            for a in range(dimensions):
+                centres[own, a] -= (points[i, a] - centres[own, a]) / sizes[own]
+                centres[best, a] += (points[i, a] - centres[best, a]) / sizes[best]
+    return inertia, gain

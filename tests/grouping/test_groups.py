@@ -24,7 +24,7 @@ def inertia(points, labels):
 )
 def test_the_inertia_on_real_stars_is_within_2_percent_of_kmeans(giants_store, n_channels, k):
     store = open_store(giants_store)
-    fractions = store.fractions(n_channels)[store.passing(n_channels)]
+    fractions = store.fractions(n_channels)[store.passing(n_channels)].astype(float)
     with threadpool_limits(1):  # its threads stall one another on a busy machine
         theirs = KMeans(k, random_state=0).fit(fractions)
     ours = group_stars(fractions, k)
@@ -32,11 +32,13 @@ def test_the_inertia_on_real_stars_is_within_2_percent_of_kmeans(giants_store, n
     assert inertia(fractions, ours.labels) < 1.02 * inertia(fractions, theirs.labels_)
 
 
-def test_the_inertia_on_synthetic_stars_is_within_2_percent_of_kmeans(small_store):
-    fractions = open_store(small_store).fractions(4)
+@pytest.mark.parametrize("stars_per_group", [113, 10, 4])  # the first is the papers'
+def test_the_inertia_on_synthetic_stars_is_within_2_percent_of_kmeans(small_store, stars_per_group):
+    fractions = open_store(small_store).fractions(4)[:3000]
+    k = len(fractions) // stars_per_group
     with threadpool_limits(1):
-        theirs = KMeans(54, random_state=0).fit(fractions)  # the papers' 113 stars a group
-    ours = group_stars(fractions, 54)
+        theirs = KMeans(k, random_state=0).fit(fractions)
+    ours = group_stars(fractions, k)
     assert inertia(fractions, ours.labels) < 1.02 * inertia(fractions, theirs.labels_)
 
 
