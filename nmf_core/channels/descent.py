@@ -44,7 +44,7 @@ def descend(
             # Damping can hide a long, shallow slope.
             damping, tried_undamped = _LEAST_DAMPING, True
             continue
-        trial = patterns + step.reshape(patterns.shape)
+        trial: Floats = patterns + step.reshape(patterns.shape)
         if not (promised > 0 and trial.any(axis=1).all()):
             damping *= 10
             continue

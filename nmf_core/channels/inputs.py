@@ -69,7 +69,7 @@ def aligned_arrays(
     if value_elements and elements:
         values, errors = (_reorder(array, value_elements, elements) for array in (values, errors))
     # Kernels are compiled for writable C arrays; pandas hands out read-only ones.
-    return np.require(values, requirements="CW"), np.require(errors, requirements="CW")
+    return np.require(values, None, ["C", "W"]), np.require(errors, None, ["C", "W"])
 
 
 def _numbers(data: Any, name: str) -> Floats:

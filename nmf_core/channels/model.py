@@ -109,7 +109,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
         fitted = copy(self)
         projection = fitted._fit(X, sigma, elements)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(fitted.__dict__)
         if self.doubt_:
             message = f"the M={self.n_channels} channels are not determined: {self.doubt_}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

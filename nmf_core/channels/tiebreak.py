@@ -48,7 +48,7 @@ def _extreme_stars(blocked_coefficients: Floats, patterns: Floats) -> Floats | N
     coefficients = unpack(blocked_coefficients)
     fractions = unit_sum(coefficients[coefficients.any(axis=1)])
     # M coordinates in which distances are those between the K-element rows.
-    remainder = fractions @ np.linalg.qr(patterns.T, mode="r").T
+    remainder = fractions @ np.linalg.qr(patterns.T).R.T
     chosen = []
     for _ in patterns:
         lengths = np.einsum("ij,ij->i", remainder, remainder)
