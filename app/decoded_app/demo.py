@@ -15,8 +15,10 @@ def find_store() -> Path:
     """$DECODED_STORE, else data/store, else the demo, which is built on first use."""
     if named := os.environ.get("DECODED_STORE"):
         return Path(named)
-    if DEFAULT_STORE.exists():
-        return DEFAULT_STORE
+    return DEFAULT_STORE if DEFAULT_STORE.exists() else demo_store()
+
+
+def demo_store() -> Path:
     if not DEMO_STORE.exists():
         _build_demo()
     return DEMO_STORE
@@ -26,7 +28,7 @@ def _build_demo() -> None:
     from nmf_core.catalog.mock import write_mock
     from nmf_core.precompute import precompute
 
-    print(f"No store at {DEFAULT_STORE}: building the synthetic demo, once.", file=sys.stderr)
+    print(f"Building the synthetic demo in {DEMO_STORE}, once.", file=sys.stderr)
     with TemporaryDirectory() as folder, progress_display() as progress:
         catalog = Path(folder, "synthetic_dr19.fits")
         write_mock(catalog, progress=progress)

@@ -18,6 +18,21 @@ _TICKS = """
       : String(Number(tick.toPrecision(10)))
     return text.replaceAll("-", "−")
 """
+# Bokeh's own log ticker spaces its ticks linearly over fewer than two decades.
+_LOG_TICKS = """
+    const { start, end } = cb_data, decades = Math.log10(end / start), ticks = []
+    if (!(decades > 0 && decades < Infinity)) return []
+    if (decades < 0.7) {
+      const unit = 10 ** Math.floor(Math.log10((end - start) / 3))
+      return [0.1, 0.5, 0.9].map((at) => unit * Math.round((start + at * (end - start)) / unit))
+    }
+    const stride = Math.ceil(decades / 6), first = stride * Math.floor(Math.log10(start) / stride)
+    const steps = decades > 2.5 ? [1] : decades > 1.5 ? [1, 3] : [1, 2, 5]
+    for (let power = first; power <= Math.log10(end); power += stride) {
+      ticks.push(...steps.map((step) => step * 10 ** power))
+    }
+    return ticks.filter((tick) => start <= tick && tick <= end)
+"""
 _FOUR_DIGITS = "return Number.isFinite(value) ? String(Number(value.toPrecision(4))) : 'none'"
 
 
@@ -25,8 +40,10 @@ class Canvas:
     """`bokeh.plotting` would add three unused glyphs to each layer, and take twice as long."""
 
     def __init__(self, **options: Any) -> None:
-        self._axes = {
-            side: models.LinearAxis(formatter=models.CustomJSTickFormatter(code=_TICKS))
+        self._axes: dict[str, Any] = {
+            side: models.LinearAxis(
+                formatter=models.CustomJSTickFormatter(code=_TICKS, args={"names": []})
+            )
             for side in "xy"
         }
         self.plot: Any = models.Plot(
@@ -40,7 +57,7 @@ class Canvas:
             **options,
         )
         self._digits = models.CustomJSHover(code=_FOUR_DIGITS)
-        self._kinds: dict[str, tuple[bool, tuple[str, ...]]] = {}
+        self._kinds: dict[str, tuple[bool, tuple[str, ...]]] = dict.fromkeys("xy", (False, ()))
 
     def add_layer(self, name: str, glyph: Any, *columns: str) -> Any:
         renderer = models.GlyphRenderer(
@@ -85,20 +102,22 @@ class Canvas:
         ticks: int = 5,
     ) -> None:
         getattr(self.plot, f"{side}_range").update(start=limits[0], end=limits[1])
-        before = self._kinds.get(side)
-        if before == (log, names):
-            if not names:
-                self._axes[side].ticker.update(desired_num_ticks=ticks)
-            return
-        self._kinds[side] = log, names
-        if log != (before is not None and before[0]):
-            setattr(self.plot, f"{side}_scale", models.LogScale() if log else models.LinearScale())
-        axis = self._axes[side]
-        axis.formatter.args = {"names": list(names)}
-        if names:
-            axis.ticker = models.FixedTicker(ticks=list(range(len(names))))
-        else:
-            axis.ticker = (models.LogTicker if log else models.BasicTicker)(desired_num_ticks=ticks)
+        axis, kind = self._axes[side], (log, names)
+        if kind != self._kinds[side]:
+            if log != self._kinds[side][0]:
+                scale = models.LogScale() if log else models.LinearScale()
+                setattr(self.plot, f"{side}_scale", scale)
+            self._kinds[side] = kind
+            axis.formatter.args = {"names": list(names)}
+            axis.ticker = _ticker(log, len(names))
+        if not log and not names:
+            axis.ticker.desired_num_ticks = ticks
+
+
+def _ticker(log: bool, categories: int) -> Any:
+    if categories:
+        return models.FixedTicker(ticks=list(range(categories)))
+    return models.CustomJSTicker(major_code=_LOG_TICKS) if log else models.BasicTicker()
 
 
 def fill(layer: Any, columns: Columns) -> None:

@@ -17,6 +17,18 @@ _POOL = ThreadPoolExecutor(16, thread_name_prefix="decoded-visitor")
 _LOG = logging.getLogger(__name__)
 
 
+def in_background(
+    document: Document, work: Callable[[], Result], finish: Callable[[Future[Result]], None]
+) -> None:
+    """`finish` runs on the event loop, unless the visitor has left."""
+
+    def hand_back(future: Future[Result]) -> None:
+        if document.session_context is not None:
+            document.add_next_tick_callback(partial(finish, future))
+
+    _POOL.submit(work).add_done_callback(hand_back)
+
+
 class Newest(Generic[Request, Result]):
     """Runs one `compute` at a time. `snapshot`, `draw` and `fail` run on the event loop."""
 
@@ -42,11 +54,7 @@ class Newest(Generic[Request, Result]):
 
     def _start(self) -> None:
         self._outdated = False
-        _POOL.submit(self._compute, self._snapshot()).add_done_callback(self._hand_back)
-
-    def _hand_back(self, future: Future[Result]) -> None:
-        if self._document.session_context is not None:
-            self._document.add_next_tick_callback(partial(self._finish, future))
+        in_background(self._document, partial(self._compute, self._snapshot()), self._finish)
 
     def _finish(self, future: Future[Result]) -> None:
         if self._outdated:

@@ -7,13 +7,13 @@ import param
 from pydantic import BaseModel
 
 from decoded_app.dashboard.planes import Axis, Plane, opening_planes
+from decoded_app.dataset import Dataset
 from decoded_app.figures.figure import AnyColumn, Figure
 from decoded_app.figures.pages import FIGURES, PAGES
 from decoded_app.figures.stars import Choices, column_label
 from nmf_core.columns import fraction_columns
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
 from nmf_core.selection import AllOf, ColumnRef, Selection
-from nmf_core.store import Store
 
 ONE_CHANNEL, DIFFERENCE, DOMINANT = "One channel", "Difference of two", "Dominant channel"
 BLEND, DENSITY, COLUMN = "Blend of all", "Density", "Any column"
@@ -53,9 +53,10 @@ class ViewState(param.Parameterized):
     renamed = param.Dict({}, doc="The visitor's own names, by M and channel")
     reset_zoom = param.Event()
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, dataset: Dataset) -> None:
+        store = dataset.store
         super().__init__(n_channels=store.default_channels, planes=opening_planes(store))
-        self.store = store
+        self.dataset, self.store = dataset, store
         if "fe_h" in store.column_names():
             self.colour_column = "fe_h"
 

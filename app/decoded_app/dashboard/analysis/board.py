@@ -65,7 +65,7 @@ class Board:
         new = [LivePlot(self._on_group) for _ in sheet.drawings[len(self._plots) :]]
         self._plots += new
         for plot, drawing in zip(self._plots, sheet.drawings, strict=False):
-            plot.draw(drawing, ticks=5 if sheet.content["columns"] < 4 else 3)
+            plot.draw(drawing, ticks=max(3, min(6, 8 - sheet.content["columns"])))
         panes = [pn.pane.Bokeh(plot.plot, sizing_mode="stretch_both", margin=0) for plot in new]
         more = {"plots": [*self.layout.plots, *panes]} if panes else {}
         self.layout.param.update(content=sheet.content, busy=False, **more)

@@ -16,6 +16,10 @@ from decoded_app.dashboard.planes import equal_spans
 from nmf_core.arrays import Floats
 from nmf_core.grouping import NO_GROUP
 
+_SLICES = """
+    const { start, stop } = this.data
+    for (let i = 0; i < start.length; i++) yield all.data[side].slice(start[i], stop[i])
+"""
 _REACH = 8
 """Of a click, in pixels."""
 
@@ -31,10 +35,12 @@ class Drawing:
     @classmethod
     def of(cls, plot: Plot) -> "Drawing":
         layers = flatten(plot)
+        vertices, lines = _joined([stroke for stroke in layers.strokes if not stroke.dashed])
         data = {
             "map": _image(layers),
             "patches": _lines(layers.patches),
-            "lines": _strokes([stroke for stroke in layers.strokes if not stroke.dashed]),
+            "vertices": vertices,
+            "lines": lines,
             "points": _dots(layers),
             "dashes": _strokes([stroke for stroke in layers.strokes if stroke.dashed]),
             "texts": {k: [getattr(text, k) for text in layers.texts] for k in ("x", "y", "text")},
@@ -47,8 +53,17 @@ class LivePlot(Canvas):
         super().__init__(min_border=5, min_border_left=38, min_border_right=10)
         self._on_group = on_group
         self._drawing: Drawing | None = None
-        self._size, self._ticks = [0, 0], 5
+        self._size, self._ticks, self._draws = [0, 0], 5, 0
         lines = {"xs": "xs", "ys": "ys", "line_color": "colour", "line_width": "width"}
+        self._vertices = models.ColumnDataSource({"x": [], "y": []})
+        slices = {
+            f"{side}s": {
+                "expr": models.CustomJSExpr(
+                    code=_SLICES, args={"all": self._vertices, "side": side}
+                )
+            }
+            for side in "xy"
+        }
         dots = {"x": "x", "y": "y", "size": "size", "fill_color": "colour"}
         patch = models.Patches(xs="xs", ys="ys", fill_color="colour", line_color=None)
         font = {"text_font": {"value": theme.FONT}, "text_font_size": "11px", "text_color": INK}
@@ -57,7 +72,11 @@ class LivePlot(Canvas):
             name: self.add_layer(name, glyph, *columns)
             for name, glyph, columns in (
                 ("patches", patch, ("xs", "ys", "colour")),
-                ("lines", models.MultiLine(**lines), lines.values()),
+                (
+                    "lines",
+                    models.MultiLine(**(lines | slices)),
+                    ("start", "stop", "colour", "width"),
+                ),
                 ("points", models.Scatter(line_color=None, **dots), dots.values()),
                 ("dashes", models.MultiLine(line_dash=[5, 4], **lines), lines.values()),
                 ("texts", text, ("x", "y", "text")),
@@ -81,8 +100,16 @@ class LivePlot(Canvas):
         self._ticks = ticks
         self._drawing, plot = drawing, drawing.plot
         self._go_home()
+        self._draws += 1
+        data, lines = drawing.data, drawing.data["lines"]
+        if len(lines["start"]):
+            self._vertices.data = data["vertices"]
+            # Bokeh would not notice new vertices in lines that are otherwise as before.
+            data = data | {
+                "lines": lines | {"draw": np.full(len(lines["start"]), self._draws, np.int32)}
+            }
         for name, layer in self._layers.items():
-            fill(layer, drawing.data[name])
+            fill(layer, data[name])
         value = [(plot.scale.bar.title or "value", "@value{n}")] if plot.scale else []
 
         def position(field: str) -> list[tuple[str, str]]:
@@ -102,7 +129,7 @@ class LivePlot(Canvas):
         if plot.square and all(self._size):
             limits = equal_spans(limits, self._size)
         for side, ruler, ends in zip("xy", (plot.x, plot.y), limits, strict=True):
-            self.set_axis(side, ends, ruler.log, ruler.names, self._ticks)
+            self.set_axis(side, ends, ruler.log, ruler.names, self._ticks if side == "x" else 5)
 
     def _resize(self, attr: str, old: int, new: int) -> None:
         self._size[attr == "inner_height"] = new
@@ -163,6 +190,15 @@ def _lines(shapes: Any) -> Columns:
 def _strokes(strokes: list[Stroke]) -> Columns:
     numbers = {k: np.array([getattr(s, k) for s in strokes], float) for k in ("width", "value")}
     return _lines(strokes) | numbers | {"tip": [stroke.tip for stroke in strokes]}
+
+
+def _joined(strokes: list[Stroke]) -> tuple[Columns, Columns]:
+    """All vertices in two arrays: Bokeh would send each of 1,500 paths in messages of its own."""
+    lines = _strokes(strokes)
+    lengths = np.array([len(x) for x in lines["xs"]], np.int32)
+    stop = np.cumsum(lengths, dtype=np.int32)
+    vertices = {side: np.concatenate([[], *lines.pop(f"{side}s")]) for side in "xy"}
+    return vertices, lines | {"start": stop - lengths, "stop": stop}
 
 
 def _dots(layers: Layers) -> Columns:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import panel as pn
-from bokeh.document import Document
 
 from decoded_app.dashboard.choices import column_choices
 from decoded_app.dashboard.components import Template
-from decoded_app.dashboard.counts import Counts, Totals
+from decoded_app.dashboard.counts import Totals
 from decoded_app.dashboard.explore.medians import Medians, group_medians
 from decoded_app.dashboard.explore.picture import Painter, Picture
 from decoded_app.dashboard.explore.scene import Scene, Viewport
@@ -15,8 +14,8 @@ from decoded_app.dashboard.explore.strip import Means, Strip
 from decoded_app.dashboard.explore.view import LinkedView
 from decoded_app.dashboard.newest import Newest
 from decoded_app.dashboard.planes import Plane
-from decoded_app.dashboard.state import EXPLORE, ViewState
-from decoded_app.dataset import Dataset
+from decoded_app.dashboard.state import EXPLORE
+from decoded_app.dashboard.visit import Visit
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
 
@@ -37,14 +36,9 @@ class _Request:
 
 
 class ExplorePage:
-    def __init__(
-        self,
-        dataset: Dataset,
-        state: ViewState,
-        counts: Counts,
-        document: Document,
-        group_note: Template,
-    ) -> None:
+    def __init__(self, visit: Visit, group_note: Template) -> None:
+        state, counts, document = visit.state, visit.counts, visit.document
+        dataset = state.dataset
         self._dataset, self._state, self._counts = dataset, state, counts
         self._strip, self._group_note = Strip(state), group_note
         # Two queues, so that clustering never holds up the maps.

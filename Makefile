@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install run test bench browser
+
+install: .venv/run.stamp
+
+run: install
+	$(BIN)/decoded serve
+
+test: .venv/dev.stamp browser
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+bench: .venv/dev.stamp browser
+	$(BIN)/python -m benchmarks $(BENCH)
+
+# The system's Chromium is used if there is one. Root on Debian installs it; others get Playwright's.
+browser: .venv/dev.stamp
+	@command -v chromium >/dev/null \
+	|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
+	     && apt-get update && apt-get install -y chromium fonts-dejavu-core; } \
+	|| $(BIN)/playwright install chromium
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.stamp: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --disable-pip-version-check -r $< -e .
+	touch $@
