@@ -6,7 +6,7 @@ Numba's own pool aborts the process when two threads enter it, as two visitors w
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -30,7 +30,14 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     # A worker that waited for other workers could wait for ever.
     if len(work) == 1 or threading.current_thread().name.startswith(_WORKER):
         return [function(item) for item in work]
-    return list(_pool(os.getpid()).map(function, work))
+    futures = []
+    try:
+        for item in work:
+            futures.append(_pool(os.getpid()).submit(function, item))
+        return [future.result() for future in futures]
+    finally:
+        # After an error or an interruption the caller may remove what a task is still writing.
+        wait([future for future in futures if not future.cancel()])
 
 
 def chunks(length: int, size: int) -> list[slice]:

@@ -62,11 +62,8 @@ def test_a_catalogue_that_cannot_give_what_is_asked(
     assert list(tmp_path.iterdir()) == [catalog]
 
 
-@pytest.mark.parametrize("name", DAMAGES)
-def test_a_damaged_store(request, refusal, small_store, tmp_path, name):
-    if name in ("no inputs", "no cuts"):
-        request.applymarker(pytest.mark.xfail(reason="the manifest accepts these lists empty"))
-    damage, cause = DAMAGES[name]
+@pytest.mark.parametrize(("damage", "cause"), DAMAGES.values(), ids=DAMAGES)
+def test_a_damaged_store(refusal, small_store, tmp_path, damage, cause):
     store = shutil.copytree(small_store, tmp_path / "store")
     damage(store)
     assert cause in refusal("info", store)
