@@ -6,6 +6,7 @@ from nmf_core.analysis.azimuthal import DiscResiduals, disc_residuals
 from nmf_core.analysis.balance import Crossover, channel_contrast, crossover, prompt_and_delayed
 from nmf_core.analysis.bins import Axis, Bins
 from nmf_core.analysis.chi2 import Chi2Summary, chi2_by_channels, chi2_summary
+from nmf_core.analysis.comparison import MATCHING_CELL, Comparison, compare_subsets
 from nmf_core.analysis.dispersion import UNRESOLVED
 from nmf_core.analysis.examples import example_stars, star_abundances
 from nmf_core.analysis.failures import FailureMap, failure_map, tail_element_chi2, tail_failures
@@ -39,6 +40,7 @@ from nmf_core.analysis.vertical import VerticalTrend, vertical_energy, vertical_
 __all__ = [
     "AGE_LIMITS",
     "HEIGHT_EDGES",
+    "MATCHING_CELL",
     "PUBLISHED",
     "SAMPLES",
     "UNRESOLVED",
@@ -49,6 +51,7 @@ __all__ = [
     "BinnedMap",
     "Bins",
     "Chi2Summary",
+    "Comparison",
     "Condition",
     "Crossover",
     "DiscResiduals",
@@ -70,6 +73,7 @@ __all__ = [
     "channel_contrast",
     "chi2_by_channels",
     "chi2_summary",
+    "compare_subsets",
     "count_map",
     "crossover",
     "disc_residuals",
