@@ -1,0 +1,116 @@
+"""One star of a store, by its row: its fit, its neighbours, its orbit and its pages on the web."""
+
+import re
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats, Mask
+from nmf_core.channels.screening import is_measured
+from nmf_core.columns import abundance_column, error_column
+from nmf_core.errors import InputError
+from nmf_core.orbits import Status
+from nmf_core.store import Store
+
+_SIMBAD = "https://simbad.cds.unistra.fr/simbad/sim-id?Ident="
+_SDSS = "https://data.sdss.org/zora/target/"
+_TWO_MASS = re.compile(r"2M([0-9]{8}[+-][0-9]{7})")
+
+
+def star_fit(store: Store, row: int, n_channels: int | None = None) -> pd.DataFrame:
+    """A row for each element: measured, sigma, generated, residual, chi2, offset and f1..fM.
+
+    sigma has the fit's floor. f1..fM are the channels' contributions in dex, which with the
+    offset add up to generated. What the star lacks is NaN.
+    """
+    _check_row(store, row)
+    patterns = store.patterns(n_channels)
+    elements = list(map(str, patterns.columns))
+
+    def own(names: list[str]) -> Floats:
+        return np.array([store.column(name, n_channels)[row] for name in names], np.float64)
+
+    measured, sigma = (
+        own([name(x) for x in elements]) for name in (abundance_column, error_column)
+    )
+    missing = ~is_measured(measured, sigma)
+    measured[missing] = sigma[missing] = np.nan
+    sigma = np.maximum(sigma, store.model(n_channels).error_floor)
+    generated = own([f"{abundance_column(x)}_model" for x in elements])
+    amplitude, offset = own(["amplitude", "offset"])
+    channels = list(map(str, patterns.index))
+    contributions = amplitude * own(channels)[:, None] * patterns.to_numpy()
+    return pd.DataFrame(
+        {
+            "element": elements,
+            "measured": measured,
+            "sigma": sigma,
+            "generated": generated,
+            "residual": measured - generated,
+            "chi2": ((measured - generated) / sigma) ** 2,
+            "offset": offset,
+            **dict(zip(channels, contributions, strict=True)),
+        }
+    )
+
+
+def nearest_stars(
+    store: Store,
+    row: int,
+    n_channels: int | None = None,
+    count: int = 10,
+    among: Mask | None = None,
+) -> pd.DataFrame:
+    """Columns row and distance (Euclidean, in the fractions) of other stars, the nearest first."""
+    _check_row(store, row)
+    if count < 1:
+        raise InputError(f"The number of neighbours must be at least 1, not {count}.")
+    if among is not None and np.shape(among) != (len(store),):
+        raise InputError("The stars to search are given as true or false for each star.")
+    squares = np.zeros(len(store), np.float32)
+    for channel in store.patterns(n_channels).index:
+        fraction = store.column(channel, n_channels)
+        squares += np.square(fraction - fraction[row])
+    if np.isnan(squares[row]):
+        raise InputError("This star has no fractions, so it has no neighbours in channel space.")
+    squares[row] = np.nan
+    if among is not None:
+        squares = np.where(among, squares, np.float32("nan"))
+    last = min(count, len(squares)) - 1
+    rows = np.flatnonzero(squares <= np.nan_to_num(np.partition(squares, last)[last], nan=np.inf))
+    rows = rows[np.argsort(squares[rows], kind="stable")[:count]]
+    return pd.DataFrame({"row": rows, "distance": np.sqrt(squares[rows], dtype=np.float64)})
+
+
+def star_orbit(store: Store, row: int, gyr: float | None = None) -> pd.DataFrame:
+    """Columns t (Gyr from now), x, y, z, R (kpc). By default long enough to show the shape."""
+    _check_row(store, row)
+    star = store.stars.iloc[row].to_dict()
+    if star["orbit_status"] != Status.OK:
+        raise InputError(f"This star has no orbit: {star['orbit_status']}.")
+    # Imported here, because galpy takes seconds.
+    from nmf_core.orbits.track import orbit_track
+
+    return orbit_track({str(k): v for k, v in star.items()}, store.manifest.settings.frame, gyr)
+
+
+def star_links(store: Store, row: int) -> dict[str, str]:
+    """Addresses by label. SIMBAD needs a Gaia DR3 id or a 2MASS name, and SDSS an SDSS-V id."""
+    _check_row(store, row)
+    if store.manifest.synthetic:
+        return {}
+    ids = store.stars.filter(["gaia_id", "apogee_id", "sdss_id"]).iloc[row].dropna()
+    links = {}
+    if two_mass := _TWO_MASS.fullmatch(ids.get("apogee_id", "")):
+        links["SIMBAD"] = _SIMBAD + quote(f"2MASS J{two_mass[1]}", safe="")
+    elif "gaia_id" in ids:
+        links["SIMBAD"] = _SIMBAD + quote(f"Gaia DR3 {ids['gaia_id']}", safe="")
+    if ids.get("sdss_id", "").isdecimal():
+        links["SDSS"] = _SDSS + quote(ids["sdss_id"], safe="")
+    return links
+
+
+def _check_row(store: Store, row: int) -> None:
+    if not (isinstance(row, int | np.integer) and 0 <= row < len(store)):
+        raise InputError(f"There is no row {row}: the store has {len(store):,} stars.")
