@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from nmf_core.errors import InputError
 
-_COMMANDS = ("precompute", "serve", "info", "export", "report", "mock", "fetch")
+_COMMANDS = ("precompute", "serve", "info", "export", "project", "report", "mock", "fetch")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

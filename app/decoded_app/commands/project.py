@@ -1,0 +1,71 @@
+"""Fit the stars of another catalogue with a store's channels."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nmf_core.projection import Projected
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("store", type=Path, metavar="STORE")
+    add("catalog", type=Path, metavar="CATALOG", help="any table that precompute reads")
+    add("-o", "--output", type=Path, required=True, help="a .parquet, .csv, .fits or .ecsv file")
+    add("-M", dest="n_channels", type=int, metavar="M", help="the number of channels; default: 4")
+    add(
+        "--join", type=Path, metavar="FILE", action="append", default=[], help="more columns, by id"
+    )
+    add("--config", type=Path, metavar="FILE.toml", help="how to read the files; cuts are ignored")
+
+
+def run(options: Namespace) -> None:
+    from nmf_core.errors import InputError
+    from nmf_core.export import _WRITERS, _protect_sources
+    from nmf_core.projection import project_catalog
+    from nmf_core.settings import read_settings
+    from nmf_core.store import open_store
+
+    store, output = open_store(options.store), options.output
+    _protect_sources(store, output)
+    inputs = [options.catalog, *options.join]
+    if output.suffix not in _WRITERS or output.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"{output} must be a new file that ends in one of {', '.join(_WRITERS)}")
+    settings = read_settings(options.config) if options.config else None
+    projected = project_catalog(
+        store, options.catalog, options.n_channels, joins=options.join, settings=settings
+    )
+    _WRITERS[output.suffix](projected.stars, output)
+    print(_describe(output, projected))
+
+
+def _describe(path: Path, projected: "Projected") -> str:
+    stars, attrs = projected.stars, projected.stars.attrs
+    lines = [f"Note: {note}" for note in projected.notes]
+    if len(projected.cost):
+        lines += ["", *_describe_cost(projected)]
+    kind = "SYNTHETIC stars" if attrs["synthetic"] else "stars"
+    summary = f"Wrote {len(stars):,} {kind} at M={attrs['M']} to {path}; "
+    summary += f"{stars['chi2'].count():,} have fractions"
+    if stars["chi2"].count():
+        summary += f", with a median reduced chi^2 of {stars['chi2_red'].median():.2f}"
+    lines += ["", summary]
+    if attrs["doubt"]:
+        lines.append(f"These channels are NOT DETERMINED: {attrs['doubt']}")
+    return "\n".join(lines)
+
+
+def _describe_cost(projected: "Projected") -> list[str]:
+    channels = [
+        name.removesuffix("_p84") for name in projected.cost.columns if name.endswith("_p84")
+    ]
+    lines = [
+        "How far the fractions of the store's stars move without the same elements, as median "
+        "(84th percentile):",
+        f"{'stars':>9}  {''.join(f'{channel:<15}' for channel in channels)}missing",
+    ]
+    for row in projected.cost.to_dict("records"):
+        moves = (f"{row[f'{f}_median']:.3f} ({row[f'{f}_p84']:.3f})" for f in channels)
+        lines.append(f"{row['stars']:>9,}  {''.join(f'{m:<15}' for m in moves)}{row['missing']}")
+    return lines

@@ -1,0 +1,71 @@
+"""Reading a catalogue to be projected: no cuts, and the store's elements and corrections."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nmf_core.catalog import Reading, Sample, SampleSettings, select_stars
+from nmf_core.catalog.catalog_file import CatalogFile
+from nmf_core.catalog.elements import ALWAYS_READ
+from nmf_core.columns import describe
+
+_NOTES_ON_FITTING = ("The catalogue has no column for", "Also in the catalogue")
+"""These are about the papers' elements and options of precompute, not the store's elements."""
+_ADVICE_ON_CUTS = "; the setting cut_bad_stars = true removes them"
+
+
+def projection_settings(stored: SampleSettings, given: SampleSettings | None) -> SampleSettings:
+    """`given` says how to read the files. Its zero points and floors win, one by one."""
+    given = given or SampleSettings()
+    return SampleSettings(
+        survey=given.survey,
+        carry=given.carry,
+        columns=given.columns,
+        joined=given.joined,
+        elements=given.elements,
+        distances=given.distances,
+        cuts="none",
+        zero_points=stored.zero_points | given.zero_points,
+        error_floors=stored.error_floors | given.error_floors,
+    )
+
+
+def read_stars(
+    catalog: Path,
+    joins: Sequence[Path],
+    settings: SampleSettings,
+    elements: Sequence[str],
+    needed: int,
+) -> Sample:
+    """Those of `elements` that the catalogue has, unless the settings choose."""
+    if settings.elements is not None:
+        return select_stars(catalog, joins=joins, settings=settings)
+    layout = CatalogFile(catalog, settings).layout
+    offered = [element for element in elements if layout.element_columns(element)]
+    # With too few, asking for all gives the error that says what the file has instead.
+    asked = offered if len(offered) >= needed else elements
+    return select_stars(catalog, joins=joins, settings=settings, elements=asked)
+
+
+def reading_notes(sample: Sample) -> list[str]:
+    notes = [_columns_taken(reading) for reading in sample.readings]
+    notes += [
+        f"{join.matched:,} of the {len(sample.stars):,} stars are in {join.file}, by {join.key}."
+        for join in sample.joins
+    ]
+    if repeats := sample.rows - len(sample.stars):
+        notes.append(f"Rows left out as repeats of a star that is kept: {repeats:,}.")
+    kept = [note for note in sample.notes if not note.startswith(_NOTES_ON_FITTING)]
+    return notes + [note.replace(_ADVICE_ON_CUTS, "") for note in kept]
+
+
+def _columns_taken(reading: Reading) -> str:
+    """Errors and flags go with their values, and of the abundances two stand for the rest."""
+    taken = []
+    for name, origin in reading.columns.items():
+        column = describe(name)
+        shown = column.topic != "[X/H]" or name[:-2].capitalize() in ALWAYS_READ
+        if shown and origin.source != name and not name.startswith("e_") and "flag" not in name:
+            unit = f" ({origin.unit})" if origin.unit not in ("", "dex") else ""
+            taken.append(f"{name} from {origin.source}{unit}")
+    survey = f", recognised as {reading.survey}" if reading.survey else ""
+    return f"{reading.file}{survey}: {'; '.join(taken) or 'its columns were taken as named'}."

@@ -1,0 +1,38 @@
+"""What every table that leaves a store has in common: the order of columns, and its origin."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from nmf_core.columns import CARRIED, describe
+from nmf_core.errors import InputError
+from nmf_core.store import Store
+
+_TOPICS = (
+    "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Residuals", "Star",
+    "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
+)  # fmt: skip
+
+
+def by_topic(columns: Mapping[str, Any]) -> pd.DataFrame:
+    names = sorted(columns, key=lambda name: _TOPICS.index(describe(name).topic))
+    return pd.DataFrame({name: columns[name] for name in names})
+
+
+def provenance(store: Store, n_channels: int, names: Sequence[str] | None = None) -> dict[str, Any]:
+    """A table's `attrs`, but for its units. `names` replace the channels' suggested ones."""
+    suggested = store.names(n_channels)
+    if names is not None and len(names) != len(suggested):
+        raise InputError(f"there are {len(suggested)} channels, but {len(names)} names")
+    return {
+        "origin": f"decoded-abundances {version('decoded-abundances')}",
+        "synthetic": store.manifest.synthetic,
+        "inputs": [file.model_dump() for file in store.manifest.inputs],
+        "settings": store.manifest.settings.model_dump(mode="json"),
+        "M": n_channels,
+        "names": suggested if names is None else list(names),
+        "doubt": store.manifest.models[n_channels].doubt,
+        "patterns": store.patterns(n_channels).to_dict("list"),
+    }
