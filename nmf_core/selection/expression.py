@@ -48,7 +48,7 @@ class Scope:
     """What the names in an expression mean where it does not say."""
 
     source: Source
-    n_channels: int | None = None
+    n_channels: int | str | None = None
     k: int = DEFAULT_GROUPS
     chi2_max: float = DEFAULT_CHI2_MAX
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -79,14 +79,14 @@ def compile_expression(text: str, scope: Scope, condition: bool = False) -> Term
     return (compiler.condition if condition else compiler.term)(tree, 0)
 
 
-def column_values(source: Source, name: str, n_channels: int | None) -> Floats:
+def column_values(source: Source, name: str, n_channels: int | str | None) -> Floats:
     """A column of the source, or a derived one."""
     if not name.startswith(FORMULA) or name in source.column_names(n_channels):
         return source.column(name, n_channels)
     return _for_all(compile_expression(name[1:], Scope(source, n_channels)).numbers(), source)
 
 
-def column_text(name: str, n_channels: int | None) -> str:
+def column_text(name: str, n_channels: int | str | None) -> str:
     """How an expression refers to a column."""
     if not (name.isidentifier() and name.isascii()) or name in RESERVED:
         return f"col({name!r})"
@@ -136,7 +136,9 @@ class _Compiler:
                 return Term(node, lambda: value)
             case ast.Name(id=name):
                 return self._name(node, name, depth)
-            case ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=int(model))):
+            case ast.Subscript(
+                value=ast.Name(id=name), slice=ast.Constant(value=int() | str() as model)
+            ):
                 return self._column(node, name, model)
             case ast.UnaryOp(op=ast.Not()):
                 inner = self.condition(node.operand, depth)
@@ -174,7 +176,7 @@ class _Compiler:
             raise self.text.mistake(node, "groups have no order; write group == 12")
         return self._column(node, name, self.scope.n_channels)
 
-    def _column(self, node: ast.expr, name: str, model: int | None) -> Term:
+    def _column(self, node: ast.expr, name: str, model: int | str | None) -> Term:
         source = self.scope.source
         try:
             model = source.resolve(model)
@@ -251,9 +253,11 @@ class _Compiler:
         scope = self.scope
         usual = {"M": scope.n_channels, "k": scope.k, "chi2_max": scope.chi2_max}
         given, group = self._keywords(node, usual), self._number(node.args[0])
-        if not all(float(number or 0).is_integer() for number in (group, given["M"], given["k"])):
+        model = given["M"]
+        sizes = (group, given["k"], 0 if isinstance(model, str) else model or 0)
+        if not all(float(number).is_integer() for number in sizes):
             raise self.text.mistake(node, "a group, M and k are whole numbers")
-        model = scope.source.resolve(None if given["M"] is None else int(given["M"]))
+        model = scope.source.resolve(int(model) if isinstance(model, float) else model)
         k, cut = int(given["k"]), float(given["chi2_max"])
 
         def evaluate() -> Truth:
@@ -267,7 +271,9 @@ class _Compiler:
         for given in node.keywords:
             if given.arg not in usual:
                 raise self.text.mistake(given.value, f"the options here are {', '.join(usual)}")
-            values[given.arg] = self._number(given.value)
+            refit = getattr(given.value, "value", None)
+            named = given.arg == "M" and isinstance(refit, str)
+            values[given.arg] = refit if named else self._number(given.value)
         return values
 
     def _vertex(self, node: ast.expr) -> tuple[float, float]:
@@ -304,7 +310,7 @@ def polygon_problem(vertices: Sequence[tuple[float, float]], log_x: bool, log_y:
     return ""
 
 
-def group_text(group: int, n_channels: int, k: int, chi2_max: float) -> str:
+def group_text(group: int, n_channels: int | str, k: int, chi2_max: float) -> str:
     return f"in_group({group}, M={n_channels!r}, k={k}, chi2_max={chi2_max!r})"
 
 

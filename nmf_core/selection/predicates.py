@@ -42,10 +42,10 @@ class ColumnRef(BaseModel, frozen=True):
     """A column, with the model that it belongs to: f2 is another channel at another M."""
 
     name: str
-    n_channels: int | None = None
+    n_channels: int | str | None = None
 
     @classmethod
-    def at(cls, name: str, n_channels: int) -> "ColumnRef":
+    def at(cls, name: str, n_channels: int | str) -> "ColumnRef":
         return cls(name=name, n_channels=n_channels if depends_on_model(name) else None)
 
     def values(self, source: Source) -> Floats:
@@ -134,7 +134,7 @@ class IdList(_Predicate, frozen=True):
 class InGroup(_Predicate, frozen=True):
     kind: Literal["group"] = "group"
     group: int
-    n_channels: int
+    n_channels: int | str
     k: int = DEFAULT_GROUPS
     chi2_max: Limit = DEFAULT_CHI2_MAX
 
