@@ -5,6 +5,7 @@ Numba's own pool aborts the process when two threads enter it, as two visitors w
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -19,25 +20,47 @@ _WORKER = "decoded-worker"
 
 
 @cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
+def _pool(process_id: int) -> tuple[ThreadPoolExecutor, int]:
     # One pool per process: a forked child inherits the object but not its threads.
-    return ThreadPoolExecutor(cpu_count(), thread_name_prefix=_WORKER)
+    spare_cores = cpu_count() - 1
+    return ThreadPoolExecutor(max(spare_cores, 1), thread_name_prefix=_WORKER), spare_cores
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Apply `function` to each item on all cores."""
-    work = list(items)
-    # A worker that waited for other workers could wait for ever.
-    if len(work) == 1 or threading.current_thread().name.startswith(_WORKER):
-        return [function(item) for item in work]
-    futures = []
+    """Apply `function` to each item on all cores.
+
+    The caller works through the items itself and idle workers join in, so it never waits for a
+    pool that someone else's long job has filled.
+    """
+    waiting = deque(enumerate(items))
+    if len(waiting) <= 1 or threading.current_thread().name.startswith(_WORKER):
+        return [function(item) for _, item in waiting]
+    results: dict[int, Result] = {}
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = function(item)
+        finally:
+            waiting.clear()  # an error stops the other threads too
+
+    pool, spare_cores = _pool(os.getpid())
+    helpers = []
     try:
-        for item in work:
-            futures.append(_pool(os.getpid()).submit(function, item))
-        return [future.result() for future in futures]
+        for _ in range(min(spare_cores, len(waiting) - 1)):
+            helpers.append(pool.submit(work))
+        work()
     finally:
         # After an error or an interruption the caller may remove what a task is still writing.
-        wait([future for future in futures if not future.cancel()])
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return [results.pop(place) for place in range(len(results))]
 
 
 def chunks(length: int, size: int) -> list[slice]:
