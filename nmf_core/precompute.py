@@ -1,6 +1,5 @@
 """From a catalogue to a store: select, fit each M, compute orbits, write."""
 
-import warnings
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -8,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
-from nmf_core.catalog import Sample, select_stars
-from nmf_core.channels.model import ChannelModel, check_channel_count
-from nmf_core.columns import abundance_column, error_column, fraction_columns
+from nmf_core.catalog import select_stars
+from nmf_core.channels.model import check_channel_count
 from nmf_core.errors import InputError
 from nmf_core.files import sha256
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.orbits import compute_orbits
 from nmf_core.orbits.astrometry import COORDINATES
 from nmf_core.progress import Progress, silent
+from nmf_core.selection import Expression
 from nmf_core.settings import Settings
+from nmf_core.store.fitting import Fitter, chosen_elements
 from nmf_core.store.manifest import (
     STARS_FILE,
     InputFile,
@@ -28,6 +27,7 @@ from nmf_core.store.manifest import (
     fits_file,
     patterns_file,
 )
+from nmf_core.store.stars import Unfitted
 from nmf_core.store.writer import check_target, write_store
 
 _LIBRARIES = ("decoded-abundances", "astropy", "galpy", "numba", "numpy", "pandas", "pyarrow")
@@ -49,10 +49,11 @@ def precompute(
     sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
     inputs = [InputFile(name=f.name, bytes=f.stat().st_size, sha256=sha256(f)) for f in files]
     notes = list(sample.notes)
-    models, tables = _fit_models(sample, settings, notes, progress)
-    orbits = _orbits(sample.stars, settings, progress)
-    tables[STARS_FILE] = pd.concat([sample.stars, orbits], axis=1)
-    statuses = orbits["orbit_status"].value_counts()
+    # Orbits can take hours, so a fit that will fail goes first, unless it may need them.
+    stars = _with_orbits(sample.stars, settings, progress) if settings.train_on else sample.stars
+    models, tables = _fit_models(stars, sample.elements, settings, notes, progress)
+    tables[STARS_FILE] = stars if settings.train_on else _with_orbits(stars, settings, progress)
+    statuses = tables[STARS_FILE]["orbit_status"].value_counts()
     manifest = Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         synthetic=sample.synthetic,
@@ -78,59 +79,45 @@ def precompute(
 
 
 def _fit_models(
-    sample: Sample, settings: Settings, notes: list[str], progress: Progress
+    stars: pd.DataFrame,
+    elements: Sequence[str],
+    settings: Settings,
+    notes: list[str],
+    progress: Progress,
 ) -> tuple[dict[int, ModelSummary], dict[str, pd.DataFrame]]:
     counts = sorted(set(settings.channels or DEFAULT_CHANNEL_COUNTS))
+    elements = chosen_elements(elements, settings.fit_elements)
     if settings.channels:
-        check_channel_count(counts[-1], len(sample.elements))
-    abundances, sigma = (
-        np.column_stack([sample.stars[name(x)] for x in sample.elements]).astype(np.float64)
-        for name in (abundance_column, error_column)
-    )
-    if floored := np.count_nonzero(sigma < settings.error_floor):
+        check_channel_count(counts[-1], len(elements))
+    training = None
+    if settings.train_on:
+        training = Expression(expression=settings.train_on).mask(Unfitted(stars))
+        notes.append(f"Patterns are learned on {training.sum():,} stars: {settings.train_on:.200}.")
+    fitter = Fitter(stars, elements, settings, settings.fit_zero_points, training)
+    if floored := np.count_nonzero(fitter.sigma < settings.error_floor):
         notes.append(f"Errors raised to the floor of {settings.error_floor} dex: {floored:,}.")
     summaries: dict[int, ModelSummary] = {}
     tables = {}
     for done, n_channels in enumerate(counts):
         progress("Fitting channels", done, len(counts))
-        model = ChannelModel(
-            n_channels,
-            elements=sample.elements,
-            error_floor=settings.error_floor,
-            random_state=settings.seed,
-        )
         try:
-            # The manifest records the doubt, and every view of the store shows it.
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fit = model.fit_project(abundances, sigma=sigma)
+            model = fitter.fit(n_channels)
         except InputError as error:
             if settings.channels or not summaries:
                 raise
             notes.append(f"M stops at {max(summaries)}, because {error}.")
             break
-        channels = fraction_columns(n_channels)
-        stars = dict(zip(channels, fit.fractions.T, strict=True))
-        stars |= {"chi2": fit.chi2, "chi2_red": fit.chi2_red}
-        stars |= {"amplitude": fit.coefficients.sum(axis=1), "offset": fit.offset}
-        tables[fits_file(n_channels)] = pd.DataFrame(stars, dtype=np.float32)
-        patterns = pd.DataFrame(model.patterns_, channels, model.elements_)
-        tables[patterns_file(n_channels)] = patterns.reset_index(names="channel")
-        summaries[n_channels] = ModelSummary(
-            loss=model.loss_,
-            names=model.names_,
-            stars=model.n_stars_,
-            starts=model.n_starts_,
-            finds=model.n_finds_,
-            tie_broken=model.tie_broken_,
-            doubt=model.doubt_,
-        )
+        summaries[n_channels] = model.summary
+        tables[fits_file(n_channels)] = model.fits
+        tables[patterns_file(n_channels)] = model.patterns
     progress("Fitting channels", len(counts), len(counts))
     return summaries, tables
 
 
-def _orbits(stars: pd.DataFrame, settings: Settings, progress: Progress) -> pd.DataFrame:
+def _with_orbits(stars: pd.DataFrame, settings: Settings, progress: Progress) -> pd.DataFrame:
     astrometry = stars.reindex(columns=[*COORDINATES, "e_distance", "e_pmra", "e_pmdec"])
     orbits = compute_orbits(
         astrometry, method=settings.orbits, frame=settings.frame, progress=progress
     )
-    return orbits.astype(dict.fromkeys(orbits.select_dtypes("float64"), np.float32))
+    orbits = orbits.astype(dict.fromkeys(orbits.select_dtypes("float64"), np.float32))
+    return pd.concat([stars, orbits], axis=1)

@@ -7,21 +7,24 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tomli_w
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from nmf_core.catalog.choices import ColumnChoice, FileSettings, Limit, SampleSettings
-from nmf_core.channels.screening import ERROR_FLOOR
+from nmf_core.channels.options import Element, FitOptions, ZeroPoint
 from nmf_core.errors import InputError
 from nmf_core.orbits import Frame, OrbitMethod
 from nmf_core.spelling import did_you_mean
 
 
-class Settings(SampleSettings):
+class Settings(FitOptions, SampleSettings):
     channels: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | None = None
     """The values of M to fit; by default those of 2 to 8 that the data allow."""
-    seed: NonNegativeInt = 0
-    error_floor: Annotated[float, Field(ge=0, le=1)] = ERROR_FLOOR
-    """Smaller errors of any element count as this in the fit, in dex."""
+    train_on: str | None = None
+    """An expression for the stars that the patterns are learned on. All stars get fractions."""
+    fit_elements: Annotated[tuple[Element, ...], Field(min_length=1)] | None = None
+    """Some of `elements`. Unlike those, they have no say in which stars pass the cuts."""
+    fit_zero_points: dict[Element, ZeroPoint] = Field(default_factory=dict)
+    """Subtracted in the fit only: the cuts and the stored [X/H] are without them."""
     orbits: OrbitMethod = "staeckel"
     frame: Frame = Frame()
 

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from nmf_core.arrays import Floats
+from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.descent import unit_sum
 from nmf_core.channels.inputs import aligned_arrays, column_elements, element_symbols
 from nmf_core.channels.naming import channel_order, suggest_names
@@ -20,6 +21,7 @@ from nmf_core.channels.solvers import multiplicative, variable_projection
 from nmf_core.channels.stars import EPSILON, SPARE_ELEMENTS, Projection, Stars
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
+from nmf_core.progress import Progress, Pulse, silent
 
 
 class ChannelModel(TransformerMixin, BaseEstimator):
@@ -47,6 +49,8 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     n_stars_, n_floored_ : the stars fitted, and the errors raised to the floor.
     n_starts_, n_finds_ : the starts made, and how many of them found this fit.
     tie_broken_ : other patterns fit as well, and the tightest cone around the stars was taken.
+    global_offset_ : what the global shift subtracts; None under the per-star shift.
+    corrections_ : the zero points, trends and added error of a store's model; none after `fit`.
     doubt_ : why the channels are not determined, or None where they are.
     """
 
@@ -73,20 +77,28 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
     @classmethod
     def from_patterns(
-        cls, patterns: Floats, elements: Sequence[str], error_floor: float = ERROR_FLOOR
+        cls,
+        patterns: Floats,
+        elements: Sequence[str],
+        error_floor: float = ERROR_FLOOR,
+        *,
+        global_offset: float | None = None,
+        corrections: Corrections | None = None,
     ) -> Self:
-        """A model that projects stars onto known patterns, with the per-star shift."""
+        """A model that projects stars onto known patterns, by default with the per-star shift."""
         patterns = np.array(patterns, np.float64, order="C")
         if patterns.shape[1:] != (len(elements),) or not len(patterns):
             raise InputError(f"patterns must be M by {len(elements)}, not {patterns.shape}")
         if not (np.isfinite(patterns).all() and patterns.min() >= 0 and patterns.any(1).all()):
             raise InputError("patterns must be finite and not negative, and none all zero")
         model = cls(len(patterns), elements=elements, error_floor=error_floor)
+        model.shift = "star" if global_offset is None else "global"
         model._check_parameters()
         model._set_elements(None, elements)
         model.patterns_ = unit_sum(patterns)
         model.n_features_in_ = len(elements)
-        model._kept, model._global_offset = np.ones(len(elements), np.bool_), None
+        model._kept, model.global_offset_ = np.ones(len(elements), np.bool_), global_offset
+        model.corrections_ = corrections or Corrections()
         model.elements_ = model._input_elements
         model.names_ = suggest_names(model.patterns_, model.elements_)
         return model
@@ -106,57 +118,76 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self, X: Any, *, sigma: Any, elements: Sequence[str] | None = None
     ) -> Projection:
         """Fit, and return what `project` would for the same stars."""
-        # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
-        fitted = copy(self)
-        projection = fitted._fit(X, sigma, elements)
-        self.__dict__.update(fitted.__dict__)
+        projection = self.learn(X, sigma, elements=elements)
         if self.doubt_:
             message = f"the M={self.n_channels} channels are not determined: {self.doubt_}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return projection
 
-    def project(self, X: Any, *, sigma: Any) -> Projection:
-        """Fit any stars with the patterns held fixed: coefficients, fractions and chi^2."""
+    def learn(
+        self, X: Any, sigma: Any, progress: Progress = silent, elements: Sequence[str] | None = None
+    ) -> Projection:
+        """`fit_project` for callers that show `doubt_` themselves. `progress` may raise to stop."""
+        # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
+        fitted = copy(self)
+        projection = fitted._fit(X, sigma, elements, Pulse(progress))
+        self.__dict__.update(fitted.__dict__)
+        return projection
+
+    def project(self, X: Any, *, sigma: Any, parameters: Any = None) -> Projection:
+        """Fit any stars with the patterns held fixed: coefficients, fractions and chi^2.
+
+        A model that removes trends needs `parameters`: a table of the stars' teff, logg or snr.
+        """
         check_is_fitted(self, "patterns_")
         abundances, errors = aligned_arrays(X, sigma, self._input_elements)
         if abundances.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {abundances.shape[1]} elements, but the model has {self.n_features_in_}"
             )
+        symbols = self._input_elements or ()
+        abundances, errors = self.corrections_.apply(abundances, errors, symbols, parameters)
         stars = self._on_kept_elements(abundances, errors, len(self.patterns_))
-        offsets = stars.offsets(self._global_offset)
+        offsets = stars.offsets(self.global_offset_)
         return stars.project(stars.blocks(offsets, self.error_floor), offsets, self.patterns_)
 
-    def transform(self, X: Any, *, sigma: Any = None) -> Floats:
+    def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
         """The coefficients f, (stars, M), not normalised."""
-        return self.project(X, sigma=sigma).coefficients
+        return self.project(X, sigma=sigma, parameters=parameters).coefficients
 
-    def fractions(self, X: Any, *, sigma: Any) -> Floats:
+    def fractions(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
         """f / sum(f), (stars, M)."""
-        return self.project(X, sigma=sigma).fractions
+        return self.project(X, sigma=sigma, parameters=parameters).fractions
 
-    def generate(self, X: Any, *, sigma: Any) -> Floats:
+    def generate(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
         """The [X/H] that the channels give each star, in the columns of `patterns_`."""
-        fit = self.project(X, sigma=sigma)
-        return fit.coefficients @ self.patterns_ + fit.offset[:, None]
+        fit = self.project(X, sigma=sigma, parameters=parameters)
+        generated = fit.coefficients @ self.patterns_ + fit.offset[:, None]
+        if self.elements_:
+            generated += self.corrections_.subtracted(self.elements_, parameters)
+        return generated
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray[Any, Any]:
         return np.array(fraction_columns(len(self.patterns_)), dtype=object)
 
-    def _fit(self, X: Any, sigma: Any, elements: Sequence[str] | None) -> Projection:
+    def _fit(self, X: Any, sigma: Any, elements: Sequence[str] | None, pulse: Pulse) -> Projection:
         self._check_parameters()
+        pulse.start("Preparing the stars")
+        self.corrections_ = Corrections()
         rng = _generator(self.random_state)
         self._set_elements(X, self.elements if elements is None else elements)
         stars = self._training_stars(*aligned_arrays(X, sigma, self._input_elements))
+        pulse.beat()
         stars.shuffle(rng)
+        pulse.beat()
         lowest = float(stars.lowest[stars.rows].min())
-        self._global_offset = lowest - EPSILON if self.shift == "global" else None
-        offsets = stars.offsets(self._global_offset)
+        self.global_offset_ = lowest - EPSILON if self.shift == "global" else None
+        offsets = stars.offsets(self.global_offset_)
         blocks = stars.blocks(offsets, self.error_floor)
         if self.solver == "varpro":
-            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng)
+            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng, pulse)
         else:
-            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng)
+            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng, pulse)
 
         fit = stars.project(blocks, offsets, solution.patterns)
         names = suggest_names(solution.patterns, self.elements_)

@@ -10,6 +10,7 @@ from nmf_core.channels.descent import Minimum, descend, unit_sum
 from nmf_core.channels.matching import pattern_distance, span_distance
 from nmf_core.channels.sweep import Objective
 from nmf_core.parallel import thread_map
+from nmf_core.progress import Pulse
 
 TIE = 1e-5
 """Losses that differ by a smaller share than this count as equal."""
@@ -33,7 +34,7 @@ class Candidate:
 
 
 def search(
-    blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator
+    blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator, pulse: Pulse
 ) -> tuple[list[Candidate], int]:
     """The distinct minima on all stars, lowest first, and the number of starts made.
 
@@ -43,7 +44,7 @@ def search(
     made, finalists = 0, list[Candidate]()
     for _ in range(1 if n_starts else 4):
         starts = [unit_sum(rng.random((n_channels, blocks.values.shape[1]))) for _ in range(batch)]
-        finalists = _shortlist(finalists + _tournament(blocks, starts, made), len(blocks))
+        finalists = _shortlist(finalists + _tournament(blocks, starts, made, pulse), len(blocks))
         made += batch
         batch = made
         if finalists[0].finds >= ENOUGH_FINDS:
@@ -51,7 +52,7 @@ def search(
     return finalists, made
 
 
-def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candidate]:
+def _tournament(blocks: Blocks, starts: list[Floats], made: int, pulse: Pulse) -> list[Candidate]:
     size = _FIRST_BLOCKS if len(blocks) > 3 * _FIRST_BLOCKS else len(blocks)
 
     # One subsample can lack the basin that wins on all stars, so the starts share several.
@@ -59,9 +60,12 @@ def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candida
         return (made + start) // _STARTS_PER_SUBSAMPLE % (len(blocks) // size) * size
 
     def explore(start: int) -> Candidate:
-        objective = Objective(blocks[first_block(start) :][:size], len(starts[start]))
-        return Candidate(descend(objective, starts[start], tolerance=1e-6, damping=1e-2))
+        objective = Objective(blocks[first_block(start) :][:size], len(starts[start]), pulse)
+        minimum = descend(objective, starts[start], tolerance=1e-6, damping=1e-2)
+        pulse.beat(1)
+        return Candidate(minimum)
 
+    pulse.start("Trying random starts", len(starts))
     by_subsample: dict[int, list[Candidate]] = {}
     for start, candidate in enumerate(thread_map(explore, range(len(starts)))):
         by_subsample.setdefault(first_block(start), []).append(candidate)
@@ -70,21 +74,25 @@ def _tournament(blocks: Blocks, starts: list[Floats], made: int) -> list[Candida
 
     while 3 * size * _GROWTH < len(blocks):
         size *= _GROWTH
-        candidates = _refine(candidates, blocks[:size], tolerance=1e-6)
+        candidates = _refine(candidates, blocks[:size], pulse, tolerance=1e-6)
     if len(candidates) > 1 and size < len(blocks):
-        candidates = _refine(candidates, blocks, tolerance=1e-7)
+        candidates = _refine(candidates, blocks, pulse, tolerance=1e-7)
     # Only those that may still win need the last digits.
     close = sum(one.minimum.loss < candidates[0].minimum.loss * 1.0001 for one in candidates)
-    return _refine(candidates[:close], blocks, tolerance=1e-10) + candidates[close:]
+    return _refine(candidates[:close], blocks, pulse, tolerance=1e-10) + candidates[close:]
 
 
-def _refine(candidates: list[Candidate], blocks: Blocks, tolerance: float) -> list[Candidate]:
+def _refine(
+    candidates: list[Candidate], blocks: Blocks, pulse: Pulse, tolerance: float
+) -> list[Candidate]:
     def refine(candidate: Candidate) -> Candidate:
         patterns = candidate.minimum.patterns
-        objective = Objective(blocks, len(patterns))
+        objective = Objective(blocks, len(patterns), pulse)
         minimum = descend(objective, patterns, tolerance=tolerance, damping=1e-5)
+        pulse.beat(1)
         return replace(candidate, minimum=minimum)
 
+    pulse.start("Refining the best starts", len(candidates))
     return _shortlist(thread_map(refine, candidates), len(blocks))
 
 

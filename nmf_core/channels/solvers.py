@@ -10,6 +10,7 @@ from nmf_core.channels.descent import unit_sum
 from nmf_core.channels.search import ENOUGH_FINDS, TIE, search
 from nmf_core.channels.sweep import Objective
 from nmf_core.channels.tiebreak import tighten
+from nmf_core.progress import Pulse
 
 _CLOSE_RIVAL = 2e-3
 """Minima this close swap places between subsamples, so the search may have lost a lower one."""
@@ -26,14 +27,15 @@ class Solution:
 
 
 def variable_projection(
-    blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator
+    blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator, pulse: Pulse
 ) -> Solution:
-    (winner, *rivals), starts = search(blocks, n_channels, n_starts, rng)
+    (winner, *rivals), starts = search(blocks, n_channels, n_starts, rng, pulse)
     best, finds, tied = winner.minimum, winner.finds, False
-    objective = Objective(blocks, n_channels)
+    objective = Objective(blocks, n_channels, pulse)
     objective.solve(best.patterns)
     doubt = None
     if objective.is_loosely_held():
+        pulse.start("Finding the tightest cone")
         tied = winner.has_twin
         if tightest := tighten(objective, best):
             if tightest.loss < best.loss * (1 - TIE):
@@ -51,16 +53,21 @@ def variable_projection(
 
 
 def multiplicative(
-    blocks: Blocks, n_channels: int, n_updates: int, rng: np.random.Generator
+    blocks: Blocks, n_channels: int, n_updates: int, rng: np.random.Generator, pulse: Pulse
 ) -> Solution:
     values, weights = unpack(blocks.values), unpack(blocks.weights)
-    _, patterns = multiplicative_updates(values, weights, n_channels, n_updates, rng)
+    _, patterns = multiplicative_updates(values, weights, n_channels, n_updates, rng, pulse)
     doubt = "the multiplicative solver makes one start and stops short of the minimum"
     return Solution(unit_sum(patterns), starts=1, finds=1, doubt=doubt)
 
 
 def multiplicative_updates(
-    values: Floats, weights: Floats, n_channels: int, n_updates: int, rng: np.random.Generator
+    values: Floats,
+    weights: Floats,
+    n_channels: int,
+    n_updates: int,
+    rng: np.random.Generator,
+    pulse: Pulse | None = None,
 ) -> tuple[Floats, Floats]:
     """Paper I, equation 8. Returns f (stars, M) and P (M, elements), in no particular scale."""
     tiny = 1e-12
@@ -68,9 +75,12 @@ def multiplicative_updates(
     patterns = rng.random((n_channels, values.shape[1]))
     weighted = weights * values
     fitted = np.empty_like(weighted)
+    pulse = pulse or Pulse()
+    pulse.start("Multiplicative updates", n_updates)
     for _ in range(n_updates):
         np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
         patterns *= (coefficients.T @ weighted) / (coefficients.T @ fitted + tiny)
         np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
         coefficients *= (weighted @ patterns.T) / (fitted @ patterns.T + tiny)
+        pulse.beat(1)
     return coefficients, patterns

@@ -10,6 +10,7 @@ from nmf_core.channels.nnls import forward_substitute, solve_block
 from nmf_core.channels.products import add_inner_products, mix_rows, pair_products, triangle
 from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
+from nmf_core.progress import Pulse
 
 _SAMPLE_BLOCKS = 64
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
@@ -27,8 +28,9 @@ class Slope(NamedTuple):
 class Objective:
     """The loss on some stars. Each star's solution is kept as the start of its next one."""
 
-    def __init__(self, blocks: Blocks, n_channels: int) -> None:
+    def __init__(self, blocks: Blocks, n_channels: int, pulse: Pulse | None = None) -> None:
         self.blocks = blocks
+        self._pulse = pulse
         self.coefficients = np.empty((len(blocks), n_channels, LANES))
         self.chi2 = np.empty((len(blocks), LANES))
         self._free = np.ones(self.coefficients.shape, np.bool_)
@@ -73,6 +75,8 @@ class Objective:
 
     def _sweep(self, patterns: Floats, curvature_blocks: int) -> tuple[float, Floats, Floats]:
         values, weights = self.blocks.values, self.blocks.weights
+        if self._pulse:
+            self._pulse.beat()
 
         def sweep(part: slice) -> tuple[float, Floats, Floats]:
             solution = self._free[part], self.coefficients[part], self.chi2[part]

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
+from nmf_core.channels.corrections import Corrections
 from nmf_core.errors import InputError
 from nmf_core.settings import Settings
 
@@ -39,6 +40,11 @@ class ModelSummary(BaseModel, frozen=True):
     finds: int
     tie_broken: bool
     doubt: str | None
+    training_stars: int | None = None
+    """How many the patterns were learned on, and `loss` sums over. None stands for `stars`."""
+    corrections: Corrections = Corrections()
+    global_offset: float | None = None
+    """What the global shift subtracts; None under the per-star shift."""
 
 
 class Manifest(BaseModel, frozen=True):

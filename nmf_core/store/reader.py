@@ -1,10 +1,12 @@
 """A store in memory: its stored columns, and those that follow from them."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,22 +14,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nmf_core.arrays import Floats, Mask
-from nmf_core.columns import Column, abundance_column, describe, fraction_columns
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.options import FitOptions
+from nmf_core.columns import Column, describe, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
 from nmf_core.store.manifest import (
     STARS_FILE,
     Manifest,
+    ModelSummary,
     damaged,
     fits_file,
     patterns_file,
     read_manifest,
 )
+from nmf_core.store.models import FittedModel, Inputs, Model
+from nmf_core.store.stars import measurements, star_columns
 
 if TYPE_CHECKING:
     from nmf_core.channels.model import ChannelModel
     from nmf_core.grouping import Groups
+    from nmf_core.trust.refitting import Refit
 
 
 def open_store(path: str | Path) -> "Store":
@@ -45,7 +52,8 @@ def open_store(path: str | Path) -> "Store":
 class Store:
     """Stars, their orbits and one channel model for each M. Arrays are read-only.
 
-    Wherever `n_channels` is left out it is 4, or the nearest M that the store has.
+    `n_channels` is the M of a stored model or the key of a refit. Wherever it is left out it is 4,
+    or the nearest M that the store has.
     """
 
     def __init__(self, path: Path, manifest: Manifest, tables: dict[str, pd.DataFrame]) -> None:
@@ -56,11 +64,19 @@ class Store:
         self.default_channels = min(
             self.channel_counts, key=lambda m: abs(m - PAPERS_CHANNEL_COUNT)
         )
-        self._tables = tables
-        self._recipes = {m: self._column_recipes(m) for m in self.channel_counts}
+        self.refits: Mapping[str, Refit] = MappingProxyType({})
+        self._stars = tables[STARS_FILE]
+        self._measured = star_columns(self._stars)
+        self._models: dict[Model, FittedModel] = {
+            m: FittedModel(summary, tables[fits_file(m)], tables[patterns_file(m)])
+            for m, summary in manifest.models.items()
+        }
+        self._columns = {
+            m: model.columns(self._stars, self._measured) for m, model in self._models.items()
+        }
 
     def __len__(self) -> int:
-        return len(self._tables[STARS_FILE])
+        return len(self._stars)
 
     def __repr__(self) -> str:
         kind = "synthetic stars" if self.manifest.synthetic else "stars"
@@ -69,32 +85,75 @@ class Store:
     @property
     def stars(self) -> pd.DataFrame:
         """Ids, abundances, astrometry and orbits: all that is stored and does not depend on M."""
-        return self._tables[STARS_FILE].copy(deep=False)
+        return self._stars.copy(deep=False)
 
-    def names(self, n_channels: int | None = None) -> list[str]:
-        return list(self.manifest.models[self.resolve(n_channels)].names)
+    def with_refit(self, key: str, refit: "Refit") -> "Store":
+        """A store that also has `refit` as the model `key`. This one is left as it is."""
+        if not isinstance(key, str) or not key or key.isdigit():
+            raise InputError(f"a refit's key must be text that cannot be taken for an M: {key!r}")
+        if refit.source != self.manifest.files.get(STARS_FILE):
+            raise InputError("this refit was made from the stars of another store")
+        store = copy(self)
+        store._empty = self._empty
+        store.refits = MappingProxyType({**self.refits, key: refit})
+        store._models = self._models | {key: refit}
+        store._columns = self._columns | {key: refit.columns(self._stars, self._measured)}
+        return store
 
-    def patterns(self, n_channels: int | None = None) -> pd.DataFrame:
-        """P, with rows f1..fM and a column for each element."""
-        return self._tables[patterns_file(self.resolve(n_channels))].set_index("channel")
+    def summary(self, n_channels: Model | None = None) -> ModelSummary:
+        return self._models[self.resolve(n_channels)].summary
 
-    def model(self, n_channels: int | None = None) -> "ChannelModel":
-        """The stored patterns as a model, to project other stars onto."""
+    def options(self, n_channels: Model | None = None) -> FitOptions:
+        """What the model was fitted with: the store's settings, or a refit's recipe."""
+        model = self.resolve(n_channels)
+        return self.refits[model].recipe if isinstance(model, str) else self.manifest.settings
+
+    def channels(self, n_channels: Model | None = None) -> list[str]:
+        """The columns of the fractions: f1..fM."""
+        return fraction_columns(len(self.summary(n_channels).names))
+
+    def names(self, n_channels: Model | None = None) -> list[str]:
+        return list(self.summary(n_channels).names)
+
+    def patterns(self, n_channels: Model | None = None) -> pd.DataFrame:
+        """P, with rows f1..fM and a column for each element that the model has."""
+        return self._models[self.resolve(n_channels)].patterns.set_index("channel")
+
+    def model(self, n_channels: Model | None = None) -> "ChannelModel":
+        """The patterns as a model, which treats other stars as it did these."""
         from nmf_core.channels.model import ChannelModel
 
-        patterns, floor = self.patterns(n_channels), self.manifest.settings.error_floor
-        return ChannelModel.from_patterns(patterns.to_numpy(), list(patterns.columns), floor)
+        patterns, summary = self.patterns(n_channels), self.summary(n_channels)
+        return ChannelModel.from_patterns(
+            patterns.to_numpy(),
+            list(patterns.columns),
+            self.options(n_channels).error_floor,
+            global_offset=summary.global_offset,
+            corrections=summary.corrections,
+        )
 
-    def column_names(self, n_channels: int | None = None) -> list[str]:
+    def inputs(self, n_channels: Model | None = None, rows: Integers | None = None) -> Inputs:
+        """The abundances and errors of these rows, or of all, as the model's fit saw them."""
+        elements = tuple(self.patterns(n_channels).columns)
+        corrections = self.summary(n_channels).corrections
+        wanted = slice(None) if rows is None else rows
+        parameters = {name: self._measured[name]()[wanted] for name in corrections.parameters}
+        abundances, sigma = corrections.apply(
+            *measurements(self._stars, elements, wanted), elements, parameters
+        )
+        floor = self.options(n_channels).error_floor
+        return Inputs(elements, abundances, np.maximum(sigma, floor, out=sigma))
+
+    def column_names(self, n_channels: Model | None = None) -> list[str]:
         """The numeric columns that some star has a value in."""
-        return [name for name in self._recipes[self.resolve(n_channels)] if name not in self._empty]
+        return [name for name in self._columns[self.resolve(n_channels)] if name not in self._empty]
 
-    def column(self, name: str, n_channels: int | None = None) -> Floats:
+    def column(self, name: str, n_channels: Model | None = None) -> Floats:
         """A numeric column; NaN where a star has no value."""
-        recipes = self._recipes[self.resolve(n_channels)]
-        if name not in recipes:
+        columns = self._columns[self.resolve(n_channels)]
+        if name not in columns:
             raise InputError(f"this store has no column {name!r} at M={self.resolve(n_channels)}")
-        values = recipes[name]()
+        values = columns[name]()
         values.flags.writeable = False
         return values
 
@@ -105,12 +164,12 @@ class Store:
             return replace(describe(name), unit=carried.unit, meaning=meaning)
         return describe(name)
 
-    def fractions(self, n_channels: int | None = None) -> Floats:
+    def fractions(self, n_channels: Model | None = None) -> Floats:
         """(stars, M)."""
-        names = fraction_columns(self.resolve(n_channels))
+        names = self.channels(n_channels)
         return np.column_stack([self.column(name, n_channels) for name in names])
 
-    def passing(self, n_channels: int | None = None, chi2_max: float = DEFAULT_CHI2_MAX) -> Mask:
+    def passing(self, n_channels: Model | None = None, chi2_max: float = DEFAULT_CHI2_MAX) -> Mask:
         """Stars with reduced chi^2 below the cut. An infinite cut passes the unfitted too."""
         if not chi2_max > 0:
             raise InputError(f"the chi^2 cut must be above 0, not {chi2_max}")
@@ -119,7 +178,7 @@ class Store:
 
     def groups(
         self,
-        n_channels: int | None = None,
+        n_channels: Model | None = None,
         k: int = DEFAULT_GROUPS,
         chi2_max: float = DEFAULT_CHI2_MAX,
     ) -> "Groups":
@@ -137,49 +196,22 @@ class Store:
             info["models"][str(n_channels)]["patterns"] = rows.to_numpy().tolist()
         return info
 
-    def resolve(self, n_channels: int | None) -> int:
-        """The M that is meant; an InputError if the store has no such model."""
+    def resolve(self, n_channels: Model | None) -> Model:
+        """The model that is meant; an InputError if the store has none such."""
         if n_channels is None:
             return self.default_channels
-        if n_channels not in self.channel_counts:
+        if n_channels not in self._models:
+            if isinstance(n_channels, str):
+                raise InputError(f"there is no refit called {n_channels[:40]!r}")
             fitted = ", ".join(map(str, self.channel_counts))
             raise InputError(f"this store has no model with M={n_channels}; it has M = {fitted}")
         return n_channels
 
     @cached_property
     def _empty(self) -> set[str]:
-        stars = self._tables[STARS_FILE]
+        stars = self._stars
         empty = {name for name in stars.columns if stars[name].isna().all()}
         return empty | ({"abs_z"} if "z" in empty else set())
-
-    def _column_recipes(self, n_channels: int) -> dict[str, Callable[[], Floats]]:
-        stars, fits = self._tables[STARS_FILE], self._tables[fits_file(n_channels)]
-        recipes: dict[str, Callable[[], Floats]] = {
-            name: table[name].to_numpy
-            for table in (fits, stars)
-            for name in table.select_dtypes(["float32", "float64"]).columns
-        }
-
-        for name in stars.select_dtypes("integer").columns:
-            recipes[name] = partial(stars[name].to_numpy, np.float64, na_value=np.nan)
-
-        def difference(first: str, second: str) -> Floats:
-            return recipes[first]() - recipes[second]()
-
-        recipes["abs_z"] = lambda: np.abs(recipes["z"]())
-        for name in [name for name in stars.columns if describe(name).topic == "[X/H]"]:
-            if name != "fe_h" and "fe_h" in stars:
-                recipes[name.removesuffix("_h") + "_fe"] = partial(difference, name, "fe_h")
-        for element, pattern in self.patterns(n_channels).items():
-            name = abundance_column(str(element))
-            recipes[f"{name}_model"] = partial(_generated, fits, pattern)
-            recipes[f"{name}_resid"] = partial(difference, name, f"{name}_model")
-        return recipes
-
-
-def _generated(fits: pd.DataFrame, pattern: "pd.Series[float]") -> Floats:
-    mixture = sum(fits[str(channel)].to_numpy() * share for channel, share in pattern.items())
-    return np.asarray(fits["offset"].to_numpy() + fits["amplitude"].to_numpy() * mixture)
 
 
 def _read_table(folder: Path, name: str, manifest: Manifest) -> pd.DataFrame:

@@ -1,0 +1,106 @@
+"""From a table of stars to a model's tables. Precompute and refits both fit here."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Mask
+from nmf_core.channels.corrections import Corrections, Parameter, Trend
+from nmf_core.channels.detrending import learn_trends
+from nmf_core.channels.model import ChannelModel
+from nmf_core.channels.options import FitOptions
+from nmf_core.columns import fraction_columns
+from nmf_core.errors import InputError
+from nmf_core.progress import Progress, silent
+from nmf_core.store.manifest import ModelSummary
+from nmf_core.store.models import FittedModel
+from nmf_core.store.stars import measurements, star_columns
+
+
+def chosen_elements(available: Sequence[str], asked: Sequence[str] | None) -> list[str]:
+    if absent := [element for element in asked or () if element not in available]:
+        raise InputError(
+            f"{', '.join(absent)} cannot be fitted: the stars have {', '.join(available)}."
+        )
+    return [element for element in available if asked is None or element in asked]
+
+
+class Fitter:
+    """Corrects the abundances once, and fits any number of channels to them."""
+
+    def __init__(
+        self,
+        stars: pd.DataFrame,
+        elements: Sequence[str],
+        options: FitOptions,
+        zero_points: Mapping[str, float],
+        training: Mask | None,
+    ) -> None:
+        if training is not None and not training.any():
+            raise InputError("No star is selected, so there is nothing to train on.")
+        self._elements, self._options, self._training = elements, options, training
+        self._abundances, self.sigma = measurements(stars, elements)
+        self._corrections = Corrections(
+            zero_points={x: shift for x, shift in zero_points.items() if x in elements},
+            trends=self._trends(stars, options.detrend) if options.detrend else (),
+            added_error=options.added_error,
+        )
+        self._abundances, self.sigma = self._corrections.apply(
+            self._abundances, self.sigma, elements, stars
+        )
+
+    def fit(self, n_channels: int, progress: Progress = silent) -> FittedModel:
+        """Learn the patterns on the training stars, and project every star onto them."""
+        options, training = self._options, self._training
+        model = ChannelModel(
+            n_channels,
+            elements=self._elements,
+            shift=options.shift,
+            solver=options.solver,
+            error_floor=options.error_floor,
+            random_state=options.seed,
+        )
+        if training is None:
+            fit = model.learn(self._abundances, self.sigma, progress)
+        else:
+            model.learn(self._abundances[training], self.sigma[training], progress)
+            progress("Projecting all stars", 0, 1)
+            fit = model.project(self._abundances, sigma=self.sigma)
+        channels = fraction_columns(n_channels)
+        amplitude = fit.coefficients.sum(axis=1)
+        columns = dict(zip(channels, fit.fractions.T, strict=True))
+        columns |= {"chi2": fit.chi2, "chi2_red": fit.chi2_red}
+        columns |= {"amplitude": amplitude, "offset": fit.offset}
+        # A star that lies below a global shift has no fractions, and so no fit at all.
+        fitted = amplitude > 0
+        fits = {name: np.where(fitted, v, np.nan).astype(np.float32) for name, v in columns.items()}
+        summary = ModelSummary(
+            loss=model.loss_,
+            names=model.names_,
+            stars=int(np.count_nonzero(fitted)),
+            training_stars=model.n_stars_,
+            starts=model.n_starts_,
+            finds=model.n_finds_,
+            tie_broken=model.tie_broken_,
+            doubt=model.doubt_,
+            corrections=self._corrections,
+            global_offset=model.global_offset_,
+        )
+        patterns = pd.DataFrame(model.patterns_, channels, model.elements_)
+        return FittedModel(
+            summary, pd.DataFrame(fits, copy=False), patterns.reset_index(names="channel")
+        )
+
+    def _trends(self, stars: pd.DataFrame, parameters: Sequence[Parameter]) -> tuple[Trend, ...]:
+        columns = star_columns(stars)
+        if absent := [name for name in ("fe_h", "mg_fe", *parameters) if name not in columns]:
+            raise InputError(f"Removing trends needs {', '.join(absent)}, which the stars lack.")
+        rows = slice(None) if self._training is None else self._training
+        return learn_trends(
+            self._abundances[rows],
+            self._elements,
+            columns["fe_h"]()[rows],
+            columns["mg_fe"]()[rows],
+            {name: columns[name]()[rows] for name in parameters},
+        )

@@ -1,0 +1,104 @@
+"""Everything that decides a model, as data that can travel in a link or a settings file."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from nmf_core.channels.options import Element, FitOptions, ZeroPoint
+from nmf_core.columns import SYMBOLS
+from nmf_core.errors import InputError
+from nmf_core.limits import PAPERS_CHANNEL_COUNT
+from nmf_core.selection import Expression, Selection
+from nmf_core.settings import Settings
+from nmf_core.store import Model, Store
+from nmf_core.store.stars import Unfitted
+
+MOST_CHANNELS = 20
+
+_Pairs = tuple[tuple[str, float], ...]
+
+
+def _by_atomic_number(elements: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(symbol for symbol in SYMBOLS if symbol in elements)
+
+
+def _as_pairs(given: Any) -> Any:
+    return tuple(given.items()) if isinstance(given, Mapping) else given
+
+
+def _without_zeros(pairs: _Pairs) -> _Pairs:
+    shifts = dict(pairs)
+    return tuple((symbol, shifts[symbol]) for symbol in SYMBOLS if shifts.get(symbol))
+
+
+class Recipe(FitOptions):
+    """Lists are put in a fixed order, so that recipes that mean the same are equal."""
+
+    selection: Selection | None = None
+    """The training stars; by default all. No chi^2 cut is applied."""
+    n_channels: Annotated[int, Field(ge=1, le=MOST_CHANNELS)] = PAPERS_CHANNEL_COUNT
+    elements: (
+        Annotated[
+            tuple[Element, ...],
+            Field(min_length=1, max_length=len(SYMBOLS)),
+            AfterValidator(_by_atomic_number),
+        ]
+        | None
+    ) = None
+    """By default all of the store's."""
+    zero_points: Annotated[
+        tuple[tuple[Element, ZeroPoint], ...],
+        Field(max_length=len(SYMBOLS)),
+        BeforeValidator(_as_pairs),
+        AfterValidator(_without_zeros),
+    ] = ()
+    """Pairs, or a dict: what to subtract from an element's [X/H] in the fit, in dex."""
+
+    @classmethod
+    def of(cls, store: Store, model: Model | None = None) -> "Recipe":
+        """The recipe that gives this model, stored or refitted."""
+        model = store.resolve(model)
+        if isinstance(model, str):
+            return store.refits[model].recipe
+        settings = store.manifest.settings
+        return cls(
+            **_options(settings),
+            selection=Expression(expression=settings.train_on) if settings.train_on else None,
+            n_channels=model,
+            elements=settings.fit_elements,
+            zero_points=tuple(settings.fit_zero_points.items()),
+        )
+
+    def changed(self, **fields: Any) -> "Recipe":
+        """A copy with other values, which unlike those of `model_copy` are checked."""
+        return Recipe(**(dict(self) | fields))
+
+
+def recipe_settings(store: Store, recipe: Recipe) -> Settings:
+    """Settings from which `precompute`, given the store's input files, repeats the recipe."""
+    train_on = None
+    if recipe.selection:
+        train_on = recipe.selection.text()
+        repeated = Expression(expression=train_on).mask(Unfitted(store.stars))
+        if not np.array_equal(repeated, recipe.selection.mask(store)):
+            raise InputError("These training stars cannot be written as an expression.")
+    return store.manifest.settings.model_copy(
+        update=_options(recipe)
+        | {
+            "channels": (recipe.n_channels,),
+            "train_on": train_on,
+            "fit_elements": recipe.elements,
+            "fit_zero_points": dict(recipe.zero_points),
+        }
+    )
+
+
+def recipe_toml(store: Store, recipe: Recipe) -> str:
+    """`recipe_settings` as a file for `decoded precompute --config`."""
+    return recipe_settings(store, recipe).to_toml()
+
+
+def _options(source: FitOptions) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in FitOptions.model_fields}

@@ -1,0 +1,53 @@
+"""Fitting a store's stars again, to another recipe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nmf_core.arrays import Integers, Mask
+from nmf_core.channels.model import check_channel_count
+from nmf_core.progress import Progress, silent
+from nmf_core.store import Model, Store
+from nmf_core.store.fitting import Fitter, chosen_elements
+from nmf_core.store.manifest import STARS_FILE
+from nmf_core.store.models import FittedModel
+from nmf_core.trust.recipe import Recipe
+
+
+@dataclass(frozen=True, eq=False)
+class Refit(FittedModel):
+    """Read it through `store.with_refit(key, refit)`."""
+
+    recipe: Recipe
+    training: Mask | None
+    """The stars that the recipe selects; None for all."""
+    source: str | None
+    """The checksum of the stars that it was made from."""
+
+
+def refit(store: Store, recipe: Recipe, progress: Progress = silent) -> Refit:
+    """Learn patterns on the recipe's training stars, and project every star onto them.
+
+    `progress` is called about 20 times a second, from any thread but never twice at once. An
+    exception from it cancels the fit and reaches the caller.
+    """
+    progress("Preparing the stars", 0, 1)
+    elements = chosen_elements(store.elements, recipe.elements)
+    check_channel_count(recipe.n_channels, len(elements))
+    training = recipe.selection.mask(store) if recipe.selection else None
+    fitter = Fitter(store.stars, elements, recipe, dict(recipe.zero_points), training)
+    model = fitter.fit(recipe.n_channels, progress)
+    source = store.manifest.files.get(STARS_FILE)
+    return Refit(model.summary, model.fits, model.patterns, recipe, training, source)
+
+
+def training_rows(store: Store, model: Model | None = None) -> Integers:
+    """The stars that the model's patterns were learned on."""
+    model = store.resolve(model)
+    if isinstance(model, str):
+        chosen = store.refits[model].training
+    else:
+        selection = Recipe.of(store, model).selection
+        chosen = selection.mask(store) if selection else None
+    fitted = np.isfinite(store.column("chi2", model))
+    return np.flatnonzero(fitted if chosen is None else fitted & chosen)
