@@ -120,6 +120,7 @@ def figure_pages(page):
     for name, figures in ((name, content.figures) for name, content in PAGES.items()):
         times = {}
         for figure in figures:
+            page.press("Clear selection")
             page.show(name, figure.title)
             page.settle()
             times[figure.title] = seconds(page, select, repeats=3)

@@ -12,9 +12,12 @@ from nmf_core.arrays import Floats, Integers
 from nmf_core.channels import naming
 
 INK, MUTED, FAINT, RULE = "#1d2733", "#5c6773", "#a9b1bb", "#d5dae0"
+GUEST_COLOUR = "#EE3377"
+SUBSET_COLOURS = ("#111111", "#CC3311", "#33BBEE", "#AA3377", "#EE7733", "#777777")
 MOST_POINTS = 1500
 """Up to this many stars are drawn as points; more become a map."""
 NO_VALUE = (176, 182, 191)
+_FADED_RAMP = np.linspace([233, 235, 239], [196, 201, 209], 32).astype(np.uint8)
 _DENSITY_PALETTE = tuple(colorcet.bmy[:240])
 
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
@@ -57,6 +60,15 @@ def channel_colours(suggested_names: Sequence[str]) -> list[str]:
     """A named channel has the same colour at every M."""
     others = cycle(_OTHERS)
     return [_NAMED.get(name) or next(others) for name in suggested_names]
+
+
+def faded(counts: Integers) -> Integers:
+    """RGBA greys for cells of stars that are only a background."""
+    pixels, filled = np.zeros((*counts.shape, 4), np.uint8), counts > 0
+    depth = np.log(counts[filled]) / np.log(max(counts.max(), 2))
+    pixels[filled, :3] = _FADED_RAMP[(depth * (len(_FADED_RAMP) - 1)).astype(np.intp)]
+    pixels[filled, 3] = 255
+    return pixels
 
 
 def density_scale(title: str, most: int) -> Scale:

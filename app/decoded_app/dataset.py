@@ -1,14 +1,20 @@
-"""What all visitors share: the store, and bounded caches of read-only results."""
+"""A store with bounded caches of read-only results.
+
+Visitors share one, until a refit gives a visitor a Dataset of their own over the same tables.
+"""
 
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.columns import depends_on_model, fraction_columns
-from nmf_core.selection import Selection, column_values
-from nmf_core.store import Store
+from nmf_core.columns import depends_on_model
+from nmf_core.errors import InputError
+from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
+from nmf_core.store import Model, Store
+from nmf_core.trust import Recipe, Refit
 
 _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
@@ -16,12 +22,10 @@ _SAMPLE = 50_000
 
 class Dataset:
     def __init__(self, store: Store) -> None:
-        self.store = store
-        self.stars = store.stars
-        self.resolve, self.column_names = store.resolve, store.column_names
-        self.column = store.column
+        self.store, self.stars, self.resolve = store, store.stars, store.resolve
         self._values = lru_cache(24)(self._compute_values)
         self._sample = lru_cache(256)(self._compute_sample)
+        self._errors = lru_cache(2)(self._compute_errors)
         self.rows = lru_cache(8)(self._compute_rows)
         self.mask = lru_cache(16)(self._compute_mask)
         self.groups = lru_cache(8)(store.groups)
@@ -30,47 +34,83 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.store)
 
-    def values(self, name: str, n_channels: int | None, log: bool = False) -> Floats:
-        """A column as float32. With `log`, its log10: NaN unless the value is positive."""
-        return self._values(name, n_channels if depends_on_model(name) else None, log)
+    @property
+    def models(self) -> list[Model]:
+        return [*self.store.channel_counts, *self.store.refits]
 
-    def sample(self, name: str, n_channels: int | None, log: bool = False) -> Floats:
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        return {key: Recipe.of(self.store, key) for key in self.store.refits}
+
+    def with_refit(self, key: str, refit: Refit) -> "Dataset":
+        return Dataset(self.store.with_refit(key, refit))
+
+    def column_names(self, n_channels: Model | None) -> list[str]:
+        return [*self.store.column_names(n_channels), *self._error_columns(n_channels)]
+
+    def column(self, name: str, n_channels: Model | None) -> Floats:
+        """The store's columns, and the fractions' errors, which take seconds the first time."""
+        if name.startswith("e_f") and name in (names := self._error_columns(n_channels)):
+            return self._errors(self.resolve(n_channels))[:, names.index(name)]
+        return self.store.column(name, n_channels)
+
+    def check_column(self, name: str, model: Model) -> None:
+        """An InputError unless this is a column, or a derived one that can be worked out."""
+        if name not in self.column_names(model):
+            if not name.startswith(FORMULA):
+                raise InputError(f"this store has no {name[:40]}")
+            compile_expression(name[1:], Scope(self))
+
+    def values(self, name: str, model: Model | None, log: bool = False) -> Floats:
+        """A column as float32. With `log`, its log10: NaN unless the value is positive."""
+        return self._values(name, model if depends_on_model(name) else None, log)
+
+    def sample(self, name: str, model: Model | None, log: bool = False) -> Floats:
         """Evenly spaced finite `values`, sorted."""
-        return self._sample(name, n_channels if depends_on_model(name) else None, log)
+        return self._sample(name, model if depends_on_model(name) else None, log)
 
     def star_ids(self, rows: Integers) -> NDArray[np.object_]:
         return np.asarray(self.stars["star_id"].array.take(rows).to_numpy(object, na_value="no id"))
 
-    def _compute_values(self, name: str, n_channels: int | None, log: bool) -> Floats:
-        values = column_values(self, name, n_channels).astype(np.float32, copy=False)
-        if log:
-            values = np.log10(values, out=np.full_like(values, np.nan), where=values > 0)
+    def _error_columns(self, model: Model | None) -> list[str]:
+        return [f"e_{channel}" for channel in self.store.channels(model)]
+
+    def _compute_errors(self, model: Model) -> Floats:
+        return np.asarray(trust.fraction_errors(self.store, model), np.float32)
+
+    def _compute_values(self, name: str, model: Model | None, log: bool) -> Floats:
+        with np.errstate(over="ignore"):
+            values = column_values(self, name, model).astype(np.float32, copy=False)
+        values = logarithm(values) if log else values.view()
         values.flags.writeable = False
         return values
 
-    def _compute_sample(self, name: str, n_channels: int | None, log: bool) -> Floats:
-        values = self.values(name, n_channels, log)
+    def _compute_sample(self, name: str, model: Model | None, log: bool) -> Floats:
+        values = self.values(name, model, log)
         finite = values[np.isfinite(values)]
         return np.sort(finite[:: max(1, len(finite) // _SAMPLE)])
 
-    def _compute_mask(self, n_channels: int, chi2_max: float, selection: Selection | None) -> Mask:
+    def _compute_mask(self, model: Model, chi2_max: float, selection: Selection | None) -> Mask:
         """The stars that pass the cut and are selected."""
         if selection is None:
-            return self.store.passing(n_channels, chi2_max)
-        return self.mask(n_channels, chi2_max, None) & selection.mask(self)
+            return self.store.passing(model, chi2_max)
+        return self.mask(model, chi2_max, None) & selection.mask(self)
 
-    def _compute_rows(
-        self, n_channels: int, chi2_max: float, selection: Selection | None
-    ) -> Integers:
-        return np.flatnonzero(self.mask(n_channels, chi2_max, selection))
+    def _compute_rows(self, model: Model, chi2_max: float, selection: Selection | None) -> Integers:
+        return np.flatnonzero(self.mask(model, chi2_max, selection))
 
     def _compute_mean_fractions(
-        self, n_channels: int, chi2_max: float, selection: Selection | None
+        self, model: Model, chi2_max: float, selection: Selection | None
     ) -> Floats:
         """NaN if none of the stars has fractions."""
-        fitted = np.isfinite(self.values("f1", n_channels))
-        rows = np.flatnonzero(self.mask(n_channels, chi2_max, selection) & fitted)
+        channels = self.store.channels(model)
+        fitted = np.isfinite(self.values("f1", model))
+        rows = np.flatnonzero(self.mask(model, chi2_max, selection) & fitted)
         if not len(rows):
-            return np.full(n_channels, np.nan)
-        columns = (self.values(name, n_channels) for name in fraction_columns(n_channels))
+            return np.full(len(channels), np.nan)
+        columns = (self.values(name, model) for name in channels)
         return np.array([values.take(rows).mean(dtype=np.float64) for values in columns])
+
+
+def logarithm(values: Floats) -> Floats:
+    return np.log10(values, out=np.full_like(values, np.nan), where=values > 0)

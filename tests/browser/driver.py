@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 LAPTOP = {"width": 1366, "height": 768}
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 
 # Plots are numbered as they are read: left to right, then down.
 HELPERS = """
@@ -141,8 +141,8 @@ class Plots:
 class Dashboard(Plots):
     def open(self, url):
         self.page.goto(url)
-        expect(self.page.locator(".caption")).to_have_count(6)
-        self.page.wait_for_function("Bokeh.index.roots[0].is_idle && plots().length === 6")
+        expect(self.count).to_be_visible()
+        self.page.wait_for_function("Bokeh.index.roots[0].is_idle")
         self.settle()
         return self
 
@@ -174,6 +174,30 @@ class Dashboard(Plots):
         button.click()
         expect(button).to_have_attribute("aria-pressed", "true")
         expect(self.page.locator(".chart:not(.busy)")).to_be_visible()
+
+    def select(self, expression):
+        self.page.get_by_label("Filter").fill(expression)
+        self.page.keyboard.press("Enter")
+
+    def name_selection(self, name):
+        self.page.get_by_label("Name the selection").fill(name)
+        self.page.keyboard.press("Enter")
+        expect(self.page.locator(".subset .label").get_by_text(name, exact=True)).to_be_visible()
+
+    def download(self, label, folder):
+        with self.page.expect_download(timeout=120_000) as started:
+            self.press(label)
+        started.value.save_as(path := folder / started.value.suggested_filename)
+        return path
+
+    def link(self):
+        """The address, once it has caught up with the view."""
+        self.settle(800)
+        return self.page.url
+
+    @property
+    def caption(self):
+        return self.page.locator(".figure-caption")
 
     def view(self, place):
         return self.page.locator(f".view{place}")

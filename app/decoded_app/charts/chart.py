@@ -1,14 +1,18 @@
 """A chart: its plots, its caption and the numbers behind it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil, log
 
 import pandas as pd
 
-from decoded_app.charts.marks import Line, Mark, Points, Rule
+from decoded_app.charts.listing import Listing
+from decoded_app.charts.marks import Bars, Line, Mark, Points, Rule
 from decoded_app.colours import ColourBar, Scale
 
+SUBSCRIPT = re.compile(r"(?<=\b[^\W\d_])_([A-Za-zφαδ]+)(?![A-Za-z0-9_])")
+"""What follows the underscore in a label such as J_z."""
 _GAP_COST = 0.4
 
 
@@ -35,6 +39,8 @@ class Plot:
     scale: Scale | None = None
     square: bool = False
     """Whether a unit is as long in x as in y."""
+    roomy: bool = False
+    """Whether the axes reach past a map to take in the marks on it."""
 
 
 @dataclass(frozen=True)
@@ -69,16 +75,20 @@ class Chart:
     """Results, and what was left out."""
     numbers: Mapping[str, float | None] = field(default_factory=dict)
     """By their keys in `nmf_core.analysis.PUBLISHED`."""
+    listing: Listing | None = None
+    links: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def legend(self) -> list[Key]:
         marks = (mark for plot in self.plots for mark in plot.marks)
-        keys = (_key(mark) for mark in marks if isinstance(mark, Line | Points | Rule))
+        keys = (_key(mark) for mark in marks if isinstance(mark, Line | Bars | Points | Rule))
         return list(dict.fromkeys(key for key in keys if key.label))
 
     def grid(self, aspect: float, most_columns: int) -> list[list[Cell]]:
         """Rows of cells, for a page that is `aspect` times as wide as high."""
         plots = self.plots
+        if not plots:
+            return []
 
         def misfit(columns: int) -> float:
             rows = ceil(len(plots) / columns)
@@ -105,8 +115,8 @@ def _bar(plot: Plot) -> ColourBar | None:
     return plot.scale.bar if plot.scale else None
 
 
-def _key(mark: Line | Points | Rule) -> Key:
-    if isinstance(mark, Points):
+def _key(mark: Line | Bars | Points | Rule) -> Key:
+    if isinstance(mark, Points | Bars):
         return Key(mark.label, mark.colour, "dot")
     dashed = isinstance(mark, Rule) or mark.dashed
     return Key(mark.label, mark.colour, "dashed" if dashed else "line")

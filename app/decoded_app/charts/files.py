@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from decoded_app.charts.chart import Chart
+from nmf_core.errors import InputError
 from nmf_core.export import write_csv
 
 FORMATS = ("pdf", "svg", "png", "csv")
@@ -14,6 +15,8 @@ FORMATS = ("pdf", "svg", "png", "csv")
 def chart_files(chart: Chart, suffixes: Sequence[str], synthetic: bool) -> dict[str, bytes]:
     from decoded_app.charts.paper import render  # Matplotlib's figures take long to import
 
+    if not (chart.plots or (chart.tables and set(suffixes) == {"csv"})):
+        raise InputError("This view is a table, and has no figure to draw.")
     files = {"csv": _numbers(chart, synthetic)} if "csv" in suffixes else {}
     pictures = [suffix for suffix in suffixes if suffix != "csv"]
     return files | (render(chart, pictures, synthetic) if pictures else {})

@@ -6,7 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from decoded_app.charts.chart import Plot, Ruler
-from decoded_app.charts.marks import Band, Line, Map, Mark, Numbers, Points, Rule, Text, Tracks
+from decoded_app.charts.marks import (
+    Band,
+    Bars,
+    Line,
+    Map,
+    Mark,
+    Numbers,
+    Points,
+    Rule,
+    Text,
+    Tracks,
+)
 from decoded_app.colours import rgb_table
 from nmf_core.arrays import Floats, Integers
 from nmf_core.grouping import NO_GROUP
@@ -67,7 +78,7 @@ def flatten(plot: Plot) -> Layers:
     for mark in plot.marks:
         _add(layers, mark, plot)
     rules = [mark for mark in plot.marks if isinstance(mark, Rule)]
-    layers.x, layers.y = (_limits(layers, rules, getattr(plot, side), side) for side in "xy")
+    layers.x, layers.y = (_limits(layers, rules, plot, side) for side in "xy")
     for rule in rules:
         x, y = (layers.x, (rule.y,) * 2) if rule.x is None else ((rule.x,) * 2, layers.y)
         layers.strokes.append(Stroke(_array(x), _array(y), _rgba(rule.colour), 1, True, rule.label))
@@ -85,6 +96,11 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
             outline = np.r_[x[known], x[known][::-1]], np.r_[low[known], high[known][::-1]]
             if known.any():
                 layers.patches.append(Patch(*outline, _rgba(mark.colour, mark.alpha)))
+        case Bars():
+            for x, low, high in zip(*map(_array, (mark.x, mark.low, mark.high)), strict=True):
+                if np.isfinite(low + high):
+                    corners = x + 0.38 * np.array([-1, 1, 1, -1]), np.array([low, low, high, high])
+                    layers.patches.append(Patch(*corners, _rgba(mark.colour)))
         case Points():
             _add_points(layers, mark, plot)
         case Tracks():
@@ -96,6 +112,8 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
             ):
                 tip = "" if group == NO_GROUP else f"group {group}"
                 layers.strokes.append(Stroke(x, y, rgba, 1, False, tip, value, group))
+        case Map() if mark.rgba is not None:
+            layers.image = Image(mark, mark.rgba)
         case Map():
             values = mark.cells.values
             filled = np.isfinite(values)
@@ -113,6 +131,7 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
     else:
         values = _array(mark.values)
         colours = _scaled(plot, values)
+    colours = colours if mark.rgba is None else mark.rgba
     groups = _groups(mark.groups, len(x))
     tips = [mark.label] * len(x) if mark.groups is None else [f"group {g}" for g in groups.tolist()]
     layers.dots.append(Dots(x, y, colours, np.full(len(x), mark.size), tips, values, groups))
@@ -122,14 +141,15 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
         layers.strokes.append(Stroke(np.repeat(x, 3), ends.ravel(), _rgba(mark.colour), 1))
 
 
-def _limits(layers: Layers, rules: list[Rule], ruler: Ruler, side: str) -> Limits:
+def _limits(layers: Layers, rules: list[Rule], plot: Plot, side: str) -> Limits:
+    ruler: Ruler = getattr(plot, side)
     if ruler.names:
         return -0.6, len(ruler.names) - 0.4
-    if layers.image:
-        values, margin = getattr(layers.image.map.cells, side).edges, 0.0
-    else:
+    values = getattr(layers.image.map.cells, side).edges if layers.image else np.empty(0)
+    margin = 0.0
+    if plot.roomy or not layers.image:
         drawn = [getattr(part, side) for part in (*layers.patches, *layers.strokes, *layers.dots)]
-        values = np.concatenate([*drawn, _array([getattr(rule, side) for rule in rules])])
+        values = np.concatenate([values, *drawn, _array([getattr(rule, side) for rule in rules])])
         margin = _MARGIN
     values = values[np.isfinite(values) & (values > (0 if ruler.log else -np.inf))]
     fixed = [end for end in (ruler.low, ruler.high) if end is not None]

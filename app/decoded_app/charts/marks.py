@@ -6,6 +6,7 @@ from typing import Any
 
 from decoded_app.colours import INK, MUTED
 from nmf_core.analysis import BinnedMap
+from nmf_core.arrays import Integers
 
 Numbers = Any
 """Anything that NumPy makes a one-dimensional array of."""
@@ -31,6 +32,17 @@ class Band:
 
 
 @dataclass(frozen=True)
+class Bars:
+    """Upright, at whole-numbered places."""
+
+    x: Numbers
+    low: Numbers
+    high: Numbers
+    colour: str = INK
+    label: str = ""
+
+
+@dataclass(frozen=True)
 class Points:
     x: Numbers
     y: Numbers
@@ -43,6 +55,8 @@ class Points:
     """Coloured by the plot's scale, in place of `colour`."""
     groups: Numbers | None = None
     """The group that each point stands for."""
+    rgba: Integers | None = None
+    """Each point's own colour."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +76,8 @@ class Map:
     cells: BinnedMap
     unit: str = "stars"
     """What the cells' counts are counts of."""
+    rgba: Integers | None = None
+    """Each cell's own colour, in place of the scale's."""
 
 
 @dataclass(frozen=True)
@@ -83,4 +99,4 @@ class Text:
     text: str
 
 
-Mark = Line | Band | Points | Tracks | Map | Rule | Text
+Mark = Line | Band | Bars | Points | Tracks | Map | Rule | Text

@@ -1,7 +1,6 @@
 """A chart as a PDF, SVG or PNG file, drawn by Matplotlib."""
 
 import io
-import re
 import textwrap
 import threading
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from decoded_app.charts.chart import Cell, Chart, Key, Ruler
+from decoded_app.charts.chart import SUBSCRIPT, Cell, Chart, Key, Ruler
 from decoded_app.charts.layers import Layers, Limits, flatten
 from decoded_app.colours import ColourBar
 
@@ -153,4 +152,4 @@ def _handle(key: Key) -> Line2D:
 def _typeset(label: str) -> str:
     """J_z gets a subscript. A dollar in a visitor's text starts no mathematics."""
     plain = label.replace("\\", "∖").replace("$", r"\$")
-    return re.sub(r"(?<=\b\w)_([A-Za-zφαδ]+)(?![A-Za-z0-9_])", r"$_\\mathrm{\1}$", plain)
+    return SUBSCRIPT.sub(r"$_\\mathrm{\1}$", plain)

@@ -26,7 +26,7 @@ _LOG_TICKS = """
       const unit = 10 ** Math.floor(Math.log10((end - start) / 3))
       return [0.1, 0.5, 0.9].map((at) => unit * Math.round((start + at * (end - start)) / unit))
     }
-    const stride = Math.ceil(decades / 6), first = stride * Math.floor(Math.log10(start) / stride)
+    const stride = Math.ceil(decades / 7), first = stride * Math.floor(Math.log10(start) / stride)
     const steps = decades > 2.5 ? [1] : decades > 1.5 ? [1, 3] : [1, 2, 5]
     for (let power = first; power <= Math.log10(end); power += stride) {
       ticks.push(...steps.map((step) => step * 10 ** power))
@@ -132,6 +132,10 @@ def fill(layer: Any, columns: Columns) -> None:
 def packed(rgba: Integers) -> Integers:
     """(n, 4) bytes as Bokeh's glyphs take colours: 0xRRGGBBAA."""
     return rgba.view(">u4").ravel().astype(np.uint32)
+
+
+def unpacked(colours: Integers) -> Integers:
+    return colours.astype(">u4").view(np.uint8).reshape(-1, 4)
 
 
 def image_columns(rgba: Integers, x: Sequence[float], y: Sequence[float], **cells: Any) -> Columns:

@@ -5,17 +5,32 @@ from typing import Any, ClassVar
 
 import param
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 from panel.custom import Child, JSComponent
 
+from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.dashboard.theme import STATIC
+from nmf_core.errors import InputError
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined
 )
 _TEMPLATES.filters["thousands"] = "{:,}".format
+_TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
+    Markup("<sub>{}</sub>").format(part) if place % 2 else part
+    for place, part in enumerate(SUBSCRIPT.split(text))
+)
 _STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
 
 Action = Callable[[dict[str, Any]], None]
+
+
+def sentence(error: InputError) -> str:
+    """The library words its errors for the command line, without a capital or a full stop."""
+    text = str(error)
+    first = text.split(" ", 1)[0]
+    text = text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
+    return text if "\n" in text or text.endswith((".", "?")) else f"{text}."
 
 
 def script(*file_names: str) -> str:
@@ -48,6 +63,9 @@ class Template(Component):
 
     def fill(self, **context: Any) -> None:
         self.markup = self._template.render(**context)
+
+    def reset_forms(self) -> None:
+        self._send_msg("reset")
 
 
 class AxisFrame(Component):

@@ -6,7 +6,7 @@ from typing import Any
 import panel as pn
 
 from decoded_app.dashboard.fields import prompt
-from decoded_app.dashboard.state import ViewState
+from decoded_app.view.state import ViewState
 
 
 class Controls:

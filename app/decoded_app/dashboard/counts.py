@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from decoded_app.dashboard.components import Template
-from decoded_app.dashboard.state import ViewState
 from decoded_app.dataset import Dataset
+from decoded_app.view.state import ViewState
 from nmf_core.selection import Selection
+from nmf_core.store import Model
 
 
 @dataclass(frozen=True)
@@ -16,15 +17,15 @@ class Totals:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, n_channels: int, chi2_max: float, selection: Selection | None
+        cls, dataset: Dataset, model: Model, chi2_max: float, selection: Selection | None
     ) -> "Totals":
-        return cls(*(len(dataset.rows(n_channels, chi2_max, each)) for each in (None, selection)))
+        return cls(*(len(dataset.rows(model, chi2_max, each)) for each in (None, selection)))
 
 
 class Counts:
     def __init__(self, state: ViewState) -> None:
         self._state = state
-        self.layout = Template("counts.html", self._act, sizing_mode="stretch_width", min_height=70)
+        self.layout = Template("counts.html", self._act, sizing_mode="stretch_width", min_height=66)
 
     def draw(self, totals: Totals) -> None:
         state = self._state

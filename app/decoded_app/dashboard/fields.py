@@ -10,7 +10,14 @@ import panel_material_ui as pmui
 from decoded_app.dashboard.components import Template
 
 FIELD: dict[str, Any] = {"size": "small", "sizing_mode": "stretch_width", "margin": (7, 0)}
-BUTTONS = {**FIELD, "margin": (2, 0), "sx": {"& .MuiToggleButton-root": {"py": 0.4, "px": 0}}}
+BUTTONS = {
+    **FIELD,
+    "margin": (2, 0),
+    "sx": {
+        "& .MuiToggleButtonGroup-root": {"flexWrap": "wrap"},
+        "& .MuiToggleButton-root": {"py": 0.4, "px": 0},
+    },
+}
 
 
 class NumberField:
@@ -57,10 +64,6 @@ def note(text: str = "", top: int = 0) -> Template:
     made.fill(text=text, warning="")
     made.margin = (top, 0, 0, 0)
     return made
-
-
-def button(label: str, act: Callable[[], object]) -> pmui.Button:
-    return pmui.Button(label=label, on_click=lambda _: act(), variant="outlined", **FIELD)
 
 
 def switch(label: str) -> pmui.Switch:

@@ -1,6 +1,7 @@
 """Work off the event loop, of which only the newest request is drawn."""
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -9,61 +10,90 @@ from typing import Generic, TypeVar
 import panel as pn
 from bokeh.document import Document
 
+from nmf_core.progress import Progress
+
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
 # These threads only coordinate: the kernels run on `nmf_core.parallel`'s pool.
-_POOL = ThreadPoolExecutor(16, thread_name_prefix="decoded-visitor")
+_POOL = ThreadPoolExecutor(64, thread_name_prefix="decoded-visitor")
 _LOG = logging.getLogger(__name__)
+_SECONDS_BETWEEN_REPORTS = 0.3
 
 
-def in_background(
-    document: Document, work: Callable[[], Result], finish: Callable[[Future[Result]], None]
-) -> None:
-    """`finish` runs on the event loop, unless the visitor has left."""
+class Cancelled(BaseException):
+    """Raised inside work that nobody waits for any more."""
 
-    def hand_back(future: Future[Result]) -> None:
-        if document.session_context is not None:
-            document.add_next_tick_callback(partial(finish, future))
 
-    _POOL.submit(work).add_done_callback(hand_back)
+class Job:
+    """One piece of work. Its callbacks run on the event loop, unless the visitor has left."""
+
+    def __init__(self, document: Document, report: Callable[[str], object] | None) -> None:
+        self._document, self._report = document, report
+        self._reported, self._done = time.monotonic(), False
+        self.cancelled = False
+
+    def start(
+        self, work: Callable[[Progress], Result], finish: Callable[[Future[Result]], None]
+    ) -> None:
+        def hand_back(outcome: Future[Result]) -> None:
+            self._done = True
+            self._on_loop(partial(finish, outcome))
+
+        _POOL.submit(work, self._progress).add_done_callback(hand_back)
+
+    def _progress(self, stage: str, done: int, total: int) -> None:
+        if self.cancelled or self._document.session_context is None:
+            raise Cancelled
+        if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
+            self._reported = time.monotonic()
+            self._on_loop(partial(self._tell, f"{stage}: {done / max(total, 1):.0%}"))
+
+    def _tell(self, text: str) -> None:
+        if self._report and not self._done and not self.cancelled:
+            self._report(text)
+
+    def _on_loop(self, callback: Callable[[], None]) -> None:
+        if self._document.session_context is not None:
+            self._document.add_next_tick_callback(callback)
 
 
 class Newest(Generic[Request, Result]):
-    """Runs one `compute` at a time. `snapshot`, `draw` and `fail` run on the event loop."""
+    """Runs one `compute` at a time. `snapshot`, `draw`, `fail` and `report` run on the loop."""
 
     def __init__(
         self,
         document: Document,
         snapshot: Callable[[], Request],
-        compute: Callable[[Request], Result],
+        compute: Callable[[Request, Progress], Result],
         draw: Callable[[Result], None],
         fail: Callable[[], None],
+        report: Callable[[str], object] | None = None,
     ) -> None:
-        self._document = document
+        self._document, self._report = document, report
         self._snapshot, self._compute, self._draw, self._fail = snapshot, compute, draw, fail
-        self._running = self._outdated = False
+        self._job: Job | None = None
 
     def request(self, *_: object) -> None:
-        if self._running:
-            self._outdated = True
+        if self._job:
+            self._job.cancelled = True
             return
-        self._running = True
+        self._job = Job(self._document, self._report)
         # A tick later, so that the changes of one action make one request.
         self._document.add_next_tick_callback(self._start)
 
     def _start(self) -> None:
-        self._outdated = False
-        in_background(self._document, partial(self._compute, self._snapshot()), self._finish)
+        self._job = Job(self._document, self._report)
+        self._job.start(partial(self._compute, self._snapshot()), self._finish)
 
-    def _finish(self, future: Future[Result]) -> None:
-        if self._outdated:
+    def _finish(self, outcome: Future[Result]) -> None:
+        if self._job and self._job.cancelled:
             self._start()
             return
-        self._running = False
+        self._job = None
         with pn.io.hold(self._document):
             try:
-                self._draw(future.result())
+                self._draw(outcome.result())
             except Exception:
                 _LOG.exception("A view could not be drawn")
                 self._fail()

@@ -9,15 +9,16 @@ from bokeh.document import Document
 from decoded_app.dashboard import fields, theme
 from decoded_app.dashboard.analysis.controls import FigureControls
 from decoded_app.dashboard.analysis.page import AnalysisPage
-from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.counts import Counts
-from decoded_app.dashboard.downloads import Downloads
 from decoded_app.dashboard.explore.controls import ExploreControls
 from decoded_app.dashboard.explore.page import ExplorePage
+from decoded_app.dashboard.messenger import Messenger
+from decoded_app.dashboard.sharing import Sharing
 from decoded_app.dashboard.sidebar import ModelControls
-from decoded_app.dashboard.state import EXPLORE, QUESTIONS, ViewState
+from decoded_app.dashboard.subsets import SelectionTools
 from decoded_app.dashboard.visit import Visit
 from decoded_app.dataset import Dataset
+from decoded_app.view.state import EXPLORE, QUESTIONS, ViewState
 
 TITLE = "Decoded abundances"
 
@@ -29,22 +30,31 @@ class Shell:
         state = self._state = ViewState(dataset)
         document = pn.state.curdoc or Document()
         document.theme = theme.BOKEH
-        downloads = Downloads(document, dataset.store.manifest.synthetic)
-        self._visit = Visit(state, document, Counts(state), downloads)
+        visit = self._visit = Visit(state, document, Counts(state), Messenger(document, state))
+        sharing = Sharing(visit)
+        for token in pn.state.session_args.get("view", [])[:1]:
+            sharing.open_link(token.decode(errors="replace"))
+        sharing.keep_address()
+
         self._built: dict[str, tuple[Any, Any]] = {}
-        self._main, self._controls = pn.Column(sizing_mode="stretch_both"), fields.stack()
-        self._header = Template("header.html", self._turn, sizing_mode="stretch_width", height=42)
-        source = Template("source.html", sizing_mode="stretch_width")
-        source.fill(manifest=dataset.store.manifest)
+        self._header = visit.template("header.html", self._turn, height=42)
+        self._banner = visit.template("notice.html", lambda _: state.param.update(notice=""))
+        self._main = pn.Column(self._banner, sizing_mode="stretch_both")
+        self._controls = fields.stack()
         sidebar = fields.stack(
-            self._visit.counts.layout, ModelControls(self._state).layout, self._controls, source
+            visit.counts.layout,
+            SelectionTools(state).layout,
+            ModelControls(state).layout,
+            self._controls,
+            sharing.layout,
         )
         sidebar.margin = (8, 12)
-        self._open()
-        self._state.param.watch(self._open, "page")
+        for name, show in (("page", self._open), ("notice", self._notify)):
+            show()
+            state.param.watch(show, name)
         self.page = pmui.Page(
             title=TITLE,
-            header=[self._header, downloads],
+            header=[self._header, visit.messenger],
             sidebar=[sidebar],
             main=[self._main],
             **theme.PAGE,
@@ -52,6 +62,9 @@ class Shell:
 
     def _turn(self, message: dict[str, Any]) -> None:
         self._state.page = message["page"]
+
+    def _notify(self, *_: object) -> None:
+        self._banner.fill(text=self._state.notice)
 
     def _open(self, *_: object) -> None:
         state = self._state
@@ -69,6 +82,6 @@ class Shell:
 
     def _build(self, kind: str) -> tuple[Any, Any]:
         if kind == EXPLORE:
-            controls = ExploreControls(self._state)
+            controls = ExploreControls(self._visit)
             return ExplorePage(self._visit, controls.group_note).layout, controls.layout
-        return AnalysisPage(self._visit).layout, FigureControls(self._state).layout
+        return AnalysisPage(self._visit).layout, FigureControls(self._visit).layout

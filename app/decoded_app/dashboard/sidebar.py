@@ -7,34 +7,31 @@ import panel_material_ui as pmui
 from decoded_app.dashboard import fields
 from decoded_app.dashboard.controls import Controls
 from decoded_app.dashboard.fields import BUTTONS, NumberField
-from decoded_app.dashboard.state import EXPLORE, ViewState
+from decoded_app.view.saved import CHI2_LIMITS
+from decoded_app.view.state import EXPLORE, ViewState
 from nmf_core.limits import FEWEST_GROUPS, MOST_GROUPS
-
-_MOST_BUTTONS = 8
-_CHI2_LIMITS = (0.01, 1e6)
 
 
 class ModelControls(Controls):
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
-        clear = fields.button("Clear selection", lambda: state.param.update(parts=()))
-        self.layout = fields.stack(clear, *self._channels(), self._cut(), self._groups())
-        self.follow(["n_channels", "chi2_limit", "use_chi2_cut", "k", "show_groups", "page"])
+        self.layout = fields.stack(*self._channels(), self._cut(), self._groups())
+        self.follow(["model", "dataset", "chi2_limit", "use_chi2_cut", "k", "show_groups", "page"])
 
     def _channels(self) -> list[Any]:
-        state, counts = self.state, list(self.state.store.channel_counts)
-        many = len(counts) > _MOST_BUTTONS
-        picker = (pmui.Select if many else pmui.RadioButtonGroup)(options=counts, **BUTTONS)
+        state = self.state
+        picker = pmui.RadioButtonGroup(**BUTTONS)
+        self.show(lambda: picker.param.update(options={str(m): m for m in state.dataset.models}))
         caveats = fields.note()
         self.show(lambda: caveats.fill(**_caveats(state)))
         heading = fields.note("Number of channels, M", top=4)
-        return [heading, self.bind(picker, "n_channels", state.set_channels), caveats]
+        return [heading, self.bind(picker, "model", state.set_model), caveats]
 
     def _cut(self) -> Any:
         state = self.state
         limit = NumberField(
             "Reduced χ² below",
-            *_CHI2_LIMITS,
+            *CHI2_LIMITS,
             whole=False,
             change=lambda value: state.param.update(chi2_limit=value, use_chi2_cut=True),
         )
@@ -51,7 +48,7 @@ class ModelControls(Controls):
 
 
 def _caveats(state: ViewState) -> dict[str, str]:
-    model = state.store.manifest.models[state.n_channels]
+    model = state.store.summary(state.model)
     text = "Other patterns fit as well; these are the tightest." if model.tie_broken else ""
     warning = f"These channels are not determined: {model.doubt}." if model.doubt else ""
     return {"text": text, "warning": warning}

@@ -20,7 +20,7 @@ _LINE = (
 _PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
 
 
-@figure("High and low α", AnyColumn("groups_by", "Colour by", "f1"), *_LINE, MEMBERS)
+@figure("High and low α", AnyColumn("groups_by", "Colour by", default="f1"), *_LINE, MEMBERS)
 def alpha_sequences(
     stars: Stars, groups_by: str, alpha_level: float, alpha_slope: float, members: int
 ) -> Chart:
@@ -59,7 +59,7 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
         fe_h,
         stars["mg_fe"],
         stars["chi2_red"],
-        n_channels=stars.choices.n_channels,
+        n_channels=len(stars.channels),
         line=line,
         error_floor=stars.error_floor,
     )

@@ -23,8 +23,8 @@ _NOISE = OneOf(
 
 @figure("Patterns")
 def patterns(stars: Stars) -> Chart:
-    store, n_channels = stars.dataset.store, stars.choices.n_channels
-    table = store.patterns(n_channels)
+    store, model = stars.dataset.store, stars.choices.model
+    table = store.patterns(model)
     marks: list[Mark] = []
     for channel, colour in stars.colours.items():
         places, shares = range(table.shape[1]), table.loc[channel]
@@ -32,9 +32,9 @@ def patterns(stars: Stars) -> Chart:
             Line(places, shares, colour, stars.label(channel)),
             Points(places, shares, colour),
         ]
-    fitted = store.manifest.models[n_channels].stars
+    fitted = store.summary(model).stars
     return Chart(
-        f"Each element's share of the {n_channels} patterns, which were fitted to all "
+        f"Each element's share of the {len(table)} patterns, which were fitted to "
         f"{counted(fitted)} whatever the selection.",
         [Plot(Ruler("", names=tuple(table)), Ruler("Share of the pattern"), marks)],
         {"patterns": table.reset_index()},
@@ -49,8 +49,8 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     marks: list[Mark] = [Line(places, table["perfect_mode"], FAINT, "perfect fit's mode", True)]
     for name, colour in (("mode", INK), ("median", ALERT)):
         marks += [Line(places, table[name], colour, name), Points(places, table[name], colour)]
-    if stars.choices.n_channels in counts:
-        marks.append(Rule(counts.index(stars.choices.n_channels), label="chosen M"))
+    if len(stars.channels) in counts:
+        marks.append(Rule(counts.index(len(stars.channels)), label="chosen M"))
     x = Ruler("Number of channels, M", names=tuple(map(str, counts)))
     return Chart(
         f"The mode and the median of reduced χ² at each M, for {counted_range(table['stars'])}.",
@@ -92,7 +92,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         generated,
         stars.by_element("e_{}_h"),
         stars.fractions,
-        stars.dataset.store.patterns(stars.choices.n_channels),
+        stars.dataset.store.patterns(stars.choices.model),
         error_floor=stars.error_floor,
         papers_noise=residual_noise == "papers",
     )
@@ -132,17 +132,12 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
     few = stars.take(chosen["row"].to_numpy())
     columns = (few.by_element(name) for name in ("{}_h", "{}_h_model", "e_{}_h"))
     table = analysis.star_abundances(range(len(few)), *columns)
-    ids = stars.dataset.star_ids(few.rows)
+    ids = few.ids
     rulers = Ruler("", names=tuple(stars.elements)), Ruler("[X/H] (dex)")
     plots = []
     for row, star in parts.by_name(table, "row").items():
-        places, measured, sigma = range(len(star)), star["measured"], star["sigma"]
-        marks = [
-            Line(places, star["generated"], ALERT, "generated"),
-            Points(places, measured, INK, "measured", 4, (measured - sigma, measured + sigma)),
-        ]
         fit = f"[Fe/H] {few['fe_h'][row]:+.2f}, χ² {few['chi2_red'][row]:.2f}"
-        plots.append(Plot(*rulers, marks, f"{ids[row]}: {fit}"))
+        plots.append(Plot(*rulers, parts.abundance_marks(star), f"{ids[row]}: {fit}"))
     table.insert(0, "star_id", ids[table.pop("row")])
     pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))
     return Chart(

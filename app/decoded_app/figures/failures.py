@@ -21,7 +21,9 @@ _TAIL_COLOURS = {"well fitted": MUTED, "metal-poor failures": "#332288"}
 _FAILING = Ruler("Failures (%)", low=0)
 
 
-@figure("Fit rate", AnyColumn("rate_against", "Against", "fe_h"), _GOOD, about_fit_quality=True)
+@figure(
+    "Fit rate", AnyColumn("rate_against", "Against", default="fe_h"), _GOOD, about_fit_quality=True
+)
 def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
     x, thresholds = stars.ruler(rate_against), sorted({chi2_good, stars.choices.chi2_limit})
     table = analysis.fit_rate(

@@ -7,7 +7,9 @@ from typing import Any
 
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset
-from decoded_app.figures.stars import Choices, Stars
+from decoded_app.figures.choices import Choices
+from decoded_app.figures.stars import Stars
+from nmf_core.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Number:
     default: float
     low: float
     high: float
+
+    def accepts(self, value: object) -> bool:
+        kinds = int if isinstance(self.default, int) else (int, float)
+        return isinstance(value, kinds) and self.low <= value <= self.high
 
 
 @dataclass(frozen=True)
@@ -32,18 +38,49 @@ class OneOf:
     def default(self) -> str:
         return next(iter(self.labels))
 
+    def accepts(self, value: object) -> bool:
+        return value in self.labels
+
 
 @dataclass(frozen=True)
-class AnyColumn:
-    """A column of the store, or "" for what `otherwise` names."""
-
+class Words:
     name: str
     label: str
-    default: str = ""
     otherwise: str = ""
+    """What the empty text stands for."""
+    default: str = ""
+
+    def accepts(self, value: object) -> bool:
+        return isinstance(value, str)
 
 
-Option = Number | OneOf | AnyColumn
+class AnyColumn(Words):
+    """The name of a column."""
+
+
+class AnySubset(Words):
+    """The name of one of the visitor's subsets."""
+
+
+class AnyModel(Words):
+    """An M, or the name of a refit."""
+
+    def accepts(self, value: object) -> bool:
+        return isinstance(value, int | str)
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """Set by clicks on the figure itself."""
+
+    name: str
+    default: int | str
+
+    def accepts(self, value: object) -> bool:
+        return isinstance(value, type(self.default))
+
+
+Option = Number | OneOf | Words | Hidden
 
 
 @dataclass(frozen=True)
@@ -62,11 +99,17 @@ class Figure:
     def values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         return {option.name: chosen.get(option.name, option.default) for option in self.options}
 
-    def chart(self, dataset: Dataset, choices: Choices, options: Mapping[str, Any]) -> Chart:
+    def chart(
+        self,
+        dataset: Dataset,
+        choices: Choices,
+        options: Mapping[str, Any],
+        progress: Progress = silent,
+    ) -> Chart:
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
-        rows = dataset.rows(choices.n_channels, chi2_max, choices.selection)
-        chart = self.draw(Stars(dataset, choices, rows), **self.values(options))
-        if doubt := dataset.store.manifest.models[choices.n_channels].doubt:
+        rows = dataset.rows(choices.model, chi2_max, choices.selection)
+        chart = self.draw(Stars(dataset, choices, rows, progress), **self.values(options))
+        if doubt := dataset.store.summary(choices.model).doubt:
             warning = f"These channels are not determined: {doubt}."
             return replace(chart, notes=[*chart.notes, warning])
         return chart

@@ -22,7 +22,7 @@ _NOISE = OneOf(
 )
 
 
-@figure("Medians", AnyColumn("medians_by", "Colour by", "f1", "Every channel"), MEMBERS)
+@figure("Medians", AnyColumn("medians_by", "Colour by", "Every channel", "f1"), MEMBERS)
 def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
     labels = stars.groups
     carried = {name: stars[name] for name in ([medians_by] if medians_by else stars.channels)}
@@ -54,7 +54,7 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
     )
 
 
-@figure("Dispersions", AnyColumn("groups_by", "Colour by", "f1"), _NOISE, MEMBERS, OLDEST)
+@figure("Dispersions", AnyColumn("groups_by", "Colour by", default="f1"), _NOISE, MEMBERS, OLDEST)
 def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest: float) -> Chart:
     age, labels, limits = stars["age"], stars.groups, (0.0, oldest)
     errors = {"fe_h": stars["e_fe_h"], "mg_fe": np.hypot(stars["e_mg_h"], stars["e_fe_h"])}

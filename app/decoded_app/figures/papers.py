@@ -10,7 +10,7 @@ from decoded_app.figures.pages import FIGURES
 from nmf_core.analysis import Sample
 from nmf_core.errors import InputError
 from nmf_core.selection import Expression, Scope, where
-from nmf_core.store import Store
+from nmf_core.store import Model, Store
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ def paper_numbers(figure: Figure) -> list[str]:
     return [number for number, pieces in pairs if any(p.key == figure.key for p in pieces)]
 
 
-def sample_selection(sample: Sample, store: Store, n_channels: int) -> tuple[Expression, str]:
+def sample_selection(sample: Sample, store: Store, model: Model) -> tuple[Expression, str]:
     """The conditions that the store has columns for, and a sentence on any others."""
-    skipped = sample.select(partial(store.column, n_channels=n_channels)).skipped
+    skipped = sample.select(partial(store.column, n_channels=model)).skipped
     applied = [condition for condition in sample.conditions if condition not in skipped]
     if not applied:
         raise InputError(f"This store lacks the columns that define the {sample.name}.")
     # A negative parallax would pass a limit on its relative error.
     texts = [f"{c.over} > 0 and {c}" if c.over else str(c) for c in applied]
     caveat = f"Not applied, for want of a column: {', '.join(map(str, skipped))}."
-    return where(" and ".join(texts), Scope(store, n_channels)), caveat if skipped else ""
+    return where(" and ".join(texts), Scope(store, model)), caveat if skipped else ""

@@ -113,6 +113,15 @@ def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]
     return [Band(x, mean - error, mean + error, colour), Line(x, mean, colour, label)]
 
 
+def abundance_marks(star: pd.DataFrame) -> list[Mark]:
+    """From the columns measured, sigma and generated, with a row for each element."""
+    places, measured, sigma = range(len(star)), star["measured"], star["sigma"]
+    return [
+        Line(places, star["generated"], ALERT, "generated"),
+        Points(places, measured, INK, "measured", 4, (measured - sigma, measured + sigma)),
+    ]
+
+
 def rate_points(table: pd.DataFrame, colour: str, label: str = "") -> Points:
     percent = 100 * table[["rate", "rate_low", "rate_high"]].to_numpy().T
     return Points(table["x"], percent[0], colour, label, interval=(percent[1], percent[2]))

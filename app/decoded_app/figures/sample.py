@@ -21,7 +21,7 @@ def cuts(stars: Stars) -> Chart:
     steps = [("Rows in the catalogue", manifest.rows, "")]
     steps += [(cut.name, cut.remaining, cut.missing_column or "") for cut in manifest.cuts]
     if np.isfinite(choices.chi2_max):
-        passing = len(stars.dataset.rows(choices.n_channels, choices.chi2_max, None))
+        passing = len(stars.dataset.rows(choices.model, choices.chi2_max, None))
         steps.append((f"Reduced χ² < {choices.chi2_max:g}", passing, ""))
     if choices.selection:
         steps.append(("Selected", len(stars), ""))

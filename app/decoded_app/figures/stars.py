@@ -5,17 +5,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decoded_app.charts.chart import Ruler
 from decoded_app.colours import channel_colours
 from decoded_app.dataset import Dataset
+from decoded_app.figures.choices import Choices
 from nmf_core.analysis import element_table
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.columns import describe, fraction_columns
+from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
-from nmf_core.selection import Selection, column_values
-from nmf_core.store import Store
+from nmf_core.progress import Progress, silent
+from nmf_core.selection import FORMULA, column_values
+from nmf_core.store import Model
 
 _NO_ORBITS = (
     "This store has no orbits. To add them, precompute again and --join a file of parallaxes, "
@@ -25,36 +27,11 @@ _NO_AGES = "This store has no ages. To add them, precompute again and --join a f
 
 
 @dataclass(frozen=True)
-class Choices:
-    """What every figure follows."""
-
-    n_channels: int
-    k: int
-    chi2_limit: float
-    """Where a fit counts as a failure, whether or not the cut is on."""
-    chi2_max: float
-    selection: Selection | None
-    names: tuple[str, ...]
-
-    @classmethod
-    def of(
-        cls,
-        store: Store,
-        n_channels: int | None = None,
-        k: int = DEFAULT_GROUPS,
-        chi2_max: float = DEFAULT_CHI2_MAX,
-        selection: Selection | None = None,
-    ) -> "Choices":
-        limit = chi2_max if np.isfinite(chi2_max) else DEFAULT_CHI2_MAX
-        names = tuple(store.names(n_channels))
-        return cls(store.resolve(n_channels), k, limit, chi2_max, selection, names)
-
-
-@dataclass(frozen=True)
 class Stars:
     dataset: Dataset
     choices: Choices
     rows: Integers
+    progress: Progress = silent
     _columns: dict[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -65,18 +42,21 @@ class Stars:
         if name not in self._columns:
             if not self.has(name):
                 raise InputError(_lacking(name))
-            self._columns[name] = self.column(name, self.choices.n_channels)
+            self._columns[name] = self.column(name, self.choices.model)
         return self._columns[name]
 
-    def column(self, name: str, n_channels: int) -> Floats:
+    def column(self, name: str, model: Model) -> Floats:
+        self.require_some()
+        values = column_values(self.dataset, name, model)
+        return values if self.rows is self._all_rows else values.take(self.rows)
+
+    def require_some(self) -> None:
         if not len(self):
             nothing = "is selected" if self.choices.selection else "passes the χ² cut"
             raise InputError(f"No star {nothing}.")
-        values = column_values(self.dataset, name, n_channels)
-        return values if len(self) == len(values) else values.take(self.rows)
 
     def has(self, name: str) -> bool:
-        return name in self._available
+        return name in self._available or name.startswith(FORMULA)
 
     def where(self, kept: Mask, which: str) -> "Stars":
         if not kept.any():
@@ -84,15 +64,30 @@ class Stars:
         return self.take(np.flatnonzero(kept))
 
     def take(self, places: Integers) -> "Stars":
-        return replace(self, rows=self.rows[places], _columns={})
+        return self.at_rows(self.rows[places])
+
+    def at_rows(self, rows: Integers) -> "Stars":
+        """Any stars of the store."""
+        return replace(self, rows=rows, _columns={})
+
+    def everyone(self) -> "Stars":
+        return self.at_rows(self._all_rows)
+
+    @property
+    def _all_rows(self) -> Integers:
+        return self.dataset.rows(self.choices.model, np.inf, None)
+
+    @property
+    def ids(self) -> NDArray[np.object_]:
+        return self.dataset.star_ids(self.rows)
 
     @cached_property
     def _available(self) -> set[str]:
-        return set(self.dataset.store.column_names(self.choices.n_channels))
+        return set(self.dataset.column_names(self.choices.model))
 
     @property
     def channels(self) -> list[str]:
-        return fraction_columns(self.choices.n_channels)
+        return self.dataset.store.channels(self.choices.model)
 
     @property
     def fractions(self) -> dict[str, Floats]:
@@ -100,7 +95,7 @@ class Stars:
 
     @property
     def suggested_names(self) -> list[str]:
-        return self.dataset.store.names(self.choices.n_channels)
+        return self.dataset.store.names(self.choices.model)
 
     @cached_property
     def colours(self) -> Mapping[str, str]:
@@ -108,15 +103,15 @@ class Stars:
 
     @property
     def groups(self) -> Integers:
-        self["f1"]  # refuses an empty selection before the clustering
+        self.require_some()
         choices = self.choices
-        labels = self.dataset.groups(choices.n_channels, choices.k, choices.chi2_max).labels
+        labels = self.dataset.groups(choices.model, choices.k, choices.chi2_max).labels
         return np.asarray(labels.take(self.rows))
 
     @property
     def elements(self) -> list[str]:
         """Those of the model."""
-        return list(self.dataset.store.patterns(self.choices.n_channels))
+        return list(self.dataset.store.patterns(self.choices.model))
 
     def by_element(self, name: str) -> dict[str, Floats]:
         """For a name such as "e_{}_h"."""
@@ -124,19 +119,13 @@ class Stars:
 
     @property
     def error_floor(self) -> float:
-        return self.dataset.store.manifest.settings.error_floor
+        return self.dataset.store.options(self.choices.model).error_floor
 
     def label(self, name: str) -> str:
-        return column_label(name, self.choices.names)
+        return self.choices.labeller(self.dataset.store)(name)
 
     def ruler(self, name: str) -> Ruler:
         return Ruler(self.label(name), describe(name).log)
-
-
-def column_label(name: str, channel_names: tuple[str, ...]) -> str:
-    """A column's label and unit, or a fraction's label and its channel's name."""
-    names = dict(zip(fraction_columns(len(channel_names)), channel_names, strict=True))
-    return f"{name} ({names[name]})" if name in names else describe(name).title
 
 
 def _lacking(name: str) -> str:

@@ -6,8 +6,8 @@ from math import inf
 
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset
+from decoded_app.figures.choices import Choices
 from decoded_app.figures.papers import PAPER_FIGURES, UNCUT, Piece, sample_selection
-from decoded_app.figures.stars import Choices
 from nmf_core.analysis import PUBLISHED, SAMPLES, Published, Sample
 from nmf_core.analysis.samples import WELL_FITTED
 from nmf_core.errors import InputError
@@ -53,7 +53,7 @@ def fill_entry(entry: Entry, dataset: Dataset, choices: Choices) -> Entry:
             choices = replace(choices, chi2_max=inf)
         if piece.sample:
             named = _without_fit_cut(SAMPLES[piece.sample])
-            selection, caveat = sample_selection(named, dataset.store, choices.n_channels)
+            selection, caveat = sample_selection(named, dataset.store, choices.model)
             choices, sample = replace(choices, selection=selection), f"{named.name}. {caveat}"
         chart = piece.figure.chart(dataset, choices, piece.options)
     except InputError as error:
@@ -66,7 +66,7 @@ def headlines(entries: list[Entry], dataset: Dataset, choices: Choices) -> list[
     numbers: dict[str, float | None] = {"stars": len(store), "elements": len(store.elements)}
     for key, sample in SAMPLES.items():
         try:
-            found = sample.select(partial(store.column, n_channels=choices.n_channels))
+            found = sample.select(partial(store.column, n_channels=choices.model))
         except InputError:
             continue
         # With a condition skipped, the count would be of another sample than the papers'.

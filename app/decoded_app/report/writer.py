@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from decoded_app.charts.files import chart_files
 from decoded_app.dataset import Dataset
-from decoded_app.figures.stars import Choices
+from decoded_app.figures.choices import Choices
 from decoded_app.report.contents import Entry, blank_entries, fill_entry, headlines
 from nmf_core.errors import InputError
 from nmf_core.files import draft_of
@@ -35,7 +35,7 @@ def write_report(
     dataset, choices = Dataset(store), Choices.of(store, n_channels, k, chi2_max)
     _check_folder(folder)
     with draft_of(folder / PAGE_FILE) as page:
-        dataset.groups(choices.n_channels, k, chi2_max)  # a bad k or cut is an error, not a reason
+        dataset.groups(choices.model, k, chi2_max)  # a bad k or cut is an error, not a reason
         entries, blanks = [], blank_entries()
         for entry in blanks:
             entries.append(fill_entry(entry, dataset, choices))

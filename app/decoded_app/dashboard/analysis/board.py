@@ -6,7 +6,7 @@ from typing import Any
 
 import panel as pn
 import param
-from panel.custom import Children
+from panel.custom import Child, Children
 
 from decoded_app.charts.chart import Cell, Chart
 from decoded_app.colours import ColourBar
@@ -14,11 +14,14 @@ from decoded_app.dashboard.analysis.plot import Drawing, LivePlot
 from decoded_app.dashboard.components import Component, script
 
 _GRADIENT_STOPS = 24
+_BLANK = {"cells": [], "columns": 1, "legend": [], "message": "", "listed": False}
 
 
 class ChartGrid(Component):
     plots = Children()
-    content = param.Dict({"cells": [], "columns": 1, "legend": [], "message": ""})
+    content = param.Dict(_BLANK)
+    listing = Child()
+    progress = param.String()
     busy = param.Boolean(True, doc="Whether what is shown has been overtaken")
     _esm = script("typeset.js", "chart_grid.js")
 
@@ -33,17 +36,17 @@ class Sheet:
     @classmethod
     def of(cls, chart: Chart) -> "Sheet":
         grid = chart.grid(aspect=2, most_columns=6)
-        content = {
+        content = _BLANK | {
             "cells": [_labels(cell) for row in grid for cell in row],
-            "columns": len(grid[0]),
+            "columns": len(grid[0]) if grid else 1,
             "legend": [asdict(key) for key in chart.legend],
-            "message": "",
+            "listed": chart.listing is not None,
         }
         return cls([Drawing.of(plot) for plot in chart.plots], content)
 
     @classmethod
     def blank(cls, message: str) -> "Sheet":
-        return cls([], {"cells": [], "columns": 1, "legend": [], "message": message})
+        return cls([], _BLANK | {"message": message})
 
 
 class Board:
@@ -61,6 +64,9 @@ class Board:
             self.ready = True
             self._on_ready()
 
+    def report(self, progress: str) -> None:
+        self.layout.progress = progress
+
     def draw(self, sheet: Sheet) -> None:
         new = [LivePlot(self._on_group) for _ in sheet.drawings[len(self._plots) :]]
         self._plots += new
@@ -68,7 +74,7 @@ class Board:
             plot.draw(drawing, ticks=max(3, min(6, 8 - sheet.content["columns"])))
         panes = [pn.pane.Bokeh(plot.plot, sizing_mode="stretch_both", margin=0) for plot in new]
         more = {"plots": [*self.layout.plots, *panes]} if panes else {}
-        self.layout.param.update(content=sheet.content, busy=False, **more)
+        self.layout.param.update(content=sheet.content, **more)
 
 
 def _labels(cell: Cell) -> dict[str, Any]:

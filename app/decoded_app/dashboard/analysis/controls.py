@@ -1,45 +1,53 @@
-"""The options of the figure that is shown, and the papers' samples."""
+"""The sidebar on a page of figures: the options of the one that is shown, and the page's tools."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import panel_material_ui as pmui
 
 from decoded_app.dashboard import fields
-from decoded_app.dashboard.choices import column_groups
-from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.analysis.refitting import refit_tools
+from decoded_app.dashboard.analysis.tools import sample_tools, star_tools, upload_tools
 from decoded_app.dashboard.controls import Controls
 from decoded_app.dashboard.fields import FIELD, NumberField
-from decoded_app.dashboard.state import Part, ViewState
-from decoded_app.figures.figure import AnyColumn, Number, Option
-from decoded_app.figures.papers import sample_selection
-from nmf_core.analysis import SAMPLES
-from nmf_core.errors import InputError
+from decoded_app.dashboard.visit import Visit
+from decoded_app.figures.choices import model_label
+from decoded_app.figures.figure import AnyColumn, AnyModel, AnySubset, Hidden, Number, OneOf, Option
+from decoded_app.view.columns import column_groups
+
+_TOOLS: dict[str, Callable[[Visit], Any]] = {
+    "Sample": sample_tools,
+    "Stars": star_tools,
+    "Your stars": upload_tools,
+    "Refit": refit_tools,
+}
 
 
 class FigureControls(Controls):
-    def __init__(self, state: ViewState) -> None:
-        super().__init__(state)
-        self._widgets: dict[Option, Any] = {}
-        self._options = fields.stack()
-        self._samples = Template("samples.html", self._select, sizing_mode="stretch_width")
-        self._samples.fill(samples=SAMPLES)
-        self._refusal = fields.note()
-        self.layout = fields.stack(self._options, self._samples, self._refusal)
-        self.show(self._list_options)
-        self.follow(["page", "figures", "options", "n_channels", "renamed"])
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit.state)
+        self._visit = visit
+        self._widgets: dict[Option | str, Any] = {}
+        self.layout = fields.stack()
+        self.show(self._list_widgets)
+        self.follow(
+            ["page", "figures", "options", "model", "renamed", "subsets", "derived", "dataset"]
+        )
 
-    def _list_options(self) -> None:
+    def _list_widgets(self) -> None:
         state = self.state
-        self._samples.visible = self._refusal.visible = state.page == "Sample"
         if state.figure is None:
             return
-        for option in state.figure.options:
-            if option not in self._widgets:
-                self._widgets[option] = self._widget(option)
-        widgets = [self._widgets[option] for option in state.figure.options]
-        if widgets != self._options.objects:
-            self._options.objects = widgets
+        wanted: list[Option | str] = [o for o in state.figure.options if not isinstance(o, Hidden)]
+        wanted += [state.page] if state.page in _TOOLS else []
+        for key in wanted:
+            if key not in self._widgets:
+                made = _TOOLS[key](self._visit) if isinstance(key, str) else self._widget(key)
+                self._widgets[key] = made
+        widgets = [self._widgets[key] for key in wanted]
+        if widgets != self.layout.objects:
+            self.layout.objects = widgets
 
     def _widget(self, option: Option) -> Any:
         state, change = self.state, partial(self.state.set_option, option.name)
@@ -53,22 +61,25 @@ class FigureControls(Controls):
             self.show(lambda: field.show(value()))
             return field.widget
         if isinstance(option, AnyColumn):
-            select = pmui.Select(label=option.label, searchable=True, **FIELD)
+            widget = pmui.Select(label=option.label, searchable=True, **FIELD)
             usual = {"Usual": {option.otherwise: ""}} if option.otherwise else {}
-            self.show(lambda: select.param.update(groups=usual | column_groups(state)))
+            self.show(lambda: widget.param.update(groups=usual | column_groups(state)))
+        elif isinstance(option, OneOf | AnySubset | AnyModel):
+            widget = pmui.Select(label=option.label, **FIELD)
+            self.show(lambda: widget.param.update(options=self._offers(option, value())))
         else:
-            labels = {label: name for name, label in option.labels.items()}
-            select = pmui.Select(label=option.label, options=labels, **FIELD)
-        self.show(lambda: select.param.update(value=value()))
-        return self.on_value(select, change)
+            widget = pmui.TextInput(label=option.label, **FIELD)
+        self.show(lambda: widget.param.update(value=value()))
+        return self.on_value(widget, change)
 
-    def _select(self, message: dict[str, Any]) -> None:
-        state, sample = self.state, SAMPLES[message["sample"]]
-        try:
-            selection, caveat = sample_selection(sample, state.store, state.n_channels)
-        except InputError as error:
-            self._refusal.fill(text="", warning=str(error))
-            return
-        self._refusal.fill(text="", warning=caveat)
-        label = f"{sample.name} (in part)" if caveat else sample.name
-        state.parts = (Part(selection=selection, label=label, slot="sample"),)
+    def _offers(self, option: OneOf | AnySubset | AnyModel, chosen: Any) -> dict[str, Any]:
+        """Values by label. The chosen one stays on offer even if it is gone, so that none jumps in."""
+        if isinstance(option, OneOf):
+            return {label: value for value, label in option.labels.items()}
+        state = self.state
+        if isinstance(option, AnySubset):
+            offers = {f"“{subset.name}”": subset.name for subset in state.subsets}
+        else:
+            offers = {model_label(model): model for model in state.dataset.models}
+        offers = {option.otherwise: ""} | offers
+        return offers if chosen in offers.values() else offers | {f"{chosen} (gone)": chosen}

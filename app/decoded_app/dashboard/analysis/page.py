@@ -8,22 +8,23 @@ import panel as pn
 from decoded_app.charts.chart import Chart
 from decoded_app.charts.files import FORMATS, chart_files
 from decoded_app.dashboard.analysis.board import Board, Sheet
-from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.components import Template, sentence
 from decoded_app.dashboard.counts import Totals
 from decoded_app.dashboard.newest import Newest
-from decoded_app.dashboard.state import Part
 from decoded_app.dashboard.visit import Visit
 from decoded_app.dataset import Dataset
+from decoded_app.figures.choices import Choices
 from decoded_app.figures.figure import Figure
 from decoded_app.figures.pages import PAGES
 from decoded_app.figures.papers import paper_numbers
-from decoded_app.figures.stars import Choices
+from decoded_app.view.script import script
+from decoded_app.view.tours import open_tour
 from nmf_core.errors import InputError
-from nmf_core.selection import InGroup
+from nmf_core.progress import Progress, silent
 
 _FOLLOWED = [
-    "page", "figures", "options", "n_channels", "k", "use_chi2_cut", "chi2_limit", "parts",
-    "renamed",
+    "page", "figures", "options", "model", "k", "use_chi2_cut", "chi2_limit", "parts", "renamed",
+    "subsets", "derived", "upload", "dataset",
 ]  # fmt: skip
 
 
@@ -45,12 +46,13 @@ class _Result:
 
 class AnalysisPage:
     def __init__(self, visit: Visit) -> None:
-        state = self._state = visit.state
-        self._visit = visit
+        self._visit, self._state = visit, visit.state
         self._shown: _Result | None = None
         self._board = Board(self._follow, self._select_group)
-        self._menu = Template("figures.html", self._choose, sizing_mode="stretch_width")
+        self._menu = visit.template("figures.html", self._act)
+        self._listing = visit.template("listing.html", self._act, sizing_mode="stretch_both")
         self._caption = Template("caption.html", sizing_mode="stretch_width")
+        self._board.layout.listing = self._listing
         self.layout = pn.Column(
             self._menu,
             self._board.layout,
@@ -58,79 +60,98 @@ class AnalysisPage:
             sizing_mode="stretch_both",
             margin=(8, 12, 4, 12),
         )
-        self._work = Newest(visit.document, self._wanted, self._compute, self._draw, self._fail)
-        state.param.watch(self._follow, _FOLLOWED)
+        self._work = Newest(
+            visit.document, self._wanted, self._compute, self._draw, self._fail, self._board.report
+        )
+        self._state.param.watch(self._follow, _FOLLOWED)
         self._follow()
 
     def _wanted(self) -> _Request | None:
-        state = self._state
-        if state.figure is None:
+        state, figure = self._state, self._state.figure
+        if figure is None:
             return None
-        return _Request(
-            state.dataset, state.figure, state.choices, state.figure.values(state.options)
-        )
+        return _Request(state.dataset, figure, state.choices, figure.values(state.options))
 
     def _follow(self, *_: object) -> None:
-        wanted = self._wanted()
-        if wanted is None:
-            return
-        self._menu.fill(page=PAGES[self._state.page], chosen=wanted.figure, formats=FORMATS)
-        self._board.layout.busy = True
+        if self._state.figure is not None:
+            self._fill_menu()
+            self._board.layout.busy = True
         if self._board.ready:
             self._work.request()
 
-    def _compute(self, request: _Request | None) -> _Result | None:
+    def _fill_menu(self) -> None:
+        chart = self._shown and self._shown.chart
+        formats = (
+            (*FORMATS, "py") if chart and chart.plots else ["csv"] if chart and chart.tables else []
+        )
+        self._menu.fill(page=PAGES[self._state.page], chosen=self._state.figure, formats=formats)
+
+    def _compute(self, request: _Request | None, progress: Progress) -> _Result | None:
         if request is None:
             return None
         if self._shown and self._shown.request == request:
             return self._shown
         choices = request.choices
-        totals = Totals.of(request.dataset, choices.n_channels, choices.chi2_max, choices.selection)
+        totals = Totals.of(request.dataset, choices.model, choices.chi2_max, choices.selection)
         try:
-            chart = self._chart(request)
+            chart = self._chart(request, progress)
         except InputError as error:
-            return _Result(request, totals, None, Sheet.blank(str(error)))
+            return _Result(request, totals, None, Sheet.blank(sentence(error)))
         return _Result(request, totals, chart, Sheet.of(chart))
+
+    def _chart(self, request: _Request, progress: Progress) -> Chart:
+        shown = self._shown
+        if shown and shown.chart and shown.request == request:
+            return shown.chart
+        return request.figure.chart(request.dataset, request.choices, request.options, progress)
 
     def _draw(self, result: _Result | None) -> None:
         if result is None:
             return
-        if result is self._shown:
-            self._board.layout.busy = False
-        else:
+        if result is not self._shown:
             self._board.draw(result.sheet)
-        self._shown, figure = result, result.request.figure
+        self._board.layout.param.update(busy=False, progress="")
+        self._shown, figure, chart = result, result.request.figure, result.chart
         self._visit.counts.draw(result.totals)
-        self._caption.fill(chart=result.chart, figure=figure, numbers=paper_numbers(figure))
+        self._listing.fill(listing=chart and chart.listing)
+        self._caption.fill(chart=chart, figure=figure, numbers=paper_numbers(figure))
+        self._fill_menu()
 
     def _fail(self) -> None:
         self._shown = None
         self._board.draw(Sheet.blank("This view could not be drawn. The server's log says why."))
+        self._board.layout.param.update(busy=False, progress="")
         self._caption.fill(chart=None)
 
-    def _choose(self, message: dict[str, Any]) -> None:
-        if message["action"] == "figure":
-            self._state.show_figure(message["figure"])
-        elif (request := self._wanted()) and (suffix := message["format"]) in FORMATS:
-            synthetic = self._state.store.manifest.synthetic
+    def _act(self, message: dict[str, Any]) -> None:
+        state = self._state
+        match message["action"]:
+            case "figure":
+                state.show_figure(message["figure"])
+            case "download":
+                self._download(message["format"])
+            case "star":
+                state.show_star(int(message["row"]))
+            case "tour":
+                open_tour(state, message["name"])
+            case "turn":
+                state.set_option("table_page", int(message["page"]))
+            case "sort":
+                again = state.options.get("sort") == message["name"]
+                descending = int(again and not state.options.get("descending"))
+                order = {"sort": message["name"], "descending": descending, "table_page": 0}
+                state.options = state.options | order
 
-            def make() -> bytes:
-                return chart_files(self._chart(request), [suffix], synthetic)[suffix]
-
-            self._visit.downloads.send(f"{request.figure.key}.{suffix}", make)
-
-    def _chart(self, request: _Request) -> Chart:
-        shown = self._shown
-        if shown and shown.chart and shown.request == request:
-            return shown.chart
-        return request.figure.chart(request.dataset, request.choices, request.options)
+    def _download(self, suffix: str) -> None:
+        request, synthetic = self._wanted(), self._state.store.manifest.synthetic
+        if request and suffix == "py":
+            self._visit.messenger.send("figure.py", script(self._state, None).encode)
+        elif request and suffix in FORMATS:
+            self._visit.messenger.send(
+                f"{request.figure.key}.{suffix}",
+                lambda: chart_files(self._chart(request, silent), [suffix], synthetic)[suffix],
+            )
 
     def _select_group(self, group: int) -> None:
-        if self._shown is None:
-            return
-        drawn = self._shown.request.choices
-        members = InGroup(
-            group=group, n_channels=drawn.n_channels, k=drawn.k, chi2_max=drawn.chi2_max
-        )
-        label = f"Group {group} of {drawn.k:,} at M={drawn.n_channels}"
-        self._state.add_part(Part(selection=members, label=label, slot="group"))
+        if self._shown:
+            self._state.select_group(group, self._shown.request.choices)

@@ -12,7 +12,7 @@ from decoded_app.charts.layers import Layers, Stroke, flatten
 from decoded_app.colours import INK
 from decoded_app.dashboard import theme
 from decoded_app.dashboard.canvas import Canvas, Columns, fill, image_columns, packed
-from decoded_app.dashboard.planes import equal_spans
+from decoded_app.view.planes import equal_spans
 from nmf_core.arrays import Floats
 from nmf_core.grouping import NO_GROUP
 

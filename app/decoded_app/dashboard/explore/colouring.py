@@ -7,10 +7,11 @@ import numpy as np
 from bokeh.palettes import Viridis256, interp_palette
 
 from decoded_app.colours import ColourBar, Scale, bulk, channel_colours, ramp, rgb_table
-from decoded_app.dashboard import state as modes
 from decoded_app.dataset import Dataset
+from decoded_app.view import state as modes
 from nmf_core.arrays import Floats, Integers
-from nmf_core.columns import describe, fraction_columns
+from nmf_core.columns import describe
+from nmf_core.store import Model
 
 _MIDPOINT = "#3d4047"
 _BLEND_CONTRAST = 3
@@ -21,14 +22,16 @@ class Colouring:
     """A choice of colouring, with only the settings that it depends on."""
 
     mode: str
-    n_channels: int
+    model: Model
     columns: tuple[str, ...]
     title: str
+    labels: tuple[str, ...]
+    """What each of `values` is."""
 
     @classmethod
     def of(cls, state: modes.ViewState) -> "Colouring":
         mode, channel = state.colour_mode, state.colour_channel
-        every_channel = tuple(fraction_columns(state.n_channels))
+        every_channel = tuple(state.store.channels(state.model))
         columns, title = {
             modes.ONE_CHANNEL: ((channel,), f"mean {state.label(channel)}"),
             modes.DIFFERENCE: (
@@ -40,14 +43,12 @@ class Colouring:
             modes.DENSITY: ((), "stars per cell"),
             modes.COLUMN: ((state.colour_column,), f"mean {state.label(state.colour_column)}"),
         }[mode]
-        return cls(mode, state.n_channels, columns, title)
-
-    @property
-    def labels(self) -> list[str]:
-        """What each of `values` is."""
-        if self.mode == modes.DIFFERENCE:
-            return [" − ".join(self.columns)]
-        return [describe(name).title for name in self.columns]
+        labels = (
+            [" − ".join(columns)]
+            if mode == modes.DIFFERENCE
+            else map(state.choices.symbol, columns)
+        )
+        return cls(mode, state.model, columns, title, tuple(labels))
 
     def values(self, column: Callable[[str], Floats]) -> list[Floats]:
         arrays = [column(name) for name in self.columns]
@@ -60,17 +61,17 @@ class Colouring:
         """
         if self.mode == modes.DENSITY:
             return None
-        colours = channel_colours(dataset.store.names(self.n_channels))
+        colours = channel_colours(dataset.store.names(self.model))
         if self.mode in (modes.DOMINANT, modes.BLEND):
-            return self._by_channel(colours, dataset.mean_fractions(self.n_channels, np.inf, None))
+            return self._by_channel(colours, dataset.mean_fractions(self.model, np.inf, None))
         if self.mode == modes.DIFFERENCE:
             step = max(1, len(dataset.store) // 20_000)
-            (difference,) = self.values(lambda name: dataset.values(name, self.n_channels)[::step])
+            (difference,) = self.values(lambda name: dataset.values(name, self.model)[::step])
             reach = bulk(np.sort(np.abs(difference[np.isfinite(difference)])))[1]
             plus, minus = (colours[int(name[1:]) - 1] for name in self.columns)
             return ramp(self.title, interp_palette([minus, _MIDPOINT, plus], 255), -reach, reach)
         column = describe(self.columns[0])
-        low, high = bulk(dataset.sample(column.name, self.n_channels, column.log))
+        low, high = bulk(dataset.sample(column.name, self.model, column.log))
         return ramp(self.title, Viridis256, low, high, column.log)
 
     def _by_channel(self, colours: Sequence[str], means: Floats) -> Scale:

@@ -4,17 +4,22 @@ from typing import Any
 
 import panel_material_ui as pmui
 
+from decoded_app.charts.files import FORMATS, chart_files
 from decoded_app.dashboard import fields
-from decoded_app.dashboard import state as modes
-from decoded_app.dashboard.choices import column_groups
 from decoded_app.dashboard.controls import Controls
+from decoded_app.dashboard.explore.chart import LinkedChart
 from decoded_app.dashboard.fields import BUTTONS, FIELD
-from decoded_app.dashboard.planes import CHEMISTRY, GALAXY, preset_planes
-from decoded_app.dashboard.state import ViewState
+from decoded_app.dashboard.visit import Visit
+from decoded_app.view import state as modes
+from decoded_app.view.columns import column_groups
+from decoded_app.view.planes import CHEMISTRY, GALAXY, preset_planes
+from decoded_app.view.script import script
+from decoded_app.view.state import ViewState
 
 
 class ExploreControls(Controls):
-    def __init__(self, state: ViewState) -> None:
+    def __init__(self, visit: Visit) -> None:
+        state, self._visit = visit.state, visit
         super().__init__(state)
         self.group_note = fields.note()
         drag = pmui.RadioButtonGroup(options=state.param.drag.objects, **BUTTONS)
@@ -23,10 +28,10 @@ class ExploreControls(Controls):
             *self._colour(),
             fields.note("Dragging (double-click resets a zoom)", top=4),
             self.bind(drag, "drag"),
-            *self._planes(),
+            self._views(),
         )
         colours = (name for name in state.param if name.startswith("colour_"))
-        self.follow(["drag", "n_channels", "renamed", *colours])
+        self.follow(["drag", "model", "renamed", "derived", "planes", *colours])
 
     def _colour(self) -> list[Any]:
         state = self.state
@@ -50,23 +55,34 @@ class ExploreControls(Controls):
             self.bind(column, "colour_column"),
         ]
 
-    def _planes(self) -> list[Any]:
-        state = self.state
+    def _views(self) -> Any:
+        state, send = self.state, self._visit.messenger.send
 
-        def preset(name: str) -> pmui.Button:
-            def show() -> None:
-                state.planes = preset_planes(state.store, name, state.n_channels)
-                state.param.trigger("reset_zoom")
+        def act(message: dict[str, Any]) -> None:
+            if message["action"] == "preset":
+                planes = preset_planes(state.store, message["name"], state.model)
+                state.param.update(planes=planes, zooms={})
+                return
+            place, suffix = int(message["view"]), message["format"]
+            chart, synthetic = LinkedChart.of(state, place), state.store.manifest.synthetic
+            if suffix == "py":
+                send("figure.py", script(state, place + 1).encode)
+            elif suffix in FORMATS:
+                send(
+                    f"view{place + 1}.{suffix}",
+                    lambda: chart_files(chart.draw(), [suffix], synthetic)[suffix],
+                )
 
-            return fields.button(name, show)
+        presets = {GALAXY: "R" in state.store.column_names(), CHEMISTRY: True}
 
-        galaxy = preset(GALAXY)
-        galaxy.disabled = "R" not in state.store.column_names()
-        return [
-            fields.note("Views (click an axis label to change it)", top=8),
-            fields.row(galaxy, preset(CHEMISTRY)),
-            fields.note(_orbit_hint(state)),
-        ]
+        def list_views() -> None:
+            symbol = state.choices.symbol
+            titles = [f"{symbol(p.y.name)} against {symbol(p.x.name)}" for p in state.planes]
+            form.fill(presets=presets, hint=_orbit_hint(state), titles=titles, formats=(*FORMATS, "py"))
+
+        form = self._visit.template("views.html", act)
+        self.show(list_views)
+        return form
 
 
 def _orbit_hint(state: ViewState) -> str:

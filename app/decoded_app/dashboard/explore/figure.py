@@ -1,13 +1,16 @@
 """The layers and tools of one linked view."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 from bokeh import models
 
 from decoded_app.colours import INK, ColourBar
 from decoded_app.dashboard.canvas import Canvas, Columns, fill
-from decoded_app.dashboard.planes import Plane, Window
-from decoded_app.dashboard.state import PAN, ZOOM
+from decoded_app.dashboard.explore.overlays import Overlay
+from decoded_app.view.planes import Plane, Window
+from decoded_app.view.state import PAN, ZOOM
 
 # Fixed borders: a frame that moved with its tick labels would have to be aggregated again.
 _BORDERS = {
@@ -34,6 +37,7 @@ class ViewFigure(Canvas):
         )
         self.plot.add_layout(self._bar, "right")
         self._shown_bar: ColourBar | None = None
+        self._overlays: list[Any] = []
         self._hovers = {
             "cell": self.add_hover(self._image, {"@stars": "value > 0"}),
             "star": self.add_hover(self._points, {"@faded": "!value"}, limit=2),
@@ -76,6 +80,21 @@ class ViewFigure(Canvas):
         fill(self._image, image)
         fill(self._points, points)
         self._points.glyph.size = point_size
+
+    def set_overlays(self, overlays: Sequence[Overlay]) -> None:
+        if not self._overlays:
+            if not overlays:
+                return  # most visitors never need these layers
+            ring = models.Scatter(x="x", y="y", line_color="colour", fill_color=None, size=6)
+            contour = models.MultiLine(xs="x", ys="y", line_color="colour", line_width=1.5)
+            layers = {"rings": ring, "contours": contour}
+            self._overlays = [
+                self.add_layer(*layer, "x", "y", "colour") for layer in layers.items()
+            ]
+        few, many = ([o for o in overlays if o.is_contour == kind] for kind in (False, True))
+        rings = {side: np.concatenate([[], *(getattr(o, side) for o in few)]) for side in "xy"}
+        fill(self._overlays[0], rings | {"colour": [o.colour for o in few for _ in o.x]})
+        fill(self._overlays[1], {k: [getattr(o, k) for o in many] for k in ("x", "y", "colour")})
 
     def set_medians(self, markers: Columns) -> None:
         """The stars step back while medians are drawn over them."""

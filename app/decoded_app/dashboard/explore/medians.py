@@ -7,8 +7,7 @@ import numpy as np
 from decoded_app.dashboard.canvas import Columns, packed
 from decoded_app.dashboard.explore.picture import value_columns
 from decoded_app.dashboard.explore.scene import Scene
-from decoded_app.dashboard.planes import Plane
-from decoded_app.dataset import Dataset
+from decoded_app.view.planes import Plane
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
 
@@ -23,14 +22,15 @@ class Medians:
     markers: list[Columns]
 
 
-def group_medians(dataset: Dataset, scene: Scene, k: int, planes: tuple[Plane, ...]) -> Medians:
-    groups = dataset.groups(scene.n_channels, k, scene.chi2_max)
-    selected = dataset.mask(scene.n_channels, scene.chi2_max, scene.selection)
-    values = scene.colouring.values(lambda name: dataset.values(name, scene.n_channels))
+def group_medians(scene: Scene, k: int, planes: tuple[Plane, ...]) -> Medians:
+    dataset = scene.dataset
+    groups = dataset.groups(scene.model, k, scene.chi2_max)
+    selected = dataset.mask(scene.model, scene.chi2_max, scene.selection)
+    values = scene.colouring.values(lambda name: dataset.values(name, scene.model))
     scale = scene.colouring.scale(dataset)
 
     def markers(plane: Plane) -> Columns:
-        x, y = (dataset.values(axis.name, scene.n_channels) for axis in (plane.x, plane.y))
+        x, y = (dataset.values(axis.name, scene.model) for axis in (plane.x, plane.y))
         members = selected & np.isfinite(x) & np.isfinite(y)
         sizes = groups.sizes(members)
         drawn = np.flatnonzero(sizes >= LEAST_MEMBERS)

@@ -4,23 +4,24 @@ from dataclasses import dataclass
 
 import panel as pn
 
-from decoded_app.dashboard.choices import column_choices
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.counts import Totals
 from decoded_app.dashboard.explore.medians import Medians, group_medians
 from decoded_app.dashboard.explore.picture import Painter, Picture
-from decoded_app.dashboard.explore.scene import Scene, Viewport
+from decoded_app.dashboard.explore.scene import Frame, Scene, Viewport
 from decoded_app.dashboard.explore.strip import Means, Strip
 from decoded_app.dashboard.explore.view import LinkedView
 from decoded_app.dashboard.newest import Newest
-from decoded_app.dashboard.planes import Plane
-from decoded_app.dashboard.state import EXPLORE
 from decoded_app.dashboard.visit import Visit
+from decoded_app.view.columns import column_choices
+from decoded_app.view.planes import Plane
+from decoded_app.view.state import EXPLORE
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
+from nmf_core.progress import Progress, silent
 
 _SCENE = [
-    "n_channels", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "renamed",
+    "model", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "zooms", "dataset", "subsets", "derived", "upload", "renamed",
     "colour_mode", "colour_channel", "colour_minus", "colour_column",
 ]  # fmt: skip
 
@@ -31,15 +32,14 @@ _MediansRequest = tuple[Scene, int, tuple[Plane, ...]] | None
 @dataclass(frozen=True)
 class _Request:
     scene: Scene
-    viewports: list[Viewport]
+    frames: list[Frame]
     shown: list[Picture | None]
 
 
 class ExplorePage:
     def __init__(self, visit: Visit, group_note: Template) -> None:
         state, counts, document = visit.state, visit.counts, visit.document
-        dataset = state.dataset
-        self._dataset, self._state, self._counts = dataset, state, counts
+        self._state, self._counts = state, counts
         self._strip, self._group_note = Strip(state), group_note
         # Two queues, so that clustering never holds up the maps.
         self._maps = Newest(document, self._snapshot, self._paint, self._draw, counts.fail)
@@ -47,9 +47,7 @@ class ExplorePage:
             document, self._medians_wanted, self._find_medians, self._draw_medians, counts.fail
         )
         self._grouping: object = None
-        self._views = [
-            LinkedView(n, dataset, state, self._follow) for n in range(len(state.planes))
-        ]
+        self._views = [LinkedView(n, state, self._follow) for n in range(len(state.planes))]
         grid = pn.GridBox(
             *(view.layout for view in self._views),
             ncols=3,
@@ -58,34 +56,34 @@ class ExplorePage:
             styles={"row-gap": "8px"},
         )
         self.layout = pn.Column(grid, self._strip.layout, sizing_mode="stretch_both")
-        self._draw(self._paint(self._snapshot()))
+        self._draw(self._paint(self._snapshot(), silent))
 
         state.param.watch(self._follow, _SCENE)
         state.param.watch(self._follow_groups, ["k", "show_groups"])
-        for view in self._views:
-            state.param.watch(view.go_home, "reset_zoom")
 
     def _follow(self, *_: object) -> None:
         if self._state.page == EXPLORE:
             self._maps.request()
 
     def _snapshot(self) -> _Request:
-        viewports = [view.viewport for view in self._views]
-        return _Request(Scene.of(self._state), viewports, [view.picture for view in self._views])
+        state, views = self._state, self._views
+        frames = [Frame.of(state, place, view.size) for place, view in enumerate(views)]
+        return _Request(Scene.of(state), frames, [view.picture for view in views])
 
-    def _paint(self, request: _Request) -> _Painted:
-        painter = Painter(self._dataset, request.scene)
+    def _paint(self, request: _Request, _: Progress) -> _Painted:
+        scene = request.scene
+        viewports = [frame.viewport(scene) for frame in request.frames]
+        painter = Painter(scene)
 
         def paint(view: tuple[Viewport, Picture | None]) -> Picture | None:
             viewport, shown = view
-            if shown and (shown.scene, shown.viewport) == (request.scene, viewport):
+            if shown and (shown.scene, shown.viewport) == (scene, viewport):
                 return None
             return painter.paint(viewport, shown.backdrop if shown else None)
 
-        pictures = thread_map(paint, zip(request.viewports, request.shown, strict=True))
-        scene = request.scene
-        totals = Totals.of(self._dataset, scene.n_channels, scene.chi2_max, scene.selection)
-        return pictures, totals, Means.of(self._dataset, scene)
+        pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
+        totals = Totals.of(scene.dataset, scene.model, scene.chi2_max, scene.selection)
+        return pictures, totals, Means.of(scene)
 
     def _draw(self, painted: _Painted) -> None:
         pictures, totals, means = painted
@@ -112,8 +110,10 @@ class ExplorePage:
         shown = state.show_groups and state.page == EXPLORE
         return (Scene.of(state), state.k, state.planes) if shown else None
 
-    def _find_medians(self, wanted: _MediansRequest) -> tuple[_MediansRequest, Medians | None]:
-        return wanted, group_medians(self._dataset, *wanted) if wanted else None
+    def _find_medians(
+        self, wanted: _MediansRequest, _: Progress
+    ) -> tuple[_MediansRequest, Medians | None]:
+        return wanted, group_medians(*wanted) if wanted else None
 
     def _draw_medians(self, found: tuple[_MediansRequest, Medians | None]) -> None:
         wanted, medians = found

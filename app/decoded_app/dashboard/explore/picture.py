@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from decoded_app.colours import MOST_POINTS, Scale, density_scale
+from decoded_app.colours import MOST_POINTS, Scale, density_scale, faded
 from decoded_app.dashboard.canvas import Columns, image_columns, packed
+from decoded_app.dashboard.explore.overlays import Overlay, overlays
 from decoded_app.dashboard.explore.raster import Grid, aggregate, in_window
 from decoded_app.dashboard.explore.scene import Scene, Subset, Viewport
-from decoded_app.dashboard.planes import Plane, Window
 from decoded_app.dataset import Dataset
+from decoded_app.view.planes import Plane, Window
 from nmf_core.arrays import Integers
 from nmf_core.grouping import group_stars
+from nmf_core.store import Model
 
 _STARS_PER_CELL = 5
 _SMALLEST_CELL, _LARGEST_CELL = 2.0, 5.0
-_FADED_LIGHT, _FADED_DARK = np.array([233, 235, 239]), np.array([196, 201, 209])
-_FADED_RAMP = np.linspace(_FADED_LIGHT, _FADED_DARK, 32).astype(np.uint8)
 _FADED_POINT = (205, 210, 217, 255)
 
 
@@ -25,7 +25,7 @@ _FADED_POINT = (205, 210, 217, 255)
 class Backdrop:
     """The whole sample in a view. A new selection or colouring leaves it as it is."""
 
-    key: tuple[Viewport, int, float]
+    key: tuple[Viewport, Dataset, Model, float]
     grid: Grid
     counts: Integers
 
@@ -40,22 +40,24 @@ class Picture:
     points: Columns
     in_view: int
     notice: str
+    overlays: list[Overlay]
 
 
 class Painter:
     """Paints any view of one scene. Safe to call from several threads."""
 
-    def __init__(self, dataset: Dataset, scene: Scene) -> None:
+    def __init__(self, scene: Scene) -> None:
+        dataset = scene.dataset
         self._dataset, self._scene = dataset, scene
-        self._whole = Subset(dataset, scene, None)
-        self._chosen = Subset(dataset, scene, scene.selection) if scene.selection else self._whole
+        self._whole = Subset(scene, None)
+        self._chosen = Subset(scene, scene.selection) if scene.selection else self._whole
         self._values = scene.colouring.values(self._chosen.column)
         self._scale = scene.colouring.scale(dataset)
 
     def paint(self, viewport: Viewport, backdrop: Backdrop | None) -> Picture:
         """`backdrop` is the view's last one, used again if it still holds."""
         scene, (x, y) = self._scene, self._chosen.coordinates(viewport.plane)
-        key = (viewport, scene.n_channels, scene.chi2_max)
+        key = (viewport, scene.dataset, scene.model, scene.chi2_max)
         backdrop = backdrop if backdrop and backdrop.key == key else None
         grid = backdrop.grid if backdrop else self._grid(viewport)
         counts, means = aggregate(grid, x, y, self._values)
@@ -70,7 +72,7 @@ class Painter:
         pixels = np.zeros((*counts.shape, 4), np.uint8)
         points = []
         if scene.selection and backdrop.counts.sum() > MOST_POINTS:
-            _shade_faded(pixels, backdrop.counts)
+            pixels = faded(backdrop.counts)
         elif scene.selection:
             points.append(self._points(self._whole, viewport, None, counts, grid))
         if in_view > MOST_POINTS:
@@ -87,13 +89,14 @@ class Painter:
             else {}
         )
         notice = "" if in_view else self._why_empty(viewport.plane)
-        return Picture(scene, viewport, backdrop, scale, image, merged, in_view, notice)
+        over = overlays(scene, viewport)
+        return Picture(scene, viewport, backdrop, scale, image, merged, in_view, notice, over)
 
     def _grid(self, viewport: Viewport) -> Grid:
         """Cells grow as the stars in view thin out, so that the map stays smooth."""
         step = max(1, len(self._dataset.store) // 20_000)
         x, y = (
-            self._dataset.values(axis.name, self._scene.n_channels, axis.log)[::step]
+            self._dataset.values(axis.name, self._scene.model, axis.log)[::step]
             for axis in (viewport.plane.x, viewport.plane.y)
         )
         stars = max(1, step * np.count_nonzero(in_window(viewport.window, x, y)))
@@ -119,6 +122,7 @@ class Painter:
             "y": stars.column(plane.y.name, False)[seen],
             "colour": packed(colours),
             "faded": np.full(len(seen), scale is None, np.uint8),
+            "row": stars.rows[seen].astype(np.int32),
             "star": self._dataset.star_ids(stars.rows[seen]),
             **value_columns(values),
         }
@@ -161,10 +165,3 @@ def warm_up(dataset: Dataset) -> None:
     values.flags.writeable = False
     group_stars(np.column_stack([values, values]), 2).medians(values, values >= 0)
     dataset.store.column_names()
-
-
-def _shade_faded(pixels: Integers, counts: Integers) -> None:
-    filled = counts > 0
-    depth = np.log(counts[filled]) / np.log(max(counts.max(), 2))
-    pixels[filled, :3] = _FADED_RAMP[(depth * (len(_FADED_RAMP) - 1)).astype(np.intp)]
-    pixels[filled, 3] = 255

@@ -7,7 +7,7 @@ import datashader as ds
 import numpy as np
 import pandas as pd
 
-from decoded_app.dashboard.planes import Window
+from decoded_app.view.planes import Window
 from nmf_core.arrays import Floats, Integers, Mask
 
 # Datashader compiles anew for each set of column names, so only these three are ever used.

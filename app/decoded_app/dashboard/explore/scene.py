@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle
 
+from decoded_app.colours import SUBSET_COLOURS
 from decoded_app.dashboard.explore.colouring import Colouring
-from decoded_app.dashboard.planes import Plane, Window
-from decoded_app.dashboard.state import ViewState
 from decoded_app.dataset import Dataset
+from decoded_app.guests import Upload
+from decoded_app.view.planes import Plane, Window, home_window
+from decoded_app.view.state import ViewState
 from nmf_core.arrays import Floats
-from nmf_core.selection import AllOf
+from nmf_core.selection import Selection
+from nmf_core.store import Model
 
 
 @dataclass(frozen=True)
@@ -24,25 +28,50 @@ class Viewport:
 class Scene:
     """What all six views have in common."""
 
-    n_channels: int
+    dataset: Dataset
+    model: Model
     chi2_max: float
-    selection: AllOf | None
+    selection: Selection | None
     colouring: Colouring
+    overlays: tuple[tuple[str, str, Selection], ...]
+    """Each one's name, colour and stars."""
+    upload: Upload | None
 
     @classmethod
     def of(cls, state: ViewState) -> "Scene":
-        return cls(state.n_channels, state.chi2_max, state.selection, Colouring.of(state))
+        coloured = zip(state.subsets, cycle(SUBSET_COLOURS))
+        overlays = tuple((s.name, colour, s.selection) for s, colour in coloured if s.overlaid)
+        model = state.dataset, state.model, state.chi2_max
+        return cls(*model, state.selection, Colouring.of(state), overlays, state.upload)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A viewport before its limits are known: finding them may mean working out a column."""
+
+    plane: Plane
+    zoom: Window | None
+    size: tuple[int, int]
+
+    @classmethod
+    def of(cls, state: ViewState, place: int, size: tuple[int, int]) -> "Frame":
+        return cls(state.planes[place], state.zooms.get(place), size)
+
+    def viewport(self, scene: Scene) -> Viewport:
+        window = self.zoom or home_window(scene.dataset, self.plane, scene.model, self.size)
+        return Viewport(self.plane, window, *self.size)
 
 
 class Subset:
     """Some stars' columns. Each is gathered once, however many views use it."""
 
-    def __init__(self, dataset: Dataset, scene: Scene, selection: AllOf | None) -> None:
-        self.rows = rows = dataset.rows(scene.n_channels, scene.chi2_max, selection)
+    def __init__(self, scene: Scene, selection: Selection | None) -> None:
+        dataset = scene.dataset
+        self.rows = rows = dataset.rows(scene.model, scene.chi2_max, selection)
 
         @cache
         def column(name: str, log: bool = False) -> Floats:
-            return dataset.values(name, scene.n_channels, log).take(rows)
+            return dataset.values(name, scene.model, log).take(rows)
 
         self.column: Callable[..., Floats] = column
 

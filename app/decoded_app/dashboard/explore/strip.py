@@ -7,8 +7,8 @@ from typing import Any
 from decoded_app.colours import channel_colours
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.explore.scene import Scene
-from decoded_app.dashboard.state import LONGEST_NAME, ONE_CHANNEL, ViewState
-from decoded_app.dataset import Dataset
+from decoded_app.view.pieces import LONGEST_NAME
+from decoded_app.view.state import ONE_CHANNEL, ViewState
 from nmf_core.arrays import Floats
 
 _HEIGHT = 148
@@ -20,8 +20,9 @@ class Means:
     selected: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, scene: Scene) -> "Means":
-        model = scene.n_channels, scene.chi2_max
+    def of(cls, scene: Scene) -> "Means":
+        dataset = scene.dataset
+        model = scene.model, scene.chi2_max
         return cls(*(dataset.mean_fractions(*model, each) for each in (None, scene.selection)))
 
 
@@ -34,8 +35,8 @@ class Strip:
 
     def draw(self, means: Means) -> None:
         state = self._state
-        patterns = state.store.patterns(state.n_channels)
-        colours = channel_colours(state.store.names(state.n_channels))
+        patterns = state.store.patterns(state.model)
+        colours = channel_colours(state.store.names(state.model))
         rows = [
             {
                 "channel": channel,

@@ -1,5 +1,7 @@
 const SVG = "http://www.w3.org/2000/svg"
 const LEAST_DRAG = 2 // pixels; less is a click
+const REACH = 6 // pixels, of a click
+const DOUBLE_CLICK = 300 // milliseconds
 
 function axisPicker(model, side) {
   const label = element("span", "label")
@@ -35,15 +37,24 @@ function brushLayer(model, plot) {
   const layer = document.createElementNS(SVG, "svg")
   const outline = layer.appendChild(document.createElementNS(SVG, "polygon"))
   layer.classList.add("brush")
+  let click = null
+  plot.ondblclick = () => {
+    clearTimeout(click)
+    model.send_msg({ action: "home" })
+  }
 
   plot.addEventListener("pointerdown", (press) => {
     const kind = model.drag
     if (press.button !== 0 || !["Box", "Lasso"].includes(kind)) return
     press.stopPropagation()
+    clearTimeout(click)
     const { frame } = Bokeh.index.find_one_by_id(model.plot.id)
     const origin = plot.getBoundingClientRect()
     const place = (event) => frame.bbox.clip(event.clientX - origin.left, event.clientY - origin.top)
     const [x0, y0] = place(press)
+    const send = (action, pixels) => model.send_msg({
+      action, corners: pixels.map(([x, y]) => [frame.x_scale.invert(x), frame.y_scale.invert(y)]),
+    })
     let corners = [[x0, y0]]
     plot.setPointerCapture(press.pointerId)
     plot.onpointermove = (event) => {
@@ -56,8 +67,10 @@ function brushLayer(model, plot) {
       const { width, height } = outline.getBBox()
       outline.removeAttribute("points")
       if (event.type === "pointerup" && Math.min(width, height) >= LEAST_DRAG) {
-        const values = corners.map(([x, y]) => [frame.x_scale.invert(x), frame.y_scale.invert(y)])
-        model.send_msg({ action: kind, corners: values })
+        send(kind, corners)
+      } else if (event.type === "pointerup" && Math.max(width, height) < LEAST_DRAG) {
+        const box = [-REACH, REACH].map((step) => [x0 + step, y0 + step])
+        click = setTimeout(() => send("pick", box), DOUBLE_CLICK)
       }
     }
   }, { capture: true })
@@ -67,7 +80,6 @@ function brushLayer(model, plot) {
 export function render({ model }) {
   const plot = element("div", "plot", model.get_child("plot"))
   plot.append(brushLayer(model, plot))
-  plot.ondblclick = () => model.send_msg({ action: "home" })
   const live = (name) => {
     const text = element("div", name, ...typeset(model[name]))
     model.on(name, () => text.replaceChildren(...typeset(model[name])))

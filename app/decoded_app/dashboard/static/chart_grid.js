@@ -22,7 +22,9 @@ export function render({ model }) {
   const slots = model.get_child("plots").map((plot) => element("div", "slot", plot))
   const grid = element("div", "grid", ...slots)
   const legend = element("div", "keys"), message = element("div", "message")
-  const root = element("div", "chart", legend, grid, message)
+  const plots = element("div", "plots", legend, grid)
+  const listing = element("div", "beside", model.get_child("listing"))
+  const chart = element("div", "chart", plots, listing, message), progress = element("div", "progress")
 
   const draw = () => {
     const { cells, columns } = model.content
@@ -43,13 +45,19 @@ export function render({ model }) {
     ))
     legend.replaceChildren(...model.content.legend.map(legendKey))
     message.replaceChildren(element("p", "", ...typeset(model.content.message)))
+    plots.hidden = !cells.length
+    listing.hidden = !model.content.listed
     message.hidden = !model.content.message
   }
-  const dim = () => root.classList.toggle("busy", model.busy)
+  const dim = () => {
+    chart.classList.toggle("busy", model.busy)
+    progress.textContent = model.progress
+  }
+  model.on("progress", dim)
   model.on("content", draw)
   model.on("busy", dim)
   draw()
   dim()
   model.send_msg({ action: "ready" })
-  return root
+  return element("div", "", chart, progress)
 }

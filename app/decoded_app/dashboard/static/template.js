@@ -1,16 +1,36 @@
+const base64 = (file) => new Promise((resolve) => {
+  const reader = new FileReader()
+  reader.onload = () => resolve(reader.result.split(",")[1] ?? "")
+  reader.readAsDataURL(file)
+})
+
+// An element with data-action reports its data: a form when it is sent, a field when it changes,
+// and anything else when it is clicked.
 export function render({ model }) {
   const root = document.createElement("div")
   root.className = "template"
   const draw = () => { root.innerHTML = model.markup }
-  const report = (event) => {
+  const report = async (event) => {
     const source = event.target.closest("[data-action]")
-    if (source && (source.tagName === "INPUT") === (event.type === "change")) {
-      model.send_msg({ ...source.dataset, value: source.value })
+    const awaited = { FORM: "submit", INPUT: "change" }[source?.tagName] ?? "click"
+    if (!source || event.type !== awaited) return
+    const message = { ...source.dataset, value: source.value ?? "" }
+    if (event.type === "submit") {
+      event.preventDefault()
+      const fields = new FormData(source, event.submitter)
+      for (const [name, value] of fields) message[name] = name.endsWith("[]") ? fields.getAll(name) : value
+    } else if (source.files) {
+      const [file] = source.files
+      if (!file) return
+      source.value = ""
+      message.value = file.name
+      if (file.size <= Number(source.dataset.limit)) message.content = await base64(file)
     }
+    model.send_msg(message)
   }
-  root.addEventListener("click", report)
-  root.addEventListener("change", report)
+  for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
   model.on("markup", draw)
+  model.on("msg:custom", () => root.querySelectorAll("form").forEach((form) => form.reset()))
   draw()
   return root
 }

@@ -4,39 +4,32 @@ from dataclasses import replace
 from math import inf
 
 import param
-from pydantic import BaseModel
 
-from decoded_app.dashboard.planes import Axis, Plane, opening_planes
 from decoded_app.dataset import Dataset
+from decoded_app.figures.choices import Choices, model_label
 from decoded_app.figures.figure import AnyColumn, Figure
 from decoded_app.figures.pages import FIGURES, PAGES
-from decoded_app.figures.stars import Choices, column_label
-from nmf_core.columns import fraction_columns
+from decoded_app.view.pieces import LONGEST_NAME, MOST_PARTS, Part
+from decoded_app.view.planes import Axis, Plane, Window, opening_planes
+from nmf_core.columns import depends_on_model
+from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
-from nmf_core.selection import AllOf, ColumnRef, Selection
+from nmf_core.selection import AllOf, ColumnRef, InGroup
+from nmf_core.store import Model, Store
 
 ONE_CHANNEL, DIFFERENCE, DOMINANT = "One channel", "Difference of two", "Dominant channel"
 BLEND, DENSITY, COLUMN = "Blend of all", "Density", "Any column"
 BOX, LASSO, PAN, ZOOM = "Box", "Lasso", "Pan", "Zoom"
-LONGEST_NAME = 24
 EXPLORE = "Explore"
 QUESTIONS = {EXPLORE: "Where are the channels?"} | {name: p.question for name, p in PAGES.items()}
-
-
-class Part(BaseModel, frozen=True):
-    """One of the conditions that make up the selection."""
-
-    selection: Selection
-    label: str
-    slot: str | tuple[ColumnRef, ColumnRef]
-    """A new part replaces the one in its slot. A brush's slot is the columns it was drawn on."""
 
 
 class ViewState(param.Parameterized):
     page = param.Selector(objects=list(QUESTIONS))
     figures = param.Dict({}, doc="By page, the key of the figure last chosen there")
     options = param.Dict({}, doc="The figures' options that have been changed, by name")
-    n_channels = param.Integer(4)
+    dataset = param.Parameter(doc="The store, with the visitor's refits")
+    model = param.Parameter(doc="An M, or the name of a refit")
     use_chi2_cut = param.Boolean(True)
     chi2_limit = param.Number(DEFAULT_CHI2_MAX, bounds=(0, None), inclusive_bounds=(False, True))
     k = param.Integer(DEFAULT_GROUPS, bounds=(FEWEST_GROUPS, MOST_GROUPS))
@@ -51,14 +44,23 @@ class ViewState(param.Parameterized):
     planes = param.Parameter((), doc="A Plane for each view")
     parts = param.Parameter((), doc="The Parts, which intersect")
     renamed = param.Dict({}, doc="The visitor's own names, by M and channel")
-    reset_zoom = param.Event()
+    zooms = param.Dict({}, doc="By view, the Window that it has been zoomed to")
+    subsets = param.Parameter(())
+    derived = param.Dict({}, doc="The expression of each derived column, by its name")
+    upload = param.Parameter(None)
+    notice = param.String(doc="Shown in a banner until it is dismissed")
 
-    def __init__(self, dataset: Dataset) -> None:
-        store = dataset.store
-        super().__init__(n_channels=store.default_channels, planes=opening_planes(store))
-        self.dataset, self.store = dataset, store
+    def __init__(self, stored: Dataset) -> None:
+        store = stored.store
+        super().__init__(dataset=stored, model=store.default_channels, planes=opening_planes(store))
+        self.stored = stored
         if "fe_h" in store.column_names():
             self.colour_column = "fe_h"
+
+    @property
+    def store(self) -> Store:
+        store: Store = self.dataset.store
+        return store
 
     @property
     def chi2_max(self) -> float:
@@ -70,9 +72,16 @@ class ViewState(param.Parameterized):
 
     @property
     def choices(self) -> Choices:
-        names = tuple(self.channel_names.values())
         return Choices(
-            self.n_channels, self.k, self.chi2_limit, self.chi2_max, self.selection, names
+            self.model,
+            self.k,
+            self.chi2_limit,
+            self.chi2_max,
+            self.selection,
+            tuple(self.channel_names.values()),
+            tuple((subset.name, subset.selection) for subset in self.subsets),
+            tuple(self.derived.items()),
+            self.upload,
         )
 
     @property
@@ -84,33 +93,36 @@ class ViewState(param.Parameterized):
 
     @property
     def channel_names(self) -> dict[str, str]:
-        suggested = self._suggested_names(self.n_channels)
-        return {f: self.renamed.get((self.n_channels, f), name) for f, name in suggested.items()}
+        suggested = self._suggested_names(self.model)
+        return {f: self.renamed.get((self.model, f), name) for f, name in suggested.items()}
 
     def label(self, name: str) -> str:
-        return column_label(name, tuple(self.channel_names.values()))
+        return self.choices.labeller(self.store)(name)
 
     def references(self, plane: Plane) -> tuple[ColumnRef, ColumnRef]:
-        x, y = (ColumnRef.at(axis.name, self.n_channels) for axis in (plane.x, plane.y))
+        x, y = (ColumnRef.at(axis.name, self.model) for axis in (plane.x, plane.y))
         return x, y
 
-    def set_channels(self, n_channels: int) -> None:
+    def set_model(self, model: Model) -> None:
         """Change M. Colours and axes stay with the channel of the same name, where there is one."""
-        before, after = (self._suggested_names(m) for m in (self.n_channels, n_channels))
+        before, after = (self._suggested_names(m) for m in (self.model, model))
         moved = {old: new for old in before for new in after if before[old] == after[new]}
         for old in before:
             unclaimed = [new for new in after if new not in moved.values()]
             moved.setdefault(old, old if old in unclaimed else (unclaimed or list(after))[0])
-        available = self.store.column_names(n_channels)
+        moved |= {f"e_{old}": f"e_{new}" for old, new in moved.items()}
+        available = self.dataset.column_names(model)
 
         def follow(name: str) -> str:
-            return moved.get(name, name if name in available else "chi2_red")
+            return moved.get(
+                name, name if name in available or not depends_on_model(name) else "chi2_red"
+            )
 
         def follow_axis(axis: Axis) -> Axis:
             return replace(axis, name=follow(axis.name))
 
         self.param.update(
-            n_channels=n_channels,
+            model=model,
             colour_channel=follow(self.colour_channel),
             colour_minus=follow(self.colour_minus),
             colour_column=follow(self.colour_column),
@@ -121,6 +133,11 @@ class ViewState(param.Parameterized):
                 for option in figure.options
                 if isinstance(option, AnyColumn) and (column := self.options.get(option.name))
             },
+            zooms={
+                view: self.zooms[view]
+                for view, plane in enumerate(self.planes)
+                if view in self.zooms and not any(r.n_channels for r in self.references(plane))
+            },
             planes=tuple(Plane(follow_axis(p.x), follow_axis(p.y)) for p in self.planes),
         )
 
@@ -128,13 +145,19 @@ class ViewState(param.Parameterized):
         """A channel less itself shows nothing, so a difference opens on Paper II's pair."""
         changes = {"colour_mode": mode}
         if mode == DIFFERENCE and self.colour_channel == self.colour_minus:
-            names = self._suggested_names(self.n_channels)
+            names = self._suggested_names(self.model)
             delayed = [f for f, name in names.items() if name == "SN Ia"] or list(names)
             changes |= {"colour_channel": delayed[-1], "colour_minus": "f1"}
         self.param.update(**changes)
 
     def set_plane(self, view: int, plane: Plane) -> None:
-        self.planes = (*self.planes[:view], plane, *self.planes[view + 1 :])
+        zooms = {other: window for other, window in self.zooms.items() if other != view}
+        self.param.update(
+            planes=(*self.planes[:view], plane, *self.planes[view + 1 :]), zooms=zooms
+        )
+
+    def set_zoom(self, view: int, window: Window | None) -> None:
+        self.zooms = {place: w for place, w in (self.zooms | {view: window}).items() if w}
 
     def set_k(self, k: int) -> None:
         """On the Explore page, k would otherwise seem to do nothing."""
@@ -148,16 +171,30 @@ class ViewState(param.Parameterized):
             if any(figure.key == key for figure in page.figures):
                 self.param.update(page=name, figures=self.figures | {name: key})
 
+    def show_star(self, row: int) -> None:
+        self.set_option("star", row)
+        self.show_figure("star")
+
+    def select_group(self, group: int, drawn: Choices) -> None:
+        members = InGroup(group=group, n_channels=drawn.model, k=drawn.k, chi2_max=drawn.chi2_max)
+        label = f"Group {group} of {drawn.k:,} at {model_label(drawn.model)}"
+        self.add_part(Part(selection=members, label=label, slot="group"))
+
     def add_part(self, part: Part) -> None:
-        self.parts = (*(old for old in self.parts if old.slot != part.slot), part)
+        kept = [
+            old for old in self.parts if old != part and (not old.slot or old.slot != part.slot)
+        ]
+        if len(kept) >= MOST_PARTS:
+            raise InputError(f"A selection has up to {MOST_PARTS} parts; remove one first.")
+        self.parts = (*kept, part)
 
     def remove_part(self, place: int) -> None:
         self.parts = (*self.parts[:place], *self.parts[place + 1 :])
 
     def rename(self, channel: str, name: str) -> None:
         """An empty name brings the suggested one back."""
-        name = name.strip()[:LONGEST_NAME] or self._suggested_names(self.n_channels)[channel]
-        self.renamed = self.renamed | {(self.n_channels, channel): name}
+        name = name.strip()[:LONGEST_NAME] or self._suggested_names(self.model)[channel]
+        self.renamed = self.renamed | {(self.model, channel): name}
 
-    def _suggested_names(self, n_channels: int) -> dict[str, str]:
-        return dict(zip(fraction_columns(n_channels), self.store.names(n_channels), strict=True))
+    def _suggested_names(self, model: Model) -> dict[str, str]:
+        return dict(zip(self.store.channels(model), self.store.names(model), strict=True))

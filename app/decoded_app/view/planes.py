@@ -8,8 +8,8 @@ import numpy as np
 
 from decoded_app.charts.layers import Limits
 from decoded_app.dataset import Dataset
-from nmf_core.columns import describe, fraction_columns
-from nmf_core.store import Store
+from nmf_core.columns import describe
+from nmf_core.store import Model, Store
 
 N_VIEWS = 6
 GALAXY, CHEMISTRY = "Galaxy and orbits", "Chemistry"
@@ -19,6 +19,7 @@ _CHEMISTRY = [
     ("fe_h", "mg_fe"), ("f1", "f3"), ("fe_h", "chi2_red"), ("age", "mg_fe"), ("al_fe", "mn_fe"),
     ("fe_h", "ce_fe"), ("f2", "f4"), ("f1", "f2"), ("teff", "logg"), ("ra", "dec"),
 ]  # fmt: skip
+_FARTHEST = 1e300
 _FEW_ORBITS = 0.1
 
 
@@ -45,11 +46,15 @@ class Window:
     x: tuple[float, float]
     y: tuple[float, float]
 
+    def __post_init__(self) -> None:
+        if not all(-_FARTHEST < low < high < _FARTHEST for low, high in (self.x, self.y)):
+            raise ValueError("a window's limits must be finite and rise")
 
-def preset_planes(store: Store, preset: str, n_channels: int) -> tuple[Plane, ...]:
+
+def preset_planes(store: Store, preset: str, model: Model) -> tuple[Plane, ...]:
     """Six planes of a preset. Those that the store lacks give way to ones that it has."""
-    names = store.column_names(n_channels)
-    spare = combinations([*fraction_columns(n_channels), *(n for n in names if "_h" in n)], 2)
+    names = store.column_names(model)
+    spare = combinations([*store.channels(model), *(n for n in names if "_h" in n)], 2)
     wanted = [*(_GALAXY if preset == GALAXY else []), *_CHEMISTRY, *spare]
     pairs = [pair for pair in dict.fromkeys(wanted) if set(pair) <= set(names)]
     return tuple(Plane(Axis.usual(x), Axis.usual(y)) for x, y in pairs[:N_VIEWS])
@@ -67,9 +72,9 @@ def opening_planes(store: Store) -> tuple[Plane, ...]:
     return (*chemistry[: N_VIEWS - len(orbital)], *orbital)
 
 
-def home_window(dataset: Dataset, plane: Plane, n_channels: int, size: tuple[int, int]) -> Window:
+def home_window(dataset: Dataset, plane: Plane, model: Model, size: tuple[int, int]) -> Window:
     """The limits before any zoom, in a frame of this many pixels."""
-    limits = [_limits(dataset, axis, n_channels) for axis in (plane.x, plane.y)]
+    limits = [_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
     face_on = {plane.x, plane.y} == {Axis("x"), Axis("y")}
     return Window(*(equal_spans(limits, size) if face_on else limits))
 
@@ -81,9 +86,9 @@ def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:
     return [(low, high) for low, high in widened.tolist()]
 
 
-def _limits(dataset: Dataset, axis: Axis, n_channels: int) -> tuple[float, float]:
+def _limits(dataset: Dataset, axis: Axis, model: Model) -> tuple[float, float]:
     """Nearly all the stars, without letting a few wild values squash the rest."""
-    values = dataset.sample(axis.name, n_channels, axis.log)
+    values = dataset.sample(axis.name, model, axis.log)
     if not len(values):
         return 0.0, 1.0
     places = np.rint(np.array([0.0005, 0.05, 0.95, 0.9995]) * (len(values) - 1)).astype(int)

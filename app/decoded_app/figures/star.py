@@ -1,0 +1,92 @@
+"""One star: its fit, its orbit and the stars most like it."""
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.listing import Listing
+from decoded_app.charts.marks import Bars, Line, Mark, Points, Rule
+from decoded_app.colours import MUTED
+from decoded_app.figures import parts
+from decoded_app.figures.figure import Hidden, figure
+from decoded_app.figures.parts import ALERT
+from decoded_app.figures.stars import Stars
+from nmf_core import trust
+from nmf_core.errors import InputError
+from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
+
+_NEIGHBOURS = 10
+
+
+@figure("Star", Hidden("star", -1), about_fit_quality=True)
+def star(stars: Stars, star: int) -> Chart:
+    store, model = stars.dataset.store, stars.choices.model
+    if not 0 <= star < len(store):
+        raise InputError("Click a row of the table, or a single star in an Explore view.")
+    own = stars.at_rows(np.array([star]))
+    fit, fitted = star_fit(store, star, model), bool(np.isfinite(own["chi2_red"][0]))
+    plots, tables, notes, listing = _fit_plots(stars, fit), {"fit": fit}, [], None
+    if fitted:
+        errors = np.asarray(trust.fraction_errors(store, model, own.rows))[0]
+        shares = (
+            f"{stars.label(f)} {own[f][0]:.3f} ± {error:.3f}"
+            for f, error in zip(stars.channels, errors, strict=True)
+        )
+        notes.append(f"Fractions, with Monte Carlo errors: {', '.join(shares)}.")
+        tables["neighbours"], listing = _neighbours(stars, star)
+    else:
+        notes.append("It has too few measured elements for fractions.")
+    try:
+        orbit = tables["orbit"] = star_orbit(store, star)
+    except InputError as error:
+        notes.append(str(error))
+    else:
+        plots += [_orbit_plot(stars, orbit, x, y) for x, y in (("x", "y"), ("R", "z"))]
+        notes.append(f"The orbit is integrated for {orbit['t'].max():.2g} Gyr from the dot.")
+    quality = f", with a reduced χ² of {own['chi2_red'][0]:.2f}" if fitted else ""
+    return Chart(
+        f"The one star {own.ids[0]}{quality}.",
+        plots,
+        tables,
+        columns=2,
+        notes=notes,
+        listing=listing,
+        links=star_links(store, star),
+    )
+
+
+def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
+    x, places = Ruler("", names=tuple(fit["element"])), np.arange(len(fit))
+    shares: list[Mark] = []
+    floor = np.zeros(len(fit))
+    for channel, colour in stars.colours.items():
+        shares.append(Bars(places, floor, floor + fit[channel], colour, stars.label(channel)))
+        floor = floor + fit[channel]
+    misses = [Bars(places, 0 * places, fit["chi2"], MUTED), Rule(y=1)]
+    return [
+        Plot(x, Ruler("[X/H] (dex)"), parts.abundance_marks(fit)),
+        Plot(x, Ruler("Above the star's offset (dex)", low=0), shares),
+        Plot(x, Ruler("χ² of the element", low=0), misses),
+    ]
+
+
+def _orbit_plot(stars: Stars, orbit: pd.DataFrame, x: str, y: str) -> Plot:
+    track = Line(orbit[x], orbit[y], MUTED, width=0.8)
+    now = Points(orbit[x][:1], orbit[y][:1], ALERT, size=8)
+    return Plot(stars.ruler(x), stars.ruler(y), [track, now], square=x == "x")
+
+
+def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, Listing]:
+    near = nearest_stars(stars.dataset.store, row, stars.choices.model, _NEIGHBOURS)
+    others = stars.at_rows(near["row"].to_numpy())
+    names = [name for name in ("fe_h", "chi2_red") if stars.has(name)]
+    cells = pd.DataFrame({"star_id": others.ids, "distance": near["distance"].to_numpy()})
+    cells = cells.assign(**{name: others[name] for name in names})
+    labels = {
+        "star_id": "Nearest in fractions",
+        "distance": "Distance",
+        "fe_h": "[Fe/H]",
+        "chi2_red": "χ²",
+    }
+    actions = [{"action": "star", "row": other} for other in others.rows.tolist()]
+    return cells, Listing.of(cells, labels, actions=actions)

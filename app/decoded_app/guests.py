@@ -1,0 +1,97 @@
+"""A visitor's own stars, put on the store's channels."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats
+from nmf_core.columns import depends_on_model
+from nmf_core.errors import InputError
+from nmf_core.grouping import Groups
+from nmf_core.selection import column_values
+from nmf_core.store import Model, Store
+
+if TYPE_CHECKING:
+    from nmf_core.projection import Projected
+
+LARGEST_UPLOAD = 8_000_000
+"""In bytes. A view file carries the upload, and must fit one message to the server."""
+MOST_GUESTS = 20_000
+_MOST_KEPT = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Upload:
+    name: str
+    content: bytes
+    _projected: dict[object, "Projected"] = field(default_factory=dict)
+
+    def projected(self, store: Store, model: Model) -> "Projected":
+        key = store.refits[model].recipe if isinstance(model, str) else model
+        if (found := self._projected.get(key)) is None:
+            found = self._project(store, model)
+            if len(self._projected) >= _MOST_KEPT:
+                self._projected.clear()
+            self._projected[key] = found
+        return found
+
+    def column(self, store: Store, model: Model, name: str) -> Floats:
+        """NaN where the table cannot give it."""
+        table = _Table(self.projected(store, model).stars, model)
+        try:
+            return column_values(table, name, model)
+        except InputError:
+            return np.full(len(table), np.nan)
+
+    def _project(self, store: Store, model: Model) -> "Projected":
+        from nmf_core.projection import project_catalog
+
+        if len(self.content) > LARGEST_UPLOAD:
+            raise InputError(too_large(self.name))
+        name = "".join(c for c in PurePosixPath(self.name).name if c.isalnum() or c in "._- ")
+        with TemporaryDirectory() as folder:
+            path = Path(folder, name[-100:].strip(". ") or "upload")
+            path.write_bytes(self.content)
+            try:
+                found = project_catalog(store, path, model)
+            except InputError as error:
+                raise InputError(str(error).replace(f"{folder}/", "")) from None
+        if len(found.stars) > MOST_GUESTS:
+            raise InputError(f"{name} has over {MOST_GUESTS:,} stars: use `decoded project`.")
+        return found
+
+
+def too_large(name: str) -> str:
+    return f"{name} is larger than {LARGEST_UPLOAD // 10**6} MB: use `decoded project`."
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Projected stars, as a source of columns for expressions."""
+
+    stars: pd.DataFrame
+    model: Model
+
+    def __len__(self) -> int:
+        return len(self.stars)
+
+    def resolve(self, n_channels: Model | None) -> Model:
+        return self.model if n_channels is None else n_channels
+
+    def column_names(self, n_channels: Model | None) -> list[str]:
+        names = list(self.stars.select_dtypes("floating"))
+        names += ["abs_z"] if "z" in names else []
+        same_model = self.resolve(n_channels) == self.model
+        return [name for name in names if same_model or not depends_on_model(name)]
+
+    def column(self, name: str, n_channels: Model | None) -> Floats:
+        if name not in self.column_names(n_channels):
+            raise InputError(f"the uploaded stars have no {name}")
+        return np.abs(self.column("z", None)) if name == "abs_z" else self.stars[name].to_numpy()
+
+    def groups(self, n_channels: Model, k: int, chi2_max: float) -> Groups:
+        raise InputError("the uploaded stars have no groups")

@@ -1,0 +1,101 @@
+"""The dashboard's selections and figures, from Python."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+import pandas as pd
+
+from decoded_app.charts.chart import Chart
+from decoded_app.charts.files import FORMATS, chart_files
+from decoded_app.dataset import Dataset
+from decoded_app.figures.pages import FIGURES
+from decoded_app.view import selecting
+from decoded_app.view.restoring import restore, save
+from decoded_app.view.saved import LARGEST_FILE, SavedView
+from decoded_app.view.state import ViewState
+from decoded_app.view.tables import shown_stars
+from nmf_core.errors import InputError
+from nmf_core.files import draft_of
+from nmf_core.store import Store, open_store
+
+
+def open_view(
+    store: Store | str | Path, *, link: str | None = None, file: str | Path | None = None
+) -> "View":
+    """The view in a link or a view file, or with neither the one that the dashboard opens on.
+
+    A view that cannot be had just as it was saved, as on another store, is an InputError.
+    """
+    state = ViewState(Dataset(store if isinstance(store, Store) else open_store(store)))
+    if link is not None:
+        token = parse_qs(urlsplit(link).query).get("view", [link])[0]
+        saved = SavedView.from_token(token, LARGEST_FILE)
+    elif file is not None:
+        saved = _read(Path(file))
+    else:
+        return View(state)
+    restored = restore(saved, state.dataset)
+    if restored.problems:
+        raise InputError(" ".join(restored.problems))
+    state.param.update(**restored.values)
+    return View(state)
+
+
+class View:
+    def __init__(self, state: ViewState) -> None:
+        self.state = state
+        """Has the dashboard's controls, such as `k`, `chi2_limit` and `use_chi2_cut`."""
+
+    def select(self, expression: str | None) -> None:
+        """Narrow the selection or, given "name = expression", define a column."""
+        if expression is not None:
+            selecting.enter(self.state, expression)
+
+    def table(self, errors: bool = False) -> pd.DataFrame:
+        """The selected stars that pass the chi^2 cut, with an export's columns."""
+        return shown_stars(self.state.dataset, self.state.choices, errors)
+
+    def chart(
+        self, figure: str | None = None, *, plane: int | None = None, **options: Any
+    ) -> Chart:
+        """A figure by its key, a linked view from 1 to 6, or else the figure that is open."""
+        state = self.state
+        if figure is not None and figure not in FIGURES:
+            raise InputError(f"There is no figure {figure!r}; there are {', '.join(FIGURES)}.")
+        chosen = FIGURES[figure] if figure else state.figure
+        if plane is not None or chosen is None:
+            from decoded_app.dashboard.explore.chart import LinkedChart
+
+            return LinkedChart.of(state, (1 if plane is None else plane) - 1).draw()
+        known = {option.name: option for option in chosen.options}
+        for name, value in options.items():
+            if name not in known or not known[name].accepts(value):
+                raise InputError(f"{name}={value!r} is no option of {chosen.key}: {known}")
+        return chosen.chart(state.dataset, state.choices, state.options | options)
+
+    def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:
+        """Write `chart` as PDF, SVG or PNG, or its numbers as CSV."""
+        path = Path(path)
+        if (suffix := path.suffix.lower()[1:]) not in FORMATS:
+            raise InputError(f"{path} must end in one of {', '.join(FORMATS)}")
+        synthetic = self.state.store.manifest.synthetic
+        _write(path, chart_files(self.chart(figure, **options), [suffix], synthetic)[suffix])
+
+    def save(self, path: str | Path) -> None:
+        """Write a view file, which the dashboard and `decoded export --view` open."""
+        _write(Path(path), save(self.state).to_file())
+
+
+def _read(path: Path) -> SavedView:
+    try:
+        with path.open("rb") as file:
+            return SavedView.from_file(file.read(LARGEST_FILE + 1), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _write(path: Path, content: bytes) -> None:
+    with draft_of(path) as draft:
+        draft.write_bytes(content)
+        draft.replace(path)

@@ -1,0 +1,148 @@
+"""A whole view as data: the content of a view file and of a link."""
+
+import hashlib
+import json
+import zlib
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from decoded_app.view.pieces import MOST_DERIVED, MOST_PARTS, MOST_SUBSETS, Name, Part, Subset
+from decoded_app.view.planes import N_VIEWS, Plane, Window
+from nmf_core.errors import InputError
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
+from nmf_core.store import Model, Store
+from nmf_core.trust import Recipe
+
+FORMAT = "decoded-abundances view"
+FORMAT_VERSION = 1
+LARGEST_FILE = 14_000_000
+"""In bytes."""
+LONGEST_LINK = 6000
+"""Of the token, in characters. Proxies refuse addresses of over 8 kB."""
+_LARGEST_UNPACKED_LINK = 200_000
+MOST_REFITS = 6
+CHI2_LIMITS = (0.01, 1e6)
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class StoreMark(_Data):
+    catalog: str
+    stars: int
+    fingerprint: str
+
+    @classmethod
+    def of(cls, store: Store) -> "StoreMark":
+        checksums = json.dumps(store.manifest.files, sort_keys=True).encode()
+        return cls(
+            catalog=store.manifest.inputs[0].name,
+            stars=len(store),
+            fingerprint=hashlib.sha256(checksums).hexdigest()[:16],
+        )
+
+
+class SavedUpload(_Data):
+    name: str
+    content: bytes
+
+
+class SavedView(_Data):
+    """Fields mean what those of the same name in `ViewState` do."""
+
+    format: Literal["decoded-abundances view"]
+    format_version: int
+    store: StoreMark
+    model: Model
+    planes: Annotated[tuple[Plane, ...], Field(min_length=N_VIEWS, max_length=N_VIEWS)]
+    zooms: dict[int, Window] = {}
+    page: str = "Explore"
+    figures: dict[str, str] = {}
+    options: dict[str, int | FiniteFloat | str] = {}
+    use_chi2_cut: bool = True
+    chi2_limit: Annotated[float, Field(ge=CHI2_LIMITS[0], le=CHI2_LIMITS[1])] = DEFAULT_CHI2_MAX
+    k: Annotated[int, Field(ge=FEWEST_GROUPS, le=MOST_GROUPS)] = DEFAULT_GROUPS
+    show_groups: bool = False
+    colour_mode: str = "One channel"
+    colour_channel: str = "f1"
+    colour_minus: str = "f1"
+    colour_column: str = "fe_h"
+    drag: str = "Box"
+    parts: Annotated[tuple[Part, ...], Field(max_length=MOST_PARTS)] = ()
+    subsets: Annotated[tuple[Subset, ...], Field(max_length=MOST_SUBSETS)] = ()
+    derived: Annotated[dict[Name, str], Field(max_length=MOST_DERIVED)] = {}
+    renamed: tuple[tuple[Model, str, Name], ...] = ()
+    """The model, the channel and the visitor's name for it."""
+    refits: Annotated[dict[Name, Recipe], Field(max_length=MOST_REFITS)] = {}
+    upload: SavedUpload | None = None
+    left_out: tuple[str, ...] = ()
+    """What was too large for a link."""
+
+    def to_file(self) -> bytes:
+        content = self.model_dump_json().encode()
+        if len(content) > LARGEST_FILE:
+            raise InputError(f"The view is over {LARGEST_FILE // 10**6} MB: remove a list of ids.")
+        return content
+
+    @classmethod
+    def from_file(cls, content: bytes, what: str = "The file") -> "SavedView":
+        if len(content) > LARGEST_FILE:
+            raise InputError(f"{what} is over {LARGEST_FILE // 10**6} MB, so it is no saved view.")
+        try:
+            fields = json.loads(content)
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+            raise InputError(f"{what} is not a saved view, or has been cut short.")
+        version = fields.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(f"{what} is from a later release: upgrade decoded-abundances.")
+        try:
+            return cls.model_validate_json(json.dumps(fields))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            field = ".".join(map(str, problem["loc"][:3]))[:60]
+            raise InputError(f"{what} is damaged: {field}: {problem['msg'][:200]}.") from None
+
+    def token(self) -> str:
+        """All of the view, as text that is safe in an address."""
+        content = self.model_dump_json().encode()
+        return urlsafe_b64encode(zlib.compress(content)).decode().rstrip("=")
+
+    @classmethod
+    def from_token(cls, token: str, largest: int = _LARGEST_UNPACKED_LINK) -> "SavedView":
+        unpacker = zlib.decompressobj()
+        try:
+            content = unpacker.decompress(urlsafe_b64decode(token + "=="), largest)
+        except (ValueError, zlib.error):
+            raise InputError("The link is damaged.") from None
+        if len(content) == largest:
+            raise InputError(f"The link unpacks to over {largest:,} bytes, which is the limit.")
+        if not unpacker.eof:
+            raise InputError("The link has been cut short.")
+        return cls.from_file(content, "The link")
+
+    def for_link(self) -> "SavedView":
+        """Without what would make the address too long, which `left_out` then names."""
+        view = self
+        for label, changes in (
+            ("the uploaded stars", {"upload": None}),
+            ("the subsets", {"subsets": ()}),
+            ("the selection", {"parts": ()}),
+            ("the derived columns and options", {"derived": {}, "options": {}}),
+            ("the refits", {"refits": {}}),
+        ):
+            if view._fits_a_link():
+                break
+            if any(getattr(view, name) for name in changes):
+                view = view.model_copy(update={**changes, "left_out": (*view.left_out, label)})
+        return view
+
+    def _fits_a_link(self) -> bool:
+        if self.upload and len(self.upload.content) > _LARGEST_UNPACKED_LINK:
+            return False
+        small = len(self.model_dump_json().encode()) < _LARGEST_UNPACKED_LINK
+        return small and len(self.token()) <= LONGEST_LINK
