@@ -4,6 +4,7 @@ import json
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import shorten
 from typing import Annotated, Any
 
 import tomli_w
@@ -69,7 +70,8 @@ def _explain(fault: Any) -> str:
         return f"{where}: {fault['ctx']['error']}"
     if fault["type"] == "extra_forbidden":
         known = _table_of(keys[:-1]).model_fields
-        hint = did_you_mean(keys[-1], known) or f"; the keys there are {', '.join(known)}"
+        listed = shorten(", ".join(known), 180, placeholder=" and more")
+        hint = did_you_mean(keys[-1], known) or f"; the keys there are {listed}"
         return f"unknown key {where}{hint}"
     expected = fault["msg"].replace("an object", "a table").replace("valid ", "")
     return f"{where} = {json.dumps(fault['input'])[:60]}: {expected}"

@@ -1,0 +1,96 @@
+"""Errors of the patterns, from resampling the stars."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats
+from nmf_core.channels.blocks import Blocks
+from nmf_core.channels.matching import match_channels
+from nmf_core.channels.stars import Stars
+from nmf_core.errors import InputError
+from nmf_core.parallel import thread_map
+from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.store import Model, Store
+from nmf_core.trust.resampling import PlainResampler, TiltedResampler, settle
+from nmf_core.trust.sample import ONE_SIGMA, Rows, learning_rows, require_count
+
+
+@dataclass(frozen=True, eq=False)
+class PatternBands:
+    """The tables have rows f1..fM and a column for each element, like `Store.patterns`."""
+
+    stars: int
+    resamples: int
+    scheme: Literal["plain", "tilted"]
+    patterns: pd.DataFrame
+    """The minimum on these stars that is nearest the model's patterns."""
+    low: pd.DataFrame
+    high: pd.DataFrame
+    """The 16th and 84th percentiles of the resamples."""
+    error: pd.DataFrame
+    """Their standard deviation."""
+    draws: Floats
+    """(resamples, M, elements)."""
+    caveat: str | None
+    """A sentence on why the bands understate the uncertainty, where they are known to."""
+
+
+def pattern_bands(
+    store: Store,
+    model: Model | None = None,
+    rows: Rows = None,
+    *,
+    resamples: int = 100,
+    plain: bool = False,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> PatternBands:
+    """68% bootstrap bands, by default over the model's training stars.
+
+    Each resample starts from the model's patterns, so the bands do not see other minima. Large
+    samples take a faster scheme unless `plain` is set.
+    """
+    require_count(10, resamples=resamples)
+    pulse = Pulse(progress)
+    pulse.start("Resampling the stars", resamples)
+    table = store.patterns(model)
+    blocks, n_stars = _shuffled(store, model, rows, seed)
+    centre = settle(blocks, np.array(table, order="C"), pulse, tolerance=1e-9)
+    tilted = None if plain else TiltedResampler.if_sound(blocks, n_stars, centre, pulse)
+    resampler = tilted or PlainResampler(blocks, n_stars, centre, pulse)
+
+    def resample(number: int) -> Floats:
+        patterns = resampler.draw(np.random.default_rng([seed, number]))
+        pulse.beat(1)
+        return patterns[match_channels(centre, patterns)]
+
+    draws = np.array(thread_map(resample, range(resamples)))
+    low, high = np.percentile(draws, ONE_SIGMA, axis=0)
+    centre_table, low, high, error = (
+        pd.DataFrame(values, table.index, table.columns)
+        for values in (centre, low, high, draws.std(axis=0, ddof=1))
+    )
+    scheme: Literal["plain", "tilted"] = "tilted" if tilted else "plain"
+    caveat = _caveat(store, model)
+    return PatternBands(n_stars, resamples, scheme, centre_table, low, high, error, draws, caveat)
+
+
+def _shuffled(store: Store, model: Model | None, rows: Rows, seed: int) -> tuple[Blocks, int]:
+    inputs = store.inputs(model, learning_rows(store, model, rows, "a bootstrap"))
+    stars = Stars(inputs.abundances, inputs.sigma, len(store.channels(model)))
+    if absent := np.array(inputs.elements)[~stars.elements_in_use()].tolist():
+        raise InputError(f"None of these stars has {', '.join(absent)}, which the model needs.")
+    stars.shuffle(np.random.default_rng(seed))
+    return stars.blocks(stars.offsets(store.summary(model).global_offset), 0.0), len(stars.rows)
+
+
+def _caveat(store: Store, model: Model | None) -> str | None:
+    summary = store.summary(model)
+    if summary.doubt:
+        return f"The bands cover one minimum only, and {summary.doubt}."
+    if summary.tie_broken:
+        return "The most extreme stars set these patterns, and wider ones would fit as well."
+    return None

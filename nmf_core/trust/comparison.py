@@ -1,0 +1,141 @@
+"""Two models side by side, with their channels matched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.analysis.chi2 import chi2_summary
+from nmf_core.analysis.inputs import require_stars
+from nmf_core.analysis.tables import sorted_quantiles
+from nmf_core.arrays import Floats, Integers
+from nmf_core.channels.matching import match_channels
+from nmf_core.errors import InputError
+from nmf_core.store import Model, Store
+from nmf_core.trust.sample import Decomposition, Rows, distinct_rows
+
+_LEAST_SHARED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Pairs hold the first model's table, then the second's, under their own channel names.
+
+    Patterns and fractions are on the scale where each pattern sums to 1 over `elements`. Where
+    the models have the same elements, that is their own.
+    """
+
+    stars: int
+    rows: Integers
+    """The stars that both models fit."""
+    elements: tuple[str, ...]
+    """Those that both models have."""
+    channels: pd.DataFrame
+    """A row for each matched pair: first, second (as "f2"), first_name, second_name, similarity
+    (the patterns' cosine), pattern_change (largest entry), and for the fractions correlation,
+    mean_change (second - first), median_change and change_90 (percentiles of its size)."""
+    unmatched: tuple[list[str], list[str]]
+    patterns: tuple[pd.DataFrame, pd.DataFrame]
+    fractions: tuple[pd.DataFrame, pd.DataFrame]
+    """With chi2_red too, indexed by `rows`."""
+    same_dominant: float
+    """The share of the stars whose largest channels are a matched pair."""
+    chi2: pd.DataFrame
+    """Rows "first" and "second"; columns stars, mode, median, below_2, below_3, below_5."""
+    doubts: tuple[str | None, str | None]
+
+
+def compare_models(store: Store, first: Model, second: Model, rows: Rows = None) -> Comparison:
+    """Compare patterns, fractions star by star, and chi^2. M and the elements may differ."""
+    numbers = distinct_rows(store, rows)
+    one, other = (Decomposition.stored(store, model, numbers) for model in (first, second))
+    return compare(one, other, numbers)
+
+
+def shared_elements(first: pd.DataFrame, second: pd.DataFrame) -> list[str]:
+    elements = [element for element in first.columns if element in second.columns]
+    if len(elements) < _LEAST_SHARED:
+        raise InputError(
+            f"Matching channels needs {_LEAST_SHARED} elements that both models have, "
+            f"but there are {len(elements)}."
+        )
+    return elements
+
+
+def restricted(patterns: pd.DataFrame, elements: list[str]) -> pd.DataFrame:
+    """The patterns on these elements alone, summing to 1 again; 0 if they have none of them."""
+    return patterns[elements].div(patterns[elements].sum(axis=1), axis=0).fillna(0.0)
+
+
+def matched_pairs(first: Floats, second: Floats) -> list[tuple[int, int]]:
+    """Each pattern of the smaller set with one of the larger, in the order of `first`."""
+    if len(first) <= len(second):
+        return list(enumerate(match_channels(first, second).tolist()))
+    return sorted((other, own) for own, other in matched_pairs(second, first))
+
+
+def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Comparison:
+    elements = shared_elements(first.patterns, second.patterns)
+    patterns = restricted(first.patterns, elements), restricted(second.patterns, elements)
+    shares = [_rescaled(side, elements) for side in (first, second)]
+    both = np.isfinite(shares[0][0] + shares[1][0])
+    require_stars(int(np.count_nonzero(both)), 1, "a comparison")
+    a, b = (side.compress(both, axis=1) for side in shares)
+    chi2 = first.chi2_red[both], second.chi2_red[both]
+    p, q = (table.to_numpy() for table in patterns)
+    pairs = matched_pairs(p, q)
+    channels = [
+        {
+            "first": patterns[0].index[i],
+            "second": patterns[1].index[j],
+            "first_name": first.names[i],
+            "second_name": second.names[j],
+            "similarity": _cosine(p[i], q[j]),
+            "pattern_change": float(np.abs(p[i] - q[j]).max()),
+            **_agreement(a[i], b[j]),
+        }
+        for i, j in pairs
+    ]
+    partner = np.full(len(p), -1)
+    own, other = map(list, zip(*pairs, strict=True))
+    partner[own] = other
+
+    def star_table(side: int, fractions: Floats) -> pd.DataFrame:
+        columns = dict(zip(patterns[side].index, fractions, strict=True))
+        return pd.DataFrame(columns | {"chi2_red": chi2[side]}, pd.Index(rows[both], name="row"))
+
+    return Comparison(
+        stars=a.shape[1],
+        rows=rows[both],
+        elements=tuple(elements),
+        channels=pd.DataFrame(channels),
+        unmatched=(list(patterns[0].index.delete(own)), list(patterns[1].index.delete(other))),
+        patterns=patterns,
+        fractions=(star_table(0, a), star_table(1, b)),
+        same_dominant=float(np.mean(partner[a.argmax(axis=0)] == b.argmax(axis=0))),
+        chi2=pd.DataFrame([chi2_summary(side).row() for side in chi2], ["first", "second"]),
+        doubts=(first.doubt, second.doubt),
+    )
+
+
+def _rescaled(side: Decomposition, elements: list[str]) -> Floats:
+    """(M, stars). Without this, dropping an element would move fractions by its share alone."""
+    amounts = side.fractions.T * side.patterns[elements].sum(axis=1).to_numpy()[:, None]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(amounts / amounts.sum(axis=0))
+
+
+def _agreement(first: Floats, second: Floats) -> dict[str, float]:
+    change = second - first
+    typical, large = sorted_quantiles(np.sort(np.abs(change)), [0.5, 0.9])
+    return {
+        "correlation": _cosine(first - first.mean(), second - second.mean()),
+        "mean_change": float(change.mean()),
+        "median_change": typical,
+        "change_90": large,
+    }
+
+
+def _cosine(first: Floats, second: Floats) -> float:
+    lengths = np.sqrt(np.sum(first**2) * np.sum(second**2))
+    return float(np.sum(first * second) / lengths) if lengths else np.nan

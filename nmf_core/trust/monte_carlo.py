@@ -1,0 +1,128 @@
+"""Errors of each star's fractions, from redrawing its abundances within their errors."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.blocks import LANES
+from nmf_core.channels.nnls import solve_block
+from nmf_core.channels.screening import is_measured
+from nmf_core.channels.stars import EPSILON
+from nmf_core.compiled import kernel
+from nmf_core.parallel import chunks, thread_map
+from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.store import Model, Store
+from nmf_core.trust.sample import Rows, row_numbers
+
+DRAWS = LANES
+_TABLES = 61
+_STARS_PER_TASK = 2048
+
+
+def fraction_errors(
+    store: Store, model: Model | None = None, rows: Rows = None, *, progress: Progress = silent
+) -> pd.DataFrame:
+    """Columns e_f1..e_fM, indexed by row in the order given; NaN for a star without fractions.
+
+    Each is the standard deviation over 128 draws of the star's abundances, each shifted anew and
+    fitted with the patterns held fixed. It does not depend on which other rows are asked for.
+    """
+    numbers = row_numbers(store, rows)
+    patterns = np.array(store.patterns(model), order="C")
+    fitted = np.flatnonzero(np.isfinite(store.column("chi2", model)[numbers]))
+    offset = store.summary(model).global_offset
+    deviates = _deviates(patterns.shape[1])
+    errors = np.full((len(numbers), len(patterns)), np.nan, np.float32)
+    pulse = Pulse(progress)
+    pulse.start("Redrawing abundances", len(fitted))
+
+    def fill(part: slice) -> None:
+        own = numbers[fitted[part]]
+        stars = store.inputs(model, own)
+        errors[fitted[part]] = _spreads(
+            patterns,
+            stars.abundances,
+            stars.sigma,
+            is_measured(stars.abundances, stars.sigma),
+            np.nan if offset is None else offset,
+            deviates,
+            own % _TABLES,
+        )
+        pulse.beat(len(own))
+
+    thread_map(fill, chunks(len(fitted), _STARS_PER_TASK))
+    names = [f"e_{channel}" for channel in store.channels(model)]
+    return pd.DataFrame(errors, pd.Index(numbers, name="row"), names)
+
+
+@cache
+def _deviates(n_elements: int) -> Floats:
+    """Tables of normal deviates, (tables, elements, draws), which the stars share.
+
+    Each has exactly zero mean and unit covariance, so a fraction that is linear in the abundances
+    gets its exact error, and others have less noise than independent draws would leave.
+    """
+    draws = np.random.default_rng(0).normal(size=(_TABLES, n_elements, DRAWS))
+    left, _, right = np.linalg.svd(draws - draws.mean(axis=2, keepdims=True), full_matrices=False)
+    return np.asarray(np.sqrt(DRAWS) * left @ right)
+
+
+@kernel
+def _spreads(
+    patterns: Floats,
+    abundances: Floats,
+    sigma: Floats,
+    measured: Mask,
+    global_offset: float,
+    deviates: Floats,
+    tables: Integers,
+) -> Floats:
+    """A star's draws fill one block. `global_offset` is NaN under the per-star shift."""
+    n_channels, n_elements = patterns.shape
+    spreads = np.empty((len(abundances), n_channels))
+    values, weights = np.empty((n_elements, DRAWS)), np.empty((n_elements, DRAWS))
+    coefficients, free = np.empty((n_channels, DRAWS)), np.empty((n_channels, DRAWS), np.bool_)
+    offsets, scales = np.empty(DRAWS), np.empty(DRAWS)
+    for star in range(len(abundances)):
+        noise = deviates[tables[star]]
+        offsets[:] = np.inf
+        for k in range(n_elements):
+            if measured[star, k]:
+                mean, error = abundances[star, k], sigma[star, k]
+                for s in range(DRAWS):
+                    value = mean + error * noise[k, s]
+                    values[k, s] = value
+                    lowered = value - EPSILON
+                    offsets[s] = lowered if lowered < offsets[s] else offsets[s]
+        if not np.isnan(global_offset):
+            offsets[:] = global_offset
+        for k in range(n_elements):
+            if measured[star, k]:
+                weight = 1 / sigma[star, k] ** 2
+                for s in range(DRAWS):
+                    values[k, s] -= offsets[s]
+                    weights[k, s] = weight
+            else:
+                for s in range(DRAWS):
+                    values[k, s] = weights[k, s] = 0.0
+        free[:] = True
+        solve_block(patterns, values, weights, free, coefficients)
+        scales[:] = 0.0
+        for m in range(n_channels):
+            for s in range(DRAWS):
+                scales[s] += coefficients[m, s]
+        # A draw below a global shift has no fractions, and is left out.
+        usable = 0
+        for s in range(DRAWS):
+            usable += scales[s] > 0
+            scales[s] = 1 / scales[s] if scales[s] > 0 else 0.0
+        for m in range(n_channels):
+            total = squares = 0.0
+            for s in range(DRAWS):
+                fraction = coefficients[m, s] * scales[s]
+                total += fraction
+                squares += fraction**2
+            spreads[star, m] = np.sqrt(abs(squares / usable - (total / usable) ** 2))
+    return spreads

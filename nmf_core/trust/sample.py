@@ -1,0 +1,118 @@
+"""The stars that a check works on, and fits to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.analysis.inputs import require_stars
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.model import ChannelModel
+from nmf_core.columns import fraction_columns
+from nmf_core.errors import InputError
+from nmf_core.progress import Pulse
+from nmf_core.store import Inputs, Model, Store
+from nmf_core.trust.refitting import training_rows
+
+Rows = Integers | Mask | Sequence[int] | None
+"""Row numbers, or a mask over the store."""
+
+LEAST_TO_FIT = 30
+ONE_SIGMA = (15.865, 84.135)
+"""The percentiles that bound a 68% interval."""
+
+
+def row_numbers(store: Store, rows: Rows) -> Integers:
+    """By default every row. The caller's order is kept."""
+    if rows is None:
+        return np.arange(len(store))
+    given = np.asarray(rows)
+    if given.dtype == np.bool_ and given.shape == (len(store),):
+        return np.flatnonzero(given)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise InputError("The rows must be a list of row numbers, or a mask over all stars.")
+    if given.size and not 0 <= given.min() <= given.max() < len(store):
+        raise InputError(f"The rows of this store run from 0 to {len(store) - 1:,}.")
+    return given.astype(np.intp)
+
+
+def distinct_rows(store: Store, rows: Rows) -> Integers:
+    """Each once, in order."""
+    chosen = np.zeros(len(store), np.bool_)
+    chosen[row_numbers(store, rows)] = True
+    return np.flatnonzero(chosen)
+
+
+def fitted_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
+    """Those of `rows` that have fractions."""
+    numbers = distinct_rows(store, rows)
+    return numbers[np.isfinite(store.column("chi2", model)[numbers])]
+
+
+def learning_rows(
+    store: Store, model: Model | None, rows: Rows, purpose: str, least: int = LEAST_TO_FIT
+) -> Integers:
+    """The stars to learn patterns on: by default the model's own training stars."""
+    numbers = training_rows(store, model) if rows is None else fitted_rows(store, model, rows)
+    require_stars(len(numbers), least, purpose)
+    return numbers
+
+
+def subsample(rows: Integers, most: int, seed: int) -> Integers:
+    """At most `most` of the rows, in random order."""
+    return np.random.default_rng(seed).choice(rows, min(most, len(rows)), replace=False)
+
+
+def require_count(least: int, **settings: int) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int | np.integer) or value < least:
+            raise InputError(f"The setting {name} must be a whole number from {least}: {value!r}.")
+
+
+def learn(
+    store: Store, model: Model | None, stars: Inputs, pulse: Pulse, n_channels: int | None = None
+) -> ChannelModel:
+    """A converged fit with the model's shift and seed. `stars` already hold its corrections."""
+    options = store.options(model)
+    fitted = ChannelModel(
+        n_channels or len(store.channels(model)),
+        elements=stars.elements,
+        shift=options.shift,
+        error_floor=0,
+        random_state=options.seed,
+    )
+    fitted.learn(stars.abundances, stars.sigma, pulse.within)
+    return fitted
+
+
+def pattern_table(model: ChannelModel) -> pd.DataFrame:
+    channels = pd.Index(fraction_columns(len(model.patterns_)), name="channel")
+    return pd.DataFrame(model.patterns_, channels, model.elements_)
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """Some stars as one model describes them."""
+
+    patterns: pd.DataFrame
+    names: list[str]
+    doubt: str | None
+    fractions: Floats
+    chi2_red: Floats
+
+    @classmethod
+    def stored(cls, store: Store, model: Model | None, rows: Integers) -> "Decomposition":
+        fractions = np.array([store.column(name, model)[rows] for name in store.channels(model)])
+        return cls(
+            store.patterns(model),
+            store.names(model),
+            store.summary(model).doubt,
+            fractions.T,
+            store.column("chi2_red", model)[rows],
+        )
+
+    @classmethod
+    def projected(cls, model: ChannelModel, stars: Inputs) -> "Decomposition":
+        fit = model.project(stars.abundances, sigma=stars.sigma)
+        return cls(pattern_table(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)

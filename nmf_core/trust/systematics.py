@@ -1,0 +1,171 @@
+"""What else a model's columns follow: the alpha plane, and at a fixed place in it the spectra."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.analysis.inputs import require_stars
+from nmf_core.arrays import Floats, Integers
+from nmf_core.channels.corrections import PARAMETERS, Parameter, on_scale
+from nmf_core.channels.detrending import LEAST_STARS, plane_terms
+from nmf_core.columns import abundance_column
+from nmf_core.errors import InputError
+from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.store import Model, Store
+from nmf_core.trust.sample import Rows, fitted_rows
+
+_MOST_BINS = 12
+_STARS_PER_BIN = 25
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterTrends:
+    stars: int
+    """With fractions, [Fe/H] and [Mg/Fe]. Each row of the tables counts its own."""
+    table: pd.DataFrame
+    """A row for each column and parameter: column, kind ("channel" or "residual"), label (the
+    channel's name or the element), parameter, stars, correlation (partial), slope (per K, per dex
+    of log g or of S/N), slope_error, change (the slope times the 5 to 95% range of the parameter
+    that is left at fixed [Fe/H] and [Mg/Fe])."""
+    curves: pd.DataFrame
+    """In bins of equal counts: column, parameter, at (the median parameter), stars, mean and error
+    of what the column has left at fixed [Fe/H] and [Mg/Fe]."""
+    skipped: tuple[str, ...]
+    """The parameters that too few stars have."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneShare:
+    stars: int
+    table: pd.DataFrame
+    """Columns channel, name, explained (the share of its variance, adjusted for the terms fitted),
+    spread and spread_left (standard deviations before and after)."""
+
+
+class _Plane:
+    """Takes out of a column whatever a cubic surface in [Fe/H] and [Mg/Fe] can follow."""
+
+    def __init__(self, store: Store, rows: Integers) -> None:
+        self.rows = rows
+        self._terms = plane_terms(store.column("fe_h")[rows], store.column("mg_fe")[rows])
+        products = self._terms.T @ self._terms
+        self._inverse = np.linalg.pinv(products, rcond=1e-11, hermitian=True)
+        self.freedom = len(rows) - round(np.trace(self._inverse @ products))
+
+    def remainder(self, column: Floats) -> Floats:
+        values = column[self.rows].astype(np.float64)
+        return np.asarray(values - self._terms @ (self._inverse @ (values @ self._terms)))
+
+
+def plane_share(store: Store, model: Model | None = None, rows: Rows = None) -> PlaneShare:
+    """How much of each fraction [Fe/H] and [Mg/Fe] already explain."""
+    plane = _Plane(store, _placed_rows(store, model, rows))
+    table = []
+    for channel, name in zip(store.channels(model), store.names(model), strict=True):
+        fractions = store.column(channel, model)
+        variance = np.var(fractions[plane.rows], ddof=1, dtype=np.float64)
+        left = np.sum(plane.remainder(fractions) ** 2) / plane.freedom
+        explained = 1 - left / variance if variance else np.nan
+        table.append((channel, name, explained, np.sqrt(variance), np.sqrt(left)))
+    names = ["channel", "name", "explained", "spread", "spread_left"]
+    return PlaneShare(len(plane.rows), pd.DataFrame(table, columns=names))
+
+
+def parameter_trends(
+    store: Store,
+    model: Model | None = None,
+    rows: Rows = None,
+    *,
+    parameters: Sequence[Parameter] = PARAMETERS,
+    progress: Progress = silent,
+) -> ParameterTrends:
+    """Each fraction and residual against each parameter in turn, at fixed [Fe/H] and [Mg/Fe]."""
+    numbers = _placed_rows(store, model, rows)
+    columns = [
+        (channel, "channel", name)
+        for channel, name in zip(store.channels(model), store.names(model), strict=True)
+    ]
+    columns += [
+        (f"{abundance_column(x)}_resid", "residual", x) for x in store.patterns(model).columns
+    ]
+    values = {column: store.column(column, model) for column, _, _ in columns}
+    present = [name for name in parameters if name in store.column_names(model)]
+    pulse = Pulse(progress)
+    pulse.start("Measuring trends", len(present) * len(columns))
+    table, curves = [], []
+    for parameter in present:
+        having = numbers[np.isfinite(on_scale(parameter, store.column(parameter)[numbers]))]
+        complete = _Against.if_varied(store, parameter, having)
+        for column, kind, label in columns:
+            known = np.isfinite(values[column][having])
+            against = (
+                complete if known.all() else _Against.if_varied(store, parameter, having[known])
+            )
+            if against:
+                remainder = against.plane.remainder(values[column])
+                keys = {"column": column, "kind": kind, "label": label, "parameter": parameter}
+                table.append(keys | against.line(remainder))
+                curve = {"column": column, "parameter": parameter, **against.curve(remainder)}
+                curves.append(pd.DataFrame(curve))
+            pulse.beat(1)
+    if not table:
+        raise InputError(
+            f"Trends need {LEAST_STARS} stars that differ in {' or '.join(parameters)}."
+        )
+    skipped = tuple(p for p in parameters if all(row["parameter"] != p for row in table))
+    return ParameterTrends(
+        len(numbers), pd.DataFrame(table), pd.concat(curves, ignore_index=True), skipped
+    )
+
+
+class _Against:
+    """One parameter of some stars, for columns to be set against."""
+
+    def __init__(self, store: Store, parameter: Parameter, rows: Integers) -> None:
+        self.plane = _Plane(store, rows)
+        column = store.column(parameter)
+        self._left = self.plane.remainder(on_scale(parameter, column))
+        self._range = float(np.ptp(np.percentile(self._left, [5, 95])))
+        self._order = np.argsort(column[rows], kind="stable")
+        n_bins = min(_MOST_BINS, len(rows) // _STARS_PER_BIN)
+        edges = np.linspace(0, len(rows), n_bins + 1).astype(int)
+        self._starts, self._counts = edges[:-1], np.diff(edges)
+        self._at = column[rows[self._order[self._starts + self._counts // 2]]]
+
+    @classmethod
+    def if_varied(cls, store: Store, parameter: Parameter, rows: Integers) -> "_Against | None":
+        varied = len(rows) >= LEAST_STARS and np.ptp(store.column(parameter)[rows]) > 0
+        return cls(store, parameter, rows) if varied else None
+
+    def line(self, remainder: Floats) -> dict[str, float]:
+        x = self._left
+        across, along = float(x @ remainder), float(x @ x)
+        slope = across / along
+        # The sandwich error, as stars differ in how well they are measured.
+        error = np.linalg.norm(x * (remainder - slope * x)) / along
+        return {
+            "stars": len(x),
+            "correlation": across / (float(np.sqrt(along * (remainder @ remainder))) or np.nan),
+            "slope": slope,
+            "slope_error": float(error * np.sqrt(len(x) / (self.plane.freedom - 1))),
+            "change": slope * self._range,
+        }
+
+    def curve(self, remainder: Floats) -> dict[str, Floats | Integers]:
+        ordered = remainder[self._order]
+        means, squares = (
+            np.add.reduceat(terms, self._starts) / self._counts for terms in (ordered, ordered**2)
+        )
+        errors = np.sqrt(np.abs(squares - means**2) / (self._counts - 1))
+        return {"at": self._at, "stars": self._counts, "mean": means, "error": errors}
+
+
+def _placed_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
+    if "mg_fe" not in store.column_names(model):
+        raise InputError("This check needs [Fe/H] and [Mg/Fe], which the store lacks.")
+    numbers = fitted_rows(store, model, rows)
+    numbers = numbers[np.isfinite(store.column("mg_fe")[numbers])]
+    require_stars(len(numbers), LEAST_STARS, "a surface over [Fe/H] and [Mg/Fe]")
+    return numbers
