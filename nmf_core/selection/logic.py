@@ -8,6 +8,10 @@ import shapely
 
 from nmf_core.arrays import Floats, Integers, Mask
 
+MOST_VERTICES = 5000
+_FARTHEST_VERTEX = 1e100
+"""Products of coordinates must not overflow."""
+
 
 class Truth:
     """Where a condition holds. Where it fails is worked out only if someone negates it."""
@@ -58,6 +62,15 @@ def any_of(conditions: Iterable[Truth]) -> Truth:
 def between(values: Floats, low: float, high: float) -> Truth:
     with np.errstate(over="ignore"):
         return Truth.about((values >= low) & (values <= high), values)
+
+
+def polygon_problem(vertices: Sequence[tuple[float, float]], log_x: bool, log_y: bool) -> str:
+    """Why this is no polygon; empty if it is one."""
+    if not (3 <= len(vertices) <= MOST_VERTICES and np.abs(vertices).max() < _FARTHEST_VERTEX):
+        return f"a polygon needs 3 to {MOST_VERTICES:,} finite vertices"
+    if any((log_x and x <= 0) or (log_y and y <= 0) for x, y in vertices):
+        return "vertices on a logarithmic axis must be above 0"
+    return ""
 
 
 def in_polygon(

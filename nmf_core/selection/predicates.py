@@ -1,6 +1,9 @@
 """The tree of a selection. Each node gives its stars, and the expression that gives the same."""
 
+import re
 from abc import abstractmethod
+from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -8,20 +11,15 @@ from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, model_va
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import depends_on_model
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
 from nmf_core.selection import logic
-from nmf_core.selection.expression import (
-    FORMULA,
-    Scope,
-    column_text,
-    column_values,
-    compile_expression,
-    group_text,
-    polygon_problem,
-)
+from nmf_core.selection.expression import FORMULA, Scope, column_values, compile_expression
 from nmf_core.selection.ids import MOST_IDS, find_ids
 from nmf_core.selection.logic import Truth
+from nmf_core.selection.size import MOST_OPERATIONS, Size, size_of
 from nmf_core.selection.source import Source
+from nmf_core.selection.syntax import Text
+from nmf_core.selection.writing import column_text, group_text, with_model
 
 
 def _not_nan(value: float) -> float:
@@ -38,7 +36,7 @@ Limit = Annotated[
 ]
 
 
-class ColumnRef(BaseModel, frozen=True):
+class ColumnRef(BaseModel, frozen=True, extra="forbid"):
     """A column, with the model that it belongs to: f2 is another channel at another M."""
 
     name: str
@@ -46,18 +44,24 @@ class ColumnRef(BaseModel, frozen=True):
 
     @classmethod
     def at(cls, name: str, n_channels: int | str) -> "ColumnRef":
-        return cls(name=name, n_channels=n_channels if depends_on_model(name) else None)
+        """The model is recorded only where it matters."""
+        if name.startswith(FORMULA):
+            matters = with_model(name[1:], n_channels) != name[1:]
+        else:
+            matters = depends_on_model(name)
+        return cls(name=name, n_channels=n_channels if matters else None)
 
     def values(self, source: Source) -> Floats:
         return column_values(source, self.name, self.n_channels)
 
     def text(self) -> str:
-        if self.name.startswith(FORMULA):
-            return f"({self.name[1:]})"
-        return column_text(self.name, self.n_channels)
+        if not self.name.startswith(FORMULA):
+            return column_text(self.name, self.n_channels)
+        formula = self.name[1:]
+        return f"({formula if self.n_channels is None else with_model(formula, self.n_channels)})"
 
 
-class _Predicate(BaseModel, frozen=True):
+class _Predicate(BaseModel, frozen=True, extra="forbid"):
     def mask(self, source: Source) -> Mask:
         return self.truth(source).holds
 
@@ -66,6 +70,10 @@ class _Predicate(BaseModel, frozen=True):
 
     @abstractmethod
     def text(self) -> str: ...
+
+    def size(self) -> Size:
+        """That of its expression."""
+        return _size(self.text())
 
 
 class Range(_Predicate, frozen=True):
@@ -87,13 +95,13 @@ class Polygon(_Predicate, frozen=True):
     kind: Literal["polygon"] = "polygon"
     x: ColumnRef
     y: ColumnRef
-    vertices: tuple[tuple[float, float], ...]
+    vertices: Annotated[tuple[tuple[float, float], ...], Field(max_length=logic.MOST_VERTICES)]
     log_x: bool = False
     log_y: bool = False
 
     @model_validator(mode="after")
     def _is_a_polygon(self) -> Self:
-        if problem := polygon_problem(self.vertices, self.log_x, self.log_y):
+        if problem := logic.polygon_problem(self.vertices, self.log_x, self.log_y):
             raise ValueError(problem)
         return self
 
@@ -104,6 +112,10 @@ class Polygon(_Predicate, frozen=True):
     def text(self) -> str:
         logs = ", log_x=True" * self.log_x + ", log_y=True" * self.log_y
         return f"polygon({self.x.text()}, {self.y.text()}, {list(self.vertices)}{logs})"
+
+    def size(self) -> Size:
+        bare = _size(f"polygon({self.x.text()}, {self.y.text()})")
+        return replace(bare, characters=len(self.text()))
 
 
 class Expression(_Predicate, frozen=True):
@@ -130,13 +142,22 @@ class IdList(_Predicate, frozen=True):
     def text(self) -> str:
         return f"ids({', '.join(map(repr, self.ids))})"
 
+    def size(self) -> Size:
+        return replace(_size("ids()"), characters=sum(map(len, self.ids)) + 4 * len(self.ids))
+
 
 class InGroup(_Predicate, frozen=True):
     kind: Literal["group"] = "group"
-    group: int
+    group: Annotated[int, Field(ge=0, lt=MOST_GROUPS)]
     n_channels: int | str
-    k: int = DEFAULT_GROUPS
-    chi2_max: Limit = DEFAULT_CHI2_MAX
+    k: Annotated[int, Field(ge=FEWEST_GROUPS, le=MOST_GROUPS)] = DEFAULT_GROUPS
+    chi2_max: Annotated[Limit, Field(gt=0)] = DEFAULT_CHI2_MAX
+
+    @model_validator(mode="after")
+    def _is_one_of_k(self) -> Self:
+        if self.group >= self.k:
+            raise ValueError(f"the groups are numbered from 0 to {self.k - 1}")
+        return self
 
     def truth(self, source: Source) -> Truth:
         groups = source.groups(self.n_channels, self.k, self.chi2_max)
@@ -146,9 +167,15 @@ class InGroup(_Predicate, frozen=True):
         return group_text(self.group, self.n_channels, self.k, self.chi2_max)
 
 
-class AllOf(_Predicate, frozen=True):
+class _Junction(_Predicate, frozen=True):
+    parts: Annotated[tuple["Selection", ...], Field(min_length=1, max_length=MOST_OPERATIONS)]
+
+    def size(self) -> Size:
+        return Size.joining(part.size() for part in self.parts)
+
+
+class AllOf(_Junction, frozen=True):
     kind: Literal["and"] = "and"
-    parts: Annotated[tuple["Selection", ...], Field(min_length=1)]
 
     def truth(self, source: Source) -> Truth:
         return logic.all_of(part.truth(source) for part in self.parts)
@@ -159,9 +186,8 @@ class AllOf(_Predicate, frozen=True):
         return " and ".join(map(_bracketed, self.parts))
 
 
-class AnyOf(_Predicate, frozen=True):
+class AnyOf(_Junction, frozen=True):
     kind: Literal["or"] = "or"
-    parts: Annotated[tuple["Selection", ...], Field(min_length=1)]
 
     def truth(self, source: Source) -> Truth:
         return logic.any_of(part.truth(source) for part in self.parts)
@@ -180,19 +206,35 @@ class Not(_Predicate, frozen=True):
     def text(self) -> str:
         return f"not ({self.part.text()})"
 
+    def size(self) -> Size:
+        return Size.joining([self.part.size()])
+
+
+def _within_limits(selection: _Predicate) -> _Predicate:
+    selection.size().check("The selection")
+    return selection
+
 
 Selection = Annotated[
     Range | Polygon | Expression | IdList | InGroup | AllOf | AnyOf | Not,
     Field(discriminator="kind"),
+    AfterValidator(_within_limits),
 ]
 for _branch in (AllOf, AnyOf, Not):
     _branch.model_rebuild()
 
 
 def where(text: str, scope: Scope) -> Expression:
-    return Expression(expression=compile_expression(text, scope, condition=True).text)
+    expression = Expression(expression=compile_expression(text, scope, condition=True).text)
+    expression.size().check()  # written out, it may have grown
+    return expression
+
+
+@lru_cache(32)
+def _size(text: str) -> Size:
+    return replace(size_of(Text(text).parse()), characters=len(text))
 
 
 def _bracketed(part: Selection) -> str:
     text = part.text()
-    return f"({text})" if " or " in text else text
+    return f"({text})" if re.search(r"\bor\b", text) else text

@@ -1,0 +1,68 @@
+"""The arguments that are written out, not computed: numbers, models, ids and vertices."""
+
+import ast
+import sys
+from collections.abc import Collection
+
+import numpy as np
+
+from nmf_core.selection.syntax import Text
+
+
+def number(text: Text, node: ast.expr) -> float:
+    match node:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            if value > sys.float_info.max:
+                raise text.mistake(node, "this number is too large")
+            return float(value)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() as operand):
+            return -number(text, operand)
+        case ast.Name(id="inf"):
+            return np.inf
+    raise text.mistake(node, "this must be a plain number")
+
+
+def whole_number(text: Text, node: ast.expr, low: int, high: int) -> int:
+    value = number(text, node)
+    if not (value.is_integer() and low <= value <= high):
+        raise text.mistake(node, f"this must be a whole number from {low} to {high:,}")
+    return int(value)
+
+
+def model_key(text: Text, node: ast.expr) -> int | str:
+    match node:
+        case ast.Constant(value=str(key)):
+            return key
+    return whole_number(text, node, 1, 99)
+
+
+def switch(text: Text, node: ast.expr) -> bool:
+    match node:
+        case ast.Constant(value=bool(value)):
+            return value
+    raise text.mistake(node, "this must be True or False")
+
+
+def star_id(text: Text, node: ast.expr) -> str:
+    match node:
+        case ast.Constant(value=str(name)):
+            return name
+        case ast.Constant(value=int(value)) if not isinstance(value, bool) and value < 10**30:
+            return str(value)
+    raise text.mistake(node, "an id is a whole number, or text in quotes")
+
+
+def vertex(text: Text, node: ast.expr) -> tuple[float, float]:
+    match node:
+        case ast.Tuple(elts=[x, y]) | ast.List(elts=[x, y]):
+            return number(text, x), number(text, y)
+    raise text.mistake(node, "a vertex is written (x, y)")
+
+
+def options(text: Text, call: ast.Call, known: Collection[str]) -> dict[str, ast.expr]:
+    given: dict[str, ast.expr] = {}
+    for option in call.keywords:
+        if option.arg is None or option.arg not in known or option.arg in given:
+            raise text.mistake(option.value, f"the options here are {', '.join(known)}, once each")
+        given[option.arg] = option.value
+    return given

@@ -1,0 +1,59 @@
+"""How columns and groups are written, so that an expression means the same in any scope."""
+
+import ast
+import keyword
+
+from nmf_core.columns import depends_on_model
+from nmf_core.selection.arithmetic import CONSTANTS, FUNCTIONS
+from nmf_core.selection.syntax import Text
+
+SPECIAL_FORMS = ("col", "missing", "polygon", "ids", "in_group")
+RESERVED = frozenset(
+    [*FUNCTIONS, *SPECIAL_FORMS, *CONSTANTS, *keyword.kwlist, "group", "AND", "OR", "NOT"]
+)
+
+
+def column_text(name: str, n_channels: int | str | None) -> str:
+    """How an expression refers to a column."""
+    if not (name.isidentifier() and name.isascii()) or name in RESERVED:
+        return f"col({name!r})"
+    return name if n_channels is None else f"{name}[{n_channels!r}]"
+
+
+def group_text(group: int, n_channels: int | str, k: int, chi2_max: float) -> str:
+    return f"in_group({group}, M={n_channels!r}, k={k}, chi2_max={chi2_max!r})"
+
+
+def with_model(expression: str, n_channels: int | str) -> str:
+    """The expression, with this model wherever it needs one and names none."""
+    tree = Text(expression).parse()
+    before = ast.unparse(tree)
+    after = ast.unparse(_ModelWriter(n_channels).visit(tree))
+    return expression if after == before else after
+
+
+class _ModelWriter(ast.NodeTransformer):
+    def __init__(self, n_channels: int | str) -> None:
+        self._model = ast.Constant(n_channels)
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Compare(left=ast.Name(id="group"), ops=[ast.Eq() | ast.NotEq()]):
+                return self.visit(as_group_call(node))
+            case ast.Call(func=ast.Name(id="in_group")):
+                if all(option.arg != "M" for option in node.keywords):
+                    node.keywords.append(ast.keyword("M", self._model))
+            case ast.Name(id=name) | ast.Call(ast.Name("col"), [ast.Constant(str(name))]):
+                if depends_on_model(name):
+                    return ast.Subscript(ast.Name(name), self._model)
+            case ast.Subscript():
+                pass
+            case _:
+                return self.generic_visit(node)
+        return node
+
+
+def as_group_call(node: ast.Compare) -> ast.expr:
+    """`group == 12` is short for `in_group(12)`."""
+    call = ast.copy_location(ast.Call(ast.Name("in_group"), node.comparators, []), node)
+    return call if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), call)

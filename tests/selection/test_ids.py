@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nmf_core.errors import InputError
+from nmf_core.selection import IdList, Scope, find_ids, split_ids, where
+from nmf_core.selection.ids import MOST_IDS
+
+GAIA, NEXT = "4295806720123456789", "4295806720123456790"
+NORTH, SOUTH = "2M00001717+6147500", "2M19021427-0412345"
+
+
+@pytest.fixture
+def source(source_of):
+    return source_of(
+        star_id=pd.array(["54321987", "NGC 6791 12", None, "19021427-0412345"], "str"),
+        gaia_id=pd.array([GAIA, NEXT, None, None], "str"),
+        apogee_id=pd.array([None, None, NORTH, None], "str"),
+        cluster=pd.array([GAIA] * 4, "str"),
+    )
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        f"{GAIA}\r\n{NEXT}\r\n",
+        f"\ufeff{GAIA},\u00a0{NEXT}\u200b, {GAIA}",
+        f"Gaia DR3 {GAIA}\nGaia EDR3  {NEXT}",
+        f"gaia_dr3_{GAIA};GaiaDR3{NEXT}",
+        f"[{GAIA}, {NEXT}]",
+        f"[np.int64({GAIA}), np.int64({NEXT})]",
+        f"('{GAIA}', b'{NEXT}')",
+        f"“Gaia DR3 {GAIA}”\t'{NEXT}",
+        f'"{GAIA} {NEXT}"',
+        f"| {GAIA} |\n| {NEXT} |",
+    ],
+)
+def test_gaia_ids_keep_every_digit_however_they_are_pasted(pasted):
+    assert split_ids(pasted) == (GAIA, NEXT)
+
+
+@pytest.mark.parametrize(
+    ("pasted", "row"),
+    [
+        (NEXT, 1),
+        (NORTH, 2),
+        (NORTH.lower(), 2),
+        ("2MASS J00001717+6147500", 2),
+        ("2MASS 00001717+6147500", 2),
+        ("J00001717+6147500", 2),
+        ("00001717+6147500", 2),
+        (SOUTH, 3),
+        ("2MASS J19021427−0412345", 3),
+        ("2MASS\u00a0J19021427\u20130412345", 3),
+        ("54321987.0", 0),
+        ("SDSS ID 54321987", 0),
+        ("sdss_id=54321987", 0),
+        ('"NGC 6791 12"', 1),
+    ],
+)
+def test_a_star_is_found_by_any_spelling_of_any_id(source, pasted, row):
+    mask, unknown = find_ids(source, split_ids(pasted))
+    assert (np.flatnonzero(mask).tolist(), unknown) == ([row], [])
+
+
+def test_ids_that_no_star_has_are_listed_in_order(source):
+    mask, unknown = find_ids(source, split_ids(f"source_id\n{GAIA}\nnan\n<b>\n5432198 \ud800"))
+    assert mask.tolist() == [1, 0, 0, 0]
+    assert unknown == ["source_id", "nan", "<b>", "5432198", "\ud800"]
+
+
+@pytest.mark.parametrize(
+    ("pasted", "cause"),
+    [
+        ("4.29581E+18", "lost digits"),
+        ("4,29581E+18", "lost digits"),
+        ("4295806720123456512.0", "lost digits"),
+        ("12\n54,321,987\n", "one id or several"),
+        (f"Gaia DR2 {GAIA}", "paste DR3"),
+        (f"Gaia_DR2_{GAIA}", "paste DR3"),
+        (" ".join(map(str, range(MOST_IDS + 1))), "the limit"),
+    ],
+    ids=lambda text: text[:16],
+)
+def test_ids_that_could_name_other_stars_are_refused(pasted, cause):
+    with pytest.raises(InputError, match=cause):
+        split_ids(pasted)
+
+
+def test_nothing_pasted_is_no_ids(source):
+    assert split_ids(" ,\n[]") == ()
+    assert not find_ids(source, ())[0].any()
+
+
+def test_the_longest_list_is_still_an_expression(source):
+    longest = IdList(ids=tuple(str(int(NEXT) + step) for step in range(MOST_IDS)))
+    assert where(longest.text(), Scope(source)).mask(source).tolist() == [0, 1, 0, 0]
+
+
+def test_ids_in_an_expression_are_not_rounded(source):
+    assert where(f"not ids({NEXT}, '{NORTH}')", Scope(source)).mask(source).tolist() == [1, 0, 0, 1]
