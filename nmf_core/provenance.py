@@ -8,7 +8,7 @@ import pandas as pd
 
 from nmf_core.columns import CARRIED, describe
 from nmf_core.errors import InputError
-from nmf_core.store import Store
+from nmf_core.store import Model, Store
 
 _TOPICS = (
     "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Residuals", "Star",
@@ -21,9 +21,9 @@ def by_topic(columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: columns[name] for name in names})
 
 
-def provenance(store: Store, n_channels: int, names: Sequence[str] | None = None) -> dict[str, Any]:
+def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -> dict[str, Any]:
     """A table's `attrs`, but for its units. `names` replace the channels' suggested ones."""
-    suggested = store.names(n_channels)
+    suggested = store.names(model)
     if names is not None and len(names) != len(suggested):
         raise InputError(f"there are {len(suggested)} channels, but {len(names)} names")
     return {
@@ -31,8 +31,9 @@ def provenance(store: Store, n_channels: int, names: Sequence[str] | None = None
         "synthetic": store.manifest.synthetic,
         "inputs": [file.model_dump() for file in store.manifest.inputs],
         "settings": store.manifest.settings.model_dump(mode="json"),
-        "M": n_channels,
+        "M": len(suggested),
+        "refit": store.options(model).model_dump(mode="json") if isinstance(model, str) else None,
         "names": suggested if names is None else list(names),
-        "doubt": store.manifest.models[n_channels].doubt,
-        "patterns": store.patterns(n_channels).to_dict("list"),
+        "doubt": store.summary(model).doubt,
+        "patterns": store.patterns(model).to_dict("list"),
     }

@@ -8,21 +8,22 @@ import pandas as pd
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.channels.screening import is_measured
-from nmf_core.columns import abundance_column, error_column
+from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
 from nmf_core.orbits import Status
-from nmf_core.store import Store
+from nmf_core.store import Model, Store
 
 _SIMBAD = "https://simbad.cds.unistra.fr/simbad/sim-id?Ident="
 _SDSS = "https://data.sdss.org/zora/target/"
 _TWO_MASS = re.compile(r"2M([0-9]{8}[+-][0-9]{7})")
 
 
-def star_fit(store: Store, row: int, n_channels: int | None = None) -> pd.DataFrame:
+def star_fit(store: Store, row: int, n_channels: Model | None = None) -> pd.DataFrame:
     """A row for each element: measured, sigma, generated, residual, chi2, offset and f1..fM.
 
     sigma has the fit's floor. f1..fM are the channels' contributions in dex, which with the
-    offset add up to generated. What the star lacks is NaN.
+    offset add up to generated: the offset includes any zero point or trend that the model takes
+    off the element. What the star lacks is NaN.
     """
     _check_row(store, row)
     patterns = store.patterns(n_channels)
@@ -31,12 +32,12 @@ def star_fit(store: Store, row: int, n_channels: int | None = None) -> pd.DataFr
     def own(names: list[str]) -> Floats:
         return np.array([store.column(name, n_channels)[row] for name in names], np.float64)
 
-    measured, sigma = (
-        own([name(x) for x in elements]) for name in (abundance_column, error_column)
-    )
-    missing = ~is_measured(measured, sigma)
-    measured[missing] = sigma[missing] = np.nan
-    sigma = np.maximum(sigma, store.model(n_channels).error_floor)
+    seen = store.inputs(n_channels, np.array([row]))
+    present = is_measured(seen.abundances[0], seen.sigma[0])
+    measured = np.where(present, own(list(map(abundance_column, elements))), np.nan)
+    sigma = np.where(present, seen.sigma[0], np.nan)
+    corrections = store.summary(n_channels).corrections
+    subtracted = corrections.subtracted(elements, store.stars.iloc[[row]]).ravel()
     generated = own([f"{abundance_column(x)}_model" for x in elements])
     amplitude, offset = own(["amplitude", "offset"])
     channels = list(map(str, patterns.index))
@@ -49,7 +50,7 @@ def star_fit(store: Store, row: int, n_channels: int | None = None) -> pd.DataFr
             "generated": generated,
             "residual": measured - generated,
             "chi2": ((measured - generated) / sigma) ** 2,
-            "offset": offset,
+            "offset": offset + subtracted,
             **dict(zip(channels, contributions, strict=True)),
         }
     )
@@ -58,7 +59,7 @@ def star_fit(store: Store, row: int, n_channels: int | None = None) -> pd.DataFr
 def nearest_stars(
     store: Store,
     row: int,
-    n_channels: int | None = None,
+    n_channels: Model | None = None,
     count: int = 10,
     among: Mask | None = None,
 ) -> pd.DataFrame:

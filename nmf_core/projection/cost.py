@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats, Mask
-from nmf_core.columns import abundance_column, error_column
-from nmf_core.store import Store
+from nmf_core.store import Model, Store
+from nmf_core.store.stars import measurements
 
 MOST_SETS = 5
 _TRIAL_STARS = 5000
 
 
-def missing_cost(store: Store, n_channels: int, missing: Mask) -> pd.DataFrame:
+def missing_cost(store: Store, n_channels: Model, missing: Mask) -> pd.DataFrame:
     """A row for each of the commonest sets of missing elements, given (stars, elements).
 
     Columns missing, stars, and the median and 84th percentile of each fraction's absolute change:
@@ -21,14 +21,12 @@ def missing_cost(store: Store, n_channels: int, missing: Mask) -> pd.DataFrame:
     fitted = np.flatnonzero(np.isfinite(store.column("chi2", n_channels)))
     rng = np.random.default_rng(0)
     rows = rng.choice(fitted, min(len(fitted), _TRIAL_STARS), replace=False)
-    abundances, sigma = (
-        np.column_stack([store.column(name(x), n_channels)[rows] for x in patterns.columns])
-        for name in (abundance_column, error_column)
-    )
-    before = model.fractions(abundances, sigma=sigma)
+    stars = store.stars.take(rows)
+    abundances, sigma = measurements(stars, list(patterns.columns))
+    before = model.fractions(abundances, sigma=sigma, parameters=stars)
 
     def moves(lost: Mask) -> Floats:
-        after = model.fractions(np.where(lost, np.nan, abundances), sigma=sigma)
+        after = model.fractions(np.where(lost, np.nan, abundances), sigma=sigma, parameters=stars)
         usable = np.isfinite(abundances[:, lost]).all(axis=1) & np.isfinite(after[:, 0])
         if not usable.any():
             return np.full(2 * len(patterns), np.nan)

@@ -33,7 +33,7 @@ def model_key(text: Text, node: ast.expr) -> int | str:
     match node:
         case ast.Constant(value=str(key)):
             return key
-    return whole_number(text, node, 1, 99)
+    return whole_number(text, node, 0, 99)
 
 
 def switch(text: Text, node: ast.expr) -> bool:

@@ -21,22 +21,18 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from nmf_core.errors import InputError
-    from nmf_core.export import _WRITERS, _protect_sources
+    from nmf_core.export import check_output, write_table
     from nmf_core.projection import project_catalog
     from nmf_core.settings import read_settings
     from nmf_core.store import open_store
 
     store, output = open_store(options.store), options.output
-    _protect_sources(store, output)
-    inputs = [options.catalog, *options.join]
-    if output.suffix not in _WRITERS or output.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{output} must be a new file that ends in one of {', '.join(_WRITERS)}")
+    check_output(store, output, [options.catalog, *options.join])
     settings = read_settings(options.config) if options.config else None
     projected = project_catalog(
         store, options.catalog, options.n_channels, joins=options.join, settings=settings
     )
-    _WRITERS[output.suffix](projected.stars, output)
+    write_table(projected.stars, output)
     print(_describe(output, projected))
 
 

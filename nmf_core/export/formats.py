@@ -1,13 +1,12 @@
-"""A store as one table of stars, and that table as a file that says where it came from."""
+"""Writing a table as Parquet, CSV, ECSV or FITS."""
 
 import io
 import json
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -18,86 +17,26 @@ from astropy.table import Table
 
 from nmf_core.columns import CARRIED, describe
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of, sha256
+from nmf_core.files import draft_of
 from nmf_core.grouping import NO_GROUP
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
-from nmf_core.store import Store
 
-_TOPICS = (
-    "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Star",
-    "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
-)  # fmt: skip
 _LONGEST_FITS_TEXT = 68
 _FORMULA = r"^([=+\-@\t\r])"
 
 
-def star_table(
-    store: Store,
-    n_channels: int | None = None,
-    k: int = DEFAULT_GROUPS,
-    chi2_max: float = DEFAULT_CHI2_MAX,
-) -> pd.DataFrame:
-    """Every star in the store. The cut only decides who gets a group; provenance is in `attrs`."""
-    n_channels = store.resolve(n_channels)
-    groups, stars = store.groups(n_channels, k, chi2_max), store.stars
-    columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
-    columns |= {
-        name: store.column(name, n_channels)
-        for name in store.column_names(n_channels)
-        if describe(name).topic in _TOPICS and name not in stars
-    }
-    columns["group"] = pd.arrays.IntegerArray(groups.labels, groups.labels == NO_GROUP)
-    for name in ("age", "e_age"):
-        columns.setdefault(name, np.full(len(store), np.nan, np.float32))
-    if store.manifest.synthetic:
-        columns["synthetic"] = np.ones(len(store), np.bool_)
-    names = sorted(columns, key=lambda name: _TOPICS.index(describe(name).topic))
-    table = pd.DataFrame({name: columns[name] for name in names})
-    table.attrs = {
-        "origin": f"decoded-abundances {version('decoded-abundances')}",
-        "synthetic": store.manifest.synthetic,
-        "inputs": [file.model_dump() for file in store.manifest.inputs],
-        "settings": store.manifest.settings.model_dump(mode="json"),
-        "M": n_channels,
-        "names": store.names(n_channels),
-        "doubt": store.manifest.models[n_channels].doubt,
-        "patterns": store.patterns(n_channels).to_dict("list"),
-        "k": groups.count,
-        "chi2_max": chi2_max if np.isfinite(chi2_max) else None,
-        "units": {name: unit for name in names if (unit := store.describe(name).unit)},
-    }
-    return table
-
-
-def export(
-    store: Store,
-    path: str | Path,
-    n_channels: int | None = None,
-    k: int = DEFAULT_GROUPS,
-    chi2_max: float = DEFAULT_CHI2_MAX,
-) -> pd.DataFrame:
-    """Write `star_table` in the format that the path's ending names, and return it."""
+def write_table(table: pd.DataFrame, path: str | Path) -> None:
+    """In the format that the path's ending names, with the units and provenance in `attrs`."""
     path = Path(path)
-    write = _WRITERS.get(path.suffix.lower())
-    if write is None:
-        raise InputError(f"{path} must end in one of {', '.join(_WRITERS)}")
-    _protect_sources(store, path)
-    table = star_table(store, n_channels, k, chi2_max)
+    write = writer_for(path)
     with draft_of(path) as draft:
         write(table, draft)
         draft.replace(path)
-    return table
 
 
-def _protect_sources(store: Store, path: Path) -> None:
-    if not path.is_file():
-        return
-    manifest = store.manifest
-    if path.name in manifest.files and path.parent.resolve() == store.path.resolve():
-        raise InputError(f"{path} is part of the store; choose another name")
-    size = path.stat().st_size
-    if any(file.bytes == size and file.sha256 == sha256(path) for file in manifest.inputs):
-        raise InputError(f"{path} is a catalogue that the store was made from; choose another name")
+def writer_for(path: Path) -> Callable[[pd.DataFrame, Path], None]:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path} must end in one of {', '.join(_WRITERS)}")
+    return _WRITERS[path.suffix.lower()]
 
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
@@ -118,7 +57,7 @@ def write_csv(table: pd.DataFrame, path: Path | BinaryIO) -> None:
 def _write_ecsv(table: pd.DataFrame, path: Path) -> None:
     """astropy writes the header; pyarrow writes the rows, many times faster."""
     header = io.StringIO()
-    empty = _with_units(table[:0], table.attrs["units"])
+    empty = _with_units(table[:0], table.attrs.get("units", {}))
     empty.meta = table.attrs
     empty.write(header, format="ascii.ecsv", delimiter=",")
     with path.open("wb") as file:
@@ -128,7 +67,7 @@ def _write_ecsv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _write_fits(table: pd.DataFrame, path: Path) -> None:
-    units = table.attrs["units"]
+    units = table.attrs.get("units", {})
     # A carried column's unit is passed on as it was stated, whether or not astropy knows it.
     carried = {name: units[name] for name in units if describe(name).topic == CARRIED}
     # dex is not a unit in the FITS standard.
@@ -140,20 +79,29 @@ def _write_fits(table: pd.DataFrame, path: Path) -> None:
     # astropy advises against punctuation in names, but a carried column keeps the one it had.
     with warnings.catch_warnings(action="ignore", category=fits.verify.VerifyWarning):
         hdu = fits.table_to_hdu(stars, character_as_bytes=True)
-    hdu.name = "STARS"
+    hdu.name = table.attrs.get("rows", "stars").upper()
     for number, name in enumerate(table, start=1):
-        hdu.header[f"TCOMM{number}"] = describe(str(name)).meaning
+        hdu.header[f"TCOMM{number}"] = _escaped(_meaning(table, str(name)))
         if name in carried:
             hdu.header[f"TUNIT{number}"] = _header_text(carried[str(name)])
-    hdu.header["ORIGIN"] = table.attrs["origin"]
-    hdu.header["SYNTHETC"] = table.attrs["synthetic"]
+    for card, key in (("ORIGIN", "origin"), ("SYNTHETC", "synthetic")):
+        if key in table.attrs:
+            hdu.header[card] = table.attrs[key]
     hdu.header["PROVNANC"] = json.dumps(table.attrs)
     hdu.writeto(path)
 
 
-def _header_text(text: str) -> str:
+def _meaning(table: pd.DataFrame, name: str) -> str:
+    return str(table.attrs.get("meanings", {}).get(name, describe(name).meaning))
+
+
+def _escaped(text: str) -> str:
     """FITS headers are printable ASCII."""
-    escaped = text.encode("unicode_escape").decode()
+    return text.encode("unicode_escape").decode()
+
+
+def _header_text(text: str) -> str:
+    escaped = _escaped(text)
     if len(escaped) + escaped.count("'") > _LONGEST_FITS_TEXT:
         raise InputError(f"{text!r} is too long for a FITS header; export to another format")
     return escaped
@@ -166,7 +114,7 @@ def _with_units(table: pd.DataFrame, units: Mapping[str, str]) -> Table:
         stars[name] = text[name].to_numpy(dtype=str)
     for column in stars.itercols():
         column.unit = units.get(column.name)
-        column.description = describe(column.name).meaning
+        column.description = _meaning(table, column.name)
     return stars[list(table)]
 
 

@@ -1,0 +1,108 @@
+"""The tables that a store exports. Units and provenance are in their `attrs`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats
+from nmf_core.columns import describe, is_ours
+from nmf_core.errors import InputError
+from nmf_core.grouping import NO_GROUP
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
+from nmf_core.provenance import by_topic, provenance
+from nmf_core.selection import FORMULA, Scope, Selection, Source, column_values, compile_expression
+from nmf_core.store import Model, Store
+
+
+def star_table(
+    store: Store,
+    n_channels: Model | None = None,
+    k: int = DEFAULT_GROUPS,
+    chi2_max: float = DEFAULT_CHI2_MAX,
+    *,
+    selection: Selection | None = None,
+    names: Sequence[str] | None = None,
+    derived: Mapping[str, str] | None = None,
+    errors: bool = False,
+    source: Source | None = None,
+) -> pd.DataFrame:
+    """The selected stars, or all. The cut only decides who gets a group.
+
+    `names` are the channels', `derived` maps further columns to their expressions, and `errors`
+    adds e_f1..e_fM. A `source` that caches this store's groups spares working them out again.
+    """
+    model, source = store.resolve(n_channels), store if source is None else source
+    attrs = provenance(store, model, names)
+    scope = Scope(source, model, k, chi2_max)
+    formulas = {
+        name: compile_expression(text.removeprefix(FORMULA), scope).text
+        for name, text in (derived or {}).items()
+    }
+    rows = None if selection is None else np.flatnonzero(selection.mask(source))
+    stars = store.stars if rows is None else store.stars.take(rows).reset_index(drop=True)
+
+    def chosen(values: Any) -> Any:
+        return values if rows is None else values[rows]
+
+    columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
+    columns |= {
+        name: chosen(store.column(name, model))
+        for name in store.column_names(model)
+        if name not in stars and name != "abs_z" and describe(name).topic != "Residuals"
+    }
+    groups = source.groups(model, k, chi2_max)
+    labels = chosen(groups.labels)
+    columns["group"] = pd.arrays.IntegerArray(labels, labels == NO_GROUP)
+    for name in ("age", "e_age"):
+        columns.setdefault(name, np.full(len(stars), np.nan, np.float32))
+    if store.manifest.synthetic:
+        columns["synthetic"] = np.ones(len(stars), np.bool_)
+    table = by_topic(columns)
+    units = {name: unit for name in table.columns if (unit := store.describe(name).unit)}
+
+    meanings = {}
+    if errors:
+        from nmf_core.trust.monte_carlo import fraction_errors
+
+        spreads = fraction_errors(store, model, rows)
+        for name in spreads.columns:
+            table.insert(list(table).index("chi2"), name, spreads[name].to_numpy())
+            meanings[name] = f"Error of {name.removeprefix('e_')}, from redrawing the abundances"
+    for name, formula in formulas.items():
+        _append(table, name, chosen(column_values(source, FORMULA + formula, model)))
+    table.attrs = attrs | {
+        "k": groups.count,
+        "chi2_max": chi2_max if np.isfinite(chi2_max) else None,
+        "selection": None if selection is None else selection.text(),
+        "derived": formulas,
+        "units": units,
+        "meanings": meanings | formulas,
+    }
+    return table
+
+
+def pattern_table(
+    store: Store, n_channels: Model | None = None, names: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """A row for each channel: its column (f1..fM), its name and each element's share."""
+    model = store.resolve(n_channels)
+    patterns, attrs = store.patterns(model), provenance(store, model, names)
+    table = patterns.reset_index()
+    table.insert(1, "name", attrs["names"])
+    if store.manifest.synthetic:
+        table["synthetic"] = True
+    meanings = {x: f"Share of {x} in the pattern, which sums to 1" for x in patterns.columns}
+    meanings |= {"channel": "The column of this channel's fractions", "name": "The channel's name"}
+    table.attrs = attrs | {"rows": "patterns", "units": {}, "meanings": meanings}
+    return table
+
+
+def _append(table: pd.DataFrame, name: str, values: Floats) -> None:
+    if not name.strip():
+        raise InputError("a derived column needs a name")
+    # FITS ignores letter case.
+    if is_ours(name) or name.lower() in map(str.lower, table.columns):
+        raise InputError(f"a derived column cannot be called {name}, which is a column already")
+    table[name] = values

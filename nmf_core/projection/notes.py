@@ -1,0 +1,51 @@
+"""Sentences on what the projected stars lack, and on how far they compare with the store's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats, Mask
+from nmf_core.catalog import Sample
+from nmf_core.orbits import Status
+from nmf_core.store import Model, Store
+
+
+def missing_notes(elements: Sequence[str], missing: Mask) -> list[str]:
+    counts = dict(zip(elements, missing.sum(axis=0), strict=True))
+    notes = []
+    if absent := [x for x in elements if counts[x] == len(missing)]:
+        notes.append(f"Of the model's {len(elements)} elements, no star has {', '.join(absent)}.")
+    if some := [f"{x} {counts[x]:,}" for x in elements if 0 < counts[x] < len(missing)]:
+        notes.append(f"Stars that lack an element: {', '.join(some)}.")
+    return notes
+
+
+def status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
+    counts = {} if statuses is None else statuses.value_counts().to_dict()
+    reasons = [f"{why} ({count:,})" for why, count in counts.items() if count and why != Status.OK]
+    return [f"Stars without {lack}: {'; '.join(reasons)}."] if reasons else []
+
+
+def scale_notes(store: Store, model: Model, sample: Sample, sigma: Floats) -> list[str]:
+    notes = []
+    floor, corrections = store.options(model).error_floor, store.summary(model).corrections
+    if corrections.added_error:
+        notes.append(f"The model adds {corrections.added_error:g} dex to each error in quadrature.")
+    if floored := np.count_nonzero(np.hypot(sigma, corrections.added_error) < floor):
+        notes.append(f"Errors that count as the model's floor of {floor:g} dex: {floored:,}.")
+    if corrections.zero_points:
+        notes.append(f"The model takes zero points off {', '.join(corrections.zero_points)}.")
+    for name in corrections.parameters:
+        lacking = sample.stars[name].isna().sum()
+        but = f", except from the {lacking:,} stars that lack it" if lacking else ""
+        notes.append(f"The store's trends with {name} are removed in the fit{but}.")
+    survey = sample.readings[0].survey
+    if survey is None or survey not in [reading.survey for reading in store.manifest.readings[:1]]:
+        notes.append(
+            "If these abundances come from another analysis than the store's, offsets between the "
+            "two scales move the fractions and raise χ²; zero_points in the settings remove them."
+        )
+    if store.manifest.synthetic and not sample.synthetic:
+        notes.append("The store's channels are synthetic, so these fractions mean nothing real.")
+    return notes
