@@ -8,13 +8,12 @@ import pandas as pd
 
 from nmf_core.arrays import Floats
 from nmf_core.channels.blocks import Blocks
-from nmf_core.channels.matching import match_channels
 from nmf_core.channels.stars import Stars
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Model, Store
-from nmf_core.trust.resampling import PlainResampler, TiltedResampler, settle
+from nmf_core.trust.resampling import STAND_IN_STARS, CondensedResampler, PlainResampler, settle
 from nmf_core.trust.sample import ONE_SIGMA, Rows, learning_rows, require_count
 
 
@@ -24,7 +23,7 @@ class PatternBands:
 
     stars: int
     resamples: int
-    scheme: Literal["plain", "tilted"]
+    scheme: Literal["plain", "condensed"]
     patterns: pd.DataFrame
     """The minimum on these stars that is nearest the model's patterns."""
     low: pd.DataFrame
@@ -59,13 +58,14 @@ def pattern_bands(
     table = store.patterns(model)
     blocks, n_stars = _shuffled(store, model, rows, seed)
     centre = settle(blocks, np.array(table, order="C"), pulse, tolerance=1e-9)
-    tilted = None if plain else TiltedResampler.if_sound(blocks, n_stars, centre, pulse)
-    resampler = tilted or PlainResampler(blocks, n_stars, centre, pulse)
+    whole = PlainResampler(blocks, n_stars, centre, pulse)
+    plain = plain or n_stars < 4 * STAND_IN_STARS
+    resampler = whole if plain else CondensedResampler(whole, np.random.default_rng(seed))
 
     def resample(number: int) -> Floats:
-        patterns = resampler.draw(np.random.default_rng([seed, number]))
+        patterns = resampler.draw(np.random.default_rng([seed, number + 1]))
         pulse.beat(1)
-        return patterns[match_channels(centre, patterns)]
+        return patterns
 
     draws = np.array(thread_map(resample, range(resamples)))
     low, high = np.percentile(draws, ONE_SIGMA, axis=0)
@@ -73,7 +73,7 @@ def pattern_bands(
         pd.DataFrame(values, table.index, table.columns)
         for values in (centre, low, high, draws.std(axis=0, ddof=1))
     )
-    scheme: Literal["plain", "tilted"] = "tilted" if tilted else "plain"
+    scheme: Literal["plain", "condensed"] = "plain" if plain else "condensed"
     caveat = _caveat(store, model)
     return PatternBands(n_stars, resamples, scheme, centre_table, low, high, error, draws, caveat)
 

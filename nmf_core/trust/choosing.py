@@ -14,6 +14,7 @@ from nmf_core.channels.screening import is_measured
 from nmf_core.channels.stars import SPARE_ELEMENTS
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
+from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Inputs, Model, Store
 from nmf_core.trust.sample import LEAST_TO_FIT, Rows, learn, learning_rows, require_count, subsample
@@ -48,16 +49,18 @@ def choose_channels(
     rows: Rows = None,
     *,
     channel_counts: Sequence[int] | None = None,
-    most_stars: int = 20_000,
+    most_stars: int = 8000,
+    starts: int = 12,
     seed: int = 0,
     progress: Progress = silent,
 ) -> ChannelChoice:
     """Learn each M on half the stars, and predict each element of the others from their rest.
 
     `model` gives the elements, corrections and shift. By default M runs from 2 to 8, as far as
-    half the stars have the elements for. Every M is judged on the same stars.
+    half the stars have the elements for. Every M is judged on the same stars, from as many starts.
     """
     require_count(2 * LEAST_TO_FIT, most_stars=most_stars)
+    require_count(1, starts=starts)
     numbers = learning_rows(store, model, rows, "choosing M", 2 * LEAST_TO_FIT)
     train, test = (
         store.inputs(model, half)
@@ -66,12 +69,16 @@ def choose_channels(
     counts, test = _testable(channel_counts, test)
     pulse = Pulse(progress)
     pulse.start("Fitting each M", len(counts))
-    fits, misses, chi2 = [], [], {}
-    for n_channels in counts:
-        fits.append(fit := learn(store, model, train, pulse, n_channels))
-        misses.append(held_out_squares(fit, test, pulse))
-        chi2[n_channels] = fit.project(test.abundances, sigma=test.sigma).chi2_red
+
+    def judge(n_channels: int) -> tuple[ChannelModel, Floats]:
+        fit = learn(store, model, train, pulse, n_channels, starts)
+        squares = held_out_squares(fit, test, pulse)
         pulse.beat(1)
+        return fit, squares
+
+    # The slowest first, so that the cores finish together.
+    fits, misses = zip(*reversed(thread_map(judge, reversed(counts))), strict=True)
+    chi2 = {f.n_channels: f.project(test.abundances, sigma=test.sigma).chi2_red for f in fits}
     table = pd.DataFrame({"n_channels": counts, **_scores(np.array(misses))})
     modes = chi2_by_channels(chi2, len(fits[0].patterns_.T))
     table = table.merge(modes[["n_channels", "mode", "perfect_mode", "median"]], how="left")

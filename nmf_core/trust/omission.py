@@ -8,9 +8,10 @@ import pandas as pd
 from nmf_core.analysis.tables import stacked
 from nmf_core.channels.stars import SPARE_ELEMENTS
 from nmf_core.errors import InputError
+from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Inputs, Model, Store
-from nmf_core.trust.comparison import compare, matched_pairs, restricted
+from nmf_core.trust.comparison import Comparison, compare, matched_pairs, restricted
 from nmf_core.trust.sample import (
     LEAST_TO_FIT,
     Decomposition,
@@ -42,7 +43,7 @@ def leave_out_elements(
     model: Model | None = None,
     rows: Rows = None,
     *,
-    most_stars: int = 10_000,
+    most_stars: int = 5000,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Omissions:
@@ -59,15 +60,20 @@ def leave_out_elements(
         store, model, Decomposition.projected(learn(store, model, stars, pulse), stars)
     )
     pulse.beat(1)
-    elements, channels = [], {}
-    for place, element in enumerate(stars.elements):
+
+    def without(place: int) -> Comparison:
         rest = Inputs(
             stars.elements[:place] + stars.elements[place + 1 :],
             np.delete(stars.abundances, place, axis=1),
             np.delete(stars.sigma, place, axis=1),
         )
-        without = Decomposition.projected(learn(store, model, rest, pulse), rest)
-        found = compare(whole, without, numbers)
+        fit = Decomposition.projected(learn(store, model, rest, pulse), rest)
+        pulse.beat(1)
+        return compare(whole, fit, numbers)
+
+    comparisons = thread_map(without, range(len(stars.elements)))
+    elements, channels = [], {}
+    for element, found in zip(stars.elements, comparisons, strict=True):
         channels[element] = found.channels.drop(columns="second").rename(
             columns={"first": "channel", "first_name": "name", "second_name": "new_name"}
         )
@@ -79,10 +85,9 @@ def leave_out_elements(
                 "median_change": found.channels["median_change"].max(),
                 "same_dominant": found.same_dominant,
                 "chi2_median": found.chi2.loc["second", "median"],
-                "doubt": without.doubt or "",
+                "doubt": found.doubts[1] or "",
             }
         )
-        pulse.beat(1)
     tables = pd.DataFrame(elements), stacked(channels, "element")
     return Omissions(len(numbers), len(available), *tables, float(np.nanmedian(whole.chi2_red)))
 

@@ -1,20 +1,25 @@
-"""Fitting one bootstrap resample: on all stars, or on a stand-in that costs far less."""
+"""Fitting one bootstrap resample: on all stars, or on a few thousand that stand in for them."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from nmf_core.arrays import Floats
-from nmf_core.channels.blocks import LANES, Blocks
+from nmf_core.arrays import Floats, Integers
+from nmf_core.channels.blocks import BLOCKS_PER_TASK, LANES, Blocks, unpack
 from nmf_core.channels.descent import descend
 from nmf_core.channels.matching import match_channels
-from nmf_core.channels.sweep import Objective, Slope
+from nmf_core.channels.sweep import Objective
 from nmf_core.channels.tiebreak import tighten
 from nmf_core.parallel import chunks, thread_map
 from nmf_core.progress import Pulse
 
-_STAND_IN_BLOCKS = 64
+STAND_IN_STARS = 4096
+"""Drawn evenly. The stars that matter more than others come on top."""
+
+_NEAR_A_FACE = 200
+_NEAR_A_CORNER = 20
+_STRONGEST_PULLS = 100
+_CALIBRATION_STEPS = 30
 _PRECISION = 0.01
 """A resample stops within this share of one average star's chi^2 of its minimum."""
 
@@ -23,7 +28,6 @@ def settle(blocks: Blocks, start: Floats, pulse: Pulse, tolerance: float) -> Flo
     """The nearest minimum, with ties broken as in a full fit and the channels in their order."""
     objective = Objective(blocks, len(start), pulse)
     best = descend(objective, start, tolerance=tolerance, damping=1e-5)
-    objective.solve(best.patterns)
     if objective.is_loosely_held():
         best = tighten(objective, best) or best
     return best.patterns[match_channels(start, best.patterns)]
@@ -39,70 +43,93 @@ class PlainResampler:
     pulse: Pulse
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        counts = np.bincount(rng.integers(self.n_stars, size=self.n_stars))
-        drawn = np.flatnonzero(counts)
-        resample = self.blocks.take(*np.divmod(drawn, LANES))
-        repeats = np.zeros(len(resample) * LANES)
-        repeats[: len(drawn)] = counts[drawn]
-        resample.weights[:] *= repeats.reshape(-1, 1, LANES)
+        return self.fit(self.blocks, np.bincount(rng.integers(self.n_stars, size=self.n_stars)))
+
+    def fit(self, blocks: Blocks, repeats: Floats | Integers) -> Floats:
+        """The patterns of `blocks` with each star counted `repeats` times."""
+        factors = np.zeros(len(blocks) * LANES)
+        factors[: len(repeats)] = repeats
+        resample = Blocks(blocks.values, blocks.weights * factors.reshape(-1, 1, LANES))
         return settle(resample, self.centre, self.pulse, _PRECISION / self.n_stars)
 
 
-@dataclass(frozen=True)
-class TiltedResampler:
-    """Minimises the loss of a subsample, tilted so that its gradient is that of the resample.
+class CondensedResampler:
+    """Fits a weighted subsample whose gradient at the centre is that of a resample of all stars.
 
-    How far a resample moves the patterns is set by its gradient at `centre` and by the curvature.
-    The gradient comes from all stars, outliers included, by resampling the shuffled blocks. The
-    subsample lends only its curvature, which varies little between samples.
+    How far a resample moves the patterns is set by that gradient and by the curvature. The
+    gradient comes from all stars, by resampling the shuffled blocks. The subsample lends only its
+    curvature, which varies little between samples. Stars that can move the patterns on their own
+    are all kept, and resampled one by one.
     """
 
-    stand_in: Blocks
-    scale: float
-    """All stars over those of the stand-in."""
-    gradients: Floats
-    """Of each block at `centre`, (blocks, M, elements)."""
-    n_stars: int
-    centre: Floats
-    pulse: Pulse
-
-    @classmethod
-    def if_sound(
-        cls, blocks: Blocks, n_stars: int, centre: Floats, pulse: Pulse
-    ) -> "TiltedResampler | None":
-        """None where a subsample would save little, or has too few stars to hold every face."""
-        size = _STAND_IN_BLOCKS
-        while 2 * size <= len(blocks):
-            objective = Objective(blocks[:size], len(centre), pulse)
-            objective.solve(centre)
-            if not objective.is_loosely_held():
-                of_part = partial(_block_gradients, blocks, centre, pulse)
-                gradients = np.concatenate(thread_map(of_part, chunks(len(blocks), 32)))
-                scale = n_stars / (size * LANES)
-                return cls(blocks[:size], scale, gradients, n_stars, centre, pulse)
-            size *= 2
-        return None
+    def __init__(self, plain: PlainResampler, rng: np.random.Generator) -> None:
+        self._plain = plain
+        blocks = plain.blocks
+        coefficients, pulls = _pulls(blocks, plain.centre, plain.pulse)
+        chances = _chances(coefficients, pulls, plain.n_stars)
+        kept = np.flatnonzero(rng.random(len(chances)) < chances)
+        places = np.divmod(kept, LANES)
+        self._stand_in = blocks.take(*places)
+        self._certain = chances[kept] == 1
+        self._base = np.where(self._certain, 0, 1 / chances[kept])
+        own, pull = (array[places[0], :, places[1]] for array in (coefficients, pulls))
+        self._gradients = (own[:, :, None] * pull[:, None]).reshape(len(kept), -1)
+        coefficients[places[0][self._certain], :, places[1][self._certain]] = 0
+        self._of_blocks = (coefficients @ pulls.transpose(0, 2, 1)).reshape(len(blocks), -1)
+        spread = (self._gradients.T * self._base) @ self._gradients
+        self._inverse = np.linalg.pinv(spread, rcond=1e-10, hermitian=True)
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        n_blocks = len(self.gradients)
-        wanted = self.gradients[rng.integers(n_blocks, size=n_blocks)].sum(axis=0)
-        tilt = wanted / self.scale - self.gradients[: len(self.stand_in)].sum(axis=0)
-        objective = Objective(self.stand_in, len(self.centre), self.pulse)
+        n_blocks = len(self._of_blocks)
+        repeats = self._calibrated(self._of_blocks[rng.integers(n_blocks, size=n_blocks)].sum(0))
+        if repeats is None:
+            return self._plain.draw(rng)
+        repeats[self._certain] = rng.poisson(size=np.count_nonzero(self._certain))
+        return self._plain.fit(self._stand_in, repeats)
 
-        def tilted(patterns: Floats) -> Slope:
-            loss, gradient, curvature = objective(patterns)
-            # Steps are rescaled to unit sum, which takes this part of the tilt away.
-            across = tilt - np.sum(tilt * patterns, axis=1, keepdims=True)
-            rise = 2 * float(np.sum(tilt * (patterns - self.centre)))
-            return Slope(loss + rise, gradient + across.ravel(), curvature)
+    def _calibrated(self, gradient: Floats) -> Floats | None:
+        """The weights nearest the subsample's own that give this gradient, if any are positive."""
+        lean, repeats = np.zeros(len(gradient)), self._base.copy()
+        for _ in range(_CALIBRATION_STEPS):
+            # Not BLAS, which would start threads of its own.
+            missing = gradient - np.einsum("i,ij->j", repeats, self._gradients)
+            step = np.einsum("ij,j->i", self._inverse, missing)
+            # In units of the gradient's variance between resamples.
+            if np.sum(missing * step) < 1e-3:
+                return repeats
+            lean += step
+            repeats = self._base * np.maximum(1 + np.einsum("ij,j->i", self._gradients, lean), 0)
+        return None
 
-        return descend(
-            tilted, self.centre, tolerance=_PRECISION / self.n_stars, damping=1e-5
-        ).patterns
+
+def _pulls(blocks: Blocks, patterns: Floats, pulse: Pulse) -> tuple[Floats, Floats]:
+    """Coefficients and weighted misses, blocked. A star's gradient is their outer product."""
+    coefficients = Objective(blocks, len(patterns), pulse).solve(patterns)
+    pulls = np.empty_like(blocks.values)
+
+    def fill(part: slice) -> None:
+        pulls[part] = blocks.weights[part] * (patterns.T @ coefficients[part] - blocks.values[part])
+
+    thread_map(fill, chunks(len(blocks), BLOCKS_PER_TASK))
+    return coefficients, pulls
 
 
-def _block_gradients(blocks: Blocks, patterns: Floats, pulse: Pulse, part: slice) -> Floats:
-    own = blocks[part]
-    coefficients = Objective(own, len(patterns), pulse).solve(patterns)
-    pulls = own.weights * (patterns.T @ coefficients - own.values)
-    return np.asarray(coefficients @ pulls.transpose(0, 2, 1))
+def _chances(coefficients: Floats, pulls: Floats, n_stars: int) -> Floats:
+    """Each star's chance to stand in: 1 for the most extreme, falling as 1 / rank."""
+    amounts = unpack(coefficients)[:n_stars].T
+    strength = np.einsum("bks,bks->bs", pulls, pulls).ravel()[:n_stars] * (amounts**2).sum(axis=0)
+    fractions = amounts / np.maximum(amounts.sum(axis=0), np.finfo(float).tiny)
+    even = STAND_IN_STARS / n_stars
+    chances = np.full(n_stars, even)
+
+    def favour(lowest: Floats, certain: int) -> None:
+        ordered = np.sort(lowest)[: int(certain / even) + 1]
+        stars = np.flatnonzero(lowest < ordered[-1])
+        ranks = np.searchsorted(ordered, lowest[stars], side="right")
+        chances[stars] = np.maximum(chances[stars], certain / ranks)
+
+    favour(-strength, _STRONGEST_PULLS)
+    for channel in fractions:
+        favour(channel, _NEAR_A_FACE)
+        favour(-channel, _NEAR_A_CORNER)
+    return np.minimum(chances, 1)

@@ -71,7 +71,12 @@ def require_count(least: int, **settings: int) -> None:
 
 
 def learn(
-    store: Store, model: Model | None, stars: Inputs, pulse: Pulse, n_channels: int | None = None
+    store: Store,
+    model: Model | None,
+    stars: Inputs,
+    pulse: Pulse,
+    n_channels: int | None = None,
+    n_starts: int | None = None,
 ) -> ChannelModel:
     """A converged fit with the model's shift and seed. `stars` already hold its corrections."""
     options = store.options(model)
@@ -79,6 +84,7 @@ def learn(
         n_channels or len(store.channels(model)),
         elements=stars.elements,
         shift=options.shift,
+        n_starts=n_starts,
         error_floor=0,
         random_state=options.seed,
     )

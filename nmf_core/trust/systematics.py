@@ -56,7 +56,9 @@ class _Plane:
 
     def remainder(self, column: Floats) -> Floats:
         values = column[self.rows].astype(np.float64)
-        return np.asarray(values - self._terms @ (self._inverse @ (values @ self._terms)))
+        # Not BLAS, whose own threads crawl while other work holds the cores.
+        surface = self._inverse @ np.einsum("i,ij->j", values, self._terms)
+        return np.asarray(values - np.einsum("ij,j->i", self._terms, surface))
 
 
 def plane_share(store: Store, model: Model | None = None, rows: Rows = None) -> PlaneShare:
@@ -128,7 +130,7 @@ class _Against:
         column = store.column(parameter)
         self._left = self.plane.remainder(on_scale(parameter, column))
         self._range = float(np.ptp(np.percentile(self._left, [5, 95])))
-        self._order = np.argsort(column[rows], kind="stable")
+        self._order = np.argsort(column[rows])
         n_bins = min(_MOST_BINS, len(rows) // _STARS_PER_BIN)
         edges = np.linspace(0, len(rows), n_bins + 1).astype(int)
         self._starts, self._counts = edges[:-1], np.diff(edges)
@@ -141,13 +143,15 @@ class _Against:
 
     def line(self, remainder: Floats) -> dict[str, float]:
         x = self._left
-        across, along = float(x @ remainder), float(x @ x)
+        across, along = _inner(x, remainder), _inner(x, x)
         slope = across / along
         # The sandwich error, as stars differ in how well they are measured.
-        error = np.linalg.norm(x * (remainder - slope * x)) / along
+        pulls = x * (remainder - slope * x)
+        error = np.sqrt(_inner(pulls, pulls)) / along
         return {
             "stars": len(x),
-            "correlation": across / (float(np.sqrt(along * (remainder @ remainder))) or np.nan),
+            "correlation": across
+            / (float(np.sqrt(along * _inner(remainder, remainder))) or np.nan),
             "slope": slope,
             "slope_error": float(error * np.sqrt(len(x) / (self.plane.freedom - 1))),
             "change": slope * self._range,
@@ -160,6 +164,10 @@ class _Against:
         )
         errors = np.sqrt(np.abs(squares - means**2) / (self._counts - 1))
         return {"at": self._at, "stars": self._counts, "mean": means, "error": errors}
+
+
+def _inner(first: Floats, second: Floats) -> float:
+    return float(np.einsum("i,i->", first, second))
 
 
 def _placed_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
