@@ -2,9 +2,10 @@
 
 import ast
 import re
+from itertools import islice
 
 from nmf_core.errors import InputError
-from nmf_core.selection.size import Size, size_of, too_deep
+from nmf_core.selection.size import MOST_OPERATIONS, Size, size_of, too_deep
 
 LONGEST_EXPRESSION = 300_000
 """Characters outside quotes. The longest polygon fits."""
@@ -27,6 +28,11 @@ _RUN_ON = re.compile(
     re.IGNORECASE,
 )
 """Such as 5kpc, 0x1f, f"..." and two strings side by side, which Python would join."""
+_LISTED = re.compile(
+    r"\bids *+\([ ,0-9\x01-\x03]*+\)|[(\[][ 0-9.e+-]++,[ 0-9.e+-]++[)\]] *+,?", re.IGNORECASE
+)
+_TOKEN = re.compile(r"[\w.\x01-\x03]++|\S")
+_TOKENS_A_TERM = 10
 _LONE_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 
 
@@ -54,6 +60,10 @@ class Text:
     def parse(self) -> ast.expr:
         if not self._text.strip():
             raise InputError("The expression is empty.")
+        # Python's parser takes a second over the longest text. Only ids and vertices need that.
+        tokens = _TOKEN.finditer(_LISTED.sub("", self._outline))
+        if next(islice(tokens, _TOKENS_A_TERM * MOST_OPERATIONS, None), None):
+            Size(MOST_OPERATIONS + 1, 0).check()
         self._refuse_foreign()
         try:
             tree = ast.parse(self._text.lstrip(), mode="eval").body
