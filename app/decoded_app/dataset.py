@@ -12,6 +12,7 @@ from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import depends_on_model
 from nmf_core.errors import InputError
+from nmf_core.progress import Progress, silent
 from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
 from nmf_core.store import Model, Store
 from nmf_core.trust import Recipe, Refit
@@ -22,6 +23,7 @@ _SAMPLE = 50_000
 
 class Dataset:
     def __init__(self, store: Store) -> None:
+        self.known_bands: dict[Model, trust.PatternBands | None] = {}
         self.store, self.stars, self.resolve = store, store.stars, store.resolve
         self._values = lru_cache(24)(self._compute_values)
         self._sample = lru_cache(256)(self._compute_sample)
@@ -43,7 +45,18 @@ class Dataset:
         return {key: Recipe.of(self.store, key) for key in self.store.refits}
 
     def with_refit(self, key: str, refit: Refit) -> "Dataset":
-        return Dataset(self.store.with_refit(key, refit))
+        extended = Dataset(self.store.with_refit(key, refit))
+        extended.known_bands |= self.known_bands
+        return extended
+
+    def bands(self, model: Model, progress: Progress = silent) -> trust.PatternBands | None:
+        """The patterns' bootstrap bands; None if they were learned on too few stars for any."""
+        if model not in self.known_bands:
+            try:
+                self.known_bands[model] = trust.pattern_bands(self.store, model, progress=progress)
+            except InputError:
+                self.known_bands[model] = None
+        return self.known_bands[model]
 
     def column_names(self, n_channels: Model | None) -> list[str]:
         return [*self.store.column_names(n_channels), *self._error_columns(n_channels)]

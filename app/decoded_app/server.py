@@ -25,6 +25,7 @@ def prepare(path: Path | None = None) -> Dataset:
     print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
     dataset = Dataset(store)
     warm_up(dataset)
+    dataset.bands(store.default_channels)
     return dataset
 
 

@@ -143,7 +143,7 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
 
 def _limits(layers: Layers, rules: list[Rule], plot: Plot, side: str) -> Limits:
     ruler: Ruler = getattr(plot, side)
-    if ruler.names:
+    if ruler.names and ruler.low is None:
         return -0.6, len(ruler.names) - 0.4
     values = getattr(layers.image.map.cells, side).edges if layers.image else np.empty(0)
     margin = 0.0

@@ -3,15 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Plot
 from decoded_app.charts.marks import Line, Mark, Points, Rule
-from decoded_app.colours import INK, channel_colours
+from decoded_app.colours import INK
 from decoded_app.figures import parts
 from decoded_app.figures.figure import AnyColumn, Number, figure
 from decoded_app.figures.parts import ALERT, MEMBERS, counted_groups
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE
+from nmf_core.errors import InputError
 
 _LINE = (
     Number("alpha_level", "α line: [Mg/Fe] at [Fe/H] ≥ 0", DEFAULT_ALPHA_LINE.level, -2, 2),
@@ -52,10 +53,11 @@ def alpha_sequences(
 
 @figure("Low-α basis", *_LINE, about_fit_quality=True)
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
+    if stars.dataset.store.options(stars.choices.model).shift != "star":
+        raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
     found = analysis.low_alpha_basis(
-        stars.by_element("{}_h"),
-        stars.by_element("e_{}_h"),
+        *stars.as_fitted(),
         fe_h,
         stars["mg_fe"],
         stars["chi2_red"],
@@ -69,30 +71,24 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
     plane, density = parts.Scatter(stars, "fe_h", "mg_fe", fine=True).density("", divide)
 
     learned = pd.DataFrame(model.patterns_, model.names_, model.elements_)
-    shapes: list[Mark] = [
-        Line(range(len(pattern)), pattern, colour, name)
-        for name, pattern, colour in zip(
-            model.names_, model.patterns_, channel_colours(model.names_), strict=True
-        )
-    ]
-    elements = Ruler("", names=tuple(learned))
     chi2_plots, histograms = _chi2_plots(stars, found)
     medians = found.summary.set_index(["population", "basis"])["median"]
     notes = [
         f"Median reduced χ² of the {population} stars: {medians[population, 'low-alpha']:.2f} on "
-        f"the low-α basis and {medians[population, 'full']:.2f} on the store's."
+        f"the low-α basis and {medians[population, 'full']:.2f} on the model's."
         for population in medians.index.unique("population")
     ]
+    notes.append(f"The low-α channels are {', '.join(model.names_)}.")
     if model.doubt_:
         notes.append(f"The low-α channels are not determined: {model.doubt_}.")
     return Chart(
         f"Channels learned on the {low:,} low-α stars, and how well they generate the "
         f"{high:,} high-α ones.",
-        [plane, Plot(elements, Ruler("Share of the pattern"), shapes, "low-α basis"), *chi2_plots],
+        [plane, *chi2_plots],
         {"chi2": found.summary, "patterns": learned.reset_index(names="name")}
         | histograms
         | {"density": density.table},
-        columns=2,
+        columns=3,
         notes=[note.replace("-alpha", "-α") for note in notes],
         numbers={"low_alpha_stars": low, "high_alpha_stars": high},
     )
@@ -101,7 +97,7 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
 def _chi2_plots(
     stars: Stars, found: analysis.BasisTransfer
 ) -> tuple[list[Plot], dict[str, pd.DataFrame]]:
-    bases = {"low-α basis": (found.chi2_red, ALERT), "store's basis": (stars["chi2_red"], INK)}
+    bases = {"low-α basis": (found.chi2_red, ALERT), "model's basis": (stars["chi2_red"], INK)}
     bins = analysis.Bins(low=0.1, high=100, log=True)
     plots, tables = [], {}
     for population, members in (("low-α stars", found.low), ("high-α stars", found.high)):

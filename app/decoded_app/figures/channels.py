@@ -25,26 +25,31 @@ _NOISE = OneOf(
 def patterns(stars: Stars) -> Chart:
     store, model = stars.dataset.store, stars.choices.model
     table = store.patterns(model)
-    marks: list[Mark] = []
+    marks, places = list[Mark](), range(table.shape[1])
     for channel, colour in stars.colours.items():
-        places, shares = range(table.shape[1]), table.loc[channel]
-        marks += [
-            Line(places, shares, colour, stars.label(channel)),
-            Points(places, shares, colour),
-        ]
-    fitted = store.summary(model).stars
+        marks += parts.pattern_band(stars, model, channel, list(table), colour)
+        marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
+        marks.append(Points(places, table.loc[channel], colour, size=4))
+    tables, notes = {"patterns": table}, ["There are too few stars for bootstrap bands."]
+    if bands := stars.dataset.bands(model, stars.progress):
+        tables |= {"16th percentile": bands.low, "84th percentile": bands.high}
+        typical = np.median((bands.error / bands.patterns).to_numpy()[bands.patterns > 0.02])
+        notes = [f"Entries above 0.02 have a median error of {typical:.1%}.", bands.caveat or ""]
     return Chart(
-        f"Each element's share of the {len(table)} patterns, which were fitted to "
-        f"{counted(fitted)} whatever the selection.",
+        f"Each element's share of the {len(table)} patterns, with 68% bootstrap bands, as learned "
+        f"on {counted(store.summary(model).stars)} whatever the selection.",
         [Plot(Ruler("", names=tuple(table)), Ruler("Share of the pattern"), marks)],
-        {"patterns": table.reset_index()},
+        {name: shares.reset_index(names="channel") for name, shares in tables.items()},
+        notes=notes,
     )
 
 
 @figure("χ² against M", _BANDWIDTH, about_fit_quality=True)
 def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     chi2 = {m: stars.column("chi2_red", m) for m in stars.dataset.store.channel_counts}
-    table = analysis.chi2_by_channels(chi2, len(stars.elements), bandwidth=chi2_bandwidth)
+    table = analysis.chi2_by_channels(
+        chi2, stars.dataset.store.patterns().shape[1], bandwidth=chi2_bandwidth
+    )
     places, counts = range(len(table)), table["n_channels"].tolist()
     marks: list[Mark] = [Line(places, table["perfect_mode"], FAINT, "perfect fit's mode", True)]
     for name, colour in (("mode", INK), ("median", ALERT)):
@@ -53,7 +58,7 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
         marks.append(Rule(counts.index(len(stars.channels)), label="chosen M"))
     x = Ruler("Number of channels, M", names=tuple(map(str, counts)))
     return Chart(
-        f"The mode and the median of reduced χ² at each M, for {counted_range(table['stars'])}.",
+        f"The mode and the median of reduced χ² at each stored M, for {counted_range(table['stars'])}.",
         [Plot(x, Ruler("Reduced χ²", low=0), marks)],
         {"chi2": table},
         notes=["These stars have no mode at some M."] if table["mode"].isna().any() else [],
@@ -90,7 +95,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     table = analysis.element_recovery(
         measured,
         generated,
-        stars.by_element("e_{}_h"),
+        stars.as_fitted()[1],
         stars.fractions,
         stars.dataset.store.patterns(stars.choices.model),
         error_floor=stars.error_floor,
@@ -122,7 +127,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     "Example stars",
     Number("examples", "Stars", 6, 1, 16),
     Number("example_chi2", "With reduced χ² below", 2.0, 0.1, 10_000),
-    Number("seed", "Seed", 0, 0, 1_000_000),
+    parts.SEED,
     about_fit_quality=True,
 )
 def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -> Chart:
@@ -130,7 +135,7 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
         stars["fe_h"], stars["chi2_red"], count=examples, chi2_max=example_chi2, seed=seed
     )
     few = stars.take(chosen["row"].to_numpy())
-    columns = (few.by_element(name) for name in ("{}_h", "{}_h_model", "e_{}_h"))
+    columns = few.by_element("{}_h"), few.by_element("{}_h_model"), few.as_fitted()[1]
     table = analysis.star_abundances(range(len(few)), *columns)
     ids = few.ids
     rulers = Ruler("", names=tuple(stars.elements)), Ruler("[X/H] (dex)")

@@ -9,9 +9,7 @@ from decoded_app.figures.figure import AnySubset, OneOf, figure
 from decoded_app.figures.parts import counted
 from decoded_app.figures.stars import Stars
 from nmf_core.analysis import compare_subsets
-from nmf_core.arrays import Mask
 from nmf_core.columns import describe
-from nmf_core.errors import InputError
 
 _MATCHED = OneOf(
     "control", "Control", {"all": "All of them", "matched": "Matched in [Fe/H], [Mg/Fe]"}
@@ -27,20 +25,9 @@ _LISTED = 20
     _MATCHED,
 )
 def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
-    dataset, choices = stars.dataset, stars.choices
-    subsets = dict(choices.subsets)
-    if lost := [name for name in (first, second) if name and name not in subsets]:
-        raise InputError(f"There is no longer a subset called {lost[0]}: choose another.")
-    if not first and not choices.selection:
-        raise InputError("Select some stars, or choose a subset, to compare with the others.")
-
-    def members(name: str) -> Mask:
-        return dataset.mask(choices.model, choices.chi2_max, subsets.get(name))
-
-    ours = (
-        members(first)
-        if first
-        else dataset.mask(choices.model, choices.chi2_max, choices.selection)
+    ours, passing = (
+        stars.subset(first),
+        stars.dataset.mask(stars.choices.model, stars.choices.chi2_max, None),
     )
     everyone = stars.everyone()
     symbols = [element.lower() for element in stars.elements]
@@ -56,7 +43,7 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
     }
     match = {name: everyone[name] for name in _MATCHING} if control == "matched" else None
     columns = {n: everyone[n] for names in kinds.values() for n in names if n not in (match or ())}
-    found = compare_subsets(columns, ours, members(second), match=match)
+    found = compare_subsets(columns, ours, stars.subset(second) if second else passing, match=match)
     table = found.table
     plots = [_ranking(kind, table[table["name"].isin(names)]) for kind, names in kinds.items()]
     notes = ["An effect is the difference of the means over the stars' scatter; bars are 1σ."]

@@ -1,5 +1,214 @@
 """Do other stars, elements or assumptions give the same channels?"""
 
-from decoded_app.figures.channels import patterns
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-FIGURES = (patterns,)
+import numpy as np
+
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.listing import Listing
+from decoded_app.charts.marks import Line, Mark, Points, Text
+from decoded_app.colours import MUTED, channel_colours
+from decoded_app.figures import parts
+from decoded_app.figures.choices import model_label
+from decoded_app.figures.figure import AnyModel, AnySubset, figure
+from decoded_app.figures.parts import SEED, counted
+from decoded_app.figures.stars import Stars
+from nmf_core import trust
+from nmf_core.errors import InputError
+from nmf_core.store import Model
+
+_OTHER = AnyModel("other_model", "Compare with", "The nearest stored M")
+_LEAST_FLOW = 0.004
+_MATCH_HEADINGS = {
+    "first": "Channel",
+    "second": "Its match",
+    "similarity": "Cosine",
+    "correlation": "Corr. of f",
+    "median_change": "Median |Δf|",
+}
+
+
+@figure("Patterns", _OTHER, about_fit_quality=True)
+def compared_patterns(stars: Stars, other_model: Model) -> Chart:
+    models, found = _compared(stars, other_model)
+    store, places = stars.dataset.store, range(len(found.elements))
+
+    def marks(side: int, channel: str) -> list[Mark]:
+        model, shares = models[side], found.patterns[side].loc[channel]
+        colour = MUTED if side else stars.colours[channel]
+        # Both are drawn summing to 1 over the elements that they share, and so are their bands.
+        total = store.patterns(model).loc[channel, list(found.elements)].sum() or 1
+        band = parts.pattern_band(stars, model, channel, found.elements, colour, 1 / total)
+        label = model_label(model) if side else ""
+        return [*band, Line(places, shares, colour, label, dashed=bool(side))]
+
+    x, y = Ruler("", names=found.elements), Ruler("Share of the pattern")
+    plots = [
+        Plot(x, y, marks(1, pair["second"]) + marks(0, pair["first"]), _pair_title(stars, pair))
+        for pair in found.channels.to_dict("records")
+    ]
+    for side, channels in enumerate(found.unmatched):
+        for channel in channels:
+            title = f"{channel} of {model_label(models[side])} has no match"
+            plots.append(Plot(x, y, marks(side, channel), title))
+    first, second = map(model_label, models)
+    return Chart(
+        f"The patterns of {first} over those of {second}, with 68% bootstrap bands; they were "
+        f"learned on {store.summary(models[0]).stars:,} and {counted(store.summary(models[1]).stars)}.",
+        plots,
+        {"channels": found.channels}
+        | {model_label(m): p.reset_index() for m, p in zip(models, found.patterns, strict=True)},
+        columns=1 if len(plots) < 4 else 2,
+        notes=[*(_recipe(stars, model) for model in models), *_doubts(found, ("", second))],
+    )
+
+
+@figure("Star by star", _OTHER, about_fit_quality=True)
+def compared_fractions(stars: Stars, other_model: Model) -> Chart:
+    models, found = _compared(stars, other_model)
+    labels = model_label(models[0]), model_label(models[1])
+    caption = f"Each star's fractions and χ² under {labels[0]} and {labels[1]}"
+    return _star_by_star(stars, found, labels, f"{caption}, for {counted(found.stars)}.")
+
+
+@figure(
+    "Train and test",
+    AnySubset("train", "Train on", "The selection"),
+    AnySubset("test", "Test on", "All other stars"),
+    about_fit_quality=True,
+)
+def train_and_test(stars: Stars, train: str, test: str) -> Chart:
+    ours = stars.subset(train, cut=False)
+    others = stars.subset(test, cut=False) if test else ~ours
+    store, model = stars.dataset.store, stars.choices.model
+    found = trust.train_and_test(store, model, ours, others, progress=stars.progress)
+    names = train or "the selection", test or "all other stars"
+    return _transfer(
+        stars,
+        found,
+        f"Patterns learned on {names[0]} ({counted(found.train_stars)}) and applied to {names[1]} "
+        f"({counted(found.test_stars)}), against those stars' own patterns.",
+    )
+
+
+@figure("50/50 split", SEED, about_fit_quality=True)
+def split_in_half(stars: Stars, seed: int) -> Chart:
+    found = trust.split_half(*stars.of_store, seed=seed, progress=stars.progress)
+    return _transfer(
+        stars,
+        found,
+        f"Patterns learned on a random {counted(found.train_stars)} and applied to the other "
+        f"{found.test_stars:,}, against those stars' own patterns.",
+    )
+
+
+@figure("As M grows", about_fit_quality=True)
+def splitting(stars: Stars) -> Chart:
+    stars.require_some()
+    store = stars.dataset.store
+    found = trust.channel_splitting(store, rows=stars.rows)
+    places, nodes, links = {}, list[Mark](), list[Mark]()
+    for x, (model, own) in enumerate(parts.by_name(found.channels, "model").items()):
+        for rank, (row, colour) in enumerate(
+            zip(own.to_dict("records"), channel_colours(list(own["name"])), strict=True)
+        ):
+            y = (len(own) - 1) / 2 - rank
+            places[model, row["channel"]] = x, y, colour
+            size = 5 + 34 * np.sqrt(row["mean_fraction"])
+            nodes += [Points([x], [y], colour, size=size), Text(x - 0.25, y + 0.33, row["name"])]
+    for link in found.links[found.links["flow"] > _LEAST_FLOW].to_dict("records"):
+        x0, y0, colour = places[link["model"], link["channel"]]
+        x1, y1, _ = places[link["next_model"], link["next_channel"]]
+        links.append(Line([x0, x1], [y0, y1], colour, width=0.4 + 28 * link["flow"]))
+    reach = max(store.channel_counts) / 2 + 0.1
+    x_axis = Ruler("Number of channels, M", names=tuple(map(str, store.channel_counts)))
+    return Chart(
+        "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "
+        f"{counted(found.stars)}.",
+        [Plot(x_axis, Ruler("", low=-reach, high=reach, names=("",)), [*links, *nodes])],
+        {"channels": found.channels, "links": found.links},
+    )
+
+
+def _compared(stars: Stars, other: Model) -> tuple[tuple[Model, Model], trust.Comparison]:
+    store, model = stars.dataset.store, stars.choices.model
+    if other == "":
+        stored = [m for m in store.channel_counts if m != model]
+        other = min(stored, key=lambda m: abs(m - len(stars.channels) - 0.1), default=model)
+    if other == model:
+        raise InputError("Choose another model to compare with, or refit this one.")
+    stars.require_some()
+    return (model, other), trust.compare_models(store, model, other, stars.rows)
+
+
+def _pair_title(stars: Stars, pair: Mapping[Any, Any]) -> str:
+    match = f"{pair['second']} ({pair['second_name']})"
+    return f"{stars.label(pair['first'])} and {match}: cosine {pair['similarity']:.3f}"
+
+
+def _recipe(stars: Stars, model: Model) -> str:
+    """How a model departs from the papers' choices."""
+    store = stars.dataset.store
+    recipe, usual = trust.Recipe.of(store, model), trust.Recipe()
+    left_out = [x for x in store.elements if x not in store.patterns(model)]
+    changes = [f"M={recipe.n_channels}"] * isinstance(model, str)
+    changes += [f"trained on {recipe.selection.text()[:80]}"] if recipe.selection else []
+    changes += [f"without {', '.join(left_out)}"] if left_out else []
+    changes += [f"{x} less {shift:g} dex" for x, shift in recipe.zero_points]
+    changes += [f"{name} trend removed" for name in recipe.detrend]
+    for name in ("error_floor", "added_error", "shift", "solver", "seed"):
+        if (value := getattr(recipe, name)) != getattr(usual, name):
+            changes.append(f"{name.replace('_', ' ')} {value}")
+    return f"{model_label(model)}: {'; '.join(changes)}." if changes else ""
+
+
+def _doubts(found: trust.Comparison, labels: Sequence[str]) -> list[str]:
+    pairs = zip(labels, found.doubts, strict=True)
+    return [f"Not determined, for {label}: {doubt}." for label, doubt in pairs if label and doubt]
+
+
+def _star_by_star(
+    stars: Stars, found: trust.Comparison, labels: tuple[str, str], caption: str
+) -> Chart:
+    first, second = found.fractions
+    pairs = [(p["first"], p["second"], p["first_name"]) for p in found.channels.to_dict("records")]
+    plots = []
+    for ours, theirs, title in [*pairs, ("chi2_red", "chi2_red", "")]:
+        columns = second[theirs].to_numpy(), first[ours].to_numpy()
+        scatter = parts.Scatter(stars, theirs, ours, columns)
+        ends = [0.01, 1e4] if ours == "chi2_red" else [0, 1]
+        ends = np.clip(ends, min(map(np.min, columns)) or 1e-9, max(map(np.max, columns)))
+        plot, _ = scatter.density(title, Line(ends, ends, MUTED, dashed=True, width=1))
+        what = ("Reduced χ²",) * 2 if ours == "chi2_red" else (ours, theirs)
+        y, x = (f"{name} of {label}" for name, label in zip(what, labels, strict=True))
+        plots.append(replace(plot, x=replace(plot.x, label=x), y=replace(plot.y, label=y)))
+    medians = found.chi2["median"]
+    notes = [
+        f"{found.same_dominant:.1%} of the stars keep their dominant channel. Median reduced χ²: "
+        f"{medians['first']:.2f} for {labels[0]}, {medians['second']:.2f} for {labels[1]}."
+    ]
+    if len(found.elements) < len(stars.elements):
+        notes.append(f"Fractions are rescaled to the {len(found.elements)} shared elements.")
+    return Chart(
+        caption,
+        plots,
+        {"channels": found.channels, "chi2": found.chi2.reset_index(names="model")},
+        columns=2 if len(plots) < 7 else 3,
+        notes=notes + _doubts(found, labels),
+        listing=Listing.of(found.channels[list(_MATCH_HEADINGS)], _MATCH_HEADINGS),
+    )
+
+
+def _transfer(stars: Stars, found: trust.Transfer, caption: str) -> Chart:
+    chart = _star_by_star(stars, found.comparison, ("the trained basis", "their own"), caption)
+    shared = f"The {counted(found.shared_stars)} in both sets flatter the test."
+    return replace(
+        chart,
+        tables={**chart.tables, "chi2": found.chi2},
+        notes=[*chart.notes, *([shared] if found.shared_stars else [])],
+    )
+
+
+FIGURES = (compared_patterns, compared_fractions, train_and_test, split_in_half, splitting)

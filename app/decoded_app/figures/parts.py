@@ -24,6 +24,8 @@ from nmf_core.columns import describe
 from nmf_core.errors import InputError
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
+from nmf_core.store import Model
+from nmf_core.trust import OrbitErrors
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,6 +35,7 @@ SMOOTH = Number("smooth", "Smoothing (bins)", SMOOTHING, 0, 50)
 LEAST = Number("least", "Fewest stars in a cell", LEAST_IN_CELL, 1, 10_000)
 OLDEST = Number("oldest", "Greatest age (Gyr)", analysis.AGE_LIMITS[1], 1, 100)
 MEMBERS = Number("members", "Fewest stars in a group", LEAST_MEMBERS, 2, 100_000)
+SEED = Number("seed", "Seed", 0, 0, 1_000_000)
 
 ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
 ALERT = "#AA3377"
@@ -46,6 +49,10 @@ def counted(stars: int) -> str:
 def counted_range(counts: Iterable[int]) -> str:
     least, *_, most = sorted([*counts] * 2)
     return counted(most) if least == most else f"{least:,} to {most:,} stars"
+
+
+def of_available(used: int, available: int) -> str:
+    return counted(used) if used == available else f"a random {used:,} of {counted(available)}"
 
 
 def counted_groups(sizes: "pd.Series[int]") -> str:
@@ -111,6 +118,22 @@ def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]
     """A smoothed running mean, with its standard error."""
     x, mean, error = (trend[name] for name in ("x_smooth", "smooth", "smooth_error"))
     return [Band(x, mean - error, mean + error, colour), Line(x, mean, colour, label)]
+
+
+def pattern_band(
+    stars: Stars, model: Model, channel: str, elements: Sequence[str], colour: str, scale: float = 1
+) -> list[Mark]:
+    """The 68% bootstrap band, unless the model was learned on too few stars for one."""
+    bands = stars.dataset.bands(model, stars.progress)
+    if bands is None:
+        return []
+    low, high = (scale * table.loc[channel, list(elements)] for table in (bands.low, bands.high))
+    return [Band(range(len(elements)), low, high, colour, 0.35)]
+
+
+def exact_inputs(errors: OrbitErrors) -> list[str]:
+    exact = [f"{describe(name).label} ({n:,})" for name, n in errors.taken_as_exact.items() if n]
+    return [f"Taken as exact, for want of an error: {', '.join(exact)}."] if exact else []
 
 
 def abundance_marks(star: pd.DataFrame) -> list[Mark]:

@@ -54,7 +54,7 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
     )
 
 
-@figure("Heights and the null test", _NULL, *_TRACING, Number("seed", "Seed", 0, 0, 1_000_000))
+@figure("Heights and the null test", _NULL, *_TRACING, parts.SEED)
 def height_paths(
     stars: Stars,
     null: str,

@@ -43,6 +43,7 @@ def star(stars: Stars, star: int) -> Chart:
     else:
         plots += [_orbit_plot(stars, orbit, x, y) for x, y in (("x", "y"), ("R", "z"))]
         notes.append(f"The orbit is integrated for {orbit['t'].max():.2g} Gyr from the dot.")
+        notes += _orbit_errors(own)
     quality = f", with a reduced χ² of {own['chi2_red'][0]:.2f}" if fitted else ""
     return Chart(
         f"The one star {own.ids[0]}{quality}.",
@@ -74,6 +75,18 @@ def _orbit_plot(stars: Stars, orbit: pd.DataFrame, x: str, y: str) -> Plot:
     track = Line(orbit[x], orbit[y], MUTED, width=0.8)
     now = Points(orbit[x][:1], orbit[y][:1], ALERT, size=8)
     return Plot(stars.ruler(x), stars.ruler(y), [track, now], square=x == "x")
+
+
+def _orbit_errors(own: Stars) -> list[str]:
+    try:
+        found = trust.orbit_errors(own.dataset.store, own.rows)
+    except InputError as error:
+        return [str(error)]
+    quoted = (
+        f"{own.label(name)} {own[name][0]:.4g} ± {found.error[name].iloc[0]:.2g}"
+        for name in ("L_z", "J_R", "J_z", "ecc", "z_max")
+    )
+    return [f"With astrometric errors: {', '.join(quoted)}.", *parts.exact_inputs(found)]
 
 
 def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, Listing]:

@@ -17,7 +17,7 @@ from nmf_core.columns import describe
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import FORMULA, column_values
-from nmf_core.store import Model
+from nmf_core.store import Model, Store
 
 _NO_ORBITS = (
     "This store has no orbits. To add them, precompute again and --join a file of parallaxes, "
@@ -116,6 +116,31 @@ class Stars:
     def by_element(self, name: str) -> dict[str, Floats]:
         """For a name such as "e_{}_h"."""
         return element_table(self.__getitem__, self.elements, name)
+
+    def as_fitted(self) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Abundances and errors by element, after any corrections that the model's fit made."""
+        seen = self.dataset.store.inputs(*self.of_store[1:])
+        abundances, sigma = (
+            dict(zip(seen.elements, array.T, strict=True))
+            for array in (seen.abundances, seen.sigma)
+        )
+        return abundances, sigma
+
+    @property
+    def of_store(self) -> tuple[Store, Model, Integers]:
+        """As the functions of `nmf_core.trust` take them."""
+        self.require_some()
+        return self.dataset.store, self.choices.model, self.rows
+
+    def subset(self, name: str, cut: bool = True) -> Mask:
+        """Of the whole store: a named subset or, for "", the selection."""
+        choices = self.choices
+        selection = dict(choices.subsets).get(name) if name else choices.selection
+        if selection is None and name:
+            raise InputError(f"There is no longer a subset called {name}: choose another.")
+        if selection is None:
+            raise InputError("Select some stars, or choose a subset, to set against the others.")
+        return self.dataset.mask(choices.model, choices.chi2_max if cut else np.inf, selection)
 
     @property
     def error_floor(self) -> float:

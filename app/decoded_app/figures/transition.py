@@ -13,9 +13,10 @@ from decoded_app.charts.marks import Line, Mark, Points, Rule
 from decoded_app.colours import MUTED
 from decoded_app.figures import parts
 from decoded_app.figures.figure import Number, figure
-from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH, counted_range
+from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH, counted, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
+from nmf_core.analysis.inputs import known
 from nmf_core.analysis.transition import DEFAULT_TRANSITION
 from nmf_core.arrays import Floats
 from nmf_core.errors import InputError
@@ -101,6 +102,30 @@ def transition(
             *parts.age_notes(stars, oldest),
         ],
         numbers=numbers,
+    )
+
+
+@figure(
+    "Transition check", Number("planted", "Plant a step at (Gyr)", 8.0, 0.1, 100), _KERNEL, OLDEST
+)
+def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: float) -> Chart:
+    age, e_age = parts.windowed(stars, "age", oldest), stars["e_age"]
+    settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
+    steps = sorted({planted, *np.arange(1, oldest, max(0.5, oldest / 28)).tolist()})
+    table = analysis.transition_bias(age, e_age, planted=steps, settings=settings)
+    found = table.set_index("planted")["found"][planted]
+    marks: list[Mark] = [
+        Line([0, oldest], [0, oldest], MUTED, "no bias", dashed=True, width=1),
+        Line(table["planted"], table["found"]),
+        Points([planted], [found], ALERT, "your step", 10),
+    ]
+    outcome = "is lost" if np.isnan(found) else f"is found at {found:.1f} Gyr"
+    return Chart(
+        "Where the estimator finds a step that is planted in age and blurred by the age errors of "
+        f"{counted(int(np.count_nonzero(known(age, e_age) & (e_age >= 0))))}.",
+        [Plot(Ruler("Planted at (Gyr)"), Ruler("Found at (Gyr)"), marks)],
+        {"steps": table},
+        notes=[f"A step at {planted:g} Gyr {outcome}.", *parts.age_notes(stars, oldest)],
     )
 
 

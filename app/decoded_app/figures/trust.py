@@ -1,5 +1,116 @@
-"""Do other stars, elements or assumptions give the same channels?"""
+"""How far can each channel be trusted?"""
 
-from decoded_app.figures.channels import patterns
+import numpy as np
 
-FIGURES = (patterns,)
+from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.listing import Listing
+from decoded_app.charts.marks import Line, Mark, Points
+from decoded_app.colours import FAINT
+from decoded_app.figures import parts
+from decoded_app.figures.figure import figure
+from decoded_app.figures.parts import ALERT, SEED, of_available
+from decoded_app.figures.stars import Stars
+from decoded_app.figures.systematics import explained, leaving_out, stellar_parameters
+from decoded_app.figures.transition import planted_transition
+from nmf_core import analysis, trust
+from nmf_core.trust.sample import subsample
+
+_MOST_FOR_ERRORS = 20_000
+
+
+@figure("Choosing M", SEED, about_fit_quality=True)
+def choosing_m(stars: Stars, seed: int) -> Chart:
+    found = trust.choose_channels(*stars.of_store, seed=seed, progress=stars.progress)
+    table = found.table
+    places = np.arange(len(table))
+    x = Ruler("Number of channels, M", names=tuple(map(str, table["n_channels"])))
+    error, supported = table["held_out"], table["supported"].to_numpy()
+    held_out: list[Mark] = [
+        Line(places, error),
+        Points(
+            places,
+            error,
+            interval=(error - table["held_out_error"], error + table["held_out_error"]),
+        ),
+        Points(places[supported], error[supported], ALERT, "supported", 9),
+    ]
+    modes = [
+        Line(places, table["perfect_mode"], FAINT, "perfect fit's mode", dashed=True),
+        Line(places, table["mode"]),
+        Points(places, table["mode"]),
+    ]
+    agreement = [Line(places, 100 * table["agreement"]), Points(places, 100 * table["agreement"])]
+    used = of_available(found.train_stars + found.test_stars, found.available)
+    return Chart(
+        f"Three tests of each M, learned on one half and judged on the other of {used}.",
+        [
+            Plot(x, Ruler("Held-out error, mean min(z², 25)"), held_out),
+            Plot(x, Ruler("Mode of reduced χ²", low=0), modes),
+            Plot(x, Ruler("Starts that found the best fit (%)", low=0, high=103), agreement),
+        ],
+        {"choice": table},
+        columns=3,
+        notes=[found.sentence],
+    )
+
+
+@figure("Fraction errors")
+def fraction_errors(stars: Stars) -> Chart:
+    fitted = stars.where(np.isfinite(stars["f1"]), "has fractions")
+    some = stars.at_rows(np.sort(subsample(fitted.rows, _MOST_FOR_ERRORS, seed=0)))
+    errors = trust.fraction_errors(*some.of_store, progress=stars.progress)
+    spreads, maps, tables = [], [], {}
+    for channel, colour in stars.colours.items():
+        own = errors[f"e_{channel}"].to_numpy()
+        tables[channel] = analysis.histogram(own)
+        marks, note = parts.histogram_marks(tables[channel], colour), f"median {np.median(own):.3f}"
+        spreads.append(parts.histogram_plot(Ruler("Error"), marks, stars.label(channel), note))
+        maps.append(parts.Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
+    tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
+    return Chart(
+        "Monte Carlo errors of the fractions, from the measurement errors with the patterns held "
+        f"fixed, for {of_available(len(some), len(fitted))}.",
+        spreads + maps,
+        tables,
+        columns=len(spreads),
+        notes=["They are also columns, e_f1 and so on, for colours, filters and exports."],
+    )
+
+
+@figure("Orbit errors")
+def orbit_errors(stars: Stars) -> Chart:
+    stars["R"]  # says how to add orbits, where there are none
+    found = trust.orbit_errors(stars.dataset.store, stars.rows, progress=stars.progress)
+    drawn = stars.at_rows(found.error.index.to_numpy())
+
+    def plot(name: str) -> Plot:
+        x = stars.ruler(name)
+        points = Points(drawn[name], found.error[name], size=4)
+        return Plot(x, Ruler("Its error", log=bool((found.error[name] > 0).any())), [points])
+
+    summary = found.summary.assign(quantity=found.summary["quantity"].map(stars.label))
+    headings = {
+        "quantity": "Quantity",
+        "median_error": "Median error",
+        "error_90": "90th percentile",
+    }
+    return Chart(
+        f"Errors of orbits, from {found.draws} draws of the astrometry of "
+        f"{of_available(found.stars, found.available)}.",
+        [plot(name) for name in ("R", "L_z", "J_R", "J_z", "ecc", "z_max")],
+        {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
+        columns=2,
+        notes=parts.exact_inputs(found),
+        listing=Listing.of(summary[list(headings)], headings),
+    )
+
+
+FIGURES = (
+    choosing_m,
+    fraction_errors,
+    orbit_errors,
+    stellar_parameters,
+    leaving_out,
+    explained,
+    planted_transition,
+)

@@ -78,7 +78,9 @@ class ExploreControls(Controls):
         def list_views() -> None:
             symbol = state.choices.symbol
             titles = [f"{symbol(p.y.name)} against {symbol(p.x.name)}" for p in state.planes]
-            form.fill(presets=presets, hint=_orbit_hint(state), titles=titles, formats=(*FORMATS, "py"))
+            form.fill(
+                presets=presets, hint=_orbit_hint(state), titles=titles, formats=(*FORMATS, "py")
+            )
 
         form = self._visit.template("views.html", act)
         self.show(list_views)

@@ -40,7 +40,7 @@ class ExplorePage:
     def __init__(self, visit: Visit, group_note: Template) -> None:
         state, counts, document = visit.state, visit.counts, visit.document
         self._state, self._counts = state, counts
-        self._strip, self._group_note = Strip(state), group_note
+        self._strip, self._group_note = Strip(visit), group_note
         # Two queues, so that clustering never holds up the maps.
         self._maps = Newest(document, self._snapshot, self._paint, self._draw, counts.fail)
         self._medians = Newest(

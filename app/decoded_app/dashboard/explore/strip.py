@@ -7,11 +7,18 @@ from typing import Any
 from decoded_app.colours import channel_colours
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.explore.scene import Scene
+from decoded_app.dashboard.newest import Newest
+from decoded_app.dashboard.visit import Visit
+from decoded_app.dataset import Dataset
 from decoded_app.view.pieces import LONGEST_NAME
-from decoded_app.view.state import ONE_CHANNEL, ViewState
+from decoded_app.view.state import ONE_CHANNEL
 from nmf_core.arrays import Floats
+from nmf_core.progress import Progress
+from nmf_core.store import Model
 
 _HEIGHT = 148
+_PAUSE = 1500
+"""In milliseconds. The bootstrap is for a model that the visitor stays with."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +34,24 @@ class Means:
 
 
 class Strip:
-    def __init__(self, state: ViewState) -> None:
-        self._state = state
+    def __init__(self, visit: Visit) -> None:
+        self._state, self._document = visit.state, visit.document
+        self._drawn: tuple[Dataset, Model, Means] | None = None
+        self._bands = Newest(
+            visit.document, self._model, self._find_bands, self._redraw, lambda: None
+        )
         self.layout = Template(
             "patterns.html", self._act, sizing_mode="stretch_width", height=_HEIGHT
         )
 
     def draw(self, means: Means) -> None:
         state = self._state
+        if (
+            state.model not in state.dataset.known_bands
+            and self._model() != (self._drawn or ())[:2]
+        ):
+            self._document.add_timeout_callback(self._bands.request, _PAUSE)
+        self._drawn, bands = (*self._model(), means), state.dataset.known_bands.get(state.model)
         patterns = state.store.patterns(state.model)
         colours = channel_colours(state.store.names(state.model))
         rows = [
@@ -43,6 +60,7 @@ class Strip:
                 "name": name,
                 "colour": colours[place],
                 "pattern": dict(zip(patterns.columns, patterns.to_numpy()[place], strict=True)),
+                "band": bands and (bands.low.to_numpy()[place], bands.high.to_numpy()[place]),
                 "whole": _or_none(means.whole[place]),
                 "selected": _or_none(means.selected[place]),
             }
@@ -54,6 +72,16 @@ class Strip:
             has_selection=bool(state.parts),
             longest_name=LONGEST_NAME,
         )
+
+    def _model(self) -> tuple[Dataset, Model]:
+        return self._state.dataset, self._state.model
+
+    def _find_bands(self, wanted: tuple[Dataset, Model], progress: Progress) -> None:
+        wanted[0].bands(wanted[1], progress)
+
+    def _redraw(self, _: None) -> None:
+        if self._drawn and self._drawn[:2] == self._model():
+            self.draw(self._drawn[2])
 
     def _act(self, message: dict[str, Any]) -> None:
         state = self._state

@@ -1,0 +1,142 @@
+"""Every figure gives a chart or a plain reason, and the numbers it draws are the stars' own."""
+
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from decoded_app.charts.files import chart_files
+from decoded_app.charts.layers import flatten
+from decoded_app.dashboard.analysis.board import Sheet
+from decoded_app.figures.pages import FIGURES
+from decoded_app.figures.papers import PAPER_FIGURES
+from decoded_app.notebook import open_view
+from nmf_core import InputError, open_store
+from nmf_core.precompute import precompute
+from nmf_core.settings import Settings
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+NEED_AN_UPLOAD = {"guests_over_the_disc", "guest_fits", "missing_elements"}
+WHATEVER_THE_SELECTION = {"cuts", "patterns", "star", "ready_made_views", "glossary"}
+
+
+@pytest.fixture(scope="module")
+def store(small_store):
+    return open_store(small_store)
+
+
+@pytest.fixture(scope="module")
+def bare_store(store, tmp_path_factory):
+    """Abundances alone, with neither Fe nor Mg."""
+    folder = tmp_path_factory.mktemp("bare")
+    names = [f"{e}{x}_h" for x in ("o", "al", "si", "ca", "mn", "ni") for e in ("", "e_")]
+    store.stars[names].head(400).to_parquet(folder / "bare.parquet")
+    settings = Settings(cuts="none", channels=(2,))
+    precompute(folder / "bare.parquet", folder / "store", settings=settings)
+    return open_store(folder / "store")
+
+
+def view_of(store, where=None, k=40):
+    view = open_view(store)
+    view.state.param.update(k=k, options={"star": 3})
+    view.select(where)
+    return view
+
+
+def outcome(view, key):
+    """The chart, made ready for the page, or the reason why there is none."""
+    try:
+        chart = view.chart(key)
+    except InputError as error:
+        return str(error)
+    for drawing in Sheet.of(chart).drawings:
+        assert np.isfinite([drawing.layers.x, drawing.layers.y]).all()
+        assert drawing.layers.x[0] < drawing.layers.x[1]
+    assert not re.search(r"\b(nan|None)\b", " ".join([chart.caption, *chart.notes]))
+    return chart
+
+
+@pytest.mark.parametrize("key", sorted(set(FIGURES) - NEED_AN_UPLOAD))
+def test_a_full_store_supports_every_figure(store, key):
+    chart = outcome(view_of(store, "fe_h > -0.5"), key)
+    assert not isinstance(chart, str), chart
+    assert chart.plots or chart.listing.rows
+    if key not in ("ready_made_views", "glossary"):
+        assert re.search(r"([0-9]|one) (low-α )?stars?", chart.caption)
+    if chart.tables:
+        numbers = pd.read_csv(io.BytesIO(chart_files(chart, ["csv"], True)["csv"]), dtype=str)
+        assert len(numbers) == sum(map(len, chart.tables.values()))
+        assert set(numbers["synthetic"]) == {"True"}
+
+
+@pytest.mark.parametrize("key", sorted(set(FIGURES) - WHATEVER_THE_SELECTION))
+def test_an_empty_selection_gives_a_reason(store, key):
+    assert re.search("star|Upload", outcome(view_of(store, "fe_h > 5"), key))
+
+
+@pytest.mark.parametrize("stars", [1, 2, 12, 60])
+def test_a_few_stars_give_a_chart_or_a_reason(store, stars):
+    ids = store.stars["star_id"][store.passing()].head(stars)
+    view = view_of(store, f"ids({', '.join(map(repr, ids))})", k=2)
+    outcomes = {key: outcome(view, key) for key in FIGURES}
+    assert f"The {stars} star" in outcomes["table"].caption
+    assert isinstance(outcomes["radial_modes"], str)
+
+
+def test_a_store_without_orbits_or_ages_says_how_to_add_them(bare_store):
+    view = view_of(bare_store, "o_h > -0.3")
+    outcomes = {key: outcome(view, key) for key in FIGURES}
+    assert "--join a file of parallaxes" in outcomes["vertical_motion"]
+    assert "no ages" in outcomes["dispersions"]
+    assert len(outcomes["generated_abundances"].plots) == 6
+    assert all(view.chart(plane=plane).plots for plane in range(1, 7))
+
+
+def test_figures_follow_the_cut_unless_they_are_about_fit_quality(store):
+    view, chi2 = view_of(store, "R > 8"), store.column("chi2_red", 3)
+    view.state.set_model(3)
+    view.state.chi2_limit = 2
+    outer = store.column("R") > 8
+    trend = view.chart("mean_fractions", against="fe_h").tables["fe_h"].query("name == 'f2'")
+    assert trend["stars"].sum() == np.sum(outer & (chi2 < 2))
+    mean = np.average(trend["mean"], weights=trend["stars"])
+    assert mean == pytest.approx(store.column("f2", 3)[outer & (chi2 < 2)].mean(), rel=1e-5)
+    distribution = view.chart("chi2_distribution")
+    assert distribution.tables["summary"]["stars"][0] == outer.sum()
+    assert any(stroke.tip == "cut at 2" for stroke in flatten(distribution.plots[0]).strokes)
+
+
+def test_a_map_is_drawn_the_right_way_up(store):
+    """f1 is a prompt channel, so it rises with [Mg/Fe], which is upward."""
+    layers = flatten(view_of(store).chart("fraction_maps").plots[8])
+    cells = layers.image.map.cells
+    stars = pd.DataFrame({name: store.column(name) for name in ("fe_h", "mg_fe", "f1")})
+    stars = stars[store.passing()]
+    row, column = np.unravel_index(cells.counts.argmax(), cells.counts.shape)
+    inside = stars.fe_h.between(*cells.x.edges[column:][:2]) & stars.mg_fe.between(
+        *cells.y.edges[row:][:2]
+    )
+    assert cells.values[row, column] == pytest.approx(stars.f1[inside].mean(), rel=1e-5)
+    assert layers.y == (cells.y.edges[0], cells.y.edges[-1])
+
+
+def test_files_keep_a_visitors_names_as_text(store):
+    view = view_of(store)
+    view.state.rename("f1", r"$\frac{ <b> a_b")
+    files = chart_files(view.chart("dominant_channel"), ["pdf", "svg", "png"], synthetic=True)
+    assert files["pdf"].startswith(b"%PDF") and b"/Type3" not in files["pdf"]
+    assert b"Synthetic data" in files["svg"] and b"<b>" not in files["svg"]
+    assert Image.open(io.BytesIO(files["png"])).width > 2000
+
+
+def test_the_docs_map_each_of_the_thirty_figures(pytestconfig):
+    docs = (pytestconfig.rootpath / "docs/figures.md").read_text(encoding="utf-8")
+    assert len(PAPER_FIGURES) == 30
+    rows = [line.split("|") for line in docs.splitlines() if line.startswith("| ")]
+    for number, pieces in PAPER_FIGURES.items():
+        mapped = " ".join("".join(row) for row in rows if number in row[1].replace(",", " ").split())
+        assert all(f"`{piece.key}`" in mapped for piece in pieces), number
