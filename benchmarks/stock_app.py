@@ -1,4 +1,4 @@
-"""The baseline dashboard: six rasterized views under `link_selections`, as HoloViews documents it."""
+"""The baseline dashboard: six rasterized views under `link_selections`, as HoloViews has it."""
 
 import os
 from pathlib import Path

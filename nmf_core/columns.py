@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 ELEMENTS = (
     "O", "Mg", "Al", "Si", "S", "K", "Ca", "Ti", "V", "Cr", "Mn", "Fe", "Co", "Ni", "Ce", "Nd",
@@ -116,6 +116,7 @@ _X = f"({'|'.join(SYMBOLS).lower()})"
 # In a label or meaning, {} stands for the element's symbol or the channel's number.
 _FAMILIES = [
     (r"f(\d+)", "f{}", "", "Fraction of channel {}; a star's fractions sum to 1", "Channels"),
+    (r"e_f(\d+)", "f{} error", "", "Error of f{}, from redrawing the abundances", "Fit"),
     (f"{_X}_h", "[{}/H]", "dex", "Measured abundance of {}", "[X/H]"),
     (f"{_X}_fe", "[{}/Fe]", "dex", "[{}/H] - [Fe/H]", "[X/Fe]"),
     (f"e_{_X}_h", "[{}/H] error", "dex", "Error of [{}/H]", "Errors"),
@@ -124,7 +125,7 @@ _FAMILIES = [
 ]
 
 
-@cache
+@lru_cache(4096)  # bounded, because visitors make up names
 def describe(name: str) -> Column:
     """Look up a column. Any name that is not ours is that of a carried column."""
     if name in _FIXED:

@@ -105,7 +105,7 @@ def _ticks(low: float, high: float, log: bool) -> tuple[tuple[float, str], ...]:
     values = values[values > 0] if log else values
     places = np.log10(values) if log else values
     return tuple(
-        (float(place), _short(value))
+        (float(place), _short(float(value)))
         for place, value in zip(places, values, strict=True)
         if low <= place <= high
     )

@@ -83,7 +83,7 @@ class _Table:
         return self.model if n_channels is None else n_channels
 
     def column_names(self, n_channels: Model | None) -> list[str]:
-        names = list(self.stars.select_dtypes("floating"))
+        names = list(self.stars.select_dtypes(["float32", "float64"]).columns)
         names += ["abs_z"] if "z" in names else []
         same_model = self.resolve(n_channels) == self.model
         return [name for name in names if same_model or not depends_on_model(name)]

@@ -62,14 +62,12 @@ def star_table(
     table = by_topic(columns)
     units = {name: unit for name in table.columns if (unit := store.describe(name).unit)}
 
-    meanings = {}
     if errors:
         from nmf_core.trust.monte_carlo import fraction_errors
 
         spreads = fraction_errors(store, model, rows)
         for name in spreads.columns:
             table.insert(list(table).index("chi2"), name, spreads[name].to_numpy())
-            meanings[name] = f"Error of {name.removeprefix('e_')}, from redrawing the abundances"
     for name, formula in formulas.items():
         _append(table, name, chosen(column_values(source, FORMULA + formula, model)))
     table.attrs = attrs | {
@@ -78,7 +76,7 @@ def star_table(
         "selection": None if selection is None else selection.text(),
         "derived": formulas,
         "units": units,
-        "meanings": meanings | formulas,
+        "meanings": formulas,
     }
     return table
 

@@ -134,7 +134,8 @@ class Plots:
         self.page.mouse.up()
 
     def limits(self, view):
-        code = "n => ['x_range', 'y_range'].map(r => [plots()[n].model[r].start, plots()[n].model[r].end])"
+        code = """(n) => ["x_range", "y_range"].map((side) => plots()[n].model[side])
+            .map((range) => [range.start, range.end])"""
         return self.page.evaluate(code, view)
 
 

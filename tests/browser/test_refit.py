@@ -48,7 +48,9 @@ def test_a_refit_drives_every_page_and_travels(
 
     command = BIN / "decoded", "precompute", small_catalog, "-o", tmp_path / "again"
     subprocess.run([*command, "--config", settings], check=True)
-    np.testing.assert_allclose(open_store(tmp_path / "again").fractions(3), expected.fractions, atol=1e-3)
+    np.testing.assert_allclose(
+        open_store(tmp_path / "again").fractions(3), expected.fractions, atol=1e-3
+    )
 
 
 def test_a_slow_refit_shows_progress_holds_nobody_up_and_can_be_cancelled(

@@ -12,7 +12,9 @@ from playwright.sync_api import expect
 from tests.browser.driver import BIN
 
 
-def test_from_a_clump_to_the_same_stars_everywhere(visit, small_server, small_store, table, tmp_path):
+def test_from_a_clump_to_the_same_stars_everywhere(
+    visit, small_server, small_store, table, tmp_path
+):
     page, stars = visit(small_server), table(small_store)
     page.toggle("Cut")
     page.expect_count(len(stars))
@@ -43,7 +45,9 @@ def test_from_a_clump_to_the_same_stars_everywhere(visit, small_server, small_st
     expect(page.page.locator("tbody td:first-child")).to_have_text(list(ranked.star_id[25:50]))
     page.page.locator("tbody tr").first.click()
     star = ranked.iloc[25]
-    expect(page.caption).to_contain_text(f"{star.star_id}, with a reduced χ² of {star.chi2_red:.2f}")
+    expect(page.caption).to_contain_text(
+        f"{star.star_id}, with a reduced χ² of {star.chi2_red:.2f}"
+    )
     expect(page.page.locator("tbody tr")).to_have_count(10)
 
     exported = Table.read(page.download("FITS", tmp_path))
@@ -135,7 +139,9 @@ def test_ids_points_and_ready_made_views(visit, small_server, small_store, table
     expect(page.caption).to_contain_text(star.star_id)
 
 
-def test_own_stars_and_a_link_from_another_store(visit, giants_server, small_server, real_data, tmp_path):
+def test_own_stars_and_a_link_from_another_store(
+    visit, giants_server, small_server, real_data, tmp_path
+):
     page = visit(giants_server)
     page.show("Your stars", "Over the disc")
     (tmp_path / "notes.csv").write_text("a,b\n1,2\n")
@@ -144,7 +150,9 @@ def test_own_stars_and_a_link_from_another_store(visit, giants_server, small_ser
     page.page.get_by_label("Upload a table").set_input_files(real_data / "galah_dr3_halo.fits")
     expect(page.caption).to_contain_text("stars of galah_dr3_halo.fits")
     projected = pd.read_parquet(page.download("Parquet", tmp_path))
-    np.testing.assert_allclose(page.column(1, "points", "y")[:50], projected.chi2_red[:50], rtol=1e-6)
+    np.testing.assert_allclose(
+        page.column(1, "points", "y")[:50], projected.chi2_red[:50], rtol=1e-6
+    )
     page.show("Your stars", "Missing elements")
     expect(page.page.locator("tbody tr").first).to_contain_text("S")
 

@@ -138,5 +138,7 @@ def test_the_docs_map_each_of_the_thirty_figures(pytestconfig):
     assert len(PAPER_FIGURES) == 30
     rows = [line.split("|") for line in docs.splitlines() if line.startswith("| ")]
     for number, pieces in PAPER_FIGURES.items():
-        mapped = " ".join("".join(row) for row in rows if number in row[1].replace(",", " ").split())
+        mapped = " ".join(
+            "".join(row) for row in rows if number in row[1].replace(",", " ").split()
+        )
         assert all(f"`{piece.key}`" in mapped for piece in pieces), number

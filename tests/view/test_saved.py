@@ -69,7 +69,14 @@ def test_the_script_and_the_command_give_the_same_stars(worked_on, state, small_
     subprocess.run([sys.executable, "again.py", small_store], cwd=tmp_path, check=True)
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
     worked_on.save(tmp_path / "view.json")
-    arguments = ["export", small_store, "--view", tmp_path / "view.json", "-o", tmp_path / "o.parquet"]
+    arguments = [
+        "export",
+        small_store,
+        "--view",
+        tmp_path / "view.json",
+        "-o",
+        tmp_path / "o.parquet",
+    ]
     assert main(list(map(str, arguments))) == 0
     for name in ("stars.parquet", "o.parquet"):
         assert_frame_equal(pd.read_parquet(tmp_path / name), expected.reset_index(drop=True))

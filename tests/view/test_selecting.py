@@ -96,3 +96,14 @@ def test_a_ready_made_view_selects_some_stars(view, state, store, name):
     open_tour(state, name)
     assert 10 < len(view.table()) < len(store) / 4
     assert (state.planes[0].x.name, state.planes[0].y.name) == TOURS[name].planes[0]
+
+
+def test_a_selection_that_could_not_be_exported_is_refused(view, state):
+    long = " + ".join(f"max({', '.join(['fe_h'] * 2)})" for _ in range(30))
+    with pytest.raises(InputError, match="The selection has more than 500 terms"):
+        for limit in range(10):
+            view.select(f"{long} < {limit}")
+    assert len(view.table()) > 0
+    selecting.save_subset(state, "long")
+    with pytest.raises(InputError, match="500 terms"):
+        selecting.use_subset(state, state.subsets[0], "or")

@@ -22,7 +22,7 @@ _TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
 )
 _STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
 
-Action = Callable[[dict[str, Any]], None]
+Action = Callable[[dict[str, Any]], object]
 
 
 def sentence(error: InputError) -> str:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
 from decoded_app.colours import SUBSET_COLOURS
 from decoded_app.dashboard import fields
 from decoded_app.dashboard.components import Template
@@ -35,8 +33,6 @@ class SelectionTools:
             self._apply(message)
         except InputError as error:
             self._show(str(error))
-        except ValidationError:
-            self._show("The selection would be nested too deeply.")
         else:
             self._show()
             if "text" in message:

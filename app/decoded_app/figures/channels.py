@@ -27,7 +27,7 @@ def patterns(stars: Stars) -> Chart:
     table = store.patterns(model)
     marks, places = list[Mark](), range(table.shape[1])
     for channel, colour in stars.colours.items():
-        marks += parts.pattern_band(stars, model, channel, list(table), colour)
+        marks += parts.pattern_band(stars, model, channel, list(table.columns), colour)
         marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
         marks.append(Points(places, table.loc[channel], colour, size=4))
     tables, notes = {"patterns": table}, ["There are too few stars for bootstrap bands."]
@@ -38,7 +38,7 @@ def patterns(stars: Stars) -> Chart:
     return Chart(
         f"Each element's share of the {len(table)} patterns, with 68% bootstrap bands, as learned "
         f"on {counted(store.summary(model).stars)} whatever the selection.",
-        [Plot(Ruler("", names=tuple(table)), Ruler("Share of the pattern"), marks)],
+        [Plot(Ruler("", names=tuple(table.columns)), Ruler("Share of the pattern"), marks)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
         notes=notes,
     )
@@ -58,7 +58,8 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
         marks.append(Rule(counts.index(len(stars.channels)), label="chosen M"))
     x = Ruler("Number of channels, M", names=tuple(map(str, counts)))
     return Chart(
-        f"The mode and the median of reduced χ² at each stored M, for {counted_range(table['stars'])}.",
+        "The mode and the median of reduced χ² at each stored M, "
+        f"for {counted_range(table['stars'])}.",
         [Plot(x, Ruler("Reduced χ²", low=0), marks)],
         {"chi2": table},
         notes=["These stars have no mode at some M."] if table["mode"].isna().any() else [],

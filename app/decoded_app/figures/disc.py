@@ -105,7 +105,7 @@ def radial_modes(
         },
         columns=2,
         notes=[f"At D = {drawn}, {quoted}.", *notes],
-        numbers={"best_radial_modes": float(shared["bic"].idxmin())},
+        numbers={"best_radial_modes": float(shared.index[int(shared["bic"].argmin())])},
     )
 
 

@@ -80,7 +80,8 @@ class Hidden:
         return isinstance(value, type(self.default))
 
 
-Option = Number | OneOf | Words | Hidden
+Visible = Number | OneOf | Words
+Option = Visible | Hidden
 
 
 @dataclass(frozen=True)

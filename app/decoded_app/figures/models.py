@@ -54,9 +54,10 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
             title = f"{channel} of {model_label(models[side])} has no match"
             plots.append(Plot(x, y, marks(side, channel), title))
     first, second = map(model_label, models)
+    learned = [store.summary(model).stars for model in models]
     return Chart(
         f"The patterns of {first} over those of {second}, with 68% bootstrap bands; they were "
-        f"learned on {store.summary(models[0]).stars:,} and {counted(store.summary(models[1]).stars)}.",
+        f"learned on {learned[0]:,} and {counted(learned[1])}.",
         plots,
         {"channels": found.channels}
         | {model_label(m): p.reset_index() for m, p in zip(models, found.patterns, strict=True)},
@@ -178,8 +179,8 @@ def _star_by_star(
     for ours, theirs, title in [*pairs, ("chi2_red", "chi2_red", "")]:
         columns = second[theirs].to_numpy(), first[ours].to_numpy()
         scatter = parts.Scatter(stars, theirs, ours, columns)
-        ends = [0.01, 1e4] if ours == "chi2_red" else [0, 1]
-        ends = np.clip(ends, min(map(np.min, columns)) or 1e-9, max(map(np.max, columns)))
+        widest = (0.01, 1e4) if ours == "chi2_red" else (0.0, 1.0)
+        ends = np.clip(widest, min(map(np.min, columns)) or 1e-9, max(map(np.max, columns)))
         plot, _ = scatter.density(title, Line(ends, ends, MUTED, dashed=True, width=1))
         what = ("Reduced χ²",) * 2 if ours == "chi2_red" else (ours, theirs)
         y, x = (f"{name} of {label}" for name, label in zip(what, labels, strict=True))

@@ -63,7 +63,7 @@ def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
     for channel, colour in stars.colours.items():
         shares.append(Bars(places, floor, floor + fit[channel], colour, stars.label(channel)))
         floor = floor + fit[channel]
-    misses = [Bars(places, 0 * places, fit["chi2"], MUTED), Rule(y=1)]
+    misses: list[Mark] = [Bars(places, 0 * places, fit["chi2"], MUTED), Rule(y=1)]
     return [
         Plot(x, Ruler("[X/H] (dex)"), parts.abundance_marks(fit)),
         Plot(x, Ruler("Above the star's offset (dex)", low=0), shares),

@@ -111,7 +111,7 @@ class Stars:
     @property
     def elements(self) -> list[str]:
         """Those of the model."""
-        return list(self.dataset.store.patterns(self.choices.model))
+        return list(self.dataset.store.patterns(self.choices.model).columns)
 
     def by_element(self, name: str) -> dict[str, Floats]:
         """For a name such as "e_{}_h"."""

@@ -34,7 +34,7 @@ def stellar_parameters(stars: Stars) -> Chart:
         ]
         x = Ruler("Channel, or element's residual", names=tuple(names))
         ranks.append(Plot(x, Ruler("Correlation"), [*bars, Rule(y=0)]))
-    strongest = found.table.loc[found.table["correlation"].abs().fillna(-1).idxmax()]
+    strongest = found.table.iloc[int(found.table["correlation"].abs().fillna(-1).argmax())]
     notes = [
         f"The strongest is {stars.choices.symbol(str(strongest['column']))} with "
         f"{stars.choices.symbol(str(strongest['parameter']))}: {strongest['correlation']:+.2f} in "

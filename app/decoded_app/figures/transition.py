@@ -156,5 +156,6 @@ def _bias(
         )
     except InputError:
         return Plot(x, y, [], title, "Too few stars have age errors"), {}
-    marks = [Line(table["planted"], table["bias"], MUTED), Points(table["planted"], table["bias"])]
-    return Plot(x, y, [*marks, Rule(y=0)], title), {"bias from age errors": table}
+    planted, bias = table["planted"], table["bias"]
+    plot = Plot(x, y, [Line(planted, bias, MUTED), Points(planted, bias), Rule(y=0)], title)
+    return plot, {"bias from age errors": table}

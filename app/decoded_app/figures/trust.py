@@ -34,12 +34,13 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
         ),
         Points(places[supported], error[supported], ALERT, "supported", 9),
     ]
-    modes = [
+    modes: list[Mark] = [
         Line(places, table["perfect_mode"], FAINT, "perfect fit's mode", dashed=True),
         Line(places, table["mode"]),
         Points(places, table["mode"]),
     ]
-    agreement = [Line(places, 100 * table["agreement"]), Points(places, 100 * table["agreement"])]
+    agreed = 100 * table["agreement"]
+    agreement: list[Mark] = [Line(places, agreed), Points(places, agreed)]
     used = of_available(found.train_stars + found.test_stars, found.available)
     return Chart(
         f"Three tests of each M, learned on one half and judged on the other of {used}.",

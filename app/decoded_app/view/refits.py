@@ -24,14 +24,14 @@ def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
     ]
     if not all(pairs):
         raise InputError("Write zero points as in: Mg 0.02, Fe -0.01")
+    fields = {name: form[name] for name in _PLAIN_FIELDS} | {
+        "selection": state.selection,
+        "elements": form.get("elements[]", ()),
+        "detrend": form.get("detrend[]", ()),
+        "zero_points": {p[1].capitalize(): p[2].replace("−", "-") for p in pairs if p},
+    }
     try:
-        return Recipe(
-            selection=state.selection,
-            elements=form.get("elements[]", ()),
-            detrend=form.get("detrend[]", ()),
-            zero_points={p[1].capitalize(): p[2].replace("−", "-") for p in pairs if p},
-            **{name: form[name] for name in _PLAIN_FIELDS},
-        )
+        return Recipe.model_validate(fields)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{str(problem['loc'][0]).replace('_', ' ')}: {problem['msg']}") from None

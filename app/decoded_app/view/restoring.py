@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from decoded_app.dataset import Dataset
 from decoded_app.figures.pages import FIGURES, PAGES
 from decoded_app.guests import Upload
+from decoded_app.view.pieces import require_room
 from decoded_app.view.saved import FORMAT, FORMAT_VERSION, SavedUpload, SavedView, StoreMark
 from decoded_app.view.state import ViewState
 from nmf_core.errors import InputError
@@ -81,11 +82,15 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
     def selects(piece: Any) -> None:
         piece.selection.mask(dataset)
 
-    def has(name: str) -> None:
-        dataset.check_column(name, model)
+    def has(*names: str) -> None:
+        for name in names:
+            dataset.check_column(name, model)
 
+    (parts,) = usable(
+        [saved.parts], lambda parts: require_room(p.selection for p in parts), "The selection"
+    ) or [()]
     derived = usable(saved.derived.items(), lambda d: has(FORMULA + d[1]), "A derived column")
-    planes = usable(saved.planes, lambda p: (has(p.x.name), has(p.y.name)), "A plane")
+    planes = usable(saved.planes, lambda p: has(p.x.name, p.y.name), "A plane")
     upload = saved.upload and Upload(saved.upload.name, saved.upload.content)
     uploads = usable([upload] if upload else [], lambda u: u.projected(store, model), "The upload")
     options = {option.name: option for figure in FIGURES.values() for option in figure.options}
@@ -93,7 +98,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
     values = {
         "dataset": dataset,
         "model": model,
-        "parts": tuple(usable(saved.parts, selects, "A part of the selection")),
+        "parts": tuple(usable(parts, selects, "A part of the selection")),
         "subsets": tuple(usable(saved.subsets, selects, "A subset")),
         "derived": dict(derived),
         "planes": tuple(

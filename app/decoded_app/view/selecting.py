@@ -3,7 +3,14 @@
 import re
 from typing import Literal
 
-from decoded_app.view.pieces import LONGEST_NAME, MOST_DERIVED, MOST_SUBSETS, Part, Subset
+from decoded_app.view.pieces import (
+    LONGEST_NAME,
+    MOST_DERIVED,
+    MOST_SUBSETS,
+    Part,
+    Subset,
+    require_room,
+)
 from decoded_app.view.state import ViewState
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
@@ -49,7 +56,7 @@ def select_ids(state: ViewState, text: str) -> list[str]:
     _, unknown = find_ids(state.dataset, ids)
     if found := len(ids) - len(unknown):
         label = f"{found:,} pasted id{'s' * (found > 1)}"
-        state.parts = (Part(selection=IdList(ids=ids), label=label),)
+        state.select_only(IdList(ids=ids), label)
     return unknown
 
 
@@ -58,10 +65,9 @@ def invert(state: ViewState) -> None:
         case ():
             raise InputError("Nothing is selected, so there is nothing to invert.")
         case (Part(selection=Not(part=inner), label=label),):
-            state.parts = (Part(selection=inner, label=_label(label.removeprefix("not "))),)
+            state.select_only(inner, _label(label.removeprefix("not ")))
         case _:
-            opposite = Not(part=_current(state))
-            state.parts = (Part(selection=opposite, label=_label(f"not ({_labels(state)})")),)
+            state.select_only(Not(part=_current(state)), _label(f"not ({_labels(state)})"))
 
 
 def save_subset(state: ViewState, name: str) -> None:
@@ -77,14 +83,15 @@ def save_subset(state: ViewState, name: str) -> None:
 def use_subset(state: ViewState, subset: Subset, how: Combination) -> None:
     own = Part(selection=subset.selection, label=subset.name)
     if how == "without":
+        require_room([own.selection])
         state.add_part(Part(selection=Not(part=own.selection), label=f"not {own.label}"))
     elif how == "and":
         state.add_part(own)
     elif how == "or" and state.parts:
         either = AnyOf(parts=(_current(state), own.selection))
-        state.parts = (Part(selection=either, label=_label(f"({_labels(state)}) or {own.label}")),)
+        state.select_only(either, _label(f"({_labels(state)}) or {own.label}"))
     else:
-        state.parts = (own,)
+        state.select_only(own.selection, own.label)
 
 
 def toggle_overlay(state: ViewState, subset: Subset) -> None:

@@ -9,12 +9,12 @@ from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices, model_label
 from decoded_app.figures.figure import AnyColumn, Figure
 from decoded_app.figures.pages import FIGURES, PAGES
-from decoded_app.view.pieces import LONGEST_NAME, MOST_PARTS, Part
+from decoded_app.view.pieces import LONGEST_NAME, MOST_PARTS, Part, require_room
 from decoded_app.view.planes import Axis, Plane, Window, opening_planes
 from nmf_core.columns import depends_on_model
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
-from nmf_core.selection import AllOf, ColumnRef, InGroup
+from nmf_core.selection import AllOf, ColumnRef, InGroup, Selection
 from nmf_core.store import Model, Store
 
 ONE_CHANNEL, DIFFERENCE, DOMINANT = "One channel", "Difference of two", "Dominant channel"
@@ -25,7 +25,7 @@ QUESTIONS = {EXPLORE: "Where are the channels?"} | {name: p.question for name, p
 
 
 class ViewState(param.Parameterized):
-    page = param.Selector(objects=list(QUESTIONS))
+    page: "param.Selector[str]" = param.Selector(objects=list(QUESTIONS))
     figures = param.Dict({}, doc="By page, the key of the figure last chosen there")
     options = param.Dict({}, doc="The figures' options that have been changed, by name")
     dataset = param.Parameter(doc="The store, with the visitor's refits")
@@ -34,13 +34,13 @@ class ViewState(param.Parameterized):
     chi2_limit = param.Number(DEFAULT_CHI2_MAX, bounds=(0, None), inclusive_bounds=(False, True))
     k = param.Integer(DEFAULT_GROUPS, bounds=(FEWEST_GROUPS, MOST_GROUPS))
     show_groups = param.Boolean(False)
-    colour_mode = param.Selector(
+    colour_mode: "param.Selector[str]" = param.Selector(
         objects=[ONE_CHANNEL, DIFFERENCE, DOMINANT, BLEND, DENSITY, COLUMN]
     )
     colour_channel = param.String("f1")
     colour_minus = param.String("f1")
     colour_column = param.String("chi2_red")
-    drag = param.Selector(objects=[BOX, LASSO, PAN, ZOOM])
+    drag: "param.Selector[str]" = param.Selector(objects=[BOX, LASSO, PAN, ZOOM])
     planes = param.Parameter((), doc="A Plane for each view")
     parts = param.Parameter((), doc="The Parts, which intersect")
     renamed = param.Dict({}, doc="The visitor's own names, by M and channel")
@@ -186,7 +186,12 @@ class ViewState(param.Parameterized):
         ]
         if len(kept) >= MOST_PARTS:
             raise InputError(f"A selection has up to {MOST_PARTS} parts; remove one first.")
+        require_room(each.selection for each in (*kept, part))
         self.parts = (*kept, part)
+
+    def select_only(self, selection: Selection, label: str) -> None:
+        require_room([selection])
+        self.parts = (Part(selection=selection, label=label),)
 
     def remove_part(self, place: int) -> None:
         self.parts = (*self.parts[:place], *self.parts[place + 1 :])

@@ -1,10 +1,12 @@
 """The stars and the patterns of a view, as tables to export."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
-from nmf_core import export
+from nmf_core.export import pattern_table, star_table
 from nmf_core.selection import AllOf, Expression, Selection
 from nmf_core.selection.expression import column_text
 
@@ -19,17 +21,23 @@ def shown_selection(choices: Choices) -> Selection | None:
 
 
 def shown_stars(dataset: Dataset, choices: Choices, errors: bool = False) -> pd.DataFrame:
-    return export.star_table(
+    return selected_stars(dataset, replace(choices, selection=shown_selection(choices)), errors)
+
+
+def selected_stars(dataset: Dataset, choices: Choices, errors: bool = False) -> pd.DataFrame:
+    """Whether or not they pass the cut."""
+    return star_table(
         dataset.store,
         choices.model,
         choices.k,
         choices.chi2_max,
-        selection=shown_selection(choices),
+        selection=choices.selection,
         names=choices.names,
         derived=dict(choices.derived),
         errors=errors,
+        source=dataset,
     )
 
 
 def shown_patterns(dataset: Dataset, choices: Choices) -> pd.DataFrame:
-    return export.pattern_table(dataset.store, choices.model, choices.names)
+    return pattern_table(dataset.store, choices.model, choices.names)

@@ -13,7 +13,15 @@ from decoded_app.dashboard.controls import Controls
 from decoded_app.dashboard.fields import FIELD, NumberField
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.choices import model_label
-from decoded_app.figures.figure import AnyColumn, AnyModel, AnySubset, Hidden, Number, OneOf, Option
+from decoded_app.figures.figure import (
+    AnyColumn,
+    AnyModel,
+    AnySubset,
+    Hidden,
+    Number,
+    OneOf,
+    Visible,
+)
 from decoded_app.view.columns import column_groups
 
 _TOOLS: dict[str, Callable[[Visit], Any]] = {
@@ -28,7 +36,7 @@ class FigureControls(Controls):
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit.state)
         self._visit = visit
-        self._widgets: dict[Option | str, Any] = {}
+        self._widgets: dict[Visible | str, Any] = {}
         self.layout = fields.stack()
         self.show(self._list_widgets)
         self.follow(
@@ -39,7 +47,7 @@ class FigureControls(Controls):
         state = self.state
         if state.figure is None:
             return
-        wanted: list[Option | str] = [o for o in state.figure.options if not isinstance(o, Hidden)]
+        wanted: list[Visible | str] = [o for o in state.figure.options if not isinstance(o, Hidden)]
         wanted += [state.page] if state.page in _TOOLS else []
         for key in wanted:
             if key not in self._widgets:
@@ -49,7 +57,7 @@ class FigureControls(Controls):
         if widgets != self.layout.objects:
             self.layout.objects = widgets
 
-    def _widget(self, option: Option) -> Any:
+    def _widget(self, option: Visible) -> Any:
         state, change = self.state, partial(self.state.set_option, option.name)
 
         def value() -> Any:
@@ -73,7 +81,7 @@ class FigureControls(Controls):
         return self.on_value(widget, change)
 
     def _offers(self, option: OneOf | AnySubset | AnyModel, chosen: Any) -> dict[str, Any]:
-        """Values by label. The chosen one stays on offer even if it is gone, so that none jumps in."""
+        """Values by label. A chosen one that is gone stays on offer, so that none jumps in."""
         if isinstance(option, OneOf):
             return {label: value for value, label in option.labels.items()}
         state = self.state

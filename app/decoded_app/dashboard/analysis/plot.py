@@ -13,7 +13,7 @@ from decoded_app.colours import INK
 from decoded_app.dashboard import theme
 from decoded_app.dashboard.canvas import Canvas, Columns, fill, image_columns, packed
 from decoded_app.view.planes import equal_spans
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Integers
 from nmf_core.grouping import NO_GROUP
 
 _SLICES = """
@@ -82,7 +82,7 @@ class LivePlot(Canvas):
                 ("texts", text, ("x", "y", "text")),
             )
         }
-        nearest = {"limit": 1, "sort_by": "distance"}
+        nearest: dict[str, Any] = {"limit": 1, "sort_by": "distance"}
         self._hovers = {
             "map": self.add_hover(self._layers["map"], {"@value": "Number.isFinite(value)"}),
             "lines": self.add_hover(self._layers["lines"], {"@tip": "value !== ''"}, limit=1),
@@ -161,7 +161,7 @@ class LivePlot(Canvas):
         return np.asarray(share * self._size[side == "y"])
 
 
-def _along(stroke: Stroke) -> tuple[Floats, Floats, Floats]:
+def _along(stroke: Stroke) -> tuple[Floats, Floats, Integers]:
     """Points on the path, close enough together for a click between two vertices to find it."""
     vertices = np.arange(len(stroke.x))
     steps = np.linspace(0, vertices[-1], 200)
@@ -174,8 +174,8 @@ def _image(layers: Layers) -> Columns:
         return {}
     cells = layers.image.map.cells
     hovered = {"value": cells.values.astype(np.float32), "stars": cells.counts.astype(np.int32)}
-    edges = cells.x.edges.tolist(), cells.y.edges.tolist()
-    return image_columns(layers.image.rgba, *edges, **hovered)
+    x, y = cells.x.edges.tolist(), cells.y.edges.tolist()
+    return image_columns(layers.image.rgba, x, y, **hovered)
 
 
 def _lines(shapes: Any) -> Columns:

@@ -60,10 +60,10 @@ def _contours(viewport: Viewport, x: Floats, y: Floats) -> tuple[Floats, Floats]
     density = gaussian_filter(counts.astype(float), 0.8)
     order = np.argsort(-density, axis=None)
     places = np.searchsorted(np.cumsum(counts.ravel()[order]), np.multiply(ENCLOSED, counts.sum()))
-    centres = (np.linspace(*ends, 2 * _CELLS + 1)[1::2] for ends in (window.x, window.y))
-    generator = contour_generator(*centres, density, line_type="Separate")
+    across, up = (np.linspace(*ends, 2 * _CELLS + 1)[1::2] for ends in (window.x, window.y))
+    generator = contour_generator(across, up, density, line_type="Separate")
     levels = 0.999 * density.ravel()[order[places]]
-    lines = [line for level in levels for line in generator.lines(level)]
+    lines = [np.asarray(line) for level in levels for line in generator.lines(level)]
     vertices = np.concatenate(
         [np.vstack([line, [np.nan] * 2]) for line in lines] or [np.empty((0, 2))]
     )

@@ -21,8 +21,9 @@ from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, silent
 
 _SCENE = [
-    "model", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "zooms", "dataset", "subsets", "derived", "upload", "renamed",
-    "colour_mode", "colour_channel", "colour_minus", "colour_column",
+    "model", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "zooms", "dataset",
+    "subsets", "derived", "upload", "renamed", "colour_mode", "colour_channel", "colour_minus",
+    "colour_column",
 ]  # fmt: skip
 
 _Painted = tuple[list[Picture | None], Totals, Means]

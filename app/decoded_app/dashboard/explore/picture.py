@@ -69,7 +69,7 @@ class Painter:
         scale = self._scale or density_scale(scene.colouring.title, int(backdrop.counts.max()))
 
         in_view = int(counts.sum())
-        pixels = np.zeros((*counts.shape, 4), np.uint8)
+        pixels: Integers = np.zeros((*counts.shape, 4), np.uint8)
         points = []
         if scene.selection and backdrop.counts.sum() > MOST_POINTS:
             pixels = faded(backdrop.counts)
@@ -77,7 +77,8 @@ class Painter:
             points.append(self._points(self._whole, viewport, None, counts, grid))
         if in_view > MOST_POINTS:
             filled = counts > 0
-            pixels[filled] = scale.rgba(means[:, filled] if len(means) else counts[filled][None])
+            shaded = means if len(means) else counts[None].astype(np.float32)
+            pixels[filled] = scale.rgba(shaded[:, filled])
         else:
             points.append(self._points(self._chosen, viewport, scale, counts, grid))
             counts = np.zeros_like(counts)  # hovering tells of stars then, not of cells
@@ -99,7 +100,7 @@ class Painter:
             self._dataset.values(axis.name, self._scene.model, axis.log)[::step]
             for axis in (viewport.plane.x, viewport.plane.y)
         )
-        stars = max(1, step * np.count_nonzero(in_window(viewport.window, x, y)))
+        stars = max(1, step * int(np.count_nonzero(in_window(viewport.window, x, y))))
         cell = np.sqrt(_STARS_PER_CELL * viewport.width * viewport.height / stars)
         cell = float(np.clip(cell, _SMALLEST_CELL, _LARGEST_CELL))
         columns, rows = (max(2, round(side / cell)) for side in (viewport.width, viewport.height))
@@ -114,9 +115,11 @@ class Painter:
         seen = np.flatnonzero(in_window(viewport.window, x, y))
         values = self._scene.colouring.values(lambda name: stars.column(name)[seen])
         if scale is None:
-            colours = np.full((len(seen), 4), _FADED_POINT, np.uint8)
+            colours: Integers = np.full((len(seen), 4), _FADED_POINT, np.uint8)
+        elif values:
+            colours = scale.rgba(np.array(values))
         else:
-            colours = scale.rgba(np.array(values or [counts[grid.cells(x[seen], y[seen])]]))
+            colours = scale.rgba(counts[grid.cells(x[seen], y[seen])].astype(np.float32)[None])
         return {
             "x": stars.column(plane.x.name, False)[seen],
             "y": stars.column(plane.y.name, False)[seen],

@@ -61,8 +61,8 @@ class LinkedView:
             self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
             self._plot.set_overlays(picture.overlays)
             self._plot.set_bar(picture.scale.bar)
-            labels = (state.label(axis.name) for axis in (plane.x, plane.y))
-            self._plot.set_labels(*labels, picture.scene.colouring.labels)
+            x, y = (state.label(axis.name) for axis in (plane.x, plane.y))
+            self._plot.set_labels(x, y, picture.scene.colouring.labels)
         own = [part for part in state.parts if part.slot == state.references(plane)]
         self._plot.set_outline(outline(own[0].selection) if own else ())
         self.layout.param.update(
