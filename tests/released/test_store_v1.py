@@ -1,0 +1,101 @@
+"""Stores written by a release open, whole, in every later one.
+
+store_v1 holds 62 synthetic stars as release 0.1.0 wrote them. Never rebuild it: if a test here
+fails, the reader must change. A new format gets a folder of its own.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from decoded_app.cli import main
+from nmf_core import open_store
+from nmf_core.settings import read_settings
+
+FOLDER = Path(__file__).with_name("store_v1")
+MANIFEST = json.loads((FOLDER / "manifest.json").read_text())
+each_model = pytest.mark.parametrize("m", [2, 3])
+
+
+@pytest.fixture(scope="module")
+def released():
+    return open_store(FOLDER)
+
+
+def on_disk(name):
+    return pd.read_parquet(FOLDER / f"{name}.parquet")
+
+
+def assert_holds(found, written, place="manifest"):
+    """A later release may add fields, but must lose and change none."""
+    if isinstance(written, dict):
+        for key, value in written.items():
+            assert key in found, f"{place}.{key} is lost"
+            assert_holds(found[key], value, f"{place}.{key}")
+    elif isinstance(written, list):
+        for index, pair in enumerate(zip(found, written, strict=True)):
+            assert_holds(*pair, f"{place}[{index}]")
+    else:
+        assert found == written, place
+
+
+def test_the_files_are_those_that_were_released():
+    # The manifest holds the other files' checksums.
+    digest = hashlib.sha256(json.dumps(MANIFEST, sort_keys=True).encode()).hexdigest()
+    assert digest == "25803e4ce0f185d576d0e96fd0b380a377afc18a5e69940a5a6b3b79f5285be8"
+    assert (MANIFEST["format_version"], MANIFEST["synthetic"]) == (1, True)
+
+
+def test_every_field_of_the_manifest_is_kept(released):
+    assert_holds(released.info(), MANIFEST)
+
+
+def test_every_column_of_the_stars_is_kept(released):
+    stars = on_disk("stars")
+    assert stars[["age", "J_z"]].count().min() > 50
+    pd.testing.assert_frame_equal(released.stars[stars.columns], stars, check_exact=True)
+    for name in stars.select_dtypes("number"):
+        assert_array_equal(released.column(name), stars[name].astype(float), err_msg=name)
+    assert released.describe("mass [solMass]").unit == "solMass"
+
+
+@each_model
+def test_fractions_patterns_and_names_are_kept(released, m):
+    fits, patterns = on_disk(f"channels_{m}"), on_disk(f"patterns_{m}").set_index("channel")
+    for name in fits:
+        assert_array_equal(released.column(name, m), fits[name], err_msg=name)
+    assert_array_equal(released.fractions(m), fits[patterns.index])
+    pd.testing.assert_frame_equal(released.patterns(m), patterns, check_exact=True)
+    assert released.names(m) == MANIFEST["models"][str(m)]["names"]
+
+
+@each_model
+def test_derived_columns_keep_their_meaning(released, m):
+    stars, fits = on_disk("stars"), on_disk(f"channels_{m}")
+    patterns = on_disk(f"patterns_{m}").set_index("channel")
+    for element, shares in patterns.items():
+        name = f"{element.lower()}_h"
+        model = fits["offset"] + fits["amplitude"] * (fits[patterns.index] @ shares)
+        assert_allclose(released.column(f"{name}_model", m), model, atol=1e-5)
+        assert_allclose(released.column(f"{name}_resid", m), stars[name] - model, atol=1e-5)
+    assert_allclose(released.column("mg_fe", m), stars["mg_h"] - stars["fe_h"], atol=1e-6)
+    assert_array_equal(released.column("abs_z", m), np.abs(stars["z"]))
+
+
+def test_the_commands_describe_and_export_it(released, tmp_path, capsys):
+    assert not main(["info", str(FOLDER)])
+    assert "62 SYNTHETIC stars, 62 with orbits" in capsys.readouterr().out
+
+    assert not main(["info", str(FOLDER), "--settings"])
+    (tmp_path / "settings.toml").write_text(capsys.readouterr().out)
+    assert read_settings(tmp_path / "settings.toml") == released.manifest.settings
+
+    assert not main(["export", str(FOLDER), "-M", "3", "-o", str(tmp_path / "stars.parquet")])
+    exported = pd.read_parquet(tmp_path / "stars.parquet")
+    assert list(exported["gaia_id"]) == list(on_disk("stars")["gaia_id"])
+    assert_array_equal(exported["f3"], on_disk("channels_3")["f3"])
