@@ -1,5 +1,6 @@
 """One file, read into our columns and units."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class CatalogFile:
             """What will be read. Callers add to it and take from it."""
         self._marked_rows = False
         self._impossible: dict[str, int] = {}
+        self._limits: Counter[str] = Counter()
         self._notes: list[str] = []
 
     @property
@@ -55,8 +57,12 @@ class CatalogFile:
             if source.rivals:
                 rivals = " or ".join(source.rivals)
                 notes.append(f"column {source.fields[0].name} was used, not {rivals}")
-        if counts := [f"{name} {count:,}" for name, count in self._impossible.items() if count]:
-            notes.append(f"placeholders and impossible values made missing: {', '.join(counts)}")
+        for what, lost in (
+            ("placeholders and impossible values", self._impossible),
+            ("limits and values marked as doubtful", self._limits),
+        ):
+            if counts := [f"{name} {count:,}" for name, count in lost.items() if count]:
+                notes.append(f"{what} made missing: {', '.join(counts)}")
         return [f"{self.path.name}: {note}." for note in notes]
 
     @property
@@ -89,6 +95,7 @@ class CatalogFile:
                 else:
                     columns[name] = self._values(source, parts.pop(name), doubts)
         self.require_clear(doubts)
+        self._void_limits(columns)
         progress(stage, 100, 100)
         self._marked_rows = bool(np.any(columns.pop("synthetic", False)))
         return pd.DataFrame(columns, copy=False)
@@ -123,9 +130,17 @@ class CatalogFile:
         return parts
 
     def _decoded(self, source: Source, field: Field, column: pa.Array) -> NDArray[np.generic]:
+        # A limit on an error or on the S/N goes with a good measurement, so there it stops the run.
+        if source.kind == "number" and not source.is_error and source.setting != "snr":
+            column, count = cells.without_limits(column)
+            self._limits[field.name] += count
         try:
             return source.decode(field, column)
         except InputError:
+            if source.kind == "flag":
+                cause = f"column {field.name} holds signs or words, not flags that are 0 if good"
+                line = f"{_as_signs(source)}  # if blank means good; or {source.setting} = false"
+                raise unclear([Doubt(cause, line)], self.section) from None
             if source.setting not in ("ra", "dec") or source.basis == "settings":
                 raise
             angles = {"ra": "h:m:s", "dec": "d:m:s"}
@@ -140,6 +155,11 @@ class CatalogFile:
 
     def _values(self, source: Source, parts: list[Any], doubts: list[Doubt]) -> Any:
         raw, name = parts[0], source.fields[0].name
+        if source.kind == "flag" and raw.all():
+            self._notes.append(
+                f"column {name} is never 0, so it voids every value; if a blank in it means good, "
+                f"set {_as_signs(source)} under [columns]"
+            )
         if source.is_boolean:
             return np.logical_or.reduce(parts)
         if source.kind == "id":
@@ -170,6 +190,21 @@ class CatalogFile:
         if len(parts) == 1:
             self._count_impossible(source, parts[0], columns[name])
 
+    def _void_limits(self, columns: dict[str, Any]) -> None:
+        for sign, source in self.sources.items():
+            name = sign.removesuffix("_limit")
+            if source.kind != "sign" or name not in columns:
+                continue
+            voided = columns[sign] & ~np.isnan(columns[name])
+            self._limits[self.sources[name].fields[0].name] += int(voided.sum())
+            for column in {name, f"e_{name}"} & set(columns):
+                columns[column] = np.where(voided, np.nan, columns[column])
+
     def _count_impossible(self, source: Source, raw: Floats, values: Floats) -> None:
         lost = np.count_nonzero(np.isnan(values)) - np.count_nonzero(np.isnan(raw))
         self._impossible[source.fields[0].name] = int(lost)
+
+
+def _as_signs(flag: Source) -> str:
+    """The setting that reads a column of flags as one in which blank means good."""
+    return f"{flag.setting.removesuffix('_flags')}_limit = {quoted(flag.fields[0].name)}"

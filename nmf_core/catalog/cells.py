@@ -17,11 +17,12 @@ MISSING = frozenset(_MISSING + _MISSING_IN_PRINT)
 
 _PADDING = ' \t\xa0\u200b"\0'
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_LIMIT = r"^[\s\"$]*([<>≤≥≲≳]=?|\\[lg](eq?|t))[\s$]*[-+−–]?[.,]?\d"
 _LOST_DIGITS = "export the ids again as integers or text, or remove the column"
 _HINTS = {
     r"[-+\d.]*,[-+\d,.eE]+": "write numbers with a decimal point and no commas",
     r"[<>≤≥].*": "a limit is not a measurement, so leave the cell blank",
-    r"[-+]?\d+[: h]\d+[: m][\d.]+s?": "give coordinates in decimal degrees",
+    r"[-+]?\d+[: h]\d+[: m][\d.]+s?": 'a sexagesimal angle takes the unit "h:m:s" or "d:m:s"',
     r".*(±|\+/-).*": "give the error a column of its own",
     r".*\ufffd.*": "save the file as UTF-8",
 }
@@ -34,6 +35,14 @@ def numbers(cells: pa.Array, column: str) -> NDArray[np.floating]:
     elif pa.types.is_integer(cells.type):
         cells = cells.cast(pa.float64(), safe=False)
     return cells.to_numpy(zero_copy_only=False)
+
+
+def without_limits(cells: pa.Array) -> tuple[pa.Array, int]:
+    """Null in place of cells such as <0.3, and how many there were."""
+    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+        return cells, 0
+    is_limit = pc.match_substring_regex(cells, _LIMIT)
+    return pc.if_else(is_limit, None, cells), is_limit.true_count
 
 
 def flags(cells: pa.Array, column: str, *, if_missing: bool) -> NDArray[np.bool_]:

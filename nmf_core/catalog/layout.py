@@ -7,7 +7,15 @@ from dataclasses import replace
 from nmf_core.catalog.choices import FileSettings
 from nmf_core.catalog.doubts import Doubt, quoted
 from nmf_core.catalog.header import Header, split_name
-from nmf_core.catalog.profiles import ERRORS, FLAGS, LIMIT_SIGNS, USUAL, Spelling, ratio_spellings
+from nmf_core.catalog.profiles import (
+    ABUNDANCE_SIGNS,
+    ERRORS,
+    FLAGS,
+    LIMIT_SIGNS,
+    USUAL,
+    Spelling,
+    ratio_spellings,
+)
 from nmf_core.catalog.quantities import ERROR_OF, IDS, MARKS, QUANTITIES, flag_column, limit_column
 from nmf_core.catalog.source_units import with_unit
 from nmf_core.catalog.sources import Kind, Source, Sources
@@ -50,6 +58,9 @@ class Layout:
             found[name], found[f"e_{name}"] = self._measurement(name, self._spellings(name))
             if self._chosen.get(f"e_{name}") and not found[name]:
                 raise InputError(f"columns.e_{name} is given, but no column was found for {name}")
+            if (value := found[name]) and name in ERROR_OF:
+                keys = [split_name(value.fields[0].name)[0]]
+                found[f"{name}_limit"] = self._signs(f"{name}_limit", _beside(keys, LIMIT_SIGNS))
         return _present(found)
 
     def element_columns(self, element: str) -> Sources:
@@ -65,13 +76,16 @@ class Layout:
             return {}
         # A flag is heeded whichever ratio it is named after.
         keys = [split_name(value.fields[0].name)[0], value.setting, f"{x}_h", f"{x}_fe"]
+        if len(x) > 1:  # K_flag and l_V are of magnitudes
+            keys.append(x)
+        signs = self._signs(self._as_set(f"{value.setting}_limit"), _beside(keys, ABUNDANCE_SIGNS))
         flags, _ = self._find(self._as_set(f"{value.setting}_flags"), _beside(keys, FLAGS), "flag")
         return _present(
             {
                 abundance_column(element): self._checked_ratio(value),
                 error_column(element): error,
                 flag_column(element): flags,
-                limit_column(element): self._signs(self._as_set(f"{value.setting}_limit"), keys),
+                limit_column(element): signs,
             }
         )
 
@@ -169,10 +183,10 @@ class Layout:
         is_pair = names and names == [start + names[0][1:] for start in (letter, letter.upper())]
         return tuple(fields) if is_pair else ()
 
-    def _signs(self, name: str, keys: Sequence[str]) -> Source | None:
+    def _signs(self, name: str, spellings: Sequence[Spelling]) -> Source | None:
         if name in self._choices:
             return self._find(name, (), "sign")[0]
-        fields = [f for s in _beside(keys, LIMIT_SIGNS) for f in self._free.get(s.key, ())]
+        fields = [f for s in spellings for f in self._free.get(s.key, ())]
         return Source(name, "sign", tuple(fields)) if fields else None
 
     def _checked_ratio(self, value: Source) -> Source:

@@ -77,7 +77,7 @@ USUAL: dict[str, tuple[Spelling, ...]] = {
     "parallax": _plain("parallax plx"),
     "pmra": _plain("pmra pm_ra pmra_cosdec pm_ra_cosdec"),
     "pmdec": _plain("pmdec pmde pm_dec pm_de"),
-    "v_rad": _plain("v_rad vrad rv radial_velocity hrv vhelio v_helio vlos v_los"),
+    "v_rad": _plain("v_rad vrad hrv rv radial_velocity vhelio v_helio vlos v_los"),
     "teff": _plain("teff t_eff"),
     "logg": _plain("logg log_g"),
     "snr": _plain("snr s_n"),
@@ -88,8 +88,13 @@ USUAL: dict[str, tuple[Spelling, ...]] = {
 # In these, {} is the key of the value.
 ERRORS = ("e_{}", "{}_error", "{}_err", "err_{}", "error_{}", "{}err", "{}_unc", "{}_uncertainty")
 FLAGS = ("{}_flags", "{}_flag", "flag_{}")
-LIMIT_SIGNS = ("l_{}", "f_{}")
-"""VizieR's limit signs and remarks, which are blank for an ordinary measurement."""
+LIMIT_SIGNS = ("l_{}", "{}_limit")
+"""Blank, 0 or false for an ordinary measurement."""
+# Beside an age or a distance these are more often a method's code or a confidence bound.
+ABUNDANCE_SIGNS = (
+    *LIMIT_SIGNS, "f_{}", "limit_{}", "{}_lim", "lim_{}", "{}_ul", "ul_{}", "{}_ulim", "{}_uplim",
+    "{}_upper_limit", "{}_upperlimit", "{}_lower_limit", "{}_lowerlimit",
+)  # fmt: skip
 
 
 def ratio_spellings(element: str, reference: str) -> tuple[Spelling, ...]:

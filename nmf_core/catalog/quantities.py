@@ -84,7 +84,8 @@ def mappable_names() -> list[str]:
     """The keys of the settings' table of columns."""
     ratios = [f"{x.lower()}_{y}" for x in SYMBOLS for y in ("h", "fe") if (x, y) != ("Fe", "fe")]
     forms = ("{}", "e_{}", "{}_flags", "{}_limit")
-    return [*IDS, "flag_bad", *QUANTITIES, *VALUE_OF, *(f.format(r) for f in forms for r in ratios)]
+    names = [*IDS, "flag_bad", *QUANTITIES, *VALUE_OF, *(f"{name}_limit" for name in ERROR_OF)]
+    return names + [form.format(ratio) for form in forms for ratio in ratios]
 
 
 def dtype_of(name: str) -> type[np.floating]:

@@ -23,7 +23,7 @@ Kind = Literal[
 UnitBasis = Literal["stated", "settings", "documented", "customary"]
 
 _ANGLE = r"^(?P<sign>[-+]?)(?P<whole>\d+)[: ]+(?P<min>[0-5]?\d)[: ]+(?P<sec>[0-6]?\d(?:\.\d*)?)$"
-_NO_SIGN = r"(?i)^(0+(\.0*)?|=|-{1,3}|nan|false)$"
+_NO_SIGN = r"(?i)^(0+(\.0*)?|=|-{1,3}|\.{3}|nan|na|n/a|null|none|false|no)$"
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def test_another_encoding_matters_only_in_cells_that_are_used(save):
         (CSV.replace("4.5", "4,5"), "has 6 columns.*has 7"),
         (CSV.replace(",", ";").replace("4.5", "4,500"), "'4,500'.*decimal point"),
         (EUROPEAN.replace("4,5", "4.500"), "'4.500'.*thousands"),
-        (CSV.replace("0.3", "<0.3"), "column mg_h holds '<0.3'.*a limit"),
+        (CSV.replace("0.02", "<0.02"), "column e_mg_h holds '<0.02'.*a limit"),
         (CSV.replace("0.3", "0.3±0.1"), "a column of its own"),
         (CSV.replace("age", "MG_H"), "2 columns are named mg_h"),
         (CSV.replace("4.5", '"4.5'), "quote is never closed"),
