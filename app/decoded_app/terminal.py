@@ -66,14 +66,17 @@ def describe_store(path: Path, manifest: Manifest) -> str:
     lines.append("")
     for join in manifest.joins:
         added = ", ".join(join.columns) or "no column"
-        lines.append(f"Joined {join.file} on {join.key}: {join.matched:,} stars gain {added}")
+        matched = f"{join.matched:,} of {manifest.stars:,} stars"
+        lines.append(f"Joined {join.file} on {join.key}: {matched} gain {added}")
     for name, column in manifest.carried.items():
         kind = "numbers" if column.numeric else "text"
         lines.append(f"Carried {column.source} of {column.file} as {name} ({kind})")
     lines += [f"Note: {note}" for note in manifest.notes]
     lines += ["", f"Elements ({len(manifest.elements)}): {' '.join(manifest.elements)}"]
     lines += [_describe_model(m, model, manifest.stars) for m, model in manifest.models.items()]
-    lacking = [f"{count:,} {status}" for status, count in manifest.orbits.items() if status != "ok"]
+    lacking = [
+        f"{status} ({count:,})" for status, count in manifest.orbits.items() if status != "ok"
+    ]
     if lacking:
         lines.append(f"Without an orbit: {'; '.join(lacking)}")
     lines += [f"\nWARNING: {warning}" for warning in manifest.warnings]
@@ -134,7 +137,7 @@ def _describe_model(n_channels: int, model: ModelSummary, n_stars: int) -> str:
         + ", ".join(model.names)
     )
     if model.stars < n_stars:
-        line += f"\n     {n_stars - model.stars:,} stars have too few elements for fractions"
+        line += f"\n     stars with too few elements for fractions: {n_stars - model.stars:,}"
     if model.tie_broken:
         line += "\n     other patterns fit as well; these are the tightest around the stars"
     if model.doubt:

@@ -1,6 +1,6 @@
 """Sentences on a sample that is valid, but may not be the one that the user wants."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from nmf_core.arrays import Integers, Mask
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.quantities import SURVEY_IDS
+from nmf_core.catalog.results import CutResult, JoinResult
 
 _ORBIT_INPUTS = ("ra", "dec", "distance", "pmra", "pmdec", "v_rad")
 _MOST_NAMED = 3
@@ -51,6 +52,14 @@ def doubtful_stars(stars: pd.DataFrame, main: CatalogFile) -> list[str]:
                 f"counted twice: {repeats:,}."
             )
     return notes
+
+
+def joined_too_late(cuts: Sequence[CutResult], joins: Sequence[JoinResult]) -> list[str]:
+    """The store has such a column, so its cut would seem to have been made."""
+    skipped = {cut.missing_column for cut in cuts}
+    if not (late := [name for join in joins for name in join.columns if name in skipped]):
+        return []
+    return [f"The cuts read the main catalogue only, so not the joined {', '.join(late)}."]
 
 
 def missing_for_orbits(stars: pd.DataFrame, main: CatalogFile) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmf_core.catalog import cells
-from nmf_core.catalog.quantities import without_sentinels
+from nmf_core.catalog.placeholders import without_sentinels
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
 

@@ -11,14 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats
-from nmf_core.catalog import cells, measurements
+from nmf_core.catalog import cells, measurements, spoilt_ids
 from nmf_core.catalog.carried import carried_values
 from nmf_core.catalog.choices import FileSettings
 from nmf_core.catalog.doubts import Doubt, quoted, unclear, unit_doubt
 from nmf_core.catalog.formats import blaming, open_table
 from nmf_core.catalog.header import Header
 from nmf_core.catalog.layout import Layout
-from nmf_core.catalog.quantities import NUMERIC_IDS, dtype_of, without_sentinels
+from nmf_core.catalog.placeholders import without_sentinels
+from nmf_core.catalog.quantities import NUMERIC_IDS, dtype_of
 from nmf_core.catalog.results import ColumnOrigin, Reading
 from nmf_core.catalog.sources import Source, is_sexagesimal
 from nmf_core.catalog.table import Field
@@ -163,8 +164,8 @@ class CatalogFile:
         if source.is_boolean:
             return np.logical_or.reduce(parts)
         if source.kind == "id":
-            cells.refuse_zeroed_ids(raw, name)
-            return pd.Series(raw, dtype="str")
+            spoilt_ids.refuse_rounded(raw, name)
+            return pd.Series(spoilt_ids.without_fill(raw, source.setting), dtype="str")
         if source.kind == "carried":
             return carried_values(raw.combine_chunks(), name)
         if source.kind == "raw":

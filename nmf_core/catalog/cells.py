@@ -18,7 +18,7 @@ MISSING = frozenset(_MISSING + _MISSING_IN_PRINT)
 _PADDING = ' \t\xa0\u200b"\0'
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _LIMIT = r"^[\s\"$]*([<>≤≥≲≳]=?|\\[lg](eq?|t))[\s$]*[-+−–]?[.,]?\d"
-_LOST_DIGITS = "export the ids again as integers or text, or remove the column"
+LOST_DIGITS = "export the ids again as integers or text, or remove the column"
 _HINTS = {
     r"[-+\d.]*,[-+\d,.eE]+": "write numbers with a decimal point and no commas",
     r"[<>≤≥].*": "a limit is not a measurement, so leave the cell blank",
@@ -65,9 +65,11 @@ def ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
         return pc.if_else(positive, cells, None).cast(pa.large_string())
 
     text = _text(cells, column)
+    if pc.starts_with(text, "b'").true_count:  # as pandas writes a FITS table's byte strings
+        text = _text(pc.replace_substring_regex(text, r"^b'(.*)'$", r"\1"), column)
     text = pc.if_else(pc.match_substring_regex(text, r"^(-\d+|0+)(\.\d*)?$"), None, text)
     if value := first_match(text, r"^(\d([.,]\d+[eE]\+?|[eE]\+)\d+|\d{16,}\.0*)$"):
-        raise InputError(f"column {column} holds {value!r}, an id that was rounded; {_LOST_DIGITS}")
+        raise InputError(f"column {column} holds {value!r}, an id that was rounded; {LOST_DIGITS}")
     # pandas writes 123.0 for an integer column that has blanks.
     text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
     if value := _first(text, pc.match_substring(text, "\ufffd")):
@@ -77,17 +79,6 @@ def ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
     if value := _first(text, pc.invert(pc.ascii_is_decimal(text))):
         raise InputError(f"column {column} holds {value[:40]!r}, which is not a whole number")
     return pc.ascii_ltrim(text, "0")
-
-
-def refuse_zeroed_ids(text: pa.ChunkedArray, column: str) -> None:
-    """Spreadsheets keep 15 digits of a number and write zeros for the rest."""
-    long = text.filter(pc.greater_equal(pc.binary_length(text), 18))
-    # One real id in some hundreds ends like that; several in a row do not.
-    if len(long) >= 3 and pc.all(pc.match_substring_regex(long, r"^\d{15}0+$")).as_py():
-        raise InputError(
-            f"column {column} holds ids such as {long[0]}, all cut to 15 digits as by a "
-            f"spreadsheet; {_LOST_DIGITS}"
-        )
 
 
 def without_null(text: pa.Array, null: str | None) -> pa.Array:
@@ -127,7 +118,7 @@ def _exact_integers(cells: pa.Array, column: str) -> pa.Array:
     if (inexact := values[given & ~exact]).size:
         raise InputError(
             f"column {column} holds ids as floating-point numbers, such as {inexact[0]}, "
-            f"which lose digits; {_LOST_DIGITS}"
+            f"which lose digits; {LOST_DIGITS}"
         )
     return pa.array(np.where(given, values, 0).astype(np.int64))
 

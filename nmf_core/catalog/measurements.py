@@ -4,13 +4,22 @@ import numpy as np
 
 from nmf_core.arrays import Floats
 from nmf_core.catalog.doubts import Doubt, unit_doubt
-from nmf_core.catalog.quantities import DISTANCES, lookalike_unit, quantity_of, without_sentinels
+from nmf_core.catalog.placeholders import without_nines, without_sentinels
+from nmf_core.catalog.quantities import DISTANCES, lookalike_unit, quantity_of
 from nmf_core.catalog.sources import Source
+from nmf_core.catalog.units import Conversion
+
+_LARGEST_ERROR_IN_DEX = 9
+"""9.99 and the like stand for no error."""
 
 
 def in_our_unit(source: Source, raw: Floats) -> Floats:
     assert source.conversion, "a unit in doubt stops the run before anything is read"
-    return source.conversion(without_sentinels(raw, positive_too=True))
+    values, rare = without_sentinels(raw, positive_too=True), quantity_of(source.setting).rare
+    if rare:
+        # In another unit, such as pc or Myr, 999 is an ordinary size.
+        values = without_nines(values, rare if source.conversion == Conversion() else np.inf)
+    return source.conversion(values)
 
 
 def doubt_about_unit(source: Source, values: Floats) -> Doubt | None:
@@ -43,7 +52,8 @@ def errors(source: Source, raw: list[Floats], values: Floats) -> Floats:
         widths = (np.abs(parts[0]) + np.abs(parts[1])) / 2
     if source.conversion and source.conversion.relative:
         widths = widths * np.abs(values)
-    return np.where(widths > 0, widths, np.nan)
+    largest = _LARGEST_ERROR_IN_DEX if quantity_of(source.setting).unit == "dex" else np.inf
+    return np.where((widths > 0) & (widths < largest), widths, np.nan)
 
 
 def are_bounds(source: Source, raw: list[Floats], values: Floats) -> bool:

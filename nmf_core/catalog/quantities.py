@@ -25,14 +25,16 @@ class Quantity:
     """The unit of a column that states none; None where there is no one custom."""
     lookalikes: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Where the sizes of values would lie, had the column been in another unit all along."""
+    rare: float | None = None
+    """The size from which a run of nines is no measurement. None: they are not looked for."""
 
 
 def _distance(customary: str | None) -> Quantity:
-    return Quantity("kpc", 1e-6, 1e4, customary, {"kpc": (0, 0.03), "pc": (100, inf)})
+    return Quantity("kpc", 1e-6, 1e4, customary, {"kpc": (0, 0.03), "pc": (100, inf)}, rare=90)
 
 
-_MOTION = Quantity("mas/yr", -9990, 9990, "mas/yr", {"arcsec/yr": (0, 0.2)})
-_VELOCITY = Quantity("km/s", -3000, 3000, "km/s", {"m/s": (700, inf)})
+_MOTION = Quantity("mas/yr", -9990, 9990, "mas/yr", {"arcsec/yr": (0, 0.2)}, rare=900)
+_VELOCITY = Quantity("km/s", -3000, 3000, "km/s", {"m/s": (700, inf)}, rare=900)
 _AGE_UNITS = {"log10(Gyr)": (0, 1.2), "log10(yr)": (6, 10.3), "yr": (1e5, inf), "Myr": (20, inf)}
 
 QUANTITIES = {
@@ -42,7 +44,7 @@ QUANTITIES = {
     "distance": _distance(None),
     "r_med_photogeo": _distance("pc"),
     "r_est": _distance("pc"),
-    "parallax": Quantity("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}),
+    "parallax": Quantity("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}, rare=90),
     "pmra": _MOTION,
     "pmdec": _MOTION,
     "v_rad": _VELOCITY,
@@ -50,7 +52,7 @@ QUANTITIES = {
     "teff": Quantity("K", 1000, 200_000, "K", {"log10(K)": (3, 5.5)}),
     "logg": Quantity("dex", -2, 9.9, "dex"),
     "snr": Quantity("", 0, 1e9, ""),
-    "age": Quantity("Gyr", 1e-6, 990, "Gyr", _AGE_UNITS),
+    "age": Quantity("Gyr", 1e-6, 990, "Gyr", _AGE_UNITS, rare=90),
 }
 DISTANCES = ("r_med_geo", "distance", "r_med_photogeo", "r_est")
 ERROR_OF = {name: f"e_{name}" for name in QUANTITIES if name not in ("ra", "dec", "snr")}
@@ -58,10 +60,6 @@ VALUE_OF = {error: name for name, error in ERROR_OF.items()}
 
 # Abundances are screened together with their errors and flags, so any value may pass here.
 _ABUNDANCE = Quantity("dex", -inf, inf, "dex")
-
-# Matched before any change of unit, which would make -9999 m/s a believable velocity.
-_SENTINELS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999)
-_SENTINELS_ABOVE_ZERO = (9999, 9999.9, 9999.99, 99999, 999999)
 
 _FEWEST_TO_JUDGE = 10
 _SUSPICIOUS_SHARE = 0.9
@@ -90,11 +88,6 @@ def mappable_names() -> list[str]:
 
 def dtype_of(name: str) -> type[np.floating]:
     return np.float64 if name in ("ra", "dec") else np.float32
-
-
-def without_sentinels(raw: Floats, *, positive_too: bool) -> Floats:
-    sentinels = _SENTINELS + _SENTINELS_ABOVE_ZERO if positive_too else _SENTINELS
-    return np.where(np.isin(raw, np.array(sentinels, raw.dtype)) | np.isinf(raw), np.nan, raw)
 
 
 def lookalike_unit(quantity: Quantity, values: Floats) -> str | None:

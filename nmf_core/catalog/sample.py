@@ -94,6 +94,7 @@ def select_stars(
     abundances.raise_errors(stars, settings.error_floors, notes)
 
     join_results = [plan.add_to(stars, catalog_ids, progress, notes) for plan in plans]
+    notes += advice.joined_too_late(cutter.results, join_results)
     if "parallax" in stars and (shift := settings.zero_points.get("parallax")):
         stars["parallax"] -= shift
         notes.append(f"A zero point of {shift:g} mas was subtracted from the parallaxes.")

@@ -22,7 +22,11 @@ Kind = Literal[
 ]
 UnitBasis = Literal["stated", "settings", "documented", "customary"]
 
-_ANGLE = r"^(?P<sign>[-+]?)(?P<whole>\d+)[: ]+(?P<min>[0-5]?\d)[: ]+(?P<sec>[0-6]?\d(?:\.\d*)?)$"
+_ANGLE = (
+    r"^[-+\x{2212}\x{2013}]?(?P<whole>\d+)[: hd°]+(?P<min>[0-5]?\d)[: m'\x{2032}]+"
+    r"(?P<sec>[0-6]?\d(?:\.\d*)?)[s\"\x{2033}]?$"
+)
+_OTHER_UNITS_MARK = {"h:m:s": "[d°]", "d:m:s": "h"}
 _NO_SIGN = r"(?i)^(0+(\.0*)?|=|-{1,3}|\.{3}|nan|na|n/a|null|none|false|no)$"
 
 
@@ -72,7 +76,8 @@ class Source:
             case "between":
                 return f"half of {names[1]} - {names[0]}"
         if self.bits:
-            return f"{names[0]} & {self.bits}"
+            bits = [str(n) for n in range(self.bits.bit_length()) if self.bits >> n & 1]
+            return f"{names[0]} bit {' or '.join(bits)}"
         return f"{names[0]} + [Fe/H]" if self.over_iron else " or ".join(names)
 
     def decode(self, field: Field, column: pa.Array) -> NDArray[np.generic]:
@@ -86,7 +91,7 @@ class Source:
             # An abundance whose flag is unknown cannot be trusted.
             return cells.flags(column, field.name, if_missing=self.kind == "flag")
         if self.unit in SEXAGESIMAL:
-            return _sexagesimal(column, field.name)
+            return _sexagesimal(column, field.name, self.unit)
         with np.errstate(over="ignore"):
             return cells.numbers(column, field.name).astype(dtype_of(self.setting), copy=False)
 
@@ -107,14 +112,16 @@ def _any_bit(column: pa.Array, name: str, bits: int) -> Mask:
     return np.asarray(masks.astype(np.int64) & bits != 0)
 
 
-def _sexagesimal(column: pa.Array, name: str) -> Floats:
+def _sexagesimal(column: pa.Array, name: str, unit: str) -> Floats:
     text = trimmed_text(column, name)
     parts = pc.extract_regex(text, _ANGLE)
     others = text.filter(parts.is_null())
     if not np.isnan(cells.numbers(others, name)).all():
         raise InputError(f"column {name} is said to be sexagesimal, but holds plain numbers")
+    if value := cells.first_match(text.filter(parts.is_valid()), _OTHER_UNITS_MARK[unit]):
+        raise InputError(f"column {name} is said to be in {unit}, but holds {value!r}")
     whole, minutes, seconds = (
         cells.numbers(pc.struct_field(parts, part), name) for part in ("whole", "min", "sec")
     )
-    south = np.asarray(pc.equal(pc.struct_field(parts, "sign"), "-").fill_null(False))
+    south = np.asarray(pc.match_substring_regex(text, r"^[^+\d]").fill_null(False))
     return np.asarray(np.where(south, -1, 1) * (whole + minutes / 60 + seconds / 3600))

@@ -125,3 +125,8 @@ def test_rows_beyond_a_joined_files_limits_match_no_star(giants, configured, ids
     )
     assert_allclose(sample.stars["age"], [1, NAN, 3])
     assert sample.joins[0].matched == 2
+
+
+def test_a_joined_column_that_escaped_its_cut_is_named(giants, configured):
+    sample = configured(giants(without=["teff", "e_teff"]), more={"sdss_id": [1], "teff": [6000]})
+    assert "The cuts read the main catalogue only, so not the joined teff." in sample.notes

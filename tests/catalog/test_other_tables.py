@@ -194,3 +194,22 @@ def test_our_own_export_is_read_back(small_store, tmp_path):
     table = export(open_store(small_store), tmp_path / "out.csv", k=5)
     same = ["star_id", "mg_h", "e_mg_h", "distance", "e_distance", "age", "pmdec"]
     pd.testing.assert_frame_equal(select_stars(tmp_path / "out.csv").stars[same], table[same])
+
+
+SEXAGESIMAL = "[columns]\nra.unit = 'h:m:s'\ndec.unit = 'd:m:s'"
+
+
+@pytest.mark.parametrize(
+    ("ra", "dec"),
+    [("12h30m00s", "-00d30m00s"), ("12 30 00.0", "\u221200 30 00"), ("12:30:00", "-0°30'00\"")],
+)
+def test_angles_as_astropy_and_journals_print_them(giants, configured, ra, dec):
+    with pytest.raises(InputError, match="such as h:m:s"):
+        configured(giants(1, ra=ra, dec=dec))
+    stars = configured(giants(1, ra=ra, dec=dec), SEXAGESIMAL).stars
+    assert_allclose(stars[["ra", "dec"]], [[187.5, -0.5]])
+
+
+def test_degrees_are_not_taken_for_hours(giants, configured):
+    with pytest.raises(InputError, match="said to be in h:m:s, but holds '12d30m00s'"):
+        configured(giants(1, ra="12d30m00s", dec="10d00m00s"), SEXAGESIMAL)

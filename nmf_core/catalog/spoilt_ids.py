@@ -1,0 +1,44 @@
+"""Ids that look whole, but that another program has rounded or filled in."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nmf_core.catalog.cells import LOST_DIGITS
+from nmf_core.errors import InputError
+
+_FILL_VALUE = "999999"
+"""NumPy's, for a masked integer."""
+_ALWAYS_LONG = ("gaia_id", "galah_id")
+
+_SAMPLE = 1000
+_GAIA_STEP = 128
+"""Nearly every Gaia id is a multiple of it."""
+_CHANCE = 1e-6
+
+
+def without_fill(ids: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Otherwise all the stars without an id would be merged into one."""
+    return pc.if_else(pc.equal(ids, _FILL_VALUE), None, ids) if name in _ALWAYS_LONG else ids
+
+
+def refuse_rounded(ids: pa.ChunkedArray, column: str) -> None:
+    long = ids.filter(pc.greater_equal(pc.binary_length(ids), 18))
+    spread = long.take(np.arange(0, len(long), 1 + len(long) // _SAMPLE)).to_pylist()
+    numbers = [text for text in dict.fromkeys(spread) if text.isdecimal() and len(text) < 20]
+    if cause := _rounding(numbers):
+        raise InputError(f"column {column} holds ids such as {numbers[0]}, {cause}; {LOST_DIGITS}")
+
+
+def _rounding(ids: list[str]) -> str | None:
+    # One real id in some hundreds ends like that; several in a row do not.
+    if len(ids) >= 3 and not any(text[15:].strip("0") for text in ids):
+        return "all cut to 15 digits as by a spreadsheet"
+    if len(ids) >= 10 and not any(text[17:].strip("0") for text in ids):
+        return "all cut to 17 digits, as a floating-point number is printed"
+    # As pandas does to a column with a gap. Casting back to integers hides it.
+    if all(float(text) == int(text) for text in ids):
+        steps = np.spacing(np.array(ids, dtype=float))
+        if np.prod(np.minimum(1, _GAIA_STEP / steps)) < _CHANCE:
+            return "all rounded as if they had once been floating-point numbers"
+    return None
