@@ -2,7 +2,7 @@
 
 import sys
 
-from decoded_app.server import prepare
+from decoded_app.serving.visits import prepare
 from nmf_core.errors import InputError
 
 try:

@@ -1,5 +1,5 @@
 """`panel serve app` runs this once for each visitor."""
 
-from decoded_app.server import visit
+from decoded_app.serving.visits import visit
 
 visit().servable()

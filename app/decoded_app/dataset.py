@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from decoded_app.turns import Turns
 from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import depends_on_model
@@ -19,11 +20,18 @@ from nmf_core.trust import Recipe, Refit
 
 _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
+_STARS_IN_FITS, _MOST_FITS = 2_000_000, 4
+"""At once. A larger store has one fit at a time."""
 
 
 class Dataset:
-    def __init__(self, store: Store) -> None:
-        self.known_bands: dict[Model, trust.PatternBands | None] = {}
+    def __init__(self, store: Store, stored: "Dataset | None" = None) -> None:
+        """`stored` has the same stars without the refits, and caches what they do not change."""
+        self._stored = stored
+        at_once = int(np.clip(_STARS_IN_FITS // len(store), 1, _MOST_FITS))
+        self.fitting: Turns = stored.fitting if stored else Turns(at_once)
+        self._resampling: Turns = stored._resampling if stored else Turns(1)
+        self._bands: dict[Model, trust.PatternBands | None] = {}
         self.store, self.stars, self.resolve = store, store.stars, store.resolve
         self._values = lru_cache(24)(self._compute_values)
         self._sample = lru_cache(256)(self._compute_sample)
@@ -44,19 +52,26 @@ class Dataset:
     def recipes(self) -> dict[str, Recipe]:
         return {key: Recipe.of(self.store, key) for key in self.store.refits}
 
+    def refit(self, recipe: Recipe, progress: Progress = silent) -> Refit:
+        with self.fitting.take(progress):
+            return trust.refit(self.store, recipe, progress)
+
     def with_refit(self, key: str, refit: Refit) -> "Dataset":
-        extended = Dataset(self.store.with_refit(key, refit))
-        extended.known_bands |= self.known_bands
+        extended = Dataset(self.store.with_refit(key, refit), self._stored or self)
+        extended._bands |= self._bands
         return extended
+
+    def knows_bands(self, model: Model) -> bool:
+        return model in self._owner(model)._bands
 
     def bands(self, model: Model, progress: Progress = silent) -> trust.PatternBands | None:
         """The patterns' bootstrap bands; None if they were learned on too few stars for any."""
-        if model not in self.known_bands:
-            try:
-                self.known_bands[model] = trust.pattern_bands(self.store, model, progress=progress)
-            except InputError:
-                self.known_bands[model] = None
-        return self.known_bands[model]
+        known = self._owner(model)._bands
+        if model not in known:
+            with self._resampling.take(progress):
+                if model not in known:  # whoever had the turn may have wanted the same
+                    known[model] = self._compute_bands(model, progress)
+        return known[model]
 
     def column_names(self, n_channels: Model | None) -> list[str]:
         return [*self.store.column_names(n_channels), *self._error_columns(n_channels)]
@@ -76,14 +91,26 @@ class Dataset:
 
     def values(self, name: str, model: Model | None, log: bool = False) -> Floats:
         """A column as float32. With `log`, its log10: NaN unless the value is positive."""
-        return self._values(name, model if depends_on_model(name) else None, log)
+        model = model if depends_on_model(name) else None
+        return self._owner(model, name)._values(name, model, log)
 
     def sample(self, name: str, model: Model | None, log: bool = False) -> Floats:
         """Evenly spaced finite `values`, sorted."""
-        return self._sample(name, model if depends_on_model(name) else None, log)
+        model = model if depends_on_model(name) else None
+        return self._owner(model, name)._sample(name, model, log)
 
     def star_ids(self, rows: Integers) -> NDArray[np.object_]:
         return np.asarray(self.stars["star_id"].array.take(rows).to_numpy(object, na_value="no id"))
+
+    def _owner(self, model: Model | None, column: str = "") -> "Dataset":
+        own = isinstance(model, str) or column.startswith(FORMULA)
+        return self if own or self._stored is None else self._stored
+
+    def _compute_bands(self, model: Model, progress: Progress) -> trust.PatternBands | None:
+        try:
+            return trust.pattern_bands(self.store, model, progress=progress)
+        except InputError:
+            return None
 
     def _error_columns(self, model: Model | None) -> list[str]:
         return [f"e_{channel}" for channel in self.store.channels(model)]

@@ -77,6 +77,8 @@ class Chart:
     """By their keys in `nmf_core.analysis.PUBLISHED`."""
     listing: Listing | None = None
     links: Mapping[str, str] = field(default_factory=dict)
+    is_draft: bool = False
+    """Whether it still lacks bands, which take longer."""
 
     @property
     def legend(self) -> list[Key]:

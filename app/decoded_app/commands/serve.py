@@ -1,5 +1,6 @@
 """Serve the dashboard."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -16,7 +17,13 @@ def declare(parser: ArgumentParser) -> None:
         help="default: $DECODED_STORE, else data/store, else the synthetic demo",
     )
     add("--port", type=whole_number, metavar="N", default=5006, help="default: %(default)s")
-    add("--address", default="127.0.0.1", help="to listen on; default: this machine only")
+    add(
+        "--address",
+        default=os.environ.get("DECODED_ADDRESS", "127.0.0.1"),
+        help="to listen on; any but this machine's own needs a login or --public",
+    )
+    add("--basic-auth", metavar="FILE", help='logins, as JSON: {"name": "password"}')
+    add("--public", action="store_true", help="let in anyone who can reach the server")
     add(
         "--allow-websocket-origin",
         metavar="HOST[:PORT]",
@@ -24,12 +31,21 @@ def declare(parser: ArgumentParser) -> None:
         default=[],
         help="a name, other than localhost, under which visitors reach the server",
     )
+    add("--prefix", metavar="/PATH", default="", help="the path under which a proxy shows it")
+    add("--processes", type=whole_number, metavar="N", default=1, help="they share the store")
     add("--show", action="store_true", help="open a browser")
 
 
 def run(options: Namespace) -> None:
-    from decoded_app.server import serve
+    # `panel serve app` takes these two from the environment, so the rules read them there.
+    if options.public:
+        os.environ["DECODED_PUBLIC"] = "1"
+    if options.basic_auth:
+        os.environ["PANEL_BASIC_AUTH"] = options.basic_auth
 
-    serve(
-        options.store, options.port, options.address, options.allow_websocket_origin, options.show
-    )
+    from decoded_app.serving.server import Listening, serve
+
+    prefix = f"/{options.prefix.strip('/')}".rstrip("/")
+    origins = options.allow_websocket_origin
+    listening = Listening(options.address, options.port, origins, prefix, options.processes)
+    serve(options.store, listening, options.show)

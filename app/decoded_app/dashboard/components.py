@@ -12,11 +12,9 @@ from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.dashboard.theme import STATIC
 from nmf_core.errors import InputError
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined
-)
-_TEMPLATES.filters["thousands"] = "{:,}".format
-_TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
+TEMPLATES = Environment(loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined)
+TEMPLATES.filters["thousands"] = "{:,}".format
+TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
     Markup("<sub>{}</sub>").format(part) if place % 2 else part
     for place, part in enumerate(SUBSCRIPT.split(text))
 )
@@ -59,7 +57,7 @@ class Template(Component):
 
     def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(on_action, **params)
-        self._template = _TEMPLATES.get_template(file_name)
+        self._template = TEMPLATES.get_template(file_name)
 
     def fill(self, **context: Any) -> None:
         self.markup = self._template.render(**context)

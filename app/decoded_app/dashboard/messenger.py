@@ -1,4 +1,4 @@
-"""A visitor's one long job, with its progress; files to download; and the address bar.
+"""A visitor's one long job, with its progress; files to download; the address bar.
 
 Files travel over the page's own connection, so no address exposes them.
 """
@@ -6,7 +6,7 @@ Files travel over the page's own connection, so no address exposes them.
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import param
 from bokeh.document import Document
@@ -25,12 +25,14 @@ _LOG = logging.getLogger(__name__)
 class Messenger(Component):
     status = param.String(doc="Shown at the foot of the window, with a button to cancel")
     token = param.String(doc="The view, for the address bar")
-    _esm = script("typeset.js", "messenger.js")
+    recalling = param.Boolean(False, doc="Whether the tab is asked for the view that it kept")
+    _esm = script("typeset.js", "keeping.js", "messenger.js")
 
     def __init__(self, document: Document, state: ViewState) -> None:
-        super().__init__(self._cancel)
+        super().__init__(self._act)
         self._document, self._state = document, state
         self._job: Job | None = None
+        self._recalled: Callable[[bytes | None], None] | None = None
 
     def run(
         self, title: str, work: Callable[[Progress], Result], finish: Callable[[Result], object]
@@ -63,6 +65,16 @@ class Messenger(Component):
             lambda content: self._send_msg({"name": name, "content": content}),
         )
 
-    def _cancel(self, _: object) -> None:
-        if self._job:
+    def keep(self, view: bytes) -> None:
+        """Have the tab keep a whole view beside its link."""
+        self._send_msg({"keep": view})
+
+    def recall(self, then: Callable[[bytes | None], None]) -> None:
+        self.recalling, self._recalled = True, then
+
+    def _act(self, message: dict[str, Any]) -> None:
+        if message["action"] == "recalled" and (then := self._recalled):
+            self._recalled = None
+            then(message["content"].encode() if message.get("content") else None)
+        elif message["action"] == "cancel" and self._job:
             self._job.cancelled, self.status = True, "Cancelling…"

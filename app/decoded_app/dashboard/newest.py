@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from threading import Event
 from typing import Generic, TypeVar
 
 import panel as pn
@@ -19,10 +20,16 @@ Result = TypeVar("Result")
 _POOL = ThreadPoolExecutor(64, thread_name_prefix="decoded-visitor")
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_REPORTS = 0.3
+_STOPPING = Event()
 
 
 class Cancelled(BaseException):
     """Raised inside work that nobody waits for any more."""
+
+
+def cancel_all() -> None:
+    """Python waits for the pool's threads before it exits."""
+    _STOPPING.set()
 
 
 class Job:
@@ -43,7 +50,7 @@ class Job:
         _POOL.submit(work, self._progress).add_done_callback(hand_back)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
-        if self.cancelled or self._document.session_context is None:
+        if self.cancelled or _STOPPING.is_set() or self._document.session_context is None:
             raise Cancelled
         if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
             self._reported = time.monotonic()

@@ -1,6 +1,7 @@
 """Keeping the view in the address bar, and saving and opening it as a file."""
 
 from base64 import b64decode
+from contextlib import suppress
 from typing import Any
 
 from decoded_app.dashboard.components import Template
@@ -18,6 +19,7 @@ class Sharing:
     def __init__(self, visit: Visit) -> None:
         self._visit, self._state = visit, visit.state
         self._pending, self._left_out = False, tuple[str, ...]()
+        self._kept: dict[str, Any] = {}
         self.layout = Template("source.html", self._act, sizing_mode="stretch_width")
         self.layout.fill(manifest=self._state.store.manifest, limit=LARGEST_FILE)
 
@@ -28,10 +30,20 @@ class Sharing:
         except InputError as error:
             self._state.notice = f"{error} This is the opening view."
             return
-        if saved.refits:
+        if saved.left_out:
+            self._visit.messenger.recall(lambda kept: self._complete(saved, kept))
+        elif saved.refits:
             self._open(saved)
         else:
             self._apply(restore(saved, self._state.stored))
+
+    def _complete(self, link: SavedView, kept: bytes | None) -> None:
+        """After a reload, the tab still has what its own link had no room for."""
+        if kept:
+            with suppress(InputError):
+                missing = link.missing(SavedView.from_file(kept))
+                link = link.model_copy(update=missing | {"left_out": ()})
+        self._open(link)
 
     def keep_address(self) -> None:
         names = [name for name in ViewState.param if name not in ("name", "notice")]
@@ -44,11 +56,15 @@ class Sharing:
 
     def _write_address(self) -> None:
         self._pending = False
-        view = save(self._state).for_link()
+        whole = save(self._state)
+        view = whole.for_link()
+        if (missing := view.missing(whole)) != self._kept:
+            self._kept = missing
+            self._visit.messenger.keep(whole.model_dump_json().encode() if missing else b"")
         self._visit.messenger.token = view.token()
         if set(view.left_out) - set(self._left_out):
             lacking = " and ".join(view.left_out)
-            self._state.notice = f"The address has no room for {lacking}: Save view keeps all."
+            self._state.notice = f"A link has no room for {lacking}: to share all, use Save view."
         self._left_out = view.left_out
 
     def _act(self, message: dict[str, Any]) -> None:

@@ -30,6 +30,7 @@ class Shell:
         state = self._state = ViewState(dataset)
         document = pn.state.curdoc or Document()
         document.theme = theme.BOKEH
+        document.config.update(reconnect_session=False, notify_connection_status=False)
         visit = self._visit = Visit(state, document, Counts(state), Messenger(document, state))
         sharing = Sharing(visit)
         for token in pn.state.session_args.get("view", [])[:1]:

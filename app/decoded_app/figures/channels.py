@@ -30,8 +30,9 @@ def patterns(stars: Stars) -> Chart:
         marks += parts.pattern_band(stars, model, channel, list(table.columns), colour)
         marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
         marks.append(Points(places, table.loc[channel], colour, size=4))
-    tables, notes = {"patterns": table}, ["There are too few stars for bootstrap bands."]
-    if bands := stars.dataset.bands(model, stars.progress):
+    tables = {"patterns": table}
+    notes = [] if stars.put_off else ["There are too few stars for bootstrap bands."]
+    if bands := stars.bands(model):
         tables |= {"16th percentile": bands.low, "84th percentile": bands.high}
         typical = np.median((bands.error / bands.patterns).to_numpy()[bands.patterns > 0.02])
         notes = [f"Entries above 0.02 have a median error of {typical:.1%}.", bands.caveat or ""]

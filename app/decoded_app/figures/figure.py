@@ -1,6 +1,7 @@
 """What the dashboard and the report know of a figure, and the kinds of option that it can have."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
@@ -92,6 +93,8 @@ class Figure:
     options: tuple[Option, ...] = ()
     about_fit_quality: bool = False
     """Such a figure ignores the chi^2 cut."""
+    fits_again: bool = False
+    """Such a figure takes turns with other visitors' fits."""
 
     @property
     def key(self) -> str:
@@ -106,10 +109,15 @@ class Figure:
         choices: Choices,
         options: Mapping[str, Any],
         progress: Progress = silent,
+        allow_draft: bool = False,
     ) -> Chart:
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
-        chart = self.draw(Stars(dataset, choices, rows, progress), **self.values(options))
+        stars = Stars(dataset, choices, rows, progress, [] if allow_draft else None)
+        with dataset.fitting.take(progress) if self.fits_again else nullcontext():
+            chart = self.draw(stars, **self.values(options))
+        if stars.put_off:
+            chart = replace(chart, is_draft=True, notes=[*chart.notes, "The bands are on the way."])
         if doubt := dataset.store.summary(choices.model).doubt:
             warning = f"These channels are not determined: {doubt}."
             return replace(chart, notes=[*chart.notes, warning])
@@ -117,6 +125,6 @@ class Figure:
 
 
 def figure(
-    title: str, *options: Option, about_fit_quality: bool = False
+    title: str, *options: Option, about_fit_quality: bool = False, fits_again: bool = False
 ) -> Callable[[Callable[..., Chart]], Figure]:
-    return lambda draw: Figure(title, draw, options, about_fit_quality)
+    return lambda draw: Figure(title, draw, options, about_fit_quality, fits_again)

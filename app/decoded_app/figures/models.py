@@ -79,6 +79,7 @@ def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     AnySubset("train", "Train on", "The selection"),
     AnySubset("test", "Test on", "All other stars"),
     about_fit_quality=True,
+    fits_again=True,
 )
 def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     ours = stars.subset(train, cut=False)
@@ -94,7 +95,7 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     )
 
 
-@figure("50/50 split", SEED, about_fit_quality=True)
+@figure("50/50 split", SEED, about_fit_quality=True, fits_again=True)
 def split_in_half(stars: Stars, seed: int) -> Chart:
     found = trust.split_half(*stars.of_store, seed=seed, progress=stars.progress)
     return _transfer(

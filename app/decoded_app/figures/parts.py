@@ -124,7 +124,7 @@ def pattern_band(
     stars: Stars, model: Model, channel: str, elements: Sequence[str], colour: str, scale: float = 1
 ) -> list[Mark]:
     """The 68% bootstrap band, unless the model was learned on too few stars for one."""
-    bands = stars.dataset.bands(model, stars.progress)
+    bands = stars.bands(model)
     if bands is None:
         return []
     low, high = (scale * table.loc[channel, list(elements)] for table in (bands.low, bands.high))

@@ -18,6 +18,7 @@ from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import FORMULA, column_values
 from nmf_core.store import Model, Store
+from nmf_core.trust import PatternBands
 
 _NO_ORBITS = (
     "This store has no orbits. To add them, precompute again and --join a file of parallaxes, "
@@ -32,6 +33,8 @@ class Stars:
     choices: Choices
     rows: Integers
     progress: Progress = silent
+    put_off: list[Model] | None = None
+    """In a first draft, the models whose bands it goes without."""
     _columns: dict[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -112,6 +115,12 @@ class Stars:
     def elements(self) -> list[str]:
         """Those of the model."""
         return list(self.dataset.store.patterns(self.choices.model).columns)
+
+    def bands(self, model: Model) -> PatternBands | None:
+        if self.put_off is not None and not self.dataset.knows_bands(model):
+            self.put_off.append(model)
+            return None
+        return self.dataset.bands(model, self.progress)
 
     def by_element(self, name: str) -> dict[str, Floats]:
         """For a name such as "e_{}_h"."""

@@ -52,7 +52,7 @@ def stellar_parameters(stars: Stars) -> Chart:
     )
 
 
-@figure("Leaving out an element", about_fit_quality=True)
+@figure("Leaving out an element", about_fit_quality=True, fits_again=True)
 def leaving_out(stars: Stars) -> Chart:
     found = trust.leave_out_elements(*stars.of_store, progress=stars.progress)
     elements = list(found.elements["element"])

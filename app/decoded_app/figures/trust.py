@@ -18,7 +18,7 @@ from nmf_core.trust.sample import subsample
 _MOST_FOR_ERRORS = 20_000
 
 
-@figure("Choosing M", SEED, about_fit_quality=True)
+@figure("Choosing M", SEED, about_fit_quality=True, fits_again=True)
 def choosing_m(stars: Stars, seed: int) -> Chart:
     found = trust.choose_channels(*stars.of_store, seed=seed, progress=stars.progress)
     table = found.table

@@ -13,7 +13,6 @@ from decoded_app.view.state import ViewState
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import FORMULA
-from nmf_core.trust import refit
 
 Item = TypeVar("Item")
 
@@ -71,7 +70,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
 
     def add_refit(key: str) -> None:
         nonlocal dataset
-        dataset = dataset.with_refit(key, refit(dataset.store, saved.refits[key], progress))
+        dataset = dataset.with_refit(key, dataset.refit(saved.refits[key], progress))
 
     usable(saved.refits, add_refit, "A refit")
     store = dataset.store

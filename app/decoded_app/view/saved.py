@@ -4,7 +4,7 @@ import hashlib
 import json
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
@@ -24,6 +24,14 @@ LONGEST_LINK = 6000
 _LARGEST_UNPACKED_LINK = 200_000
 MOST_REFITS = 6
 CHI2_LIMITS = (0.01, 1e6)
+_DISPENSABLE: dict[str, dict[str, Any]] = {
+    "the uploaded stars": {"upload": None},
+    "the subsets": {"subsets": ()},
+    "the selection": {"parts": ()},
+    "the derived columns and options": {"derived": {}, "options": {}},
+    "the refits": {"refits": {}},
+}
+"""What a link that is too long gives up, in this order."""
 
 
 class _Data(BaseModel):
@@ -128,18 +136,17 @@ class SavedView(_Data):
     def for_link(self) -> "SavedView":
         """Without what would make the address too long, which `left_out` then names."""
         view = self
-        for label, changes in (
-            ("the uploaded stars", {"upload": None}),
-            ("the subsets", {"subsets": ()}),
-            ("the selection", {"parts": ()}),
-            ("the derived columns and options", {"derived": {}, "options": {}}),
-            ("the refits", {"refits": {}}),
-        ):
+        for label, changes in _DISPENSABLE.items():
             if view._fits_a_link():
                 break
             if any(getattr(view, name) for name in changes):
                 view = view.model_copy(update={**changes, "left_out": (*view.left_out, label)})
         return view
+
+    def missing(self, whole: "SavedView") -> dict[str, Any]:
+        """The fields that this link left out, as `whole` has them."""
+        names = (name for label in self.left_out for name in _DISPENSABLE.get(label, ()))
+        return {name: getattr(whole, name) for name in names}
 
     def _fits_a_link(self) -> bool:
         if self.upload and len(self.upload.content) > _LARGEST_UNPACKED_LINK:

@@ -89,21 +89,24 @@ class AnalysisPage:
     def _compute(self, request: _Request | None, progress: Progress) -> _Result | None:
         if request is None:
             return None
-        if self._shown and self._shown.request == request:
-            return self._shown
+        shown = self._shown if self._shown and self._shown.request == request else None
+        if shown and not (shown.chart and shown.chart.is_draft):
+            return shown
         choices = request.choices
         totals = Totals.of(request.dataset, choices.model, choices.chi2_max, choices.selection)
         try:
-            chart = self._chart(request, progress)
+            chart = self._chart(request, progress, allow_draft=shown is None)
         except InputError as error:
             return _Result(request, totals, None, Sheet.blank(sentence(error)))
         return _Result(request, totals, chart, Sheet.of(chart))
 
-    def _chart(self, request: _Request, progress: Progress) -> Chart:
+    def _chart(self, request: _Request, progress: Progress, allow_draft: bool = False) -> Chart:
         shown = self._shown
-        if shown and shown.chart and shown.request == request:
+        if shown and shown.chart and not shown.chart.is_draft and shown.request == request:
             return shown.chart
-        return request.figure.chart(request.dataset, request.choices, request.options, progress)
+        return request.figure.chart(
+            request.dataset, request.choices, request.options, progress, allow_draft
+        )
 
     def _draw(self, result: _Result | None) -> None:
         if result is None:
@@ -116,6 +119,8 @@ class AnalysisPage:
         self._listing.fill(listing=chart and chart.listing)
         self._caption.fill(chart=chart, figure=figure, numbers=paper_numbers(figure))
         self._fill_menu()
+        if chart and chart.is_draft:
+            self._work.request()
 
     def _fail(self) -> None:
         self._shown = None

@@ -5,7 +5,7 @@ from typing import Any
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.choices import model_label
 from decoded_app.view.refits import add_refit, discard_unused, read_recipe
-from nmf_core.trust import Recipe, Refit, recipe_toml, refit
+from nmf_core.trust import Recipe, Refit, recipe_toml
 
 _DETRENDED = {"teff": "T_eff", "logg": "log g", "snr": "S/N"}
 
@@ -29,7 +29,7 @@ def refit_tools(visit: Visit) -> Any:
             recipe = read_recipe(state, message)
             state.notice = ""
             visit.messenger.run(
-                "Refitting", lambda progress: refit(dataset.store, recipe, progress), finish
+                "Refitting", lambda progress: dataset.refit(recipe, progress), finish
             )
 
     def show(*_: object) -> None:

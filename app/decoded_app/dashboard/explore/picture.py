@@ -13,7 +13,6 @@ from decoded_app.dashboard.explore.scene import Scene, Subset, Viewport
 from decoded_app.dataset import Dataset
 from decoded_app.view.planes import Plane, Window
 from nmf_core.arrays import Integers
-from nmf_core.grouping import group_stars
 from nmf_core.store import Model
 
 _STARS_PER_CELL = 5
@@ -158,13 +157,3 @@ def data_limits(viewport: Viewport) -> Window:
 
     plane, window = viewport.plane, viewport.window
     return Window(limits(window.x, plane.x.log), limits(window.y, plane.y.log))
-
-
-def warm_up(dataset: Dataset) -> None:
-    """Compile every kernel that the page uses, so that no visitor waits for it."""
-    values = np.linspace(0, 1, 64, dtype=np.float32)
-    for count in (0, 1, 4):
-        aggregate(Grid(Window((0.0, 1.0), (0.0, 1.0)), 4, 4), values, values, [values] * count)
-    values.flags.writeable = False
-    group_stars(np.column_stack([values, values]), 2).medians(values, values >= 0)
-    dataset.store.column_names()

@@ -46,12 +46,11 @@ class Strip:
 
     def draw(self, means: Means) -> None:
         state = self._state
-        if (
-            state.model not in state.dataset.known_bands
-            and self._model() != (self._drawn or ())[:2]
-        ):
+        known = state.dataset.knows_bands(state.model)
+        if not known and self._model() != (self._drawn or ())[:2]:
             self._document.add_timeout_callback(self._bands.request, _PAUSE)
-        self._drawn, bands = (*self._model(), means), state.dataset.known_bands.get(state.model)
+        self._drawn = (*self._model(), means)
+        bands = state.dataset.bands(state.model) if known else None
         patterns = state.store.patterns(state.model)
         colours = channel_colours(state.store.names(state.model))
         rows = [

@@ -1,3 +1,15 @@
+const RETRY = 2000 // milliseconds
+
+// The address holds the view, so a new connection is a reload once the server answers again.
+async function reloadWhenBack() {
+  const asking = { cache: "no-store", method: "HEAD" }
+  const bokeh = document.querySelector("script[src*='/bokeh.']").src
+  while (!await fetch(bokeh, asking).then((answer) => answer.ok, () => false)) {
+    await new Promise((resolve) => setTimeout(resolve, RETRY))
+  }
+  location.reload()
+}
+
 export function render({ model }) {
   const text = element("span", ""), cancel = element("button", "", "Cancel")
   const toast = element("div", "toast", text, cancel)
@@ -10,15 +22,26 @@ export function render({ model }) {
   model.on("token", () => {
     const address = new URL(location)
     address.searchParams.set("view", model.token)
-    history.replaceState(null, "", address)
+    history.replaceState(history.state, "", address)
   })
-  model.on("msg:custom", ({ name, content }) => {
+  model.on("msg:custom", ({ name, content, keep: view }) => {
+    if (view) return keep(view)
     const link = element("a", "")
     link.download = name
     link.href = URL.createObjectURL(new Blob([content]))
     link.click()
     setTimeout(() => URL.revokeObjectURL(link.href), 60_000)
   })
+  Bokeh.documents[0].on_event("connection_lost", () => {
+    text.textContent = "The connection was lost. This view comes back when the server answers."
+    toast.hidden = false
+    cancel.remove()
+    reloadWhenBack()
+  })
+  if (model.recalling) {
+    const answer = (content) => model.send_msg({ action: "recalled", content: content ?? "" })
+    recall().then(answer, () => answer(""))
+  }
   show()
   return toast
 }

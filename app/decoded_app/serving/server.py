@@ -1,0 +1,120 @@
+"""`decoded serve`: listening, logins, worker processes and a clean stop."""
+
+import asyncio
+import os
+import re
+import secrets
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import panel as pn
+from panel.auth import AUTH_PROVIDERS
+from panel.io.server import get_server
+from tornado.ioloop import PeriodicCallback
+
+from decoded_app.dashboard.newest import cancel_all
+from decoded_app.dashboard.shell import TITLE
+from decoded_app.serving.access import HOW_TO_OPEN, has_login, is_loopback, is_public
+from decoded_app.serving.health import Health, HealthHandler
+from decoded_app.serving.visits import prepare, visit
+from nmf_core.errors import InputError
+
+_HIGHEST_PORT = 65535
+_MOST_PROCESSES = 64
+_SHORTEST_SECRET = 32
+
+
+@dataclass(frozen=True)
+class Listening:
+    address: str
+    port: int
+    origins: Sequence[str]
+    """Names other than localhost under which visitors reach the server."""
+    prefix: str
+    processes: int
+
+    def check(self) -> None:
+        if not 1 <= self.port <= _HIGHEST_PORT:
+            raise InputError(f"the port must be from 1 to {_HIGHEST_PORT}, not {self.port}")
+        if not 1 <= self.processes <= _MOST_PROCESSES:
+            raise InputError(f"there can be 1 to {_MOST_PROCESSES} processes")
+        if not re.fullmatch(r"(/[A-Za-z0-9_-]+)*", self.prefix):
+            raise InputError("a prefix is a path of letters, digits, - and _, such as /abundances")
+        for origin in self.origins:
+            if not re.fullmatch(r"[^/:\s]+(:[0-9]{1,5})?", origin):
+                raise InputError(f"an origin is a host and perhaps a port, not {origin}")
+        hosts = [self.address, *(origin.partition(":")[0] for origin in self.origins)]
+        outside = [host for host in hosts if not is_loopback(host)]
+        if not has_login() and not is_public() and outside:
+            raise InputError(
+                f"other machines could reach the stars at {outside[0] or 'any address'}: "
+                f"{HOW_TO_OPEN}"
+            )
+
+
+def serve(path: Path | None, listening: Listening, show: bool) -> None:
+    """The login and the public setting are read from Panel's configuration and the environment."""
+    listening.check()
+    login = _login_options()
+    dataset, parent = prepare(path), os.getpid()
+    address, port, prefix = listening.address, listening.port, listening.prefix
+    own_names = [
+        f"{host}:{port}" for host in ("localhost", "127.0.0.1", address) if ":" not in host
+    ]
+    try:
+        server = get_server(
+            lambda: visit(dataset),
+            title=TITLE,
+            address=address,
+            port=port,
+            prefix=prefix,
+            root_path=f"{prefix}/",
+            cookie_path=f"{prefix}/",
+            websocket_origin=[*own_names, *listening.origins],
+            num_procs=listening.processes,
+            use_xheaders=True,
+            # The page's token comes back in a header, which proxies limit in length.
+            include_headers=[],
+            include_cookies=["user", "is_guest"],
+            **login,
+        )
+    except KeyboardInterrupt:  # in the parent of the workers, which waits here
+        return
+    except OSError as error:
+        raise InputError(f"cannot listen on {address}:{port}: {error.strerror}") from error
+    # Outside the prefix, so that a container's check need not know it.
+    server._tornado.add_handlers(".*", [("/health", HealthHandler, {"health": Health(dataset)})])
+    print(f"Serving at http://{own_names[-1]}{prefix}/", flush=True)
+    if show:
+        server.io_loop.add_callback(server.show, "/")
+    _run(server, parent)
+
+
+def _login_options() -> dict[str, Any]:
+    config = pn.config
+    if config.basic_auth and config.oauth_provider:
+        raise InputError("choose a password file or OAuth, not both")
+    if provider := config.oauth_provider:
+        if provider not in AUTH_PROVIDERS:
+            raise InputError(f"PANEL_OAUTH_PROVIDER must be one of {', '.join(AUTH_PROVIDERS)}")
+        if not (config.oauth_key and config.oauth_secret):
+            raise InputError("OAuth needs PANEL_OAUTH_KEY and PANEL_OAUTH_SECRET")
+    # Without a secret of the owner's, logins last until the server stops.
+    secret = config.cookie_secret or secrets.token_urlsafe(_SHORTEST_SECRET)
+    if len(secret) < _SHORTEST_SECRET:
+        raise InputError(f"PANEL_COOKIE_SECRET needs {_SHORTEST_SECRET} characters: `panel secret`")
+    return {"basic_auth": config.basic_auth, "oauth_provider": provider, "cookie_secret": secret}
+
+
+def _run(server: Any, parent: int) -> None:
+    loop: asyncio.AbstractEventLoop = server.io_loop.asyncio_loop
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(loop.stop))
+    if os.getpid() != parent:  # a signal reaches the parent alone
+        PeriodicCallback(lambda: loop.stop() if os.getppid() != parent else None, 500).start()
+    server.start()
+    server.io_loop.start()
+    cancel_all()

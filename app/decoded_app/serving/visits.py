@@ -1,0 +1,58 @@
+"""The store and each visitor's page. `panel serve app` and `decoded serve` both come here."""
+
+import logging
+import sys
+from functools import cache
+from pathlib import Path
+
+import panel as pn
+from panel import auth
+from panel.viewable import Viewable
+
+from decoded_app.dashboard.components import TEMPLATES
+from decoded_app.dashboard.shell import Shell
+from decoded_app.dataset import Dataset
+from decoded_app.demo import find_store
+from decoded_app.serving.access import refusal
+from decoded_app.serving.warming import warm_up
+from nmf_core.errors import InputError
+from nmf_core.store import open_store
+
+MOST_PAGES = 100
+"""Open at once, in each process."""
+
+_LOG = logging.getLogger(__name__)
+_open_pages: set[str] = set()
+
+
+@cache
+def prepare(path: Path | None = None) -> Dataset:
+    """Load the store and compile the kernels, once for all visitors and before any fork."""
+    store = open_store(path or find_store())
+    print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
+    dataset = Dataset(store)
+    warm_up(dataset)
+    # Panel's own pages load a logo and fonts from other hosts.
+    for page, name in {"login": "BASIC_LOGIN", "logout": "LOGOUT", "refused": "ERROR"}.items():
+        setattr(auth, f"{name}_TEMPLATE", TEMPLATES.get_template(f"{page}.html"))
+    return dataset
+
+
+def visit(dataset: Dataset | None = None) -> Viewable:
+    """One visitor's page, or the reason why they get none."""
+    context = pn.state.curdoc and pn.state.curdoc.session_context
+    assert context is not None
+    try:
+        # The request itself: the headers of Bokeh's stand-in are whatever the visitor's token says.
+        reason = refusal(context.request._request, pn.state.user)
+    except InputError as error:
+        _LOG.error("decoded: error: %s", error)
+        reason = "This server's login is not set up properly. Its log says why."
+    if not reason and len(_open_pages) >= MOST_PAGES:
+        reason = f"This server has {MOST_PAGES} pages open, its limit. Try again in a minute."
+    if reason:
+        return pn.pane.HTML(TEMPLATES.get_template("turned_away.html").render(reason=reason))
+    page: Viewable = Shell(dataset or prepare()).page
+    _open_pages.add(context.id)
+    pn.state.on_session_destroyed(lambda closed: _open_pages.discard(closed.id))
+    return page
