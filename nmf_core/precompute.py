@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from nmf_core.files import sha256
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.orbits import compute_orbits
 from nmf_core.orbits.astrometry import COORDINATES
+from nmf_core.orbits.checkpoints import Checkpoints
+from nmf_core.orbits.compute import check_scheduler
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import Expression
 from nmf_core.settings import Settings
@@ -40,19 +43,29 @@ def precompute(
     joins: Sequence[str | Path] = (),
     settings: Settings | None = None,
     overwrite: bool = False,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Manifest:
-    """Build the store `target`. An earlier one stays whole until the new one is complete."""
+    """Build the store `target`. An earlier one stays whole until the new one is complete.
+
+    Integrated orbits resume from the folder `TARGET.orbits-in-progress`, and run on the Dask
+    cluster at the address `scheduler` if there is one.
+    """
     settings = settings or Settings()
     files = [Path(path) for path in (catalog, *joins)]
     check_target(Path(target), overwrite)
+    unfinished = Path(f"{Path(target).resolve()}.orbits-in-progress")
+    # A quick Staeckel run leaves the hours of an interrupted integration alone.
+    checkpoints = Checkpoints(unfinished) if settings.orbits == "integrate" else None
+    check_scheduler(scheduler, settings.orbits)
     sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
     inputs = [InputFile(name=f.name, bytes=f.stat().st_size, sha256=sha256(f)) for f in files]
     notes = list(sample.notes)
+    with_orbits = partial(_with_orbits, sample.stars, settings, unfinished, scheduler, progress)
     # Orbits can take hours, so a fit that will fail goes first, unless it may need them.
-    stars = _with_orbits(sample.stars, settings, progress) if settings.train_on else sample.stars
+    stars = with_orbits() if settings.train_on else sample.stars
     models, tables = _fit_models(stars, sample.elements, settings, notes, progress)
-    tables[STARS_FILE] = stars if settings.train_on else _with_orbits(stars, settings, progress)
+    tables[STARS_FILE] = stars if settings.train_on else with_orbits()
     statuses = tables[STARS_FILE]["orbit_status"].value_counts()
     manifest = Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -74,6 +87,8 @@ def precompute(
     )
     progress("Writing the store", 0, 1)
     manifest = write_store(Path(target), manifest, tables, overwrite)
+    if checkpoints:
+        checkpoints.remove()
     progress("Writing the store", 1, 1)
     return manifest
 
@@ -114,10 +129,21 @@ def _fit_models(
     return summaries, tables
 
 
-def _with_orbits(stars: pd.DataFrame, settings: Settings, progress: Progress) -> pd.DataFrame:
+def _with_orbits(
+    stars: pd.DataFrame,
+    settings: Settings,
+    checkpoints: Path,
+    scheduler: str | None,
+    progress: Progress,
+) -> pd.DataFrame:
     astrometry = stars.reindex(columns=[*COORDINATES, "e_distance", "e_pmra", "e_pmdec"])
     orbits = compute_orbits(
-        astrometry, method=settings.orbits, frame=settings.frame, progress=progress
+        astrometry,
+        method=settings.orbits,
+        frame=settings.frame,
+        checkpoints=checkpoints,
+        scheduler=scheduler,
+        progress=progress,
     )
     orbits = orbits.astype(dict.fromkeys(orbits.select_dtypes("float64"), np.float32))
     return pd.concat([stars, orbits], axis=1)

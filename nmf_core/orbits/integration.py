@@ -6,18 +6,21 @@ from nmf_core.orbits.frame import Frame
 from nmf_core.orbits.galaxy import GALAXY, Floats
 from nmf_core.orbits.guarded_galpy import integrateFullOrbit_c, time_in_Gyr
 
+TURNING_POINTS = ("ecc", "z_max", "r_peri", "r_apo")
+
 _DURATION_GYR = 5
 _SAMPLES = 10_001
 _TOLERANCE = 1e-9
 
 
-def integrate_orbits(
-    R: Floats, v_R: Floats, v_phi: Floats, z: Floats, v_z: Floats, frame: Frame
-) -> dict[str, Floats]:
-    """NaN for a star that does not pass both pericentre and apocentre. Takes 1 MB a star."""
+def integrate_orbits(phase_space: Floats, frame: Frame) -> Floats:
+    """`TURNING_POINTS` (4, stars) from R, v_R, v_phi, z and v_z (5, stars).
+
+    NaN for a star that does not pass both pericentre and apocentre. Takes 1 MB a star.
+    """
     duration = _DURATION_GYR / time_in_Gyr(frame.vo, frame.ro)
     times, step = np.linspace(0, duration, _SAMPLES, retstep=True)
-    start = np.column_stack([R, v_R, v_phi, z, v_z, np.zeros_like(R)])
+    start = np.column_stack([*phase_space, np.zeros_like(phase_space[0])])
     paths, _ = integrateFullOrbit_c(
         GALAXY, start, times, "dop853_c", rtol=_TOLERANCE, atol=_TOLERANCE, progressbar=False
     )
@@ -27,14 +30,9 @@ def integrate_orbits(
     radial_change = 2 * (R * v_R + z * v_z) * step
     r_peri, r_apo = np.sqrt(np.maximum(_extremes(R**2 + z**2, radial_change), 0))
     z_max = np.abs(_extremes(z, v_z * step)).max(axis=0)
-    found = {
-        "ecc": (r_apo - r_peri) / (r_apo + r_peri),
-        "z_max": z_max,
-        "r_peri": r_peri,
-        "r_apo": r_apo,
-    }
+    ecc = (r_apo - r_peri) / (r_apo + r_peri)
     turned_twice = np.count_nonzero(np.diff(radial_change > 0), axis=1) >= 2
-    return {name: np.where(turned_twice, values, np.nan) for name, values in found.items()}
+    return np.where(turned_twice, [ecc, z_max, r_peri, r_apo], np.nan)
 
 
 def _extremes(values: Floats, change: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """From astrometry to the table of orbits, a chunk of stars at a time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,14 +10,13 @@ from nmf_core.orbits.astrometry import COORDINATES
 from nmf_core.orbits.frame import Frame
 from nmf_core.orbits.galaxy import Floats
 from nmf_core.orbits.guarded_galpy import Orbit
-from nmf_core.orbits.integration import integrate_orbits
+from nmf_core.orbits.integration import TURNING_POINTS
+from nmf_core.orbits.integrator import Integrator, Rows
 from nmf_core.orbits.schema import QUANTITIES, Status
 from nmf_core.orbits.screening import screen
 from nmf_core.orbits.staeckel import FAILED, solve_staeckel
 from nmf_core.parallel import chunks
 from nmf_core.progress import Progress
-
-Rows = NDArray[np.intp]
 
 _STAECKEL_CHUNK = 50_000
 _INTEGRATION_CHUNK = 128
@@ -27,27 +24,25 @@ _AXIS_RADIUS = 1e-5  # in ro; closer in, rounding swamps galpy's spheroidal coor
 
 
 def tabulate_orbits(
-    stars: pd.DataFrame, frame: Frame, integrate: bool, progress: Progress
+    stars: pd.DataFrame, frame: Frame, integrator: Integrator | None, progress: Progress
 ) -> pd.DataFrame:
     status, located = screen(stars)
     orbits = _Orbits(status, frame)
-    for rows in _in_chunks(located, _STAECKEL_CHUNK, "Orbits", progress):
+    done, total = 0, int(located.sum())
+    for rows in _in_chunks(located, _STAECKEL_CHUNK):
         orbits.add_phase_space(rows, stars.iloc[rows][list(COORDINATES)].to_numpy(copy=True))
         orbits.add_staeckel(rows)
-    if integrate:
-        solved = orbits.status == Status.OK.code
-        for rows in _in_chunks(solved, _INTEGRATION_CHUNK, "Integrating orbits", progress):
-            orbits.add_integrated(rows)
+        done += len(rows)
+        progress("Orbits", done, total)
+    if integrator:
+        solved = _in_chunks(orbits.status == Status.OK.code, _INTEGRATION_CHUNK)
+        integrator.run(solved, orbits.phase_space, orbits.add_integrated, progress)
     return orbits.finish(stars.index)
 
 
-def _in_chunks(
-    wanted: NDArray[np.bool_], size: int, stage: str, progress: Progress
-) -> Iterator[Rows]:
+def _in_chunks(wanted: NDArray[np.bool_], size: int) -> list[Rows]:
     rows = np.flatnonzero(wanted)
-    for chunk in chunks(len(rows), size):
-        yield rows[chunk]
-        progress(stage, chunk.stop, len(rows))
+    return [rows[chunk] for chunk in chunks(len(rows), size)]
 
 
 class _Orbits:
@@ -79,7 +74,7 @@ class _Orbits:
         rows = self._reject(rows, self.columns["R"][rows] < _AXIS_RADIUS, Status.NO_SOLUTION)
         if not len(rows):
             return
-        found = solve_staeckel(*self._phase_space(rows))
+        found = solve_staeckel(*self.phase_space(rows))
         circular = galaxy.circular_momentum(self.columns["energy"][rows])
         found["eta"] = self.columns["L_z"][rows] / circular
 
@@ -89,8 +84,8 @@ class _Orbits:
         solved = self.status[rows] == Status.OK.code
         self._write(rows[solved], **{name: values[solved] for name, values in found.items()})
 
-    def add_integrated(self, rows: Rows) -> None:
-        found = integrate_orbits(*self._phase_space(rows), self.frame)
+    def add_integrated(self, rows: Rows, turning_points: Floats) -> None:
+        found = dict(zip(TURNING_POINTS, turning_points, strict=True))
         self._write(rows, **found)
         self._reject(rows, np.isnan(found["ecc"]), Status.TOO_SLOW)
 
@@ -110,11 +105,8 @@ class _Orbits:
         status = pd.Categorical.from_codes(self.status, pd.Index([each.value for each in Status]))
         return pd.DataFrame({**self.columns, "orbit_status": status}, index=index, copy=False)
 
-    def _phase_space(self, rows: Rows) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        R, v_R, v_phi, z, v_z = (
-            self.columns[name][rows] for name in ("R", "v_R", "v_phi", "z", "v_z")
-        )
-        return R, v_R, v_phi, z, v_z
+    def phase_space(self, rows: Rows) -> Floats:
+        return np.array([self.columns[name][rows] for name in ("R", "v_R", "v_phi", "z", "v_z")])
 
     def _write(self, rows: Rows, **columns: Floats) -> None:
         for name, values in columns.items():
