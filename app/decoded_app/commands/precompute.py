@@ -26,6 +26,7 @@ def declare(parser: ArgumentParser) -> None:
         choices=["staeckel", "integrate"],
         help="integrate is exact for halo and bulge stars, and some 300 times slower",
     )
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for --orbits integrate")
     add("--seed", type=whole_number, metavar="N", help="of the fit's starts")
     add("--overwrite", action="store_true", help="replace an earlier store")
 
@@ -48,6 +49,7 @@ def run(options: Namespace) -> None:
             joins=options.join,
             settings=settings.model_copy(update=given),
             overwrite=options.overwrite,
+            scheduler=options.scheduler,
             progress=progress,
         )
     print(describe_store(options.output, manifest))
