@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -26,6 +27,8 @@ from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, decoded
 from nmf_core.errors import InputError
 
 _SUMMARY = re.compile(r'(?i)[\s",;|]*((grand )?totals?|sum|mean|median|average)[\s",;:|]')
+_FOOTER_ROWS = 8
+"""A mean is often followed by a scatter, whose label could be a star's name."""
 
 
 class CsvTable(Table):
@@ -54,19 +57,22 @@ class CsvTable(Table):
 
     def _rows(self, lines: Iterator[str]) -> Iterator[str]:
         """One line for each row, without its line end."""
-        comments, spaced, last = 0, self._header.delimiter == SPACES, "\n"
+        comments, spaced = 0, self._header.delimiter == SPACES
+        last = deque(["\n"], _FOOTER_ROWS)
         for line in lines:
             if COMMENT.match(line):
                 comments += 1
             elif not BLANK.match(line):
-                last = line
+                last.append(line)
                 if line.count('"') % 2:
                     yield self._rejoined(line, lines)
                 else:
                     yield single_spaced(line) if spaced else line.removesuffix("\n")
-        if summary := _SUMMARY.match(last):
-            raise InputError(f"its last row, {summary[1]!r}, is not a star; remove it")
-        self._note_unended(last)
+        if summary := next(filter(None, map(_SUMMARY.match, last)), None):
+            raise InputError(
+                f"a row at its end, {summary[1]!r}, is not a star; remove it and any like it"
+            )
+        self._note_unended(last[-1])
         if comments:
             self._note(f"lines below the header skipped as # comments: {comments:,}")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from nmf_core.arrays import Floats
 from nmf_core.catalog.doubts import Doubt, unit_doubt
-from nmf_core.catalog.placeholders import without_nines, without_sentinels
+from nmf_core.catalog.placeholders import without_nines, without_piled_zeros, without_sentinels
 from nmf_core.catalog.quantities import DISTANCES, lookalike_unit, quantity_of
 from nmf_core.catalog.sources import Source
 from nmf_core.catalog.units import Conversion
@@ -37,6 +37,8 @@ def doubt_about_unit(source: Source, values: Floats) -> Doubt | None:
 
 def possible_values(source: Source, values: Floats) -> Floats:
     quantity = quantity_of(source.setting)
+    if quantity.rare and quantity.lowest < 0:  # a motion or a parallax, for which 0 is possible
+        values = without_piled_zeros(values)
     return np.where((values >= quantity.lowest) & (values <= quantity.highest), values, np.nan)
 
 

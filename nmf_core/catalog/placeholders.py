@@ -23,13 +23,22 @@ def without_nines(values: Floats, rare: float) -> Floats:
     """Such as -99.99, which may be measured: only from the size `rare` on, or where it piles up."""
     suspects = values[np.isin(np.abs(values), np.array(_NINES, values.dtype))]
     for value, count in zip(*np.unique(suspects, return_counts=True), strict=True):
-        if abs(value) >= rare or _piles_up(value, count, values):
+        nearby = values[(np.abs(values - value) < 0.1 * abs(value)) & (values != value)]
+        if abs(value) >= rare or _piles_up(count, nearby):
             values = np.where(values == value, np.nan, values)
     return values
 
 
-def _piles_up(value: float, count: int, values: Floats) -> bool:
-    """Rounding repeats every value, so the measure is the commonest of those nearby."""
-    nearby = values[(np.abs(values - value) < 0.1 * abs(value)) & (values != value)]
-    commonest = np.unique(nearby, return_counts=True)[1].max(initial=0)
-    return bool(count >= _FEWEST_IN_A_PILE and count > 2 * commonest)
+def without_piled_zeros(values: Floats) -> Floats:
+    """A spreadsheet's look-up, like fillna(0), writes 0 for a blank."""
+    zero = values == 0
+    if _piles_up(int(zero.sum()), values[~zero & ~np.isnan(values)]):
+        return np.where(zero, np.nan, values)
+    return values
+
+
+def _piles_up(count: int, others: Floats) -> bool:
+    """Rounding repeats every value, so the measure is the commonest of the others."""
+    if count < _FEWEST_IN_A_PILE:
+        return False
+    return bool(count > 2 * np.unique(others, return_counts=True)[1].max(initial=0))

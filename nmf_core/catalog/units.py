@@ -19,6 +19,8 @@ _LOGARITHM = re.compile(r"(?:dex|log|log10)\s*\((.+)\)")
 _SPELLINGS = {
     "degrees": "deg", "h": "hourangle", "hours": "hourangle", "kelvin": "K", "gyrs": "Gyr",
     "parsecs": "pc", "km/sec": "km/s",
+    # In any letter case: to astropy, myr is a thousandth of a year.
+    "myr": "Myr", "myrs": "Myr", "gyr": "Gyr", "kpc": "kpc", "km/s": "km/s", "mas": "mas",
 }  # fmt: skip
 
 

@@ -124,6 +124,7 @@ def test_another_encoding_matters_only_in_cells_that_are_used(save):
         (CSV.replace("4.5", '"4.5'), "quote is never closed"),
         (with_remarks('"', '"'), "quote is never closed"),
         (CSV.replace("sdss_id", "star_id") + "Mean,0.2,0.02,0,0.01,4.5\n", "'Mean', is not a star"),
+        (CSV.replace("sdss_id", "star_id") + "Mean,0,1,0,1,4\nSD,0,1,0,1,4\n", "'Mean', is not a"),
         (CSV + "From Smith et al.\n", "a remark may lack its #"),
         ("# %ECSV 1.0\n" + CSV, "header that holds its units"),
     ],

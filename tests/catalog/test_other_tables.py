@@ -213,3 +213,8 @@ def test_angles_as_astropy_and_journals_print_them(giants, configured, ra, dec):
 def test_degrees_are_not_taken_for_hours(giants, configured):
     with pytest.raises(InputError, match="said to be in h:m:s, but holds '12d30m00s'"):
         configured(giants(1, ra="12d30m00s", dec="10d00m00s"), SEXAGESIMAL)
+
+
+def test_common_units_in_any_letter_case(giants, configured):
+    table = giants(1, **{"Age (myr)": 4500, "Dist (Kpc)": 2, "RV (Km/s)": 30})
+    assert_allclose(configured(table).stars[["age", "distance", "v_rad"]], [[4.5, 2, 30]])

@@ -34,6 +34,9 @@ def test_one_that_no_star_would_have(giants, configured, column, good, placehold
         ([-99.99] * 3 + [-95.2, 10.4], 3),
         ([-99.99, -95.2, 10.4], 0),
         (list(range(-110, -90)) * 4, 0),
+        ([0, 0, 0, -95.2, 10.4], 3),
+        ([0, 0, -95.2, 10.4], 0),
+        (list(range(-10, 10)) * 4, 0),
     ],
 )
 def test_one_that_a_star_could_have_must_pile_up(giants, configured, velocities, lost):
