@@ -51,7 +51,10 @@ class Objective:
 
     def is_loosely_held(self) -> bool:
         """Whether some face of the patterns' cone has few stars on it to keep it from turning."""
-        return bool(_loose_faces(self.coefficients).any())
+        return self.fewest_on_a_face() < _STARS_TO_HOLD_A_FACE
+
+    def fewest_on_a_face(self) -> int:
+        return int(_stars_on_faces(self.coefficients).min())
 
     def _extrapolate(self, patterns: Floats, sampled: Floats) -> Floats:
         """Scale the sample's matrix up to all stars.
@@ -59,7 +62,7 @@ class Objective:
         A sample misjudges a face that few of its stars lie on, so those faces' stars all count.
         """
         scale = len(self.blocks) / _SAMPLE_BLOCKS
-        loose = _loose_faces(self.coefficients[:_SAMPLE_BLOCKS])
+        loose = _stars_on_faces(self.coefficients[:_SAMPLE_BLOCKS]) < _STARS_TO_HOLD_A_FACE
         if not loose.any():
             return scale * sampled
         blocks, lanes = np.nonzero((self.coefficients[:, loose] == 0).any(axis=1))
@@ -90,11 +93,11 @@ class Objective:
         return sum(losses), np.sum(gradients, axis=0), np.sum(packed, axis=0)
 
 
-def _loose_faces(coefficients: Floats) -> Mask:
-    """The channels that few stars are without."""
+def _stars_on_faces(coefficients: Floats) -> Integers:
+    """How many stars are without each channel."""
     absent = coefficients == 0
     padding = np.count_nonzero(absent.all(axis=1))
-    return np.asarray(absent.sum(axis=(0, 2)) - padding < _STARS_TO_HOLD_A_FACE)
+    return np.asarray(absent.sum(axis=(0, 2)) - padding)
 
 
 @kernel

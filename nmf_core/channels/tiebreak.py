@@ -14,11 +14,12 @@ from nmf_core.channels.sweep import Objective, Slope
 _PULLS = (1e4 * TIE, 1e2 * TIE, TIE)
 
 
-def tighten(objective: Objective, best: Minimum) -> Minimum | None:
+def tighten(objective: Objective, best: Minimum, precision: float = 1e-9) -> Minimum | None:
     """Restart from the most extreme stars, with a weak pull toward them.
 
     The fitted stars f P are the same for all tied patterns, so the result does not depend on
-    which of them `best` is. None if the restart ends at a higher loss.
+    which of them `best` is. None if the restart ends at a higher loss. `precision` is the
+    squared distance in the patterns at which to stop.
     """
     anchors = _extreme_stars(objective.solve(best.patterns), best.patterns)
     if anchors is None:
@@ -38,7 +39,8 @@ def tighten(objective: Objective, best: Minimum) -> Minimum | None:
     patterns = anchors
     for pull in _PULLS:
         slope_at = partial(pulled, pull * best.loss)
-        patterns, _, converged = descend(slope_at, patterns, tolerance=1e-9 * pull, damping=1e-6)
+        tolerance = precision * pull
+        patterns, _, converged = descend(slope_at, patterns, tolerance=tolerance, damping=1e-6)
     loss = objective(patterns).loss
     return Minimum(patterns, loss, converged) if loss < best.loss * (1 + TIE) else None
 

@@ -10,7 +10,7 @@ from nmf_core.channels.corrections import Corrections, Parameter, Trend
 from nmf_core.channels.detrending import learn_trends
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.options import FitOptions
-from nmf_core.columns import fraction_columns
+from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.store.manifest import ModelSummary
@@ -39,6 +39,10 @@ class Fitter:
     ) -> None:
         if training is not None and not training.any():
             raise InputError("No star is selected, so there is nothing to train on.")
+        if absent := [x for x in zero_points if abundance_column(x) not in stars]:
+            raise InputError(
+                f"There is a zero point for {', '.join(absent)}, which the stars lack."
+            )
         self._elements, self._options, self._training = elements, options, training
         self._abundances, self.sigma = measurements(stars, elements)
         self._corrections = Corrections(

@@ -14,9 +14,12 @@ from nmf_core.orbits.schema import QUANTITIES
 from nmf_core.parallel import chunks
 from nmf_core.progress import Progress, silent
 from nmf_core.store import Store
-from nmf_core.trust.sample import ONE_SIGMA, Rows, distinct_rows, require_count, subsample
+from nmf_core.trust.sample import Rows, distinct_rows, require_count, subsample
 
 _REDRAWN = ("distance", "pmra", "pmdec", "v_rad")
+_ONE_SIGMA = (15.865, 84.135)
+_STRIDES = 1.1673039783 ** -np.arange(1.0, 5.0)
+"""Powers of the root of x^5 = x + 1, whose multiples fill four dimensions evenly."""
 _ORBITS_PER_STEP = 4000
 _LEAST_SOLVED = 0.84
 """With fewer draws than this giving an orbit, one end of a 68% interval may be among the rest."""
@@ -106,15 +109,16 @@ def _intervals(store: Store, rows: Integers, draws: int, seed: int) -> Floats:
 
 
 def _percentiles(found: Floats) -> Floats:
-    """`np.nanpercentile` of each row, which NumPy does in a Python loop."""
+    """Hazen's `np.nanpercentile` of each row, which NumPy does in a Python loop."""
     ordered = np.sort(found, axis=1)
-    places = np.outer(ONE_SIGMA, np.isfinite(found).sum(axis=1)) / 100 - 0.5
+    places = np.outer(_ONE_SIGMA, np.isfinite(found).sum(axis=1)) / 100 - 0.5
     below = np.floor(places).astype(int)
     lower, upper = (ordered[np.arange(len(found)), place] for place in (below, below + 1))
     return np.asarray(lower + (upper - lower) * (places - below))
 
 
 def _deviates(seed: int, row: int, draws: int) -> Floats:
-    """Evenly spaced quantiles in random order, which leave less noise than independent draws."""
-    quantiles = np.tile(ndtri((np.arange(draws) + 0.5) / draws), (len(_REDRAWN), 1))
-    return np.random.default_rng([seed, row]).permuted(quantiles, axis=1)
+    """Evenly spaced quantiles, evenly paired, which leave less noise than independent draws."""
+    starts = np.random.default_rng([seed, row]).random((len(_REDRAWN), 1))
+    points = (starts + np.outer(_STRIDES, np.arange(draws))) % 1
+    return np.asarray(ndtri((points.argsort().argsort() + 0.5) / draws))

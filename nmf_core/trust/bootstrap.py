@@ -14,7 +14,7 @@ from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Model, Store
 from nmf_core.trust.resampling import STAND_IN_STARS, CondensedResampler, PlainResampler, settle
-from nmf_core.trust.sample import ONE_SIGMA, Rows, learning_rows, require_count
+from nmf_core.trust.sample import Rows, learning_rows, require_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,9 @@ class PatternBands:
     """The minimum on these stars that is nearest the model's patterns."""
     low: pd.DataFrame
     high: pd.DataFrame
-    """The 16th and 84th percentiles of the resamples."""
+    """`patterns` less and plus `error`, and not below 0."""
     error: pd.DataFrame
-    """Their standard deviation."""
+    """The standard deviation of the resamples."""
     draws: Floats
     """(resamples, M, elements)."""
     caveat: str | None
@@ -53,11 +53,12 @@ def pattern_bands(
     samples take a faster scheme unless `plain` is set.
     """
     require_count(10, resamples=resamples)
+    require_count(0, seed=seed)
     pulse = Pulse(progress)
     pulse.start("Resampling the stars", resamples)
     table = store.patterns(model)
     blocks, n_stars = _shuffled(store, model, rows, seed)
-    centre = settle(blocks, np.array(table, order="C"), pulse, tolerance=1e-9)
+    centre, tied = settle(blocks, np.array(table, order="C"), pulse, tolerance=1e-9, precision=1e-9)
     whole = PlainResampler(blocks, n_stars, centre, pulse)
     plain = plain or n_stars < 4 * STAND_IN_STARS
     resampler = whole if plain else CondensedResampler(whole, np.random.default_rng(seed))
@@ -68,13 +69,15 @@ def pattern_bands(
         return patterns
 
     draws = np.array(thread_map(resample, range(resamples)))
-    low, high = np.percentile(draws, ONE_SIGMA, axis=0)
+    # Not percentiles: a resample lacks some extreme stars, so its cone leans inward, and where
+    # those stars set the patterns the percentiles miss the truth too often.
+    spread = draws.std(axis=0, ddof=1)
     centre_table, low, high, error = (
         pd.DataFrame(values, table.index, table.columns)
-        for values in (centre, low, high, draws.std(axis=0, ddof=1))
+        for values in (centre, np.maximum(centre - spread, 0), centre + spread, spread)
     )
     scheme: Literal["plain", "condensed"] = "plain" if plain else "condensed"
-    caveat = _caveat(store, model)
+    caveat = _caveat(store, model, tied)
     return PatternBands(n_stars, resamples, scheme, centre_table, low, high, error, draws, caveat)
 
 
@@ -87,10 +90,10 @@ def _shuffled(store: Store, model: Model | None, rows: Rows, seed: int) -> tuple
     return stars.blocks(stars.offsets(store.summary(model).global_offset), 0.0), len(stars.rows)
 
 
-def _caveat(store: Store, model: Model | None) -> str | None:
+def _caveat(store: Store, model: Model | None, tied: bool) -> str | None:
     summary = store.summary(model)
     if summary.doubt:
         return f"The bands cover one minimum only, and {summary.doubt}."
-    if summary.tie_broken:
+    if tied or summary.tie_broken:
         return "The most extreme stars set these patterns, and wider ones would fit as well."
     return None

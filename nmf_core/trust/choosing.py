@@ -17,7 +17,15 @@ from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Inputs, Model, Store
-from nmf_core.trust.sample import LEAST_TO_FIT, Rows, learn, learning_rows, require_count, subsample
+from nmf_core.trust.sample import (
+    LEAST_TO_FIT,
+    STARTS,
+    Rows,
+    learn,
+    learning_rows,
+    require_count,
+    subsample,
+)
 
 _LARGEST_SQUARE = 25
 _SPARE = SPARE_ELEMENTS + 1
@@ -50,7 +58,7 @@ def choose_channels(
     *,
     channel_counts: Sequence[int] | None = None,
     most_stars: int = 8000,
-    starts: int = 12,
+    starts: int = STARTS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> ChannelChoice:

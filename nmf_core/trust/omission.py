@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.analysis.tables import stacked
+from nmf_core.channels.search import ENOUGH_FINDS
 from nmf_core.channels.stars import SPARE_ELEMENTS
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
@@ -14,6 +15,7 @@ from nmf_core.store import Inputs, Model, Store
 from nmf_core.trust.comparison import Comparison, compare, matched_pairs, restricted
 from nmf_core.trust.sample import (
     LEAST_TO_FIT,
+    STARTS,
     Decomposition,
     Rows,
     learn,
@@ -44,11 +46,16 @@ def leave_out_elements(
     rows: Rows = None,
     *,
     most_stars: int = 5000,
+    starts: int = STARTS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Omissions:
-    """Fit the same stars with all elements, then without each in turn, and compare."""
+    """Fit the same stars with all elements, then without each in turn, and compare.
+
+    Where too few of the `starts` agree, that fit is made again with the solver's full search.
+    """
     require_count(LEAST_TO_FIT, most_stars=most_stars)
+    require_count(1, starts=starts)
     available = learning_rows(store, model, rows, "leaving out elements")
     numbers = np.sort(subsample(available, most_stars, seed))
     stars, n_channels = store.inputs(model, numbers), len(store.channels(model))
@@ -67,9 +74,11 @@ def leave_out_elements(
             np.delete(stars.abundances, place, axis=1),
             np.delete(stars.sigma, place, axis=1),
         )
-        fit = Decomposition.projected(learn(store, model, rest, pulse), rest)
+        fit = learn(store, model, rest, pulse, n_starts=starts)
+        if fit.n_finds_ < min(ENOUGH_FINDS, starts):
+            fit = learn(store, model, rest, pulse)
         pulse.beat(1)
-        return compare(whole, fit, numbers)
+        return compare(whole, Decomposition.projected(fit, rest), numbers)
 
     comparisons = thread_map(without, range(len(stars.elements)))
     elements, channels = [], {}

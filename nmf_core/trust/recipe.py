@@ -10,7 +10,8 @@ from nmf_core.channels.options import Element, FitOptions, ZeroPoint
 from nmf_core.columns import SYMBOLS
 from nmf_core.errors import InputError
 from nmf_core.limits import PAPERS_CHANNEL_COUNT
-from nmf_core.selection import Expression, Selection
+from nmf_core.selection import Expression, IdList, Selection
+from nmf_core.selection.ids import MOST_IDS
 from nmf_core.settings import Settings
 from nmf_core.store import Model, Store
 from nmf_core.store.stars import Unfitted
@@ -78,12 +79,7 @@ class Recipe(FitOptions):
 
 def recipe_settings(store: Store, recipe: Recipe) -> Settings:
     """Settings from which `precompute`, given the store's input files, repeats the recipe."""
-    train_on = None
-    if recipe.selection:
-        train_on = recipe.selection.text()
-        repeated = Expression(expression=train_on).mask(Unfitted(store.stars))
-        if not np.array_equal(repeated, recipe.selection.mask(store)):
-            raise InputError("These training stars cannot be written as an expression.")
+    train_on = _train_on(store, recipe.selection) if recipe.selection else None
     return store.manifest.settings.model_copy(
         update=_options(recipe)
         | {
@@ -98,6 +94,27 @@ def recipe_settings(store: Store, recipe: Recipe) -> Settings:
 def recipe_toml(store: Store, recipe: Recipe) -> str:
     """`recipe_settings` as a file for `decoded precompute --config`."""
     return recipe_settings(store, recipe).to_toml()
+
+
+def _train_on(store: Store, selection: Selection) -> str:
+    """Settings are read before any fit, so stars chosen by a model's columns are listed by id."""
+    chosen = selection.mask(store)
+
+    def repeats(text: str) -> bool:
+        try:
+            return np.array_equal(Expression(expression=text).mask(Unfitted(store.stars)), chosen)
+        except InputError:
+            return False
+
+    if repeats(text := selection.text()):
+        return text
+    ids = tuple(store.stars["star_id"][chosen].dropna())
+    if 0 < len(ids) <= MOST_IDS and repeats(text := IdList(ids=ids).text()):
+        return text
+    raise InputError(
+        f"Settings can give these training stars only as up to {MOST_IDS:,} ids, one for each. "
+        "Choose them by measured columns, not by fractions, χ² or groups."
+    )
 
 
 def _options(source: FitOptions) -> dict[str, Any]:

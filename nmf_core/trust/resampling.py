@@ -22,15 +22,24 @@ _STRONGEST_PULLS = 100
 _CALIBRATION_STEPS = 30
 _PRECISION = 0.01
 """A resample stops within this share of one average star's chi^2 of its minimum."""
+_TIE_PRECISION = 1e-6
+_STARS_TO_PIN_A_FACE = 2
+"""For each channel. The tie-break is slow, and hardly moves a face that holds this many."""
 
 
-def settle(blocks: Blocks, start: Floats, pulse: Pulse, tolerance: float) -> Floats:
-    """The nearest minimum, with ties broken as in a full fit and the channels in their order."""
+def settle(
+    blocks: Blocks, start: Floats, pulse: Pulse, tolerance: float, precision: float
+) -> tuple[Floats, bool]:
+    """The nearest minimum, with its channels in the order of `start`, and whether it is a tie.
+
+    Ties are broken as in a full fit, to `precision`.
+    """
     objective = Objective(blocks, len(start), pulse)
     best = descend(objective, start, tolerance=tolerance, damping=1e-5)
-    if objective.is_loosely_held():
-        best = tighten(objective, best) or best
-    return best.patterns[match_channels(start, best.patterns)]
+    holding = objective.fewest_on_a_face()
+    if holding < _STARS_TO_PIN_A_FACE * len(start):
+        best = tighten(objective, best, precision) or best
+    return best.patterns[match_channels(start, best.patterns)], holding < len(start)
 
 
 @dataclass(frozen=True)
@@ -47,10 +56,13 @@ class PlainResampler:
 
     def fit(self, blocks: Blocks, repeats: Floats | Integers) -> Floats:
         """The patterns of `blocks` with each star counted `repeats` times."""
-        factors = np.zeros(len(blocks) * LANES)
-        factors[: len(repeats)] = repeats
-        resample = Blocks(blocks.values, blocks.weights * factors.reshape(-1, 1, LANES))
-        return settle(resample, self.centre, self.pulse, _PRECISION / self.n_stars)
+        drawn = np.flatnonzero(repeats)
+        resample = blocks.take(*np.divmod(drawn, LANES))
+        factors = np.zeros(len(resample) * LANES)
+        factors[: len(drawn)] = repeats[drawn]
+        resample.weights[...] *= factors.reshape(-1, 1, LANES)
+        tolerance = _PRECISION / self.n_stars
+        return settle(resample, self.centre, self.pulse, tolerance, _TIE_PRECISION)[0]
 
 
 class CondensedResampler:

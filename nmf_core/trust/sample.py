@@ -19,8 +19,8 @@ Rows = Integers | Mask | Sequence[int] | None
 """Row numbers, or a mask over the store."""
 
 LEAST_TO_FIT = 30
-ONE_SIGMA = (15.865, 84.135)
-"""The percentiles that bound a 68% interval."""
+STARTS = 12
+"""Of each fit in a check that makes many."""
 
 
 def row_numbers(store: Store, rows: Rows) -> Integers:
@@ -61,6 +61,7 @@ def learning_rows(
 
 def subsample(rows: Integers, most: int, seed: int) -> Integers:
     """At most `most` of the rows, in random order."""
+    require_count(0, seed=seed)
     return np.random.default_rng(seed).choice(rows, min(most, len(rows)), replace=False)
 
 

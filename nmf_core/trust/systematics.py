@@ -84,6 +84,8 @@ def parameter_trends(
     progress: Progress = silent,
 ) -> ParameterTrends:
     """Each fraction and residual against each parameter in turn, at fixed [Fe/H] and [Mg/Fe]."""
+    if not parameters or not set(parameters) <= set(PARAMETERS):
+        raise InputError(f"The parameters must be some of {PARAMETERS}, not {parameters!r}.")
     numbers = _placed_rows(store, model, rows)
     columns = [
         (channel, "channel", name)
@@ -93,7 +95,7 @@ def parameter_trends(
         (f"{abundance_column(x)}_resid", "residual", x) for x in store.patterns(model).columns
     ]
     values = {column: store.column(column, model) for column, _, _ in columns}
-    present = [name for name in parameters if name in store.column_names(model)]
+    present = [name for name in dict.fromkeys(parameters) if name in store.column_names(model)]
     pulse = Pulse(progress)
     pulse.start("Measuring trends", len(present) * len(columns))
     table, curves = [], []

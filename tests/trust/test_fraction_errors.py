@@ -1,0 +1,52 @@
+"""Monte Carlo errors of the fractions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nmf_core import trust
+from tests.channels.reference import shifted, solve_each
+from tests.trust.planting import COLUMNS, plant, refitted
+
+
+def test_errors_cover_the_planted_fractions_about_68_percent_of_the_time(large):
+    fractions = large.store.fractions()
+    misses = np.abs(fractions - large.truth.fractions[:, large.order()])
+    covered = misses <= trust.fraction_errors(large.store).to_numpy()
+    on_boundary = (fractions == 0).any(axis=1)
+    assert on_boundary.sum() > 200
+    assert covered[~on_boundary].mean() == pytest.approx(0.68, abs=0.015)
+    assert covered[on_boundary].mean() == pytest.approx(0.68, abs=0.08)
+
+
+@pytest.mark.parametrize("recipe", [{}, {"shift": "global"}, {"added_error": 0.03}])
+def test_they_are_the_spread_of_scipys_fits_to_redrawn_stars(built, recipe):
+    truth = plant(300, concentration=0.3, marker=(0.02, 0.02))
+    truth.table.loc[::2, "ca_h"] = np.nan
+    store = refitted(built(truth).store, **recipe)
+    patterns, rng, expected = store.patterns("R").to_numpy(), np.random.default_rng(0), []
+    for row in range(12):
+        star = truth.table.loc[row]
+        errors = star[[f"e_{name}" for name in COLUMNS]].to_numpy(float)
+        sigma = np.tile(np.hypot(errors, recipe.get("added_error", 0)), (1000, 1))
+        drawn = rng.normal(star[COLUMNS].to_numpy(float), sigma)
+        amounts, _ = solve_each(shifted(drawn, store.summary("R").global_offset), sigma, patterns)
+        expected.append((amounts / amounts.sum(axis=1, keepdims=True)).std(axis=0))
+    found = trust.fraction_errors(store, "R", range(12))
+    assert_allclose(found, expected, rtol=0.2, atol=1.5e-3)
+    assert np.median(found / np.maximum(expected, 1e-9)) == pytest.approx(1, abs=0.03)
+
+
+def test_a_stars_errors_do_not_depend_on_the_other_rows(store):
+    some = trust.fraction_errors(store, 3, [700, 2, 700])
+    assert (list(some.index), list(some.columns)) == ([700, 2, 700], ["e_f1", "e_f2", "e_f3"])
+    assert_array_equal(some, trust.fraction_errors(store, 3).loc[[700, 2, 700]])
+    assert trust.fraction_errors(store, 3, []).shape == (0, 3)
+
+
+def test_a_star_without_fractions_has_no_errors(built):
+    truth = plant(100)
+    truth.table.loc[5, COLUMNS[4:]] = np.nan
+    errors = trust.fraction_errors(built(truth).store)
+    assert list(errors.index[errors.isna().any(axis=1)]) == [5]
+    assert errors.loc[5].isna().all()

@@ -1,0 +1,57 @@
+"""47,819 APOGEE DR17 giants, against reference values from a separate implementation."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from nmf_core import open_store, trust
+from nmf_core.selection import Expression
+
+
+@pytest.fixture(scope="module")
+def giants(giants_store):
+    return open_store(giants_store)
+
+
+def test_the_held_out_errors(giants):
+    found = trust.choose_channels(giants, channel_counts=range(2, 7))
+    assert_allclose(found.table["held_out"], [4.9, 3.8, 3.7, 3.9, 5.1], atol=0.1)
+    assert found.best == 4
+
+
+def test_the_median_errors_of_the_fractions(giants):
+    assert_allclose(trust.fraction_errors(giants).median(), [0.058, 0.037, 0.04, 0.024], atol=1e-3)
+
+
+def test_the_median_error_of_the_patterns(giants):
+    bands = trust.pattern_bands(giants, resamples=200)
+    relative = (bands.error / bands.patterns).to_numpy()[bands.patterns > 0.02]
+    assert np.median(relative) == pytest.approx(0.019, abs=0.003)
+
+
+def test_bands_of_small_samples_cover_the_patterns_of_all_stars(giants):
+    whole = giants.patterns().to_numpy()
+    samples = np.random.default_rng(0).permutation(len(giants))[:46_000].reshape(23, -1)
+    bands = [trust.pattern_bands(giants, rows=rows, resamples=30) for rows in samples]
+    covered = np.array([(band.low <= whole) & (whole <= band.high) for band in bands])
+    assert covered[:, whole > 0.02].mean() == pytest.approx(0.68, abs=0.07)
+
+
+def test_late_sn_ii_follows_log_g(giants):
+    table = trust.parameter_trends(giants).table.set_index(["label", "parameter"])
+    assert table.loc[("late SN II", "logg"), "stars"] == 747
+    assert abs(table.loc[("late SN II", "logg"), "correlation"]) == pytest.approx(0.49, abs=0.03)
+
+
+def test_the_low_alpha_basis_fits_high_alpha_stars_worse(giants):
+    line = 0.12 - 0.13 * np.minimum(giants.column("fe_h"), 0)
+    high = giants.column("mg_fe") > line
+    chi2 = trust.train_and_test(giants, 4, ~high, high).chi2.set_index(["basis", "population"])
+    assert chi2.loc[("train", "test"), "median"] == pytest.approx(3.5, abs=0.1)
+
+
+def test_an_added_error_removes_the_metal_rich_failures(giants):
+    rich = Expression(expression="fe_h > 0.3").mask(giants)
+    widened = trust.refit(giants, trust.Recipe(added_error=0.02)).fits["chi2_red"]
+    assert np.mean(giants.column("chi2_red")[rich] > 5) == pytest.approx(0.32, abs=0.01)
+    assert np.mean(widened[rich] > 5) == pytest.approx(0.06, abs=0.015)
