@@ -16,7 +16,7 @@ from nmf_core.orbits.recipe import recipe
 if TYPE_CHECKING:
     from distributed import Client
 
-_INSTALL = "pip install 'decoded-abundances[cluster]'"
+_EXTRA = "decoded-abundances[cluster]"
 _CHUNKS_PER_THREAD = 3
 # Seconds to wait for the scheduler, for its first worker, and for one to replace the last.
 _CONNECT_WAIT = 10.0
@@ -62,7 +62,7 @@ def _connect(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise InputError(f"a scheduler needs Dask's distributed package: {_INSTALL}") from error
+        raise InputError(f"a scheduler needs Dask: install the extra {_EXTRA}") from error
     try:
         client = Client(address, timeout=_CONNECT_WAIT, set_as_default=False)
     except Exception as error:  # Dask has a different one for each way of mistyping an address
@@ -114,7 +114,7 @@ def _check_recipe(who: str, theirs: dict[str, str] | Exception, ours: dict[str, 
     if isinstance(theirs, Exception):
         raise InputError(
             f"{who} cannot load this version of the package ({_one_line(theirs)}); "
-            f"install it there: {_INSTALL}"
+            f"install {_EXTRA} there"
         )
     for name, wanted in ours.items():
         if theirs.get(name) != wanted:
