@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test bench browser
+.PHONY: install run test bench check-image browser
 
 install: .venv/run.stamp
 
@@ -17,11 +17,15 @@ test: .venv/dev.stamp browser
 bench: .venv/dev.stamp browser
 	$(BIN)/python -m benchmarks $(BENCH)
 
-# The system's Chromium is used if there is one. Root on Debian installs it; others get Playwright's.
+check-image: .venv/dev.stamp browser
+	$(BIN)/python -m tests.container.check_image
+
+# The system's Chromium is used if there is one. Root on Debian installs it, and nginx for the
+# proxy's test; others get Playwright's.
 browser: .venv/dev.stamp
 	@command -v chromium >/dev/null \
 	|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
-	     && apt-get update && apt-get install -y chromium fonts-dejavu-core; } \
+	     && apt-get update && apt-get install -y chromium fonts-dejavu-core nginx-light; } \
 	|| $(BIN)/playwright install chromium
 
 $(BIN)/python:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from joblib import cpu_count
 
-from benchmarks import browser, fit, kmeans, orbits, reading
+from benchmarks import actions, browser, commands, fit, kmeans, orbits, reading, visitors
+from benchmarks.timing import Measurement
 from decoded_app.demo import demo_store
 from nmf_core import open_store
 
@@ -25,7 +26,13 @@ BENCHMARKS = {
     "kmeans": lambda store: kmeans.run(open_store(store)),
     "orbits": lambda store: orbits.run(open_store(store).stars),
     "reading": lambda store: reading.run(CACHE),
-    "browser": browser.run,
+    "explore": browser.explore,
+    "pages": browser.pages,
+    "refit": browser.refit,
+    "actions": actions.run,
+    "commands": commands.run,
+    "visitors": visitors.run,
+    "precompute": lambda store: commands.precompute(CACHE),
 }
 
 
@@ -42,6 +49,10 @@ def main():
     missed = False
     for name in options.names or BENCHMARKS:
         for row in BENCHMARKS[name](store):
+            if isinstance(row, Measurement):
+                missed |= not row.met
+                print(f"{row.work}: {row.result}{'' if row.met else ' (MISSED)'}", flush=True)
+                continue
             missed |= row.ratio < row.target
             verdict = "met" if row.ratio >= row.target else "MISSED"
             print(f"{row.work}: {row.ratio:.1f}x (target {row.target:g}x, {verdict})")

@@ -12,12 +12,13 @@ from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.screening import ERROR_FLOOR, is_measured
 from nmf_core.channels.solvers import multiplicative_updates
 from nmf_core.channels.stars import EPSILON
-from nmf_core.columns import abundance_column, error_column
 from nmf_core.store import Store
+from nmf_core.store.stars import measurements
 
 PAPER_STARS = 199_290
 CHANNELS = 4
 UPDATES = 5000
+BASELINE = f"{UPDATES:,} multiplicative updates in NumPy"
 TRIAL_UPDATES = 20
 SEEDS = 5  # the search's length depends on the seed, so one seed would be a matter of luck
 
@@ -33,10 +34,7 @@ def run(store: Store, giants: Path | None = None) -> list[Comparison]:
 
 
 def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Comparison:
-    abundances, sigma = (
-        np.column_stack([stars[name(element)] for element in elements]).astype(np.float64)
-        for name in (abundance_column, error_column)
-    )
+    abundances, sigma = measurements(stars, elements)
     losses = []
 
     def fit():
@@ -45,19 +43,25 @@ def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Compari
 
     fit()
     seconds, _ = timed(fit, repeats=SEEDS)
-    with threadpool_limits(_faster_thread_limit(abundances, sigma)):
-        baseline_seconds, baseline_loss = timed(lambda: _papers_loss(abundances, sigma, UPDATES))
+    baseline_seconds, baseline_loss = papers_fit(stars, elements)
     if not np.max(losses) <= baseline_loss:
         raise AssertionError(f"Our loss, {np.max(losses):,.0f}, is above {baseline_loss:,.0f}")
     return Comparison(
         work=f"M={CHANNELS} fit of {len(stars):,} {kind} in {len(elements)} elements",
-        baseline=f"{UPDATES:,} multiplicative updates in NumPy",
+        baseline=BASELINE,
         baseline_seconds=baseline_seconds,
         seconds=seconds,
         target=target,
         note=f"median of {SEEDS} seeds; the baseline's loss is "
         f"{100 * (baseline_loss / max(losses) - 1):.2g}% higher than the worst of them",
     )
+
+
+def papers_fit(stars, elements):
+    """The baseline's seconds and loss."""
+    abundances, sigma = measurements(stars, elements)
+    with threadpool_limits(_faster_thread_limit(abundances, sigma)):
+        return timed(lambda: _papers_loss(abundances, sigma, UPDATES))
 
 
 def _faster_thread_limit(abundances, sigma):

@@ -20,6 +20,15 @@ class Comparison:
         return self.baseline_seconds / self.seconds
 
 
+@dataclass(frozen=True)
+class Measurement:
+    """A result without a baseline."""
+
+    work: str
+    result: str
+    met: bool = True
+
+
 def timed(function, repeats=1):
     """The median seconds of a call, and the last result."""
     times = []

@@ -64,7 +64,8 @@ def _columns_taken(reading: Reading) -> str:
     for name, origin in reading.columns.items():
         column = describe(name)
         shown = column.topic != "[X/H]" or name[:-2].capitalize() in ALWAYS_READ
-        if shown and origin.source != name and not name.startswith("e_") and "flag" not in name:
+        aside = name.startswith("e_") or name.endswith("_limit") or "flag" in name
+        if shown and origin.source != name and not aside:
             unit = f" ({origin.unit})" if origin.unit not in ("", "dex") else ""
             taken.append(f"{name} from {origin.source}{unit}")
     survey = f", recognised as {reading.survey}" if reading.survey else ""

@@ -45,9 +45,9 @@ def panel_command(app, port):
 
 
 @contextmanager
-def running(command, port, *, store=None, cwd=ROOT):
-    """Yields the server's address, and fails if it logged a traceback."""
-    environment = os.environ | {"DECODED_STORE": str(store or "")}
+def running(command, port, *, store=None, cwd=ROOT, environment=None):
+    """Yields the server's address and process, and fails if it logged a traceback."""
+    environment = os.environ | {"DECODED_STORE": str(store or "")} | (environment or {})
     with TemporaryFile("w+") as log:
         server = subprocess.Popen(command, cwd=cwd, env=environment, stdout=log, stderr=log)
 
@@ -57,22 +57,30 @@ def running(command, port, *, store=None, cwd=ROOT):
 
         try:
             deadline = time.monotonic() + 600
-            while not _listening(port):
+            while not is_listening(port):
                 assert server.poll() is None and time.monotonic() < deadline, logged()
                 time.sleep(0.1)
-            yield f"http://localhost:{port}/"
+            yield f"http://localhost:{port}/", server
         finally:
             server.terminate()
             server.wait(30)
         assert "Traceback" not in logged(), logged()
 
 
+@contextmanager
 def serving(store, app="app"):
     port = free_port()
-    return running(panel_command(app, port), port, store=store)
+    with running(panel_command(app, port), port, store=store) as (url, _):
+        yield url
 
 
-def _listening(port):
+def decoded_serve(store, *options, port=None, **environment):
+    port = port or free_port()
+    command = [BIN / "decoded", "serve", store, "--port", str(port), *options]
+    return running(command, port, environment=environment)
+
+
+def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
@@ -142,6 +150,16 @@ class Plots:
 class Dashboard(Plots):
     def open(self, url):
         self.page.goto(url)
+        return self.opened()
+
+    def log_in(self, url, name, password):
+        self.page.goto(url)
+        self.page.get_by_label("Name", exact=True).fill(name)
+        self.page.get_by_label("Password").fill(password)
+        self.press("Log in")
+        return self.opened()
+
+    def opened(self):
         expect(self.count).to_be_visible()
         self.page.wait_for_function("Bokeh.index.roots[0].is_idle")
         self.settle()

@@ -62,7 +62,8 @@ class Job:
 
     def _on_loop(self, callback: Callable[[], None]) -> None:
         if self._document.session_context is not None:
-            self._document.add_next_tick_callback(callback)
+            # Panel drops changes that are made while the browser is still building the page.
+            self._document.add_next_tick_callback(lambda: pn.state.onload(callback))
 
 
 class Newest(Generic[Request, Result]):

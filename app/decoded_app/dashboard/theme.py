@@ -17,6 +17,7 @@ _MATERIAL = {
     "components": {"MuiButtonBase": {"defaultProps": {"disableRipple": True}}},
 }
 PAGE = {
+    "site_url": "",  # a click on the title would lose the view
     "sidebar_width": 256,
     "sidebar_resizable": False,
     "theme": "default",

@@ -194,9 +194,9 @@ class Scatter:
 
     def layer(self, values: Floats, least: int, median: bool = False) -> Layer:
         """Each cell's mean or median, or each star's own value."""
-        if self._cells:
-            return map_layer((self._cells.median if median else self._cells.mean)(values, least))
         shown = self._placed & np.isfinite(values)
+        if self._cells and np.count_nonzero(shown) > MOST_POINTS:
+            return map_layer((self._cells.median if median else self._cells.mean)(values, least))
         x, y, own = (column[shown] for column in (*self._columns, values))
         table = pd.DataFrame({"x": x, "y": y, "stars": 1, "value": own})
         return Layer(Points(x, y, size=4, values=own), own, table, len(own))

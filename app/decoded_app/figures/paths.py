@@ -20,6 +20,7 @@ _TRACING = (
     OLDEST,
 )
 _NULL = OneOf("null", "Shuffle the labels", {"all": "Over all stars", "age": "Within 1 Gyr bins"})
+_FEW_AGES = 0.2
 _MOST_VERTICES = 40
 """Of a drawn path. A smooth one looks the same with more, and the tables have them all."""
 
@@ -115,8 +116,12 @@ def height_paths(
 
 
 def _time(stars: Stars) -> str:
-    """What paths are coloured by: age, or the usual stand-in for it."""
-    return next(name for name in ("age", "mg_fe", "f1") if stars.has(name))
+    """What paths are coloured by: age or, if few of their stars have one, the usual stand-in."""
+    if stars.has("age") and stars.has("R"):
+        placed = np.isfinite(stars["R"])
+        if np.count_nonzero(np.isfinite(stars["age"]) & placed) > _FEW_AGES * placed.sum():
+            return "age"
+    return "mg_fe" if stars.has("mg_fe") else "f1"
 
 
 def _tracks(found: analysis.Paths, colour: str, real: bool) -> Tracks:

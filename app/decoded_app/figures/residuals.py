@@ -1,6 +1,7 @@
 """What do the channels leave unexplained, and might it be a systematic?"""
 
 from decoded_app.charts.chart import Chart, Plot
+from decoded_app.charts.marks import Map
 from decoded_app.figures import parts
 from decoded_app.figures.figure import OneOf, figure
 from decoded_app.figures.parts import LEAST, counted_range
@@ -39,8 +40,8 @@ def possible_causes(stars: Stars, least: int) -> Chart:
     rows, notes = parts.where_possible(row, [_GALAXY, _CHEMISTRY])
     found = {name: cause for causes_in_plane in rows for name, cause in causes_in_plane.items()}
     return Chart(
-        "Medians of quantities that the model does not see, in the planes of the residual maps, "
-        f"for {counted_range(layer.stars for _, layer in found.values())}.",
+        "Quantities that the model does not see, in the planes of the residual maps, by star or as "
+        f"medians in cells, for {counted_range(layer.stars for _, layer in found.values())}.",
         [plot for plot, _ in found.values()],
         {name: layer.table for name, (_, layer) in found.items()},
         columns=len(causes),
@@ -60,7 +61,8 @@ def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -
     names = [name for name in _CAUSES if stars.has(name)]
     causes = thread_map(lambda name: _cause(stars, scatter, name, least), names)
     tables = zip([*stars.elements, *names], [*layers, *(layer for _, layer in causes)], strict=True)
-    mean, median = ("", "") if scatter.is_sparse else ("mean ", "medians of ")
+    mean = "" if scatter.is_sparse else "mean "
+    median = "medians of " if any(isinstance(layer.mark, Map) for _, layer in causes) else ""
     beside = f", beside {median}quantities that the model does not see" if causes else ""
     return Chart(
         f"Each element's {mean}residual (measured − generated, in dex){beside}, for "

@@ -29,7 +29,7 @@ def star(stars: Stars, star: int) -> Chart:
     if fitted:
         errors = np.asarray(trust.fraction_errors(store, model, own.rows))[0]
         shares = (
-            f"{stars.label(f)} {own[f][0]:.3f} ± {error:.3f}"
+            f"{stars.label(f)} {own[f][0]:z.3f} ± {error:.3f}"
             for f, error in zip(stars.channels, errors, strict=True)
         )
         notes.append(f"Fractions, with Monte Carlo errors: {', '.join(shares)}.")

@@ -52,7 +52,7 @@ def stellar_parameters(stars: Stars) -> Chart:
     )
 
 
-@figure("Leaving out an element", about_fit_quality=True, fits_again=True)
+@figure("Without an element", about_fit_quality=True, fits_again=True)
 def leaving_out(stars: Stars) -> Chart:
     found = trust.leave_out_elements(*stars.of_store, progress=stars.progress)
     elements = list(found.elements["element"])
@@ -78,7 +78,7 @@ def leaving_out(stars: Stars) -> Chart:
     )
 
 
-@figure("Beyond [Fe/H] and [Mg/Fe]")
+@figure("Beyond Fe and Mg")
 def explained(stars: Stars) -> Chart:
     found = trust.plane_share(*stars.of_store)
     marks: list[Mark] = []

@@ -55,7 +55,7 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
     )
 
 
-@figure("Fraction errors")
+@figure("Errors of f")
 def fraction_errors(stars: Stars) -> Chart:
     fitted = stars.where(np.isfinite(stars["f1"]), "has fractions")
     some = stars.at_rows(np.sort(subsample(fitted.rows, _MOST_FOR_ERRORS, seed=0)))

@@ -8,6 +8,7 @@ from pathlib import Path
 import panel as pn
 from panel import auth
 from panel.viewable import Viewable
+from tornado.websocket import WebSocketClosedError
 
 from decoded_app.dashboard.components import TEMPLATES
 from decoded_app.dashboard.shell import Shell
@@ -35,7 +36,13 @@ def prepare(path: Path | None = None) -> Dataset:
     # Panel's own pages load a logo and fonts from other hosts.
     for page, name in {"login": "BASIC_LOGIN", "logout": "LOGOUT", "refused": "ERROR"}.items():
         setattr(auth, f"{name}_TEMPLATE", TEMPLATES.get_template(f"{page}.html"))
+    logging.getLogger("asyncio").addFilter(_is_news)
     return dataset
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Panel logs a traceback whenever a visitor leaves while it is sending."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
 
 
 def visit(dataset: Dataset | None = None) -> Viewable:

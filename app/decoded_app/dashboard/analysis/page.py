@@ -74,8 +74,8 @@ class AnalysisPage:
 
     def _follow(self, *_: object) -> None:
         if self._state.figure is not None:
-            self._fill_menu()
             self._board.layout.busy = True
+            self._fill_menu()
         if self._board.ready:
             self._work.request()
 

@@ -1,0 +1,93 @@
+"""Each action of the workbench, and each figure, on its first use in a fresh server."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.memory import peak_gigabytes
+from benchmarks.stopwatch import CHEMISTRY, once, timed_page
+from benchmarks.timing import Measurement, timed
+from decoded_app.figures.pages import PAGES
+from nmf_core import open_store
+from tests.browser.driver import Dashboard, chromium, decoded_serve
+
+MOST_GIGABYTES = 3
+
+
+def run(store):
+    stars = open_store(store).stars.dropna(subset="gaia_id").head(1000).copy()
+    with (
+        TemporaryDirectory() as folder,
+        chromium() as browser,
+        decoded_serve(store) as (url, server),
+    ):
+        taken, page = timed_page(Dashboard, browser, url, quiet=1000)
+        yield Measurement("The first visit", f"{taken:.2f} s")
+        for work, taken in _workbench(page, stars, Path(folder)):
+            yield Measurement(work, f"{taken:.2f} s")
+        taken, colleague = timed_page(Dashboard, browser, page.link(), quiet=1000)
+        yield Measurement("Opening a link", f"{taken:.2f} s")
+        colleague.close()
+        once(page, lambda: page.press("Clear selection"))
+        once(page, lambda: page.select("fe_h > -0.9"))
+        for name in PAGES:
+            yield Measurement(f"Opening each figure of {name}", "; ".join(_figures(page, name)))
+        page.show("Refit", "Star by star")
+        taken = once(page, lambda: page.press("Refit on the selection"))
+        yield Measurement("A refit", f"{taken:.2f} s")
+        peak = peak_gigabytes(server.pid)
+        yield Measurement("The server's peak memory", f"{peak:.2f} GB", peak < MOST_GIGABYTES)
+        assert page.problems == []
+        page.close()
+
+
+def _figures(page, name):
+    for place, figure in enumerate(PAGES[name].figures):
+        menu = page.page.locator(".figures" if place else "nav")
+        button = menu.get_by_text(figure.title if place else name, exact=True)
+        yield f"{figure.title} {once(page, button.click):.2f} s"
+
+
+def _workbench(page, stars, folder):
+    def tab(name):
+        page.page.locator("nav").get_by_text(name, exact=True).click()
+
+    def paste():
+        page.page.get_by_label("Ids").fill("\n".join(stars["gaia_id"]))
+        page.press("Select these ids")
+
+    def act(work, gesture):
+        return work, once(page, gesture)
+
+    def download(work, label):
+        return work, timed(lambda: page.download(label, folder))[0]
+
+    page.set_drag("Lasso")
+    corners = (-0.9, 0.15), (-0.4, 0.15), (-0.3, 0.3), (-0.6, 0.4), (-0.9, 0.35)
+    yield act("A lasso", lambda: page.drag(CHEMISTRY, *corners))
+    yield act("A typed filter", lambda: page.select("fe_h < -0.6 and abs(z) < 1"))
+    yield "Naming a subset", timed(lambda: page.name_selection("poor"))[0]
+    yield act("Overlaying it", lambda: page.press("Overlay poor"))
+    yield act("Inverting", lambda: page.press("Invert"))
+    yield act("Undoing", lambda: page.press("Undo"))
+    page.select("light = mg_h - al_h")
+    yield act("A derived column as an axis", lambda: page.set_axis(0, "y", "=mg_h - al_h"))
+    yield act("Group medians, k = 1500", lambda: page.toggle("Medians"))
+    yield download("A view as PDF", "PDF")
+    yield download("A script", "Script")
+    yield download("Saving the view", "Save view")
+    yield act("Comparing", lambda: tab("Compare"))
+    yield act("The table", lambda: tab("Stars"))
+    yield act("Sorting it", lambda: page.page.locator("th button", has_text="Reduced χ²").click())
+    yield act("Its next page", lambda: page.press("Next"))
+    yield act("One star", lambda: page.page.locator("tbody tr").first.click())
+    for label in ("Parquet", "FITS", "ECSV"):
+        yield download(f"{page.count.inner_text()} stars as {label}", label)
+    page.show("Stars", "Table")
+    yield act("1,000 pasted ids", paste)
+    once(page, lambda: page.press("Undo"))
+    page.show("Your stars", "Over the disc")
+    stars.filter(regex="_h$").to_csv(own := folder / "own.csv", index=False)
+    yield act(
+        "1,000 uploaded stars",
+        lambda: page.page.get_by_label("Upload a table").set_input_files(own),
+    )

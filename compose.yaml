@@ -1,0 +1,17 @@
+# Serves data/store to those in data/users.json. docs/deployment.md has the steps.
+services:
+  decoded:
+    build: .
+    image: decoded-abundances
+    command: ["serve", "--allow-websocket-origin", "${DECODED_HOST:-localhost:5006}"]
+    environment:
+      PANEL_BASIC_AUTH: /data/users.json
+      PANEL_COOKIE_SECRET:
+    # Passwords travel in the clear, so other machines should come through a proxy with TLS.
+    ports: ["127.0.0.1:5006:5006"]
+    volumes: ["./data:/data:ro"]
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped

@@ -1,0 +1,70 @@
+"""A visitor without a browser, who sends what one would. Twenty Chromiums would swamp the cores."""
+
+import asyncio
+import json
+import re
+from itertools import count
+from urllib.parse import urlsplit
+
+from tornado.httpclient import AsyncHTTPClient, HTTPRequest
+from tornado.websocket import websocket_connect
+
+
+class Refused(Exception):
+    pass
+
+
+class WireVisitor:
+    @classmethod
+    async def open(cls, url, token=None):
+        """`url` is that of the page itself."""
+        if token is None:
+            page = await AsyncHTTPClient().fetch(url, request_timeout=300)
+            token = re.search(r'"token":\s*"(.*?)"', page.body.decode())[1]
+        request = HTTPRequest(
+            f"ws{url.removeprefix('http').rstrip('/')}/ws",
+            headers={"Origin": f"http://{urlsplit(url).netloc}"},
+            request_timeout=300,
+        )
+        visitor = cls()
+        visitor._ids = count()
+        visitor._socket = await websocket_connect(
+            request, subprotocols=["bokeh", token], max_message_size=10**8
+        )
+        await visitor._until('"ACK"')
+        await visitor._send("PULL-DOC-REQ", {})
+        document = await visitor._until('{"doc"')
+        visitor._views = re.findall(r'"id":"(\w+)","attributes":\{"name":"AxisFrame"', document)
+        await visitor._event("document_ready", {})
+        return visitor
+
+    async def brush(self, view, left, bottom, right, top):
+        """Returns once the new pictures have arrived."""
+        corners = [[left, bottom], [right, bottom], [right, top], [left, top]]
+        data = _map({"action": "Box", "corners": corners})
+        await self._event("data_event", {"model": {"id": self._views[view]}, "data": data})
+        await asyncio.wait_for(self._until("ColumnDataChanged"), 120)
+
+    def close(self):
+        self._socket.close()
+
+    async def _event(self, name, values):
+        event = {"type": "event", "name": name, "values": _map(values)}
+        sent = {"kind": "MessageSent", "msg_type": "bokeh_event", "msg_data": event}
+        await self._send("PATCH-DOC", {"events": [sent]})
+
+    async def _send(self, kind, content):
+        for part in ({"msgid": str(next(self._ids)), "msgtype": kind}, {}, content):
+            await self._socket.write_message(json.dumps(part))
+
+    async def _until(self, text):
+        while (frame := await self._socket.read_message()) is not None:
+            if isinstance(frame, str):
+                assert '"msgtype": "ERROR"' not in frame
+                if text in frame:
+                    return frame
+        raise Refused
+
+
+def _map(values):
+    return {"type": "map", "entries": list(values.items())}
