@@ -37,12 +37,16 @@ def variable_projection(
     if objective.is_loosely_held():
         pulse.start("Finding the tightest cone")
         tied = winner.has_twin
+        # It takes M - 1 stars to fix a face, and the starts can all stop at one end of its swing.
+        may_turn = objective.fewest_on_a_face() < n_channels - 1
         if tightest := tighten(objective, best):
             if tightest.loss < best.loss * (1 - TIE):
                 finds = 0
             best = tightest
         elif tied:
             doubt = "different patterns fit equally well"
+        elif may_turn:
+            doubt = "too few stars lie on the patterns' boundary to fix it"
     if not best.converged:
         doubt = "the fit did not converge"
     elif finds < min(ENOUGH_FINDS, starts):
