@@ -16,6 +16,8 @@ from nmf_core.progress import Pulse
 STAND_IN_STARS = 4096
 """Drawn evenly. The stars that matter more than others come on top."""
 
+_STAND_INS = 12
+"""One subsample's curvature alone would scale the errors by up to a quarter."""
 _NEAR_A_FACE = 200
 _NEAR_A_CORNER = 20
 _STRONGEST_PULLS = 100
@@ -70,36 +72,54 @@ class CondensedResampler:
 
     How far a resample moves the patterns is set by that gradient and by the curvature. The
     gradient comes from all stars, by resampling the shuffled blocks. The subsample lends only its
-    curvature, which varies little between samples. Stars that can move the patterns on their own
+    curvature, and several take turns at it. Stars that can move the patterns on their own
     are all kept, and resampled one by one.
     """
 
     def __init__(self, plain: PlainResampler, rng: np.random.Generator) -> None:
         self._plain = plain
-        blocks = plain.blocks
-        coefficients, pulls = _pulls(blocks, plain.centre, plain.pulse)
+        coefficients, pulls = _pulls(plain.blocks, plain.centre, plain.pulse)
         chances = _chances(coefficients, pulls, plain.n_stars)
-        kept = np.flatnonzero(rng.random(len(chances)) < chances)
-        places = np.divmod(kept, LANES)
-        self._stand_in = blocks.take(*places)
-        self._certain = chances[kept] == 1
-        self._base = np.where(self._certain, 0, 1 / chances[kept])
-        own, pull = (array[places[0], :, places[1]] for array in (coefficients, pulls))
-        self._gradients = (own[:, :, None] * pull[:, None]).reshape(len(kept), -1)
-        coefficients[places[0][self._certain], :, places[1][self._certain]] = 0
-        self._of_blocks = (coefficients @ pulls.transpose(0, 2, 1)).reshape(len(blocks), -1)
-        spread = (self._gradients.T * self._base) @ self._gradients
-        self._inverse = np.linalg.pinv(spread, rcond=1e-10, hermitian=True)
+        self._stand_ins = []
+        for _ in range(_STAND_INS):
+            plain.pulse.beat()
+            self._stand_ins.append(_StandIn(plain.blocks, coefficients, pulls, chances, rng))
+        blocks, lanes = np.divmod(np.flatnonzero(chances == 1), LANES)
+        coefficients[blocks, :, lanes] = 0
+        self._of_blocks = (coefficients @ pulls.transpose(0, 2, 1)).reshape(len(pulls), -1)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         n_blocks = len(self._of_blocks)
-        repeats = self._calibrated(self._of_blocks[rng.integers(n_blocks, size=n_blocks)].sum(0))
+        stand_in = self._stand_ins[rng.integers(_STAND_INS)]
+        repeats = stand_in.calibrated(self._of_blocks[rng.integers(n_blocks, size=n_blocks)].sum(0))
         if repeats is None:
             return self._plain.draw(rng)
-        repeats[self._certain] = rng.poisson(size=np.count_nonzero(self._certain))
-        return self._plain.fit(self._stand_in, repeats)
+        repeats[stand_in.certain] = rng.poisson(size=np.count_nonzero(stand_in.certain))
+        return self._plain.fit(stand_in.blocks, repeats)
 
-    def _calibrated(self, gradient: Floats) -> Floats | None:
+
+class _StandIn:
+    """One subsample, in which each star is kept with its chance."""
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        coefficients: Floats,
+        pulls: Floats,
+        chances: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        kept = np.flatnonzero(rng.random(len(chances)) < chances)
+        places = np.divmod(kept, LANES)
+        self.blocks = blocks.take(*places)
+        self.certain = chances[kept] == 1
+        self._base = np.where(self.certain, 0, 1 / chances[kept])
+        own, pull = (array[places[0], :, places[1]] for array in (coefficients, pulls))
+        self._gradients = (own[:, :, None] * pull[:, None]).reshape(len(kept), -1)
+        spread = (self._gradients.T * self._base) @ self._gradients
+        self._inverse = np.linalg.pinv(spread, rcond=1e-10, hermitian=True)
+
+    def calibrated(self, gradient: Floats) -> Floats | None:
         """The weights nearest the subsample's own that give this gradient, if any are positive."""
         lean, repeats = np.zeros(len(gradient)), self._base.copy()
         for _ in range(_CALIBRATION_STEPS):

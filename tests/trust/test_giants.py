@@ -29,6 +29,12 @@ def test_the_median_error_of_the_patterns(giants):
     assert np.median(relative) == pytest.approx(0.019, abs=0.003)
 
 
+def test_the_errors_of_the_patterns_do_not_hang_on_one_subsample(giants):
+    first, second = (trust.pattern_bands(giants, resamples=400, seed=seed) for seed in range(2))
+    ratios = (first.error / second.error).to_numpy()[first.patterns > 0.02]
+    assert_allclose(ratios, 1, atol=0.2)
+
+
 def test_bands_of_small_samples_cover_the_patterns_of_all_stars(giants):
     whole = giants.patterns().to_numpy()
     samples = np.random.default_rng(0).permutation(len(giants))[:46_000].reshape(23, -1)
@@ -40,7 +46,8 @@ def test_bands_of_small_samples_cover_the_patterns_of_all_stars(giants):
 def test_late_sn_ii_follows_log_g(giants):
     table = trust.parameter_trends(giants).table.set_index(["label", "parameter"])
     assert table.loc[("late SN II", "logg"), "stars"] == 747
-    assert abs(table.loc[("late SN II", "logg"), "correlation"]) == pytest.approx(0.49, abs=0.03)
+    # 0.46 here: the reference does not say how it held [Fe/H] and [Mg/Fe] fixed.
+    assert table.loc[("late SN II", "logg"), "correlation"] == pytest.approx(0.49, abs=0.03)
 
 
 def test_the_low_alpha_basis_fits_high_alpha_stars_worse(giants):
