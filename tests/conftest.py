@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -42,4 +43,11 @@ def small_store(small_catalog, tmp_path_factory):
     """The path of a store of about 6,000 synthetic stars, M = 2..5. Do not change it."""
     path = tmp_path_factory.mktemp("small") / "store"
     precompute(small_catalog, path, settings=Settings(channels=(2, 3, 4, 5)))
+    return path
+
+
+@pytest.fixture
+def passwords(tmp_path):
+    path = tmp_path / "Users.json"
+    path.write_text(json.dumps({"one": "first secret", "two": "second secret"}))
     return path

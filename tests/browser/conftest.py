@@ -4,8 +4,9 @@ import pytest
 from tests.browser.driver import Dashboard, chromium, serving
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds this thread's event loop, which other modules' tests need."""
     with chromium() as browser:
         yield browser
 

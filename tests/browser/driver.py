@@ -103,7 +103,7 @@ class Plots:
         self.page = page = browser.new_context(viewport=size).new_page()
         self.problems = []
         page.add_init_script(HELPERS)
-        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("pageerror", lambda error: self.problems.append(error.stack or str(error)))
         page.on("console", self._note_console)
         page.on("request", self._note_request)
 

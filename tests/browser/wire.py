@@ -10,10 +10,6 @@ from tornado.httpclient import AsyncHTTPClient, HTTPRequest
 from tornado.websocket import websocket_connect
 
 
-class Refused(Exception):
-    pass
-
-
 class WireVisitor:
     @classmethod
     async def open(cls, url, token=None):
@@ -63,7 +59,7 @@ class WireVisitor:
                 assert '"msgtype": "ERROR"' not in frame
                 if text in frame:
                     return frame
-        raise Refused
+        raise ConnectionError("the server closed the connection")
 
 
 def _map(values):

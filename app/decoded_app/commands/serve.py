@@ -37,14 +37,9 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    # `panel serve app` takes these two from the environment, so the rules read them there.
-    if options.public:
-        os.environ["DECODED_PUBLIC"] = "1"
-    if options.basic_auth:
-        os.environ["PANEL_BASIC_AUTH"] = options.basic_auth
+    from decoded_app.serving.server import Listening, configure_access, serve
 
-    from decoded_app.serving.server import Listening, serve
-
+    configure_access(options.basic_auth, options.public)
     prefix = f"/{options.prefix.strip('/')}".rstrip("/")
     origins = options.allow_websocket_origin
     listening = Listening(options.address, options.port, origins, prefix, options.processes)

@@ -33,12 +33,12 @@ def patterns(stars: Stars) -> Chart:
     tables = {"patterns": table}
     notes = [] if stars.put_off else ["There are too few stars for bootstrap bands."]
     if bands := stars.bands(model):
-        tables |= {"16th percentile": bands.low, "84th percentile": bands.high}
+        tables |= {"less one error": bands.low, "plus one error": bands.high}
         typical = np.median((bands.error / bands.patterns).to_numpy()[bands.patterns > 0.02])
         notes = [f"Entries above 0.02 have a median error of {typical:.1%}.", bands.caveat or ""]
     return Chart(
         f"Each element's share of the {len(table)} patterns, with 68% bootstrap bands, as learned "
-        f"on {counted(store.summary(model).stars)} whatever the selection.",
+        f"on {counted(stars.learned_on(model))} whatever the selection.",
         [Plot(Ruler("", names=tuple(table.columns)), Ruler("Share of the pattern"), marks)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
         notes=notes,

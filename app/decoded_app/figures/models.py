@@ -54,7 +54,9 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
             title = f"{channel} of {model_label(models[side])} has no match"
             plots.append(Plot(x, y, marks(side, channel), title))
     first, second = map(model_label, models)
-    learned = [store.summary(model).stars for model in models]
+    banded = ((model_label(model), stars.bands(model)) for model in models)
+    caveats = [f"{label}: {bands.caveat}" for label, bands in banded if bands and bands.caveat]
+    learned = [stars.learned_on(model) for model in models]
     return Chart(
         f"The patterns of {first} over those of {second}, with 68% bootstrap bands; they were "
         f"learned on {learned[0]:,} and {counted(learned[1])}.",
@@ -62,7 +64,11 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         {"channels": found.channels}
         | {model_label(m): p.reset_index() for m, p in zip(models, found.patterns, strict=True)},
         columns=1 if len(plots) < 4 else 2,
-        notes=[*(_recipe(stars, model) for model in models), *_doubts(found, ("", second))],
+        notes=[
+            *(_recipe(stars, model) for model in models),
+            *_doubts(found, ("", second)),
+            *caveats,
+        ],
     )
 
 

@@ -122,6 +122,10 @@ class Stars:
             return None
         return self.dataset.bands(model, self.progress)
 
+    def learned_on(self, model: Model) -> int:
+        summary = self.dataset.store.summary(model)
+        return summary.training_stars or summary.stars
+
     def by_element(self, name: str) -> dict[str, Floats]:
         """For a name such as "e_{}_h"."""
         return element_table(self.__getitem__, self.elements, name)

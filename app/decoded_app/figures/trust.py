@@ -51,7 +51,7 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
         ],
         {"choice": table},
         columns=3,
-        notes=[found.sentence],
+        notes=[found.sentence, "Noise in each star's lowest element can move the best M by one."],
     )
 
 

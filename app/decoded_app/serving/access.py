@@ -26,9 +26,10 @@ def is_public() -> bool:
 
 def has_login() -> bool:
     """An InputError if the login would let in more people than its owner is likely to mean."""
-    if pn.config.basic_auth:
-        _check_passwords(Path(pn.config.basic_auth))
-    elif pn.config.oauth_provider and not _listed_users():
+    if not pn.config.oauth_provider:  # with one, Panel gives its name for `basic_auth` too
+        if pn.config.basic_auth:
+            _check_passwords(Path(pn.config.basic_auth))
+    elif not _listed_users():
         raise InputError(
             "OAuth admits anyone who has an account with the provider: list who may come in as "
             "DECODED_USERS=name,name or, if all of them may, as DECODED_USERS='*'"
@@ -39,7 +40,7 @@ def has_login() -> bool:
 def refusal(request: Any, user: str | None) -> str | None:
     """Why this visitor is turned away, if they are. `request` is Tornado's."""
     if has_login() and user not in (None, "guest"):
-        if pn.config.basic_auth or _listed_users() & {"*", str(user).lower()}:
+        if not pn.config.oauth_provider or _listed_users() & {"*", str(user).lower()}:
             return None
         return f"You are logged in as {user}, who is not on this server's list of users."
     proxied = any(header in request.headers for header in _PROXY_HEADERS)

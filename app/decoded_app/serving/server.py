@@ -55,8 +55,17 @@ class Listening:
             )
 
 
+def configure_access(password_file: str | None, public: bool) -> None:
+    """Put the options where `panel serve app` has them, so that one set of rules reads both."""
+    if public:
+        os.environ["DECODED_PUBLIC"] = "1"
+    from_environment = os.environ.pop("PANEL_BASIC_AUTH", None)  # Panel would lower its case
+    if (password_file := password_file or from_environment) and pn.config.oauth_provider:
+        raise InputError("choose a password file or OAuth, not both")
+    pn.config.basic_auth = password_file
+
+
 def serve(path: Path | None, listening: Listening, show: bool) -> None:
-    """The login and the public setting are read from Panel's configuration and the environment."""
     listening.check()
     login = _login_options()
     dataset, parent = prepare(path), os.getpid()
@@ -95,8 +104,6 @@ def serve(path: Path | None, listening: Listening, show: bool) -> None:
 
 def _login_options() -> dict[str, Any]:
     config = pn.config
-    if config.basic_auth and config.oauth_provider:
-        raise InputError("choose a password file or OAuth, not both")
     if provider := config.oauth_provider:
         if provider not in AUTH_PROVIDERS:
             raise InputError(f"PANEL_OAUTH_PROVIDER must be one of {', '.join(AUTH_PROVIDERS)}")
@@ -106,7 +113,8 @@ def _login_options() -> dict[str, Any]:
     secret = config.cookie_secret or secrets.token_urlsafe(_SHORTEST_SECRET)
     if len(secret) < _SHORTEST_SECRET:
         raise InputError(f"PANEL_COOKIE_SECRET needs {_SHORTEST_SECRET} characters: `panel secret`")
-    return {"basic_auth": config.basic_auth, "oauth_provider": provider, "cookie_secret": secret}
+    login = {"oauth_provider": provider} if provider else {"basic_auth": config.basic_auth}
+    return login | {"cookie_secret": secret}
 
 
 def _run(server: Any, parent: int) -> None:

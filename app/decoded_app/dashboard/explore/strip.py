@@ -47,7 +47,9 @@ class Strip:
     def draw(self, means: Means) -> None:
         state = self._state
         known = state.dataset.knows_bands(state.model)
-        if not known and self._model() != (self._drawn or ())[:2]:
+        # Undetermined channels take half a minute, for bands that would flatter them.
+        wanted = not known and not state.store.summary(state.model).doubt
+        if wanted and self._model() != (self._drawn or ())[:2]:
             self._document.add_timeout_callback(self._bands.request, _PAUSE)
         self._drawn = (*self._model(), means)
         bands = state.dataset.bands(state.model) if known else None
@@ -68,6 +70,7 @@ class Strip:
         self.layout.fill(
             elements=list(patterns.columns),
             rows=rows,
+            caveat=bands and bands.caveat,
             has_selection=bool(state.parts),
             longest_name=LONGEST_NAME,
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,11 @@ import pytest
 import requests
 from bokeh.util.token import generate_jwt_token, generate_session_id
 from playwright.sync_api import expect
+from tornado.httpclient import HTTPClientError
 
 from tests.browser.driver import Dashboard, decoded_serve, free_port, is_listening, serving
-from tests.browser.wire import Refused, WireVisitor
-from tests.serving.peers import nginx, oauth_provider
+from tests.browser.peers import nginx, oauth_provider
+from tests.browser.wire import WireVisitor
 
 
 def test_a_login_behind_nginx_under_a_prefix(browser, small_store, table, passwords, tmp_path):
@@ -24,8 +26,9 @@ def test_a_login_behind_nginx_under_a_prefix(browser, small_store, table, passwo
         nginx(tmp_path, outer, inner) as url,
     ):
         assert requests.get(direct + "health").text == "ok"
-        with pytest.raises(Refused):
-            asyncio.run(WireVisitor.open(url, generate_jwt_token(generate_session_id())))
+        without_login = WireVisitor.open(url, generate_jwt_token(generate_session_id()))
+        with ThreadPoolExecutor() as pool, pytest.raises(HTTPClientError, match="403"):
+            pool.submit(asyncio.run, without_login).result()
 
         page = Dashboard(browser)
         page.page.goto(url)
@@ -35,14 +38,14 @@ def test_a_login_behind_nginx_under_a_prefix(browser, small_store, table, passwo
         expect(page.page.get_by_role("alert")).to_contain_text("do not match")
         page.log_in(url, "one", "first secret")
         page.show("Stars", "Table")
-        some = stars.dropna(subset="gaia_id").head(350)  # nearly as long as a link gets
+        some = stars.dropna(subset="gaia_id").head(1000)  # nearly as long as a link gets
         page.page.get_by_label("Ids").fill(" ".join(some.gaia_id))
         page.press("Select these ids")
         page.expect_count(len(some))
         assert list(pd.read_parquet(page.download("Parquet", tmp_path)).star_id) == [*some.star_id]
 
         link = page.link()
-        assert len(link) > 4000
+        assert len(link) > 4500
         colleague = Dashboard(browser).log_in(link, "two", "second secret")
         colleague.expect_count(len(some))
         colleague.page.goto(url + "logout")

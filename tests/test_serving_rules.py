@@ -1,6 +1,7 @@
 import os
 from types import SimpleNamespace
 
+import panel as pn
 import pytest
 from tornado.httputil import HTTPHeaders
 
@@ -19,7 +20,8 @@ OAUTH = {"PANEL_OAUTH_PROVIDER": "github", "PANEL_OAUTH_KEY": "k", "PANEL_OAUTH_
 def environment(monkeypatch):
     """`decoded serve` writes to it."""
     monkeypatch.setattr("os.environ", copied := dict(os.environ))
-    return copied
+    yield copied
+    pn.config.basic_auth = None
 
 
 def admitted(address, user=None, **headers):
@@ -38,9 +40,9 @@ def test_without_a_login_only_this_machine_is_admitted(environment):
 
 
 def test_a_login_admits_its_users_and_no_guests(environment, passwords):
-    environment["PANEL_BASIC_AUTH"] = str(passwords)
+    pn.config.basic_auth = str(passwords)
     assert [admitted("192.0.2.7", user) for user in ("one", "guest", None)] == [True, False, False]
-    del environment["PANEL_BASIC_AUTH"]
+    pn.config.basic_auth = None
     environment |= OAUTH | {"DECODED_USERS": "One, two"}
     assert [admitted("192.0.2.7", user) for user in ("one", "three")] == [True, False]
 
@@ -55,8 +57,9 @@ def test_a_login_admits_its_users_and_no_guests(environment, passwords):
         (["--allow-websocket-origin", "https://team.example"], {}, "an origin is a host"),
         (["--basic-auth", "missing.json"], {}, "cannot be read"),
         (["--basic-auth", "empty.json"], {}, "no empty password"),
-        (["--basic-auth", "users.json"], {"PANEL_COOKIE_SECRET": "secret"}, "32 characters"),
+        (["--basic-auth", "Users.json"], {"PANEL_COOKIE_SECRET": "secret"}, "32 characters"),
         ([], OAUTH, "DECODED_USERS"),
+        ([], OAUTH | {"PANEL_BASIC_AUTH": "Users.json"}, "not both"),
         (["--prefix", "a b"], {}, "a prefix is a path"),
         (["--processes", "0"], {}, "1 to 64"),
     ],
