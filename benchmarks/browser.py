@@ -12,15 +12,14 @@ PAPERS_PAGES = ("Sample", "Channels", "Failures", "Residuals", "Trends", "Disc",
 
 def explore(store):
     size = f"{len(open_store(store)):,} stars"
-    with chromium() as browser:
-        stock_opening, stock_brush = stock_times(browser, store)
-        with decoded_serve(store) as (url, _):
-            opening, page = opened(Dashboard, browser, url, quiet=1000)
-            yield Comparison(f"Opening, {size}", STOCK, stock_opening, opening, 2.5)
-            for work, taken in _controls(page):
-                yield Comparison(f"{work}, {size}", f"{STOCK}: a brush", stock_brush, taken, 10)
-            assert page.problems == []
-            page.close()
+    stock_opening, stock_brush = stock_times(store)
+    with chromium() as browser, decoded_serve(store) as (url, _):
+        opening, page = opened(Dashboard, browser, url, quiet=1000)
+        yield Comparison(f"Opening, {size}", STOCK, stock_opening, opening, 2.5)
+        for work, taken in _controls(page):
+            yield Comparison(f"{work}, {size}", f"{STOCK}: a brush", stock_brush, taken, 10)
+        assert page.problems == []
+        page.close()
 
 
 def _controls(page):
@@ -39,24 +38,21 @@ def _controls(page):
 def pages(store):
     """For each page, the figure that takes longest to follow a new selection."""
     limits = (f"fe_h > {-0.95 + step / 2000:.4f}" for step in range(1000))
-    with chromium() as browser:
-        _, stock_brush = stock_times(browser, store)
-        with decoded_serve(store) as (url, _):
-            _, page = timed_page(Dashboard, browser, url, quiet=1000)
-            for name in PAPERS_PAGES:
-                times = {}
-                for figure in PAGES[name].figures:
-                    page.press("Clear selection")
-                    page.show(name, figure.title)
-                    page.settle()
-                    times[figure.title] = seconds(
-                        page, lambda _: page.select(next(limits)), repeats=3
-                    )
-                each = "; ".join(f"{title} {taken:.2f} s" for title, taken in times.items())
-                work, baseline = f"{name} follows a selection", f"{STOCK}: a brush"
-                yield Comparison(work, baseline, stock_brush, max(times.values()), 1, each)
-            assert page.problems == []
-            page.close()
+    _, stock_brush = stock_times(store)
+    with chromium() as browser, decoded_serve(store) as (url, _):
+        _, page = timed_page(Dashboard, browser, url, quiet=1000)
+        for name in PAPERS_PAGES:
+            times = {}
+            for figure in PAGES[name].figures:
+                page.press("Clear selection")
+                page.show(name, figure.title)
+                page.settle()
+                times[figure.title] = seconds(page, lambda _: page.select(next(limits)), repeats=3)
+            each = "; ".join(f"{title} {taken:.2f} s" for title, taken in times.items())
+            work, baseline = f"{name} follows a selection", f"{STOCK}: a brush"
+            yield Comparison(work, baseline, stock_brush, max(times.values()), 1, each)
+        assert page.problems == []
+        page.close()
 
 
 def refit(store):

@@ -12,13 +12,15 @@ from holoviews.operation.datashader import rasterize
 PLANES = [("R", "z"), ("fe_h", "mg_fe"), ("z", "v_z"), ("J_R", "J_z"), ("L_z", "J_z"), ("x", "y")]
 
 hv.extension("bokeh")
+hv.renderer("bokeh").webgl = False  # without a graphics card it would slow the baseline down
 
 
 def load():
     store = Path(os.environ["DECODED_STORE"])
     tables = [pd.read_parquet(store / name) for name in ("stars.parquet", "channels_4.parquet")]
     stars = pd.concat(tables, axis=1).query("chi2_red < 5").eval("mg_fe = mg_h - fe_h")
-    return stars[sorted({"f1", *(name for plane in PLANES for name in plane)})]
+    # HoloViews refuses the images that it makes of these columns in float32.
+    return stars[sorted({"f1", *(name for plane in PLANES for name in plane)})].astype(float)
 
 
 stars = hv.Dataset(pn.state.as_cached("stars", load))

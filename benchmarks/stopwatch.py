@@ -1,9 +1,10 @@
 """Timing in Chromium, from the visitor's gesture to the last repaint."""
 
+from functools import cache
 from pathlib import Path
 from statistics import median
 
-from tests.browser.driver import Plots, serving
+from tests.browser.driver import Plots, chromium, serving
 
 STOCK = "six stock link_selections views"
 CHEMISTRY = 1
@@ -48,7 +49,7 @@ def timed_page(kind, browser, url, quiet):
     page = kind(browser)
     page.page.add_init_script(_CLOCK)
     page.page.goto(url, timeout=300_000)
-    page.page.wait_for_function("clock.painted > 0", polling=200, timeout=300_000)
+    page.page.wait_for_function("clock.painted > 0", polling=200, timeout=60_000)
     page.page.evaluate("watchData(); clock.changed = clock.painted")
     return page.page.evaluate("quiet => finished(quiet, 0)", quiet), page
 
@@ -84,9 +85,10 @@ def brush(page, repeat):
     page.drag(CHEMISTRY, (left, bottom), (right, top))
 
 
-def stock_times(browser, store):
+@cache
+def stock_times(store):
     """The baseline's seconds to open, and to follow a brush."""
-    with serving(store, Path(__file__).with_name("stock_app.py")) as url:
+    with chromium() as browser, serving(store, Path(__file__).with_name("stock_app.py")) as url:
         opening, page = opened(Plots, browser, url + "stock_app", quiet=2500)
         brushing = seconds(page, lambda n: brush(page, n), quiet=2500)
         page.close()

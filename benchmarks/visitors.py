@@ -24,10 +24,9 @@ MOST_GROWTH = 0.05
 
 
 def run(store):
-    with chromium() as browser:
-        _, stock_brush = stock_times(browser, store)
-        with decoded_serve(store) as (url, _):
-            seen, wired, refits = _crowd(browser, url)
+    _, stock_brush = stock_times(store)
+    with chromium() as browser, decoded_serve(store) as (url, _):
+        seen, wired, refits = _crowd(browser, url)
     yield Comparison(
         f"95th-percentile brush among {VISITORS} visitors, one of them in Chromium",
         f"{STOCK}: a brush of one visitor",

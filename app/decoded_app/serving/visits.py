@@ -7,6 +7,7 @@ from pathlib import Path
 
 import panel as pn
 from panel import auth
+from panel.io.resources import LOCAL_DIST
 from panel.viewable import Viewable
 from tornado.websocket import WebSocketClosedError
 
@@ -48,7 +49,10 @@ def _is_news(record: logging.LogRecord) -> bool:
 def visit(dataset: Dataset | None = None) -> Viewable:
     """One visitor's page, or the reason why they get none."""
     context = pn.state.curdoc and pn.state.curdoc.session_context
-    assert context is not None
+    assert pn.state.curdoc and context
+    # Else a page that a worker first meets on the websocket takes its styles from Panel's CDN.
+    local = "/".join(filter(None, (pn.state.rel_path, LOCAL_DIST)))
+    pn.state.curdoc.template_variables["dist_url"] = local
     try:
         # The request itself: the headers of Bokeh's stand-in are whatever the visitor's token says.
         reason = refusal(context.request._request, pn.state.user)
