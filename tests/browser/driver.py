@@ -90,7 +90,7 @@ def chromium():
     """The system's Chromium if there is one, else Playwright's own."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-quic"]
+            executable_path=shutil.which("chromium"), args=["--disable-quic", "--disable-gpu"]
         )
         yield browser
         browser.close()
@@ -225,13 +225,10 @@ class Dashboard(Plots):
         self.page.get_by_role("button", name=label, exact=True).click()
 
     def choose(self, label, option):
-        self.page.locator(".MuiFormControl-root", has=self._label(label)).get_by_role(
-            "combobox"
-        ).click()
-        self.page.locator(".MuiMenuItem-root").get_by_text(option, exact=True).click()
+        self.field(label).select_option(label=option)
 
     def field(self, label):
-        return self.page.locator(".MuiFormControl-root", has=self._label(label)).locator("input")
+        return self.page.locator(".controls").get_by_label(label, exact=True)
 
     def enter(self, label, text):
         self.field(label).fill(text)
@@ -242,9 +239,6 @@ class Dashboard(Plots):
 
     def set_axis(self, view, side, column):
         self.view(view).get_by_label(f"{side} axis", exact=True).select_option(column)
-
-    def _label(self, text):
-        return self.page.locator("label", has_text=text)
 
     @property
     def count(self):

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import panel as pn
 import param
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from panel.custom import Child, JSComponent
 
 from decoded_app.charts.chart import SUBSCRIPT
+from decoded_app.colours import ColourBar
 from decoded_app.dashboard.theme import STATIC
 from nmf_core.errors import InputError
 
@@ -19,6 +21,7 @@ TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
     for place, part in enumerate(SUBSCRIPT.split(text))
 )
 _STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
+_GRADIENT_STOPS = 24
 
 Action = Callable[[dict[str, Any]], object]
 
@@ -35,6 +38,24 @@ def script(*file_names: str) -> str:
     return "".join((STATIC / name).read_text(encoding="utf-8") for name in file_names)
 
 
+def stack(*items: Any) -> pn.Column:
+    return pn.Column(*items, sizing_mode="stretch_width")
+
+
+def bar_data(bar: ColourBar) -> dict[str, Any]:
+    """For colour_ramp.js. A short palette is one of categories, which do not blend."""
+    palette, step = bar.palette, len(bar.palette) // _GRADIENT_STOPS
+    if step:
+        stops = [*palette[::step], palette[-1]]
+    else:
+        stops = [f"{c} 0 {(n + 1) / len(palette):.1%}" for n, c in enumerate(palette)]
+    return {
+        "title": bar.title,
+        "stops": ",".join(stops),
+        "ticks": [[(place - bar.low) / (bar.high - bar.low), text] for place, text in bar.ticks],
+    }
+
+
 class Component(JSComponent):
     """Passes the messages of its script to `on_action`."""
 
@@ -43,6 +64,12 @@ class Component(JSComponent):
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(margin=0, **params)
         self._on_action = on_action
+
+    @classmethod
+    def _patch_datamodel_ref(cls, props: Any, ref: str) -> None:
+        """Panel would search all of the children at every change, though they tag themselves."""
+        if f"__ref:{ref}" not in props.tags:
+            props.tags.append(f"__ref:{ref}")
 
     def _handle_msg(self, data: Any) -> None:
         if self._on_action:
@@ -53,7 +80,7 @@ class Template(Component):
     """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
 
     markup = param.String()
-    _esm = script("template.js")
+    _esm = script("morph.js", "template.js")
 
     def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(on_action, **params)
@@ -71,9 +98,9 @@ class AxisFrame(Component):
 
     plot = Child()
     axes = param.Dict(doc="For x and y: name, label and log")
-    choices = param.Dict(doc="By topic, pairs of a column's name and label")
+    choices = param.String("{}", doc="As JSON, which travels faster: by topic, labels by column")
     drag = param.String(doc="What a drag does")
     caption = param.String()
-    legend = param.String(doc="The title of the colour bar")
+    bar = param.Dict(doc="The colour bar")
     notice = param.String(doc="Shown over the plot when it has no stars")
-    _esm = script("typeset.js", "axis_frame.js")
+    _esm = script("typeset.js", "colour_ramp.js", "axis_frame.js")

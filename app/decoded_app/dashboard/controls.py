@@ -1,42 +1,37 @@
-"""A block of controls. Each writes to the state, and shows what the state then holds."""
+"""A block of fields. Each writes to the state, and shows what the state then holds."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import panel as pn
-
-from decoded_app.dashboard.fields import prompt
+from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.fields import Field
 from decoded_app.view.state import ViewState
+from nmf_core.errors import InputError
+
+Rows = Sequence[Sequence[Field] | str]
+"""Fields side by side, or a warning."""
 
 
 class Controls:
-    def __init__(self, state: ViewState) -> None:
-        self.state = state
-        self._shown: list[Callable[[], object]] = []
-        self._refreshing = False
+    def __init__(
+        self, state: ViewState, rows: Callable[[ViewState], Rows], followed: Sequence[str]
+    ) -> None:
+        self._state, self._rows = state, rows
+        self._complaints: dict[str, tuple[Any, str]] = {}
+        """By label, the value that a refused entry left in place, and why."""
+        self.layout = Template("controls.html", self._act, sizing_mode="stretch_width")
+        self._show()
+        state.param.watch(self._show, list(followed))
 
-    def show(self, update: Callable[[], object]) -> None:
-        """Run `update` whenever the state changes."""
-        self._shown.append(update)
+    def _show(self, *_: object) -> None:
+        self.layout.fill(rows=self._rows(self._state), complaints=self._complaints)
 
-    def bind(self, widget: Any, name: str, change: Callable[[Any], object] | None = None) -> Any:
-        self.show(lambda: widget.param.update(value=getattr(self.state, name)))
-        return self.on_value(widget, change or (lambda value: setattr(self.state, name, value)))
-
-    def on_value(self, widget: Any, change: Callable[[Any], object]) -> Any:
-        """Call `change` with what the visitor, rather than the state, puts in the widget."""
-        widget.param.watch(lambda event: self._refreshing or change(event.new), "value")
-        return prompt(widget)
-
-    def follow(self, names: Sequence[str]) -> None:
-        self._refresh()
-        self.state.param.watch(self._refresh, list(names))
-
-    def _refresh(self, *_: object) -> None:
-        self._refreshing = True
-        try:
-            with pn.io.hold():
-                for update in self._shown:
-                    update()
-        finally:
-            self._refreshing = False
+    def _act(self, message: dict[str, Any]) -> None:
+        rows = (row for row in self._rows(self._state) if not isinstance(row, str))
+        for field in (field for row in rows for field in row if field.label == message["label"]):
+            self._complaints.pop(field.label, None)
+            try:
+                field.change(field.read(message["value"]))
+            except InputError as error:
+                self._complaints[field.label] = field.value, str(error)
+        self._show()

@@ -1,78 +1,81 @@
-"""Widgets in the dashboard's style."""
+"""The sidebar's fields. Each says what it shows, and turns what the visitor enters into a value."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-import panel as pn
-import panel_material_ui as pmui
-
-from decoded_app.dashboard.components import Template
-
-FIELD: dict[str, Any] = {"size": "small", "sizing_mode": "stretch_width", "margin": (7, 0)}
-BUTTONS = {
-    **FIELD,
-    "margin": (2, 0),
-    "sx": {
-        "& .MuiToggleButtonGroup-root": {"flexWrap": "wrap"},
-        "& .MuiToggleButton-root": {"py": 0.4, "px": 0},
-    },
-}
+from nmf_core.errors import InputError
 
 
-class NumberField:
-    """Says why it refuses an entry. Material's own number input lets any value through."""
+@dataclass(frozen=True)
+class Field:
+    """Of free text."""
 
-    def __init__(
-        self, label: str, low: float, high: float, whole: bool, change: Callable[[Any], object]
-    ) -> None:
-        self._low, self._high, self._whole, self._change = low, high, whole, change
-        self._value: float | None = None
-        self.widget = prompt(pmui.TextInput(label=label, **FIELD))
-        self.widget.param.watch(self._read, "value")
+    kind: ClassVar[str] = "text"
+    label: str
+    value: Any
+    change: Callable[[Any], object]
 
-    def show(self, value: float) -> None:
-        if value != self._value:
-            self._value = value
-            self.widget.value = f"{value:.10g}"
+    @property
+    def text(self) -> str:
+        return str(self.value)
 
-    def _read(self, event: Any) -> None:
-        text = event.new.strip().replace("−", "-")
-        if self._whole and re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", text):
+    def read(self, text: str) -> Any:
+        return text
+
+
+@dataclass(frozen=True)
+class NumberField(Field):
+    low: float
+    high: float
+    whole: bool
+
+    @property
+    def text(self) -> str:
+        return f"{self.value:.10g}"
+
+    def read(self, text: str) -> float:
+        text = text.strip().replace("−", "-")
+        if self.whole and re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", text):
             text = text.replace(",", "")
         try:
-            value = int(text) if self._whole else float(text)
+            value = int(text) if self.whole else float(text)
         except ValueError:
             value = float("nan")
-        valid = self._low <= value <= self._high
-        kind = "A whole number" if self._whole else "A number"
-        complaint = f"{kind} from {self._low:,.10g} to {self._high:,.10g}; still {self._value:g}"
-        self.widget.param.update(error_state=not valid, helper_text="" if valid else complaint)
-        if valid and value != self._value:
-            self._value = value
-            self._change(value)
+        if not self.low <= value <= self.high:
+            kind = "A whole number" if self.whole else "A number"
+            limits = f"from {self.low:,.10g} to {self.high:,.10g}"
+            raise InputError(f"{kind} {limits}; still {self.value:g}")
+        return value
 
 
-def prompt(widget: Any) -> Any:
-    """Panel would otherwise sit on each change for 50 ms."""
-    widget._debounce = 0
-    return widget
+class Switch(Field):
+    kind = "switch"
+
+    def read(self, text: str) -> bool:
+        return text == "true"
 
 
-def note(text: str = "", top: int = 0) -> Template:
-    made = Template("note.html", sizing_mode="stretch_width")
-    made.fill(text=text, warning="")
-    made.margin = (top, 0, 0, 0)
-    return made
+@dataclass(frozen=True)
+class Menu(Field):
+    kind = "menu"
+    groups: Mapping[str, Mapping[Any, str]]
+    """Labels by value, under headings. The empty heading is not shown."""
+
+    def read(self, text: str) -> Any:
+        offers = {str(value): value for group in self.groups.values() for value in group}
+        if text not in offers:
+            raise InputError("That is no longer on offer.")
+        return offers[text]
 
 
-def switch(label: str) -> pmui.Switch:
-    return pmui.Switch(label=label, size="small", width=88, margin=(12, 0, 0, 0))
+class Buttons(Menu):
+    """A menu that is short enough to lie open."""
+
+    kind = "buttons"
 
 
-def row(*items: Any, top: int = 0) -> pn.Row:
-    return pn.Row(*items, sizing_mode="stretch_width", margin=(top, 0, 0, 0), styles={"gap": "6px"})
-
-
-def stack(*items: Any) -> pn.Column:
-    return pn.Column(*items, sizing_mode="stretch_width")
+def plain(values: Any) -> dict[str, dict[Any, str]]:
+    """The `groups` of a menu whose values are their own labels."""
+    return {"": {value: str(value) for value in values}}

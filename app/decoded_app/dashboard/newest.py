@@ -21,6 +21,7 @@ _POOL = ThreadPoolExecutor(64, thread_name_prefix="decoded-visitor")
 _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_REPORTS = 0.3
 _STOPPING = Event()
+_SECONDS_OF_PRECEDENCE = 1.0
 
 
 class Cancelled(BaseException):
@@ -30,6 +31,23 @@ class Cancelled(BaseException):
 def cancel_all() -> None:
     """Python waits for the pool's threads before it exits."""
     _STOPPING.set()
+
+
+class _Latest:
+    request = 0.0
+    """When any visitor last asked for a view."""
+
+
+def giving_way(progress: Progress) -> Progress:
+    """For work that nobody is waiting for: it pauses while views are being asked for."""
+
+    def report(stage: str, done: int, total: int) -> None:
+        progress(stage, done, total)
+        while time.monotonic() < _Latest.request + _SECONDS_OF_PRECEDENCE:
+            time.sleep(0.1)
+            progress(stage, done, total)
+
+    return report
 
 
 class Job:
@@ -83,6 +101,7 @@ class Newest(Generic[Request, Result]):
         self._job: Job | None = None
 
     def request(self, *_: object) -> None:
+        _Latest.request = time.monotonic()
         if self._job:
             self._job.cancelled = True
             return

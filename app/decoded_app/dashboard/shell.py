@@ -3,18 +3,18 @@
 from typing import Any
 
 import panel as pn
-import panel_material_ui as pmui
 from bokeh.document import Document
 
-from decoded_app.dashboard import fields, theme
+from decoded_app.dashboard import theme
 from decoded_app.dashboard.analysis.controls import FigureControls
 from decoded_app.dashboard.analysis.page import AnalysisPage
+from decoded_app.dashboard.components import stack
 from decoded_app.dashboard.counts import Counts
 from decoded_app.dashboard.explore.controls import ExploreControls
 from decoded_app.dashboard.explore.page import ExplorePage
 from decoded_app.dashboard.messenger import Messenger
 from decoded_app.dashboard.sharing import Sharing
-from decoded_app.dashboard.sidebar import ModelControls
+from decoded_app.dashboard.sidebar import model_controls
 from decoded_app.dashboard.subsets import SelectionTools
 from decoded_app.dashboard.visit import Visit
 from decoded_app.dataset import Dataset
@@ -29,7 +29,7 @@ class Shell:
     def __init__(self, dataset: Dataset) -> None:
         state = self._state = ViewState(dataset)
         document = pn.state.curdoc or Document()
-        document.theme = theme.BOKEH
+        document.theme, document.title = theme.BOKEH, TITLE
         document.config.update(reconnect_session=False, notify_connection_status=False)
         visit = self._visit = Visit(state, document, Counts(state), Messenger(document, state))
         sharing = Sharing(visit)
@@ -41,25 +41,20 @@ class Shell:
         self._header = visit.template("header.html", self._turn, height=42)
         self._banner = visit.template("notice.html", lambda _: state.param.update(notice=""))
         self._main = pn.Column(self._banner, sizing_mode="stretch_both")
-        self._controls = fields.stack()
-        sidebar = fields.stack(
+        self._controls = stack()
+        sidebar = pn.Column(
             visit.counts.layout,
             SelectionTools(state).layout,
-            ModelControls(state).layout,
+            model_controls(state).layout,
             self._controls,
             sharing.layout,
+            **theme.SIDEBAR,
         )
-        sidebar.margin = (8, 12)
         for name, show in (("page", self._open), ("notice", self._notify)):
             show()
             state.param.watch(show, name)
-        self.page = pmui.Page(
-            title=TITLE,
-            header=[self._header, visit.messenger],
-            sidebar=[sidebar],
-            main=[self._main],
-            **theme.PAGE,
-        )
+        body = pn.Row(sidebar, self._main, sizing_mode="stretch_both")
+        self.page = pn.Column(self._header, body, visit.messenger, sizing_mode="stretch_both")
 
     def _turn(self, message: dict[str, Any]) -> None:
         self._state.page = message["page"]
@@ -72,7 +67,7 @@ class Shell:
         kind = EXPLORE if state.page == EXPLORE else "figures"
         with pn.io.hold(self._visit.document):
             synthetic = state.store.manifest.synthetic
-            self._header.fill(pages=QUESTIONS, chosen=state.page, synthetic=synthetic)
+            self._header.fill(title=TITLE, pages=QUESTIONS, chosen=state.page, synthetic=synthetic)
             if kind not in self._built:
                 self._built[kind] = page, controls = self._build(kind)
                 self._main.append(page)

@@ -1,54 +1,39 @@
 """The controls that every page follows: M, the chi^2 cut and k."""
 
-from typing import Any
+from functools import partial
 
-import panel_material_ui as pmui
-
-from decoded_app.dashboard import fields
-from decoded_app.dashboard.controls import Controls
-from decoded_app.dashboard.fields import BUTTONS, NumberField
+from decoded_app.dashboard.controls import Controls, Rows
+from decoded_app.dashboard.fields import Buttons, Field, NumberField, Switch, plain
 from decoded_app.view.saved import CHI2_LIMITS
 from decoded_app.view.state import EXPLORE, ViewState
 from nmf_core.limits import FEWEST_GROUPS, MOST_GROUPS
 
-
-class ModelControls(Controls):
-    def __init__(self, state: ViewState) -> None:
-        super().__init__(state)
-        self.layout = fields.stack(*self._channels(), self._cut(), self._groups())
-        self.follow(["model", "dataset", "chi2_limit", "use_chi2_cut", "k", "show_groups", "page"])
-
-    def _channels(self) -> list[Any]:
-        state = self.state
-        picker = pmui.RadioButtonGroup(**BUTTONS)
-        self.show(lambda: picker.param.update(options={str(m): m for m in state.dataset.models}))
-        caveats = fields.note()
-        self.show(lambda: caveats.fill(**_caveats(state)))
-        heading = fields.note("Number of channels, M", top=4)
-        return [heading, self.bind(picker, "model", state.set_model), caveats]
-
-    def _cut(self) -> Any:
-        state = self.state
-        limit = NumberField(
-            "Reduced χ² below",
-            *CHI2_LIMITS,
-            whole=False,
-            change=lambda value: state.param.update(chi2_limit=value, use_chi2_cut=True),
-        )
-        self.show(lambda: limit.show(state.chi2_limit))
-        return fields.row(limit.widget, self.bind(fields.switch("Cut"), "use_chi2_cut"), top=8)
-
-    def _groups(self) -> Any:
-        state = self.state
-        k = NumberField("Groups, k", FEWEST_GROUPS, MOST_GROUPS, whole=True, change=state.set_k)
-        self.show(lambda: k.show(state.k))
-        medians = self.bind(fields.switch("Medians"), "show_groups")
-        self.show(lambda: medians.param.update(visible=state.page == EXPLORE))
-        return fields.row(k.widget, medians)
+_FOLLOWED = ["model", "dataset", "chi2_limit", "use_chi2_cut", "k", "show_groups", "page"]
 
 
-def _caveats(state: ViewState) -> dict[str, str]:
+def model_controls(state: ViewState) -> Controls:
+    return Controls(state, _rows, _FOLLOWED)
+
+
+def _rows(state: ViewState) -> Rows:
+    def cut_at(limit: float) -> None:
+        state.param.update(chi2_limit=limit, use_chi2_cut=True)
+
+    def switch(label: str, name: str) -> Field:
+        return Switch(label, getattr(state, name), partial(setattr, state, name))
+
+    models = plain(state.dataset.models)
+    limit = NumberField("Reduced χ² below", state.chi2_limit, cut_at, *CHI2_LIMITS, whole=False)
+    k = NumberField("Groups, k", state.k, state.set_k, FEWEST_GROUPS, MOST_GROUPS, whole=True)
+    return [
+        [Buttons("Number of channels, M", state.model, state.set_model, models)],
+        _caveats(state),
+        [limit, switch("Cut", "use_chi2_cut")],
+        [k, switch("Medians", "show_groups")] if state.page == EXPLORE else [k],
+    ]
+
+
+def _caveats(state: ViewState) -> str:
     model = state.store.summary(state.model)
-    text = "Other patterns fit as well; these are the tightest." if model.tie_broken else ""
-    warning = f"These channels are not determined: {model.doubt}." if model.doubt else ""
-    return {"text": text, "warning": warning}
+    tie = "Other patterns fit as well; these are the tightest. " if model.tie_broken else ""
+    return tie + (f"These channels are not determined: {model.doubt}." if model.doubt else "")

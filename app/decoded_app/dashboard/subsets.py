@@ -3,8 +3,7 @@
 from typing import Any
 
 from decoded_app.colours import SUBSET_COLOURS
-from decoded_app.dashboard import fields
-from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.components import Template, stack
 from decoded_app.view import selecting
 from decoded_app.view.history import History
 from decoded_app.view.pieces import LONGEST_NAME
@@ -18,7 +17,7 @@ class SelectionTools:
         self._form = Template("selecting.html", self._act, sizing_mode="stretch_width")
         self._form.fill(longest_name=LONGEST_NAME)
         self._list = Template("subsets.html", self._act, sizing_mode="stretch_width")
-        self.layout = fields.stack(self._form, self._list)
+        self.layout = stack(self._form, self._list)
         self._show()
         state.param.watch(lambda *_: self._show(), ["parts", "subsets", "derived"])
 

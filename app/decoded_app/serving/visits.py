@@ -1,5 +1,6 @@
 """The store and each visitor's page. `panel serve app` and `decoded serve` both come here."""
 
+import gc
 import logging
 import sys
 from functools import cache
@@ -37,6 +38,9 @@ def prepare(path: Path | None = None) -> Dataset:
     # Panel's own pages load a logo and fonts from other hosts.
     for page, name in {"login": "BASIC_LOGIN", "logout": "LOGOUT", "refused": "ERROR"}.items():
         setattr(auth, f"{name}_TEMPLATE", TEMPLATES.get_template(f"{page}.html"))
+    # Panel collects garbage after each visit, which would stall the others to scan every library.
+    gc.collect()
+    gc.freeze()
     logging.getLogger("asyncio").addFilter(_is_news)
     return dataset
 

@@ -40,4 +40,7 @@ def warm_up(dataset: Dataset) -> None:
             figure.draw(stars, **figure.values({"star": 0}))
     import_module("decoded_app.charts.paper")
     import_module("nmf_core.projection")
+    summary = store.summary()
+    if not (summary.doubt or summary.tie_broken):  # else they may take half a minute
+        dataset.bands(store.default_channels)
     render(dataset)

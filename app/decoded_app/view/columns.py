@@ -11,22 +11,16 @@ _TOPICS = (
 )  # fmt: skip
 
 
-def column_choices(state: ViewState) -> dict[str, list[list[str]]]:
-    """Pairs of a name and a label, for each topic that the store has."""
-    choices: dict[str, list[list[str]]] = {topic: [] for topic in _TOPICS}
+def column_choices(state: ViewState) -> dict[str, dict[str, str]]:
+    """Labels by name, for each topic that the store has."""
+    choices: dict[str, dict[str, str]] = {topic: {} for topic in _TOPICS}
     label = state.choices.labeller(state.store)
     for name in state.dataset.column_names(state.model):
-        choices[describe(name).topic].append([name, label(name)])
+        choices[describe(name).topic][name] = label(name)
     # A derived column that has been removed stays on offer while it is in use.
     in_use = [state.colour_column, *(a.name for p in state.planes for a in (p.x, p.y))]
     in_use += [value for value in state.options.values() if isinstance(value, str)]
     derived = [name for name, _ in state.choices.formulas]
     derived += [name for name in in_use if name.startswith(FORMULA)]
-    choices[_DERIVED] = [[name, label(name)] for name in dict.fromkeys(derived)]
+    choices[_DERIVED] = {name: label(name) for name in derived}
     return {topic: columns for topic, columns in choices.items() if columns}
-
-
-def column_groups(state: ViewState) -> dict[str, dict[str, str]]:
-    """The same, as a Select takes them."""
-    choices = column_choices(state).items()
-    return {topic: {label: name for name, label in columns} for topic, columns in choices}

@@ -9,11 +9,9 @@ import param
 from panel.custom import Child, Children
 
 from decoded_app.charts.chart import Cell, Chart
-from decoded_app.colours import ColourBar
 from decoded_app.dashboard.analysis.plot import Drawing, LivePlot
-from decoded_app.dashboard.components import Component, script
+from decoded_app.dashboard.components import Component, bar_data, script
 
-_GRADIENT_STOPS = 24
 _BLANK = {"cells": [], "columns": 1, "legend": [], "message": "", "listed": False}
 
 
@@ -23,7 +21,7 @@ class ChartGrid(Component):
     listing = Child()
     progress = param.String()
     busy = param.Boolean(True, doc="Whether what is shown has been overtaken")
-    _esm = script("typeset.js", "chart_grid.js")
+    _esm = script("typeset.js", "colour_ramp.js", "chart_grid.js")
 
 
 @dataclass(frozen=True)
@@ -84,13 +82,4 @@ def _labels(cell: Cell) -> dict[str, Any]:
         "x": cell.x_label,
         "y": cell.y_label,
     }
-    return labels | {"bar": cell.bar and _bar(cell.bar)}
-
-
-def _bar(bar: ColourBar) -> dict[str, Any]:
-    step = max(1, len(bar.palette) // _GRADIENT_STOPS)
-    return {
-        "title": bar.title,
-        "colours": [*bar.palette[::step], bar.palette[-1]],
-        "ticks": [[(place - bar.low) / (bar.high - bar.low), text] for place, text in bar.ticks],
-    }
+    return labels | {"bar": cell.bar and bar_data(cell.bar)}

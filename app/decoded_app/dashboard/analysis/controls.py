@@ -4,13 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import panel_material_ui as pmui
-
-from decoded_app.dashboard import fields
 from decoded_app.dashboard.analysis.refitting import refit_tools
 from decoded_app.dashboard.analysis.tools import sample_tools, star_tools, upload_tools
-from decoded_app.dashboard.controls import Controls
-from decoded_app.dashboard.fields import FIELD, NumberField
+from decoded_app.dashboard.components import stack
+from decoded_app.dashboard.controls import Controls, Rows
+from decoded_app.dashboard.fields import Field, Menu, NumberField
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.choices import model_label
 from decoded_app.figures.figure import (
@@ -22,7 +20,8 @@ from decoded_app.figures.figure import (
     OneOf,
     Visible,
 )
-from decoded_app.view.columns import column_groups
+from decoded_app.view.columns import column_choices
+from decoded_app.view.state import ViewState
 
 _TOOLS: dict[str, Callable[[Visit], Any]] = {
     "Sample": sample_tools,
@@ -30,64 +29,46 @@ _TOOLS: dict[str, Callable[[Visit], Any]] = {
     "Your stars": upload_tools,
     "Refit": refit_tools,
 }
+_FOLLOWED = ["page", "figures", "options", "model", "renamed", "subsets", "derived", "dataset"]
 
 
-class FigureControls(Controls):
+class FigureControls:
     def __init__(self, visit: Visit) -> None:
-        super().__init__(visit.state)
         self._visit = visit
-        self._widgets: dict[Visible | str, Any] = {}
-        self.layout = fields.stack()
-        self.show(self._list_widgets)
-        self.follow(
-            ["page", "figures", "options", "model", "renamed", "subsets", "derived", "dataset"]
-        )
+        self._tools: dict[str, Any] = {}
+        self.layout = stack(Controls(visit.state, _rows, _FOLLOWED).layout)
+        self._show_tools()
+        visit.state.param.watch(self._show_tools, "page")
 
-    def _list_widgets(self) -> None:
-        state = self.state
-        if state.figure is None:
-            return
-        wanted: list[Visible | str] = [o for o in state.figure.options if not isinstance(o, Hidden)]
-        wanted += [state.page] if state.page in _TOOLS else []
-        for key in wanted:
-            if key not in self._widgets:
-                made = _TOOLS[key](self._visit) if isinstance(key, str) else self._widget(key)
-                self._widgets[key] = made
-        widgets = [self._widgets[key] for key in wanted]
-        if widgets != self.layout.objects:
-            self.layout.objects = widgets
+    def _show_tools(self, *_: object) -> None:
+        page = self._visit.state.page
+        if page in _TOOLS and page not in self._tools:
+            self._tools[page] = _TOOLS[page](self._visit)
+        self.layout[1:] = [self._tools[page]] if page in _TOOLS else []
 
-    def _widget(self, option: Visible) -> Any:
-        state, change = self.state, partial(self.state.set_option, option.name)
 
-        def value() -> Any:
-            return state.options.get(option.name, option.default)
+def _rows(state: ViewState) -> Rows:
+    options = state.figure.options if state.figure else ()
+    return [[_field(state, option)] for option in options if not isinstance(option, Hidden)]
 
-        if isinstance(option, Number):
-            whole = isinstance(option.default, int)
-            field = NumberField(option.label, option.low, option.high, whole, change)
-            self.show(lambda: field.show(value()))
-            return field.widget
-        if isinstance(option, AnyColumn):
-            widget = pmui.Select(label=option.label, searchable=True, **FIELD)
-            usual = {"Usual": {option.otherwise: ""}} if option.otherwise else {}
-            self.show(lambda: widget.param.update(groups=usual | column_groups(state)))
-        elif isinstance(option, OneOf | AnySubset | AnyModel):
-            widget = pmui.Select(label=option.label, **FIELD)
-            self.show(lambda: widget.param.update(options=self._offers(option, value())))
-        else:
-            widget = pmui.TextInput(label=option.label, **FIELD)
-        self.show(lambda: widget.param.update(value=value()))
-        return self.on_value(widget, change)
 
-    def _offers(self, option: OneOf | AnySubset | AnyModel, chosen: Any) -> dict[str, Any]:
-        """Values by label. A chosen one that is gone stays on offer, so that none jumps in."""
-        if isinstance(option, OneOf):
-            return {label: value for value, label in option.labels.items()}
-        state = self.state
-        if isinstance(option, AnySubset):
-            offers = {f"“{subset.name}”": subset.name for subset in state.subsets}
-        else:
-            offers = {model_label(model): model for model in state.dataset.models}
-        offers = {option.otherwise: ""} | offers
-        return offers if chosen in offers.values() else offers | {f"{chosen} (gone)": chosen}
+def _field(state: ViewState, option: Visible) -> Field:
+    value = state.options.get(option.name, option.default)
+    shown = option.label, value, partial(state.set_option, option.name)
+    if isinstance(option, Number):
+        return NumberField(*shown, option.low, option.high, isinstance(option.default, int))
+    if isinstance(option, OneOf):
+        return Menu(*shown, {"": option.labels})
+    usual: dict[Any, str] = {"": option.otherwise} if option.otherwise else {}
+    if isinstance(option, AnyColumn):
+        groups = {"": usual} | column_choices(state)
+    elif isinstance(option, AnySubset):
+        groups = {"": usual | {subset.name: f"“{subset.name}”" for subset in state.subsets}}
+    elif isinstance(option, AnyModel):
+        groups = {"": usual | {model: model_label(model) for model in state.dataset.models}}
+    else:
+        return Field(*shown)
+    # A chosen one that is gone stays on offer, so that no other seems to be chosen.
+    if not any(value in offers for offers in groups.values()):
+        groups[""][value] = f"{value} (gone)"
+    return Menu(*shown, groups)

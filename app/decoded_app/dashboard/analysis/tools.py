@@ -8,8 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from decoded_app.dashboard import fields
-from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.components import Template, stack
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.papers import sample_selection
 from decoded_app.guests import LARGEST_UPLOAD, Upload, too_large
@@ -80,7 +79,7 @@ def star_tools(visit: Visit) -> Any:
     form.fill(formats=_FORMATS)
     show([])
     state.param.watch(follow, ["page", "parts", "model", "use_chi2_cut", "chi2_limit"])
-    return fields.stack(form, shown)
+    return stack(form, shown)
 
 
 def upload_tools(visit: Visit) -> Any:

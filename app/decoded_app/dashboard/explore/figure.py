@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from bokeh import models
 
-from decoded_app.colours import INK, ColourBar
+from decoded_app.colours import INK
 from decoded_app.dashboard.canvas import Canvas, Columns, fill
 from decoded_app.dashboard.explore.overlays import Overlay
 from decoded_app.view.planes import Plane, Window
@@ -32,11 +32,6 @@ class ViewFigure(Canvas):
         self._points = self.add_layer("points", point, *dots.values())
         self._medians = self.add_layer("medians", median, *dots.values())
         self._outline = self.add_layer("brush", outline, "x", "y")
-        self._bar = models.ColorBar(
-            color_mapper=models.LinearColorMapper(palette=["#ffffff"]), ticker=models.FixedTicker()
-        )
-        self.plot.add_layout(self._bar, "right")
-        self._shown_bar: ColourBar | None = None
         self._overlays: list[Any] = []
         self._hovers = {
             "cell": self.add_hover(self._image, {"@stars": "value > 0"}),
@@ -67,14 +62,6 @@ class ViewFigure(Canvas):
         }
         for kind, hover in self._hovers.items():
             self.set_tooltips(hover, tooltips[kind])
-
-    def set_bar(self, bar: ColourBar) -> None:
-        if bar == self._shown_bar:
-            return
-        self._shown_bar = bar
-        self._bar.color_mapper.update(palette=list(bar.palette), low=bar.low, high=bar.high)
-        self._bar.ticker.update(ticks=[place for place, _ in bar.ticks])
-        self._bar.update(major_label_overrides=dict(bar.ticks))
 
     def set_stars(self, image: Columns, points: Columns, point_size: float) -> None:
         fill(self._image, image)

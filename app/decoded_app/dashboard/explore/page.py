@@ -1,5 +1,6 @@
 """The Explore page: it keeps the views and their summaries in step with the state."""
 
+import json
 from dataclasses import dataclass
 
 import panel as pn
@@ -88,7 +89,7 @@ class ExplorePage:
 
     def _draw(self, painted: _Painted) -> None:
         pictures, totals, means = painted
-        choices = column_choices(self._state)
+        choices = json.dumps(column_choices(self._state))
         for view, picture in zip(self._views, pictures, strict=True):
             view.draw(picture, choices)
         self._counts.draw(totals)

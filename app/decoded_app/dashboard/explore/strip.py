@@ -7,7 +7,7 @@ from typing import Any
 from decoded_app.colours import channel_colours
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.explore.scene import Scene
-from decoded_app.dashboard.newest import Newest
+from decoded_app.dashboard.newest import Newest, giving_way
 from decoded_app.dashboard.visit import Visit
 from decoded_app.dataset import Dataset
 from decoded_app.view.pieces import LONGEST_NAME
@@ -79,7 +79,7 @@ class Strip:
         return self._state.dataset, self._state.model
 
     def _find_bands(self, wanted: tuple[Dataset, Model], progress: Progress) -> None:
-        wanted[0].bands(wanted[1], progress)
+        wanted[0].bands(wanted[1], giving_way(progress))
 
     def _redraw(self, _: None) -> None:
         if self._drawn and self._drawn[:2] == self._model():

@@ -10,7 +10,7 @@ import panel as pn
 from bokeh import events
 
 from decoded_app.dashboard.canvas import Columns
-from decoded_app.dashboard.components import AxisFrame
+from decoded_app.dashboard.components import AxisFrame, bar_data
 from decoded_app.dashboard.explore.brushes import brush, outline
 from decoded_app.dashboard.explore.figure import ViewFigure
 from decoded_app.dashboard.explore.picture import Picture, data_limits
@@ -47,7 +47,7 @@ class LinkedView:
     def size(self) -> tuple[int, int]:
         return self._size
 
-    def draw(self, picture: Picture | None, choices: dict[str, list[list[str]]]) -> None:
+    def draw(self, picture: Picture | None, choices: str) -> None:
         """Without a new picture, only the labels and the brush's outline are brought up to date."""
         state, self.picture = self._state, picture or self.picture
         assert self.picture is not None
@@ -60,7 +60,6 @@ class LinkedView:
         if picture:
             self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
             self._plot.set_overlays(picture.overlays)
-            self._plot.set_bar(picture.scale.bar)
             x, y = (state.label(axis.name) for axis in (plane.x, plane.y))
             self._plot.set_labels(x, y, picture.scene.colouring.labels)
         own = [part for part in state.parts if part.slot == state.references(plane)]
@@ -72,7 +71,7 @@ class LinkedView:
             },
             choices=choices,
             caption=f"{in_view:,} in view",
-            legend=self.picture.scale.bar.title,
+            bar=bar_data(self.picture.scale.bar),
             notice=self.picture.notice,
         )
 

@@ -1,7 +1,7 @@
 const SVG = "http://www.w3.org/2000/svg"
 const LEAST_DRAG = 2 // pixels; less is a click
 const REACH = 6 // pixels, of a click
-const DOUBLE_CLICK = 300 // milliseconds
+const DOUBLE_CLICK = 300, AFTER_PAINT = 400 // milliseconds
 
 function axisPicker(model, side) {
   const label = element("span", "label")
@@ -19,16 +19,18 @@ function axisPicker(model, side) {
     log.ariaPressed = String(axis.log)
   }
   const list = () => {
-    menu.replaceChildren(...Object.entries(model.choices).map(([topic, columns]) => {
-      const group = element("optgroup", "", ...columns.map(([name, text]) => new Option(text, name)))
+    menu.replaceChildren(...Object.entries(JSON.parse(model.choices)).map(([topic, columns]) => {
+      const group = element("optgroup", "", ...Object.entries(columns).map(([name, text]) => new Option(text, name)))
       group.label = topic
       return group
     }))
     show()
   }
   model.on("axes", show)
-  model.on("choices", list)
-  list()
+  const listSoon = () => setTimeout(list, AFTER_PAINT)
+  model.on("choices", listSoon)
+  listSoon()
+  show()
   return element("div", `picker ${side}`, element("label", "menu", label, menu), log)
 }
 
@@ -85,6 +87,13 @@ export function render({ model }) {
     model.on(name, () => text.replaceChildren(...typeset(model[name])))
     return text
   }
-  plot.append(element("div", "captions", live("caption"), live("legend")), live("notice"))
+  const legend = element("div", "legend"), bar = element("div", "bar")
+  const showBar = () => {
+    legend.replaceChildren(...typeset(model.bar.title))
+    bar.replaceChildren(colourRamp(model.bar))
+  }
+  model.on("bar", showBar)
+  showBar()
+  plot.append(element("div", "captions", live("caption"), legend), bar, live("notice"))
   return element("div", "view", axisPicker(model, "y"), plot, axisPicker(model, "x"))
 }

@@ -1,15 +1,6 @@
 const text = (className, label) => element("div", className, element("span", "", ...typeset(label)))
 
-function colourBar({ title, colours, ticks }) {
-  const ramp = element("div", "ramp", ...ticks.map(([share, label]) => {
-    const tick = element("span", "tick", label)
-    tick.style.bottom = `${100 * share}%`
-    return tick
-  }))
-  ramp.style.background = `linear-gradient(to top, ${colours})`
-  ramp.style.marginRight = `${Math.max(0, ...ticks.map(([, label]) => label.length)) + 0.5}ch`
-  return element("div", "bar", ramp, text("upright", title))
-}
+const colourBar = (bar) => element("div", "bar", colourRamp(bar), text("upright", bar.title))
 
 function legendKey({ label, colour, style }) {
   const swatch = element("i", style)
@@ -18,7 +9,10 @@ function legendKey({ label, colour, style }) {
 }
 
 // Each plot takes three tracks each way, so that labels which a row or column lacks take no room.
-export function render({ model }) {
+export function render({ model, view }) {
+  // Bokeh would lay out new plots before they are in the page, and fail.
+  const get = () => view.child_views.filter((child) => child.el.isConnected)
+  Object.defineProperty(view, "layoutable_views", { get, configurable: true })
   const slots = model.get_child("plots").map((plot) => element("div", "slot", plot))
   const grid = element("div", "grid", ...slots)
   const legend = element("div", "keys"), message = element("div", "message")

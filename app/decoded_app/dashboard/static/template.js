@@ -9,12 +9,12 @@ const base64 = (file) => new Promise((resolve) => {
 export function render({ model }) {
   const root = document.createElement("div")
   root.className = "template"
-  const draw = () => { root.innerHTML = model.markup }
+  const draw = () => morph(root, Object.assign(document.createElement("div"), { innerHTML: model.markup }))
   const report = async (event) => {
     const source = event.target.closest("[data-action]")
-    const awaited = { FORM: "submit", INPUT: "change" }[source?.tagName] ?? "click"
+    const awaited = { FORM: "submit", INPUT: "change", SELECT: "change" }[source?.tagName] ?? "click"
     if (!source || event.type !== awaited) return
-    const message = { ...source.dataset, value: source.value ?? "" }
+    const message = { ...source.dataset, value: String(source.type === "checkbox" ? source.checked : source.value ?? "") }
     if (event.type === "submit") {
       event.preventDefault()
       const fields = new FormData(source, event.submitter)
