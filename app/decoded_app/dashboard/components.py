@@ -1,9 +1,8 @@
 """Light browser components. Panel's own panes lay out the whole page again when they change."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
-import panel as pn
 import param
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -11,6 +10,7 @@ from panel.custom import Child, JSComponent
 
 from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.colours import ColourBar
+from decoded_app.dashboard.layouts import OwnStyles
 from decoded_app.dashboard.theme import STATIC
 from nmf_core.errors import InputError
 
@@ -38,10 +38,6 @@ def script(*file_names: str) -> str:
     return "".join((STATIC / name).read_text(encoding="utf-8") for name in file_names)
 
 
-def stack(*items: Any) -> pn.Column:
-    return pn.Column(*items, sizing_mode="stretch_width")
-
-
 def bar_data(bar: ColourBar) -> dict[str, Any]:
     """For colour_ramp.js. A short palette is one of categories, which do not blend."""
     palette, step = bar.palette, len(bar.palette) // _GRADIENT_STOPS
@@ -56,10 +52,10 @@ def bar_data(bar: ColourBar) -> dict[str, Any]:
     }
 
 
-class Component(JSComponent):
+class Component(OwnStyles, JSComponent):
     """Passes the messages of its script to `on_action`."""
 
-    _stylesheets: ClassVar[list[Any]] = _STYLES
+    _own_styles = _STYLES
 
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(margin=0, **params)

@@ -8,10 +8,10 @@ from bokeh.document import Document
 from decoded_app.dashboard import theme
 from decoded_app.dashboard.analysis.controls import FigureControls
 from decoded_app.dashboard.analysis.page import AnalysisPage
-from decoded_app.dashboard.components import stack
 from decoded_app.dashboard.counts import Counts
 from decoded_app.dashboard.explore.controls import ExploreControls
 from decoded_app.dashboard.explore.page import ExplorePage
+from decoded_app.dashboard.layouts import Column, Row, stack
 from decoded_app.dashboard.messenger import Messenger
 from decoded_app.dashboard.sharing import Sharing
 from decoded_app.dashboard.sidebar import model_controls
@@ -40,9 +40,9 @@ class Shell:
         self._built: dict[str, tuple[Any, Any]] = {}
         self._header = visit.template("header.html", self._turn, height=42)
         self._banner = visit.template("notice.html", lambda _: state.param.update(notice=""))
-        self._main = pn.Column(self._banner, sizing_mode="stretch_both")
+        self._main = Column(self._banner, sizing_mode="stretch_both")
         self._controls = stack()
-        sidebar = pn.Column(
+        sidebar = Column(
             visit.counts.layout,
             SelectionTools(state).layout,
             model_controls(state).layout,
@@ -53,8 +53,8 @@ class Shell:
         for name, show in (("page", self._open), ("notice", self._notify)):
             show()
             state.param.watch(show, name)
-        body = pn.Row(sidebar, self._main, sizing_mode="stretch_both")
-        self.page = pn.Column(self._header, body, visit.messenger, sizing_mode="stretch_both")
+        body = Row(sidebar, self._main, sizing_mode="stretch_both")
+        self.page = Column(self._header, body, visit.messenger, sizing_mode="stretch_both")
 
     def _turn(self, message: dict[str, Any]) -> None:
         self._state.page = message["page"]

@@ -3,7 +3,8 @@
 from typing import Any
 
 from decoded_app.colours import SUBSET_COLOURS
-from decoded_app.dashboard.components import Template, stack
+from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.layouts import stack
 from decoded_app.view import selecting
 from decoded_app.view.history import History
 from decoded_app.view.pieces import LONGEST_NAME

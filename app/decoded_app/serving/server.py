@@ -62,7 +62,7 @@ def configure_access(password_file: str | None, public: bool) -> None:
     from_environment = os.environ.pop("PANEL_BASIC_AUTH", None)  # Panel would lower its case
     if (password_file := password_file or from_environment) and pn.config.oauth_provider:
         raise InputError("choose a password file or OAuth, not both")
-    pn.config.basic_auth = password_file
+    pn.config.basic_auth = password_file  # type: ignore[misc]
 
 
 def serve(path: Path | None, listening: Listening, show: bool) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 from decoded_app.dashboard.analysis.refitting import refit_tools
 from decoded_app.dashboard.analysis.tools import sample_tools, star_tools, upload_tools
-from decoded_app.dashboard.components import stack
 from decoded_app.dashboard.controls import Controls, Rows
 from decoded_app.dashboard.fields import Field, Menu, NumberField
+from decoded_app.dashboard.layouts import stack
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.choices import model_label
 from decoded_app.figures.figure import (

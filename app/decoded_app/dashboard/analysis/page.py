@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import panel as pn
-
 from decoded_app.charts.chart import Chart
 from decoded_app.charts.files import FORMATS, chart_files
 from decoded_app.dashboard.analysis.board import Board, Sheet
 from decoded_app.dashboard.components import Template, sentence
 from decoded_app.dashboard.counts import Totals
+from decoded_app.dashboard.layouts import Column
 from decoded_app.dashboard.newest import Newest
 from decoded_app.dashboard.visit import Visit
 from decoded_app.dataset import Dataset
@@ -53,7 +52,7 @@ class AnalysisPage:
         self._listing = visit.template("listing.html", self._act, sizing_mode="stretch_both")
         self._caption = Template("caption.html", sizing_mode="stretch_width")
         self._board.layout.listing = self._listing
-        self.layout = pn.Column(
+        self.layout = Column(
             self._menu,
             self._board.layout,
             self._caption,

@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from decoded_app.dashboard.components import Template, stack
+from decoded_app.dashboard.components import Template
+from decoded_app.dashboard.layouts import stack
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.papers import sample_selection
 from decoded_app.guests import LARGEST_UPLOAD, Upload, too_large

@@ -4,10 +4,11 @@ from functools import partial
 from typing import Any
 
 from decoded_app.charts.files import FORMATS, chart_files
-from decoded_app.dashboard.components import Template, stack
+from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.controls import Controls, Rows
 from decoded_app.dashboard.explore.chart import LinkedChart
 from decoded_app.dashboard.fields import Buttons, Menu, plain
+from decoded_app.dashboard.layouts import stack
 from decoded_app.dashboard.visit import Visit
 from decoded_app.view import state as modes
 from decoded_app.view.columns import column_choices

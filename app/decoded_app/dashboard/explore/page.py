@@ -2,8 +2,7 @@
 
 import json
 from dataclasses import dataclass
-
-import panel as pn
+from functools import lru_cache
 
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.counts import Totals
@@ -12,6 +11,7 @@ from decoded_app.dashboard.explore.picture import Painter, Picture
 from decoded_app.dashboard.explore.scene import Frame, Scene, Viewport
 from decoded_app.dashboard.explore.strip import Means, Strip
 from decoded_app.dashboard.explore.view import LinkedView
+from decoded_app.dashboard.layouts import Column, Grid
 from decoded_app.dashboard.newest import Newest
 from decoded_app.dashboard.visit import Visit
 from decoded_app.view.columns import column_choices
@@ -34,8 +34,28 @@ _MediansRequest = tuple[Scene, int, tuple[Plane, ...]] | None
 @dataclass(frozen=True)
 class _Request:
     scene: Scene
-    frames: list[Frame]
-    shown: list[Picture | None]
+    frames: tuple[Frame, ...]
+    shown: tuple[Picture | None, ...]
+
+
+def _paint(request: _Request, _: Progress = silent) -> _Painted:
+    scene = request.scene
+    viewports = [frame.viewport(scene) for frame in request.frames]
+    painter = Painter(scene)
+
+    def paint(view: tuple[Viewport, Picture | None]) -> Picture | None:
+        viewport, shown = view
+        if shown and (shown.scene, shown.viewport) == (scene, viewport):
+            return None
+        return painter.paint(viewport, shown.backdrop if shown else None)
+
+    pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
+    totals = Totals.of(scene.dataset, scene.model, scene.chi2_max, scene.selection)
+    return pictures, totals, Means.of(scene)
+
+
+_opening = lru_cache(4)(_paint)
+"""Most visitors open on the same pictures."""
 
 
 class ExplorePage:
@@ -44,21 +64,23 @@ class ExplorePage:
         self._state, self._counts = state, counts
         self._strip, self._group_note = Strip(visit), group_note
         # Two queues, so that clustering never holds up the maps.
-        self._maps = Newest(document, self._snapshot, self._paint, self._draw, counts.fail)
+        self._maps = Newest(document, self._snapshot, _paint, self._draw, counts.fail)
         self._medians = Newest(
             document, self._medians_wanted, self._find_medians, self._draw_medians, counts.fail
         )
         self._grouping: object = None
         self._views = [LinkedView(n, state, self._follow) for n in range(len(state.planes))]
-        grid = pn.GridBox(
+        grid = Grid(
             *(view.layout for view in self._views),
             ncols=3,
             sizing_mode="stretch_both",
             margin=(8, 4, 6, 6),
             styles={"row-gap": "8px"},
         )
-        self.layout = pn.Column(grid, self._strip.layout, sizing_mode="stretch_both")
-        self._draw(self._paint(self._snapshot(), silent))
+        self.layout = Column(grid, self._strip.layout, sizing_mode="stretch_both")
+        first = self._snapshot()
+        usual = first.scene.dataset is state.stored and not (state.parts or state.subsets)
+        self._draw((_opening if usual and not state.upload else _paint)(first))
 
         state.param.watch(self._follow, _SCENE)
         state.param.watch(self._follow_groups, ["k", "show_groups"])
@@ -70,22 +92,7 @@ class ExplorePage:
     def _snapshot(self) -> _Request:
         state, views = self._state, self._views
         frames = [Frame.of(state, place, view.size) for place, view in enumerate(views)]
-        return _Request(Scene.of(state), frames, [view.picture for view in views])
-
-    def _paint(self, request: _Request, _: Progress) -> _Painted:
-        scene = request.scene
-        viewports = [frame.viewport(scene) for frame in request.frames]
-        painter = Painter(scene)
-
-        def paint(view: tuple[Viewport, Picture | None]) -> Picture | None:
-            viewport, shown = view
-            if shown and (shown.scene, shown.viewport) == (scene, viewport):
-                return None
-            return painter.paint(viewport, shown.backdrop if shown else None)
-
-        pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
-        totals = Totals.of(scene.dataset, scene.model, scene.chi2_max, scene.selection)
-        return pictures, totals, Means.of(scene)
+        return _Request(Scene.of(state), tuple(frames), tuple(view.picture for view in views))
 
     def _draw(self, painted: _Painted) -> None:
         pictures, totals, means = painted

@@ -20,13 +20,14 @@ from nmf_core.errors import InputError
 
 _LIKELY_SIZE = (240, 210)
 """Of the plot's frame, in pixels, until the browser has said."""
+_MOST_STRETCH, _MOST_DISTORTION = 0.15, 0.04
 
 
 class LinkedView:
     def __init__(self, place: int, state: ViewState, on_resize: Callable[[], None]) -> None:
         self._place, self._state, self._on_resize = place, state, on_resize
         self._plot = ViewFigure()
-        self._size = _LIKELY_SIZE
+        self._measured = list(_LIKELY_SIZE)
         self._drawn_axes: object = None
         self._drawn_window: Window | None = None
         self._medians: Columns = {}
@@ -45,7 +46,13 @@ class LinkedView:
 
     @property
     def size(self) -> tuple[int, int]:
-        return self._size
+        """To paint at. An image can be stretched a little, but the face-on disc must stay round."""
+        if self.picture:
+            drawn = self.picture.viewport.width, self.picture.viewport.height
+            width, height = np.divide(self._measured, drawn)
+            if abs(width - 1) < _MOST_STRETCH and abs(height / width - 1) < _MOST_DISTORTION:
+                return drawn
+        return self._measured[0], self._measured[1]
 
     def draw(self, picture: Picture | None, choices: str) -> None:
         """Without a new picture, only the labels and the brush's outline are brought up to date."""
@@ -149,8 +156,7 @@ class LinkedView:
     def _resize(self, attr: str, old: int, new: int) -> None:
         if new <= 0:  # another page is open
             return
-        width, height = self._size
-        self._size = (new, height) if attr == "inner_width" else (width, new)
+        self._measured[attr == "inner_height"] = new
         self._on_resize()
 
 

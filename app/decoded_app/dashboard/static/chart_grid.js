@@ -10,9 +10,11 @@ function legendKey({ label, colour, style }) {
 
 // Each plot takes three tracks each way, so that labels which a row or column lacks take no room.
 export function render({ model, view }) {
-  // Bokeh would lay out new plots before they are in the page, and fail.
-  const get = () => view.child_views.filter((child) => child.el.isConnected)
-  Object.defineProperty(view, "layoutable_views", { get, configurable: true })
+  // If the page is resized just as plots are added, Bokeh measures them before it has laid them out.
+  view.measure_layout = () => {
+    view.layoutable_views.filter((plot) => plot.frame && !plot.layout).forEach((plot) => plot.update_layout())
+    Object.getPrototypeOf(view).measure_layout.call(view)
+  }
   const slots = model.get_child("plots").map((plot) => element("div", "slot", plot))
   const grid = element("div", "grid", ...slots)
   const legend = element("div", "keys"), message = element("div", "message")
