@@ -18,7 +18,7 @@ class WireVisitor:
             page = await AsyncHTTPClient().fetch(url, request_timeout=300)
             token = re.search(r'"token":\s*"(.*?)"', page.body.decode())[1]
         request = HTTPRequest(
-            f"ws{url.removeprefix('http').rstrip('/')}/ws",
+            f"ws{url.removeprefix('http').partition('?')[0].rstrip('/')}/ws",
             headers={"Origin": f"http://{urlsplit(url).netloc}"},
             request_timeout=300,
         )
@@ -30,7 +30,7 @@ class WireVisitor:
         await visitor._until('"ACK"')
         await visitor._send("PULL-DOC-REQ", {})
         document = await visitor._until('{"doc"')
-        visitor._views = re.findall(r'"id":"(\w+)","attributes":\{"name":"AxisFrame"', document)
+        visitor.views = re.findall(r'"id":"(\w+)","attributes":\{"name":"AxisFrame"', document)
         await visitor._event("document_ready", {})
         return visitor
 
@@ -38,7 +38,7 @@ class WireVisitor:
         """Returns once the new pictures have arrived."""
         corners = [[left, bottom], [right, bottom], [right, top], [left, top]]
         data = _map({"action": "Box", "corners": corners})
-        await self._event("data_event", {"model": {"id": self._views[view]}, "data": data})
+        await self._event("data_event", {"model": {"id": self.views[view]}, "data": data})
         await asyncio.wait_for(self._until("ColumnDataChanged"), 120)
 
     def close(self):

@@ -140,6 +140,7 @@ def face_on_residuals(
             f"Δ {stars.label(name)}",
             "",
             parts.signed_scale("", cells.values),
+            square=True,
             True,
         )
         for name, cells in found.maps.items()
