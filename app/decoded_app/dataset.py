@@ -12,6 +12,7 @@ from decoded_app.turns import Turns
 from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import depends_on_model
+from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
@@ -36,7 +37,7 @@ class Dataset:
         self._values = lru_cache(24)(self._compute_values)
         self._sample = lru_cache(256)(self._compute_sample)
         self._errors = lru_cache(2)(self._compute_errors)
-        self.rows = lru_cache(8)(self._compute_rows)
+        self.rows = lru_cache(4)(self._compute_rows)
         self.mask = lru_cache(16)(self._compute_mask)
         self.groups = lru_cache(8)(store.groups)
         self.mean_fractions = lru_cache(32)(self._compute_mean_fractions)
@@ -60,6 +61,10 @@ class Dataset:
         extended = Dataset(self.store.with_refit(key, refit), self._stored or self)
         extended._bands |= self._bands
         return extended
+
+    def has_quick_bands(self, model: Model) -> bool:
+        """Undetermined channels can take half a minute, and millions of stars gigabytes."""
+        return not self.store.summary(model).doubt and len(self) < _STARS_IN_FITS // 2
 
     def knows_bands(self, model: Model) -> bool:
         return model in self._owner(model)._bands
@@ -143,13 +148,19 @@ class Dataset:
         self, model: Model, chi2_max: float, selection: Selection | None
     ) -> Floats:
         """NaN if none of the stars has fractions."""
-        channels = self.store.channels(model)
-        fitted = np.isfinite(self.values("f1", model))
-        rows = np.flatnonzero(self.mask(model, chi2_max, selection) & fitted)
-        if not len(rows):
-            return np.full(len(channels), np.nan)
-        columns = (self.values(name, model) for name in channels)
-        return np.array([values.take(rows).mean(dtype=np.float64) for values in columns])
+        mask = self.mask(model, chi2_max, selection)
+        return np.array([_mean(self.values(f, model), mask) for f in self.store.channels(model)])
+
+
+@kernel
+def _mean(values: Floats, among: Mask) -> float:
+    total = count = 0.0
+    for place in range(len(values)):
+        value = values[place]
+        used = among[place] & (value == value)
+        total += value if used else 0.0
+        count += used
+    return total / count
 
 
 def logarithm(values: Floats) -> Floats:

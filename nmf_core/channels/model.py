@@ -190,6 +190,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
             solution = multiplicative(blocks, self.n_channels, self.max_iter, rng, pulse)
 
         fit = stars.project(blocks, offsets, solution.patterns)
+        del blocks  # the largest arrays, and more are about to be made
         names = suggest_names(solution.patterns, self.elements_)
         order = channel_order(names, np.nansum(fit.fractions, axis=0))
         self.patterns_ = solution.patterns[order]

@@ -19,6 +19,7 @@ from nmf_core.channels.options import FitOptions
 from nmf_core.columns import Column, describe, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
+from nmf_core.parallel import thread_map
 from nmf_core.store.manifest import (
     STARS_FILE,
     Manifest,
@@ -41,7 +42,9 @@ def open_store(path: str | Path) -> "Store":
     """Read and verify a whole store, so that nothing later depends on the files."""
     folder = Path(path).expanduser()
     manifest = read_manifest(folder)
-    tables = {name: _read_table(folder, name, manifest) for name in manifest.expected_files}
+    names = list(manifest.expected_files)
+    read = thread_map(lambda name: _read_table(folder, name, manifest), names)
+    tables = dict(zip(names, read, strict=True))
     for n_channels, summary in manifest.models.items():
         if len(summary.names) != n_channels:
             raise damaged(folder, f"M={n_channels} has {len(summary.names)} names")
@@ -215,11 +218,14 @@ class Store:
 
 
 def _read_table(folder: Path, name: str, manifest: Manifest) -> pd.DataFrame:
+    """A column at a time, so that a large table is never in memory twice."""
     try:
-        content = (folder / name).read_bytes()
+        with (folder / name).open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != manifest.files.get(name):
+                raise damaged(folder, f"{name} does not match its checksum")
+            table = pq.ParquetFile(file)
+            names = table.schema_arrow.names
+            columns = (table.read([column]).to_pandas()[column] for column in names)
+            return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
     except OSError as error:
         raise damaged(folder, f"{name} cannot be read ({error.strerror})") from None
-    if hashlib.sha256(content).hexdigest() != manifest.files.get(name):
-        raise damaged(folder, f"{name} does not match its checksum")
-    table = pq.read_table(pa.BufferReader(content))
-    return pd.DataFrame(table.to_pandas(split_blocks=True, self_destruct=True), copy=False)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from decoded_app.dashboard.components import Template
 from decoded_app.dataset import Dataset
 from decoded_app.view.state import ViewState
@@ -19,7 +21,8 @@ class Totals:
     def of(
         cls, dataset: Dataset, model: Model, chi2_max: float, selection: Selection | None
     ) -> "Totals":
-        return cls(*(len(dataset.rows(model, chi2_max, each)) for each in (None, selection)))
+        masks = (dataset.mask(model, chi2_max, each) for each in (None, selection))
+        return cls(*(int(np.count_nonzero(mask)) for mask in masks))
 
 
 class Counts:

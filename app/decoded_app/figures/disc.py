@@ -141,7 +141,6 @@ def face_on_residuals(
             "",
             parts.signed_scale("", cells.values),
             square=True,
-            True,
         )
         for name, cells in found.maps.items()
     ]

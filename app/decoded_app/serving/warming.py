@@ -5,13 +5,11 @@ from importlib import import_module
 
 import numpy as np
 
-from decoded_app.dashboard.explore.raster import Grid, aggregate
 from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
 from decoded_app.figures.pages import FIGURES
 from decoded_app.figures.stars import Stars
 from decoded_app.serving.health import render
-from decoded_app.view.planes import Window
 from nmf_core import ChannelModel
 from nmf_core.errors import InputError
 from nmf_core.grouping import group_stars
@@ -26,8 +24,6 @@ _FIGURES = (
 
 def warm_up(dataset: Dataset) -> None:
     store, values = dataset.store, np.linspace(0, 1, 64, dtype=np.float32)
-    for count in (0, 1, 4):
-        aggregate(Grid(Window((0.0, 1.0), (0.0, 1.0)), 4, 4), values, values, [values] * count)
     values.flags.writeable = False
     group_stars(np.column_stack([values, values]), 2).medians(values, values >= 0)
     mixtures = np.random.default_rng(0).random((200, 2)) @ np.eye(2, 6)
@@ -40,7 +36,6 @@ def warm_up(dataset: Dataset) -> None:
             figure.draw(stars, **figure.values({"star": 0}))
     import_module("decoded_app.charts.paper")
     import_module("nmf_core.projection")
-    summary = store.summary()
-    if not (summary.doubt or summary.tie_broken):  # else they may take half a minute
+    if dataset.has_quick_bands(store.default_channels):
         dataset.bands(store.default_channels)
     render(dataset)

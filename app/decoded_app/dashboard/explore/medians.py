@@ -25,12 +25,12 @@ class Medians:
 def group_medians(scene: Scene, k: int, planes: tuple[Plane, ...]) -> Medians:
     dataset = scene.dataset
     groups = dataset.groups(scene.model, k, scene.chi2_max)
-    selected = dataset.mask(scene.model, scene.chi2_max, scene.selection)
-    values = scene.colouring.values(lambda name: dataset.values(name, scene.model))
+    selected = scene.mask(scene.selection)
+    values = scene.colouring.values(scene.column)
     scale = scene.colouring.scale(dataset)
 
     def markers(plane: Plane) -> Columns:
-        x, y = (dataset.values(axis.name, scene.model) for axis in (plane.x, plane.y))
+        x, y = (scene.column(axis.name) for axis in (plane.x, plane.y))
         members = selected & np.isfinite(x) & np.isfinite(y)
         sizes = groups.sizes(members)
         drawn = np.flatnonzero(sizes >= LEAST_MEMBERS)

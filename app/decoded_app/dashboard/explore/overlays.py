@@ -8,9 +8,9 @@ from scipy.ndimage import gaussian_filter
 
 from decoded_app.colours import GUEST_COLOUR
 from decoded_app.dashboard.explore.raster import Grid, aggregate, in_window
-from decoded_app.dashboard.explore.scene import Scene, Subset, Viewport
+from decoded_app.dashboard.explore.scene import Scene, Viewport
 from decoded_app.dataset import logarithm
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Mask
 
 _MOST_RINGS = 500
 _CELLS = 48
@@ -32,31 +32,33 @@ class Overlay:
 def overlays(scene: Scene, viewport: Viewport) -> list[Overlay]:
     plane, found = viewport.plane, []
     for name, colour, selection in scene.overlays:
-        x, y = Subset(scene, selection).coordinates(plane)
-        found.append(_overlay(name, colour, x, y, viewport))
+        x, y = scene.coordinates(plane)
+        found.append(_overlay(name, colour, x, y, scene.mask(selection), viewport))
     if upload := scene.upload:
         x, y = (upload.column(scene.dataset.store, scene.model, a.name) for a in (plane.x, plane.y))
         x, y = (
             (logarithm(values) if axis.log else values).astype(np.float32)
             for values, axis in ((x, plane.x), (y, plane.y))
         )
-        found.append(_overlay(upload.name, GUEST_COLOUR, x, y, viewport))
+        found.append(_overlay(upload.name, GUEST_COLOUR, x, y, np.ones(len(x), np.bool_), viewport))
     return found
 
 
-def _overlay(name: str, colour: str, x: Floats, y: Floats, viewport: Viewport) -> Overlay:
-    seen = in_window(viewport.window, x, y)
+def _overlay(
+    name: str, colour: str, x: Floats, y: Floats, among: Mask, viewport: Viewport
+) -> Overlay:
+    seen = among & in_window(viewport.window, x, y)
     many = np.count_nonzero(seen) > _MOST_RINGS
-    x, y = _contours(viewport, x, y) if many else (x[seen], y[seen])
+    x, y = _contours(viewport, x, y, seen) if many else (x[seen], y[seen])
     x, y = (
         10.0**v if axis.log else v for v, axis in ((x, viewport.plane.x), (y, viewport.plane.y))
     )
     return Overlay(name, colour, x, y, bool(many))
 
 
-def _contours(viewport: Viewport, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def _contours(viewport: Viewport, x: Floats, y: Floats, among: Mask) -> tuple[Floats, Floats]:
     window = viewport.window
-    counts, _ = aggregate(Grid(window, _CELLS, _CELLS), x, y, [])
+    counts, _ = aggregate(Grid(window, _CELLS, _CELLS), x, y, among)
     density = gaussian_filter(counts.astype(float), 0.8)
     order = np.argsort(-density, axis=None)
     places = np.searchsorted(np.cumsum(counts.ravel()[order]), np.multiply(ENCLOSED, counts.sum()))

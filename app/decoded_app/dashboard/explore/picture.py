@@ -1,6 +1,7 @@
 """From stars to what one view shows: a shaded map where they are many, points where few."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from decoded_app.colours import MOST_POINTS, Scale, density_scale, faded
 from decoded_app.dashboard.canvas import Columns, image_columns, packed
 from decoded_app.dashboard.explore.overlays import Overlay, overlays
 from decoded_app.dashboard.explore.raster import Grid, aggregate, in_window
-from decoded_app.dashboard.explore.scene import Scene, Subset, Viewport
+from decoded_app.dashboard.explore.scene import Scene, Viewport
 from decoded_app.dataset import Dataset
 from decoded_app.view.planes import Plane, Window
-from nmf_core.arrays import Integers
+from nmf_core.arrays import Integers, Mask
 from nmf_core.store import Model
 
 _STARS_PER_CELL = 5
@@ -27,6 +28,10 @@ class Backdrop:
     key: tuple[Viewport, Dataset, Model, float]
     grid: Grid
     counts: Integers
+
+    @cached_property
+    def pixels(self) -> Integers:
+        return faded(self.counts)
 
 
 @dataclass(frozen=True)
@@ -48,22 +53,20 @@ class Painter:
     def __init__(self, scene: Scene) -> None:
         dataset = scene.dataset
         self._dataset, self._scene = dataset, scene
-        self._whole = Subset(scene, None)
-        self._chosen = Subset(scene, scene.selection) if scene.selection else self._whole
-        self._values = scene.colouring.values(self._chosen.column)
+        self._whole, self._chosen = scene.mask(None), scene.mask(scene.selection)
+        values = scene.colouring.values(scene.column)
+        self._values = values[0][None] if len(values) == 1 else np.stack(values) if values else None
         self._scale = scene.colouring.scale(dataset)
 
     def paint(self, viewport: Viewport, backdrop: Backdrop | None) -> Picture:
         """`backdrop` is the view's last one, used again if it still holds."""
-        scene, (x, y) = self._scene, self._chosen.coordinates(viewport.plane)
+        scene, (x, y) = self._scene, self._scene.coordinates(viewport.plane)
         key = (viewport, scene.dataset, scene.model, scene.chi2_max)
         backdrop = backdrop if backdrop and backdrop.key == key else None
         grid = backdrop.grid if backdrop else self._grid(viewport)
-        counts, means = aggregate(grid, x, y, self._values)
+        counts, means = aggregate(grid, x, y, self._chosen, self._values)
         if backdrop is None:
-            whole = counts
-            if scene.selection:
-                whole, _ = aggregate(grid, *self._whole.coordinates(viewport.plane), [])
+            whole = aggregate(grid, x, y, self._whole)[0] if scene.selection else counts
             backdrop = Backdrop(key, grid, whole)
         scale = self._scale or density_scale(scene.colouring.title, int(backdrop.counts.max()))
 
@@ -71,7 +74,7 @@ class Painter:
         pixels: Integers = np.zeros((*counts.shape, 4), np.uint8)
         points = []
         if scene.selection and backdrop.counts.sum() > MOST_POINTS:
-            pixels = faded(backdrop.counts)
+            pixels = backdrop.pixels.copy()
         elif scene.selection:
             points.append(self._points(self._whole, viewport, None, counts, grid))
         if in_view > MOST_POINTS:
@@ -95,10 +98,7 @@ class Painter:
     def _grid(self, viewport: Viewport) -> Grid:
         """Cells grow as the stars in view thin out, so that the map stays smooth."""
         step = max(1, len(self._dataset.store) // 20_000)
-        x, y = (
-            self._dataset.values(axis.name, self._scene.model, axis.log)[::step]
-            for axis in (viewport.plane.x, viewport.plane.y)
-        )
+        x, y = (values[::step] for values in self._scene.coordinates(viewport.plane))
         stars = max(1, step * int(np.count_nonzero(in_window(viewport.window, x, y))))
         cell = np.sqrt(_STARS_PER_CELL * viewport.width * viewport.height / stars)
         cell = float(np.clip(cell, _SMALLEST_CELL, _LARGEST_CELL))
@@ -106,13 +106,13 @@ class Painter:
         return Grid(viewport.window, columns, rows)
 
     def _points(
-        self, stars: Subset, viewport: Viewport, scale: Scale | None, counts: Integers, grid: Grid
+        self, stars: Mask, viewport: Viewport, scale: Scale | None, counts: Integers, grid: Grid
     ) -> Columns:
         """Without a scale, the stars are faded."""
-        plane = viewport.plane
-        x, y = stars.coordinates(plane)
-        seen = np.flatnonzero(in_window(viewport.window, x, y))
-        values = self._scene.colouring.values(lambda name: stars.column(name)[seen])
+        scene, plane = self._scene, viewport.plane
+        x, y = scene.coordinates(plane)
+        seen = np.flatnonzero(stars & in_window(viewport.window, x, y))
+        values = scene.colouring.values(lambda name: scene.column(name)[seen])
         if scale is None:
             colours: Integers = np.full((len(seen), 4), _FADED_POINT, np.uint8)
         elif values:
@@ -120,27 +120,27 @@ class Painter:
         else:
             colours = scale.rgba(counts[grid.cells(x[seen], y[seen])].astype(np.float32)[None])
         return {
-            "x": stars.column(plane.x.name, False)[seen],
-            "y": stars.column(plane.y.name, False)[seen],
+            "x": scene.column(plane.x.name)[seen],
+            "y": scene.column(plane.y.name)[seen],
             "colour": packed(colours),
             "faded": np.full(len(seen), scale is None, np.uint8),
-            "row": stars.rows[seen].astype(np.int32),
-            "star": self._dataset.star_ids(stars.rows[seen]),
+            "row": seen.astype(np.int32),
+            "star": self._dataset.star_ids(seen),
             **value_columns(values),
         }
 
     def _why_empty(self, plane: Plane) -> str:
-        if not len(self._whole.rows):
+        if not self._whole.any():
             return "No star passes the χ² cut."
-        if not len(self._chosen.rows):
+        if not self._chosen.any():
             return "No star is selected."
         subject = "selected star" if self._scene.selection else "star"
-        x, y = self._chosen.coordinates(plane)
-        if (np.isfinite(x) & np.isfinite(y)).any():
+        x, y = self._scene.coordinates(plane)
+        if (self._chosen & np.isfinite(x) & np.isfinite(y)).any():
             return f"No {subject} is in this window."
         linear = Plane(replace(plane.x, log=False), replace(plane.y, log=False))
-        x, y = self._chosen.coordinates(linear)
-        if (np.isfinite(x) & np.isfinite(y)).any():
+        x, y = self._scene.coordinates(linear)
+        if (self._chosen & np.isfinite(x) & np.isfinite(y)).any():
             return "A logarithmic axis needs positive values."
         return f"No {subject} has both of these values."
 

@@ -1,24 +1,17 @@
-"""Counts and means on a grid of cells, by Datashader."""
+"""Counts and means on a grid of cells: Datashader's result, without copying the chosen stars."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import datashader as ds
 import numpy as np
-import pandas as pd
 
 from decoded_app.view.planes import Window
 from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.compiled import kernel
 
-# Datashader compiles anew for each set of column names, so only these three are ever used.
-_BATCHES = {
-    size: ds.summary(
-        stars=ds.count(),
-        **({"known": ds.count("v0")} if size else {}),
-        **{f"v{place}": ds.sum(f"v{place}") for place in range(size)},
-    )
-    for size in (0, 1, 4)
-}
+_BATCH = 1024
+_SPARE_CELLS = 16
+"""For the stars that are left out. With one, each addition would wait for the last."""
 
 
 @dataclass(frozen=True)
@@ -43,20 +36,60 @@ def in_window(window: Window, x: Floats, y: Floats) -> Mask:
 
 
 def aggregate(
-    grid: Grid, x: Floats, y: Floats, values: Sequence[Floats]
+    grid: Grid, x: Floats, y: Floats, among: Mask, values: Floats | None = None
 ) -> tuple[Integers, Floats]:
-    """Stars per cell, (rows, columns), and the mean of each of `values`, (values, rows, columns).
+    """Stars per cell, (rows, columns), and the means of `values`, (values, rows, columns).
 
-    All arrays are float32. Several `values` must be missing for the same stars, as fractions are.
+    `x`, `y` and `values`, (values, stars), are float32. A mean is NaN where no star has a value.
     """
-    canvas = ds.Canvas(grid.columns, grid.rows, grid.window.x, grid.window.y)
-    size = len(values) if len(values) < 2 else 4
-    means = np.empty((len(values), grid.rows, grid.columns), np.float32)
-    for first in range(0, max(len(values), 1), 4):
-        batch = values[first : first + size]
-        named = {f"v{place}": batch[place % len(batch)] for place in range(size)}
-        stars = pd.DataFrame({"x": x, "y": y, **named}, copy=False)
-        cells = canvas.points(stars, "x", "y", _BATCHES[size]).variables
-        for place in range(len(batch)):
-            means[first + place] = cells[f"v{place}"].data / np.maximum(cells["known"].data, 1)
-    return cells["stars"].data, means
+    values = np.empty((0, len(x)), np.float32) if values is None else values
+    shape, size = (grid.rows, grid.columns), grid.rows * grid.columns
+    counts = np.zeros(size + _SPARE_CELLS, np.int32)
+    totals = np.zeros((len(values), len(counts), 2))
+    limits = np.array([*grid.window.x, *grid.window.y], np.float64)
+    x, y, among, values = map(_read_only, (x, y, among, values))
+    _accumulate(x, y, among, values, limits, shape, counts, totals)
+    with np.errstate(invalid="ignore"):
+        means = (totals[:, :size, 0] / totals[:, :size, 1]).astype(np.float32)
+    return counts[:size].reshape(shape), means.reshape(-1, *shape)
+
+
+def _read_only(array: Any) -> Any:
+    """So that one compiled kernel serves all."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _accumulate(
+    x: Floats,
+    y: Floats,
+    among: Mask,
+    values: Floats,
+    limits: Floats,
+    shape: tuple[int, int],
+    counts: Integers,
+    totals: Floats,
+) -> None:
+    """Without branches, which a selection of scattered stars would mispredict."""
+    (rows, columns), (left, right, bottom, top) = shape, limits
+    across, up = columns / (right - left), rows / (top - bottom)
+    cells = np.empty(_BATCH, np.uint32)
+    for first in range(0, len(x), _BATCH):
+        xs, ys, chosen = x[first:][:_BATCH], y[first:][:_BATCH], among[first:][:_BATCH]
+        for i in range(len(xs)):
+            used = (
+                chosen[i] & (xs[i] >= left) & (xs[i] <= right) & (ys[i] >= bottom) & (ys[i] <= top)
+            )
+            row = np.int32(min((ys[i] - bottom) * up if used else 0.0, rows - 1.0))
+            column = np.int32(min((xs[i] - left) * across if used else 0.0, columns - 1.0))
+            cells[i] = row * columns + column if used else rows * columns + (i & (_SPARE_CELLS - 1))
+        for i in range(len(xs)):
+            counts[cells[i]] += 1
+        for place in range(len(values)):
+            own, total = values[place, first:][:_BATCH], totals[place]
+            for i in range(len(own)):
+                known = abs(own[i]) < np.inf
+                total[cells[i], 0] += own[i] if known else 0.0
+                total[cells[i], 1] += known

@@ -1,8 +1,6 @@
 """A snapshot of what to draw, which worker threads can read while the visitor moves on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from itertools import cycle
 
 from decoded_app.colours import SUBSET_COLOURS
@@ -11,7 +9,7 @@ from decoded_app.dataset import Dataset
 from decoded_app.guests import Upload
 from decoded_app.view.planes import Plane, Window, home_window
 from decoded_app.view.state import ViewState
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Mask
 from nmf_core.selection import Selection
 from nmf_core.store import Model
 
@@ -44,6 +42,17 @@ class Scene:
         model = state.dataset, state.model, state.chi2_max
         return cls(*model, state.selection, Colouring.of(state), overlays, state.upload)
 
+    def column(self, name: str, log: bool = False) -> Floats:
+        return self.dataset.values(name, self.model, log)
+
+    def coordinates(self, plane: Plane) -> tuple[Floats, Floats]:
+        """As drawn, for all stars of the store."""
+        return self.column(plane.x.name, plane.x.log), self.column(plane.y.name, plane.y.log)
+
+    def mask(self, selection: Selection | None) -> Mask:
+        """Those of its stars that pass the cut."""
+        return self.dataset.mask(self.model, self.chi2_max, selection)
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -60,20 +69,3 @@ class Frame:
     def viewport(self, scene: Scene) -> Viewport:
         window = self.zoom or home_window(scene.dataset, self.plane, scene.model, self.size)
         return Viewport(self.plane, window, *self.size)
-
-
-class Subset:
-    """Some stars' columns. Each is gathered once, however many views use it."""
-
-    def __init__(self, scene: Scene, selection: Selection | None) -> None:
-        dataset = scene.dataset
-        self.rows = rows = dataset.rows(scene.model, scene.chi2_max, selection)
-
-        @cache
-        def column(name: str, log: bool = False) -> Floats:
-            return dataset.values(name, scene.model, log).take(rows)
-
-        self.column: Callable[..., Floats] = column
-
-    def coordinates(self, plane: Plane) -> tuple[Floats, Floats]:
-        return self.column(plane.x.name, plane.x.log), self.column(plane.y.name, plane.y.log)

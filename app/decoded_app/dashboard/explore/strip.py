@@ -47,8 +47,7 @@ class Strip:
     def draw(self, means: Means) -> None:
         state = self._state
         known = state.dataset.knows_bands(state.model)
-        # Undetermined channels take half a minute, for bands that would flatter them.
-        wanted = not known and not state.store.summary(state.model).doubt
+        wanted = not known and state.dataset.has_quick_bands(state.model)
         if wanted and self._model() != (self._drawn or ())[:2]:
             self._document.add_timeout_callback(self._bands.request, _PAUSE)
         self._drawn = (*self._model(), means)
