@@ -238,7 +238,9 @@ class Dashboard(Plots):
         self.page.get_by_text(label, exact=True).click()
 
     def set_axis(self, view, side, column):
-        self.view(view).get_by_label(f"{side} axis", exact=True).select_option(column)
+        menu = self.view(view).get_by_label(f"{side} axis", exact=True)
+        menu.hover()
+        menu.select_option(column)
 
     @property
     def count(self):
@@ -249,12 +251,23 @@ class Dashboard(Plots):
 
     def column(self, view, glyph, name):
         """The numbers that the browser holds for a view's map, points, medians or brush."""
+        if glyph == "map":
+            self._point_at(view)
         code = """([view, glyph, name]) => {
             const column = glyphs(view, glyph)[name]
             return Array.from(glyph === "map" ? column[0] : column)
         }"""
         return self.page.evaluate(code, [view, glyph, name])
 
+    def _point_at(self, view):
+        """Until the view has its cells' values, which it asks for under the pointer."""
+        while self.view(view).is_visible():
+            self.view(view).hover()
+            self.page.mouse.move(*self.pixel(view, *(low for low, _ in self.limits(view))))
+            if self.page.evaluate("view => 'stars' in glyphs(view, 'map')", view):
+                return
+
     def hover(self, view, x, y):
+        self._point_at(view)
         self.page.mouse.move(*self.pixel(view, x, y), steps=2)
         return self.page.locator(".bk-tooltip-content:visible")

@@ -9,6 +9,7 @@ from bokeh import models
 from nmf_core.arrays import Integers
 
 Columns = dict[str, Any]
+IMAGE_COLUMNS = ("image", "x", "y", "dw", "dh")
 
 _TICKS = """
     if (names.length) return names[tick] ?? ""
@@ -72,7 +73,7 @@ class Canvas:
         return renderer
 
     def add_image(self) -> Any:
-        columns = {name: name for name in ("image", "x", "y", "dw", "dh")}
+        columns = {name: name for name in IMAGE_COLUMNS}
         return self.add_layer("map", models.ImageRGBA(**columns), *columns)
 
     def add_hover(self, layer: Any, only: Mapping[str, str] | None = None, **options: Any) -> Any:

@@ -96,6 +96,7 @@ class AxisFrame(Component):
     axes = param.Dict(doc="For x and y: name, label and log")
     choices = param.String("{}", doc="As JSON, which travels faster: by topic, labels by column")
     drag = param.String(doc="What a drag does")
+    pictures = param.Integer(0, doc="How many have been drawn")
     caption = param.String()
     bar = param.Dict(doc="The colour bar")
     notice = param.String(doc="Shown over the plot when it has no stars")

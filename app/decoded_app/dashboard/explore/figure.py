@@ -7,7 +7,7 @@ import numpy as np
 from bokeh import models
 
 from decoded_app.colours import INK
-from decoded_app.dashboard.canvas import Canvas, Columns, fill
+from decoded_app.dashboard.canvas import IMAGE_COLUMNS, Canvas, Columns, fill
 from decoded_app.dashboard.explore.overlays import Overlay
 from decoded_app.view.planes import Plane, Window
 from decoded_app.view.state import PAN, ZOOM
@@ -64,9 +64,13 @@ class ViewFigure(Canvas):
             self.set_tooltips(hover, tooltips[kind])
 
     def set_stars(self, image: Columns, points: Columns, point_size: float) -> None:
-        fill(self._image, image)
+        """The cells' values are most of the bytes, and wait until the pointer is over this view."""
+        fill(self._image, {name: image[name] for name in IMAGE_COLUMNS})
         fill(self._points, points)
         self._points.glyph.size = point_size
+
+    def set_cell_values(self, image: Columns) -> None:
+        fill(self._image, image)
 
     def set_overlays(self, overlays: Sequence[Overlay]) -> None:
         if not self._overlays:

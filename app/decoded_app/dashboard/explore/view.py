@@ -77,6 +77,7 @@ class LinkedView:
                 for side, axis in (("x", plane.x), ("y", plane.y))
             },
             choices=choices,
+            pictures=self.layout.pictures + bool(picture),
             caption=f"{in_view:,} in view",
             bar=bar_data(self.picture.scale.bar),
             notice=self.picture.notice,
@@ -107,6 +108,8 @@ class LinkedView:
         try:
             if action == "axis":
                 self._change_axis(message)
+            elif action == "hover" and self.picture:
+                self._plot.set_cell_values(self.picture.image)
             elif action == "home":
                 state.set_zoom(self._place, None)
             elif action == "pick" and self._is_current():

@@ -1,7 +1,7 @@
 const SVG = "http://www.w3.org/2000/svg"
 const LEAST_DRAG = 2 // pixels; less is a click
 const REACH = 6 // pixels, of a click
-const DOUBLE_CLICK = 300, AFTER_PAINT = 400 // milliseconds
+const DOUBLE_CLICK = 300 // milliseconds
 
 function axisPicker(model, side) {
   const label = element("span", "label")
@@ -18,7 +18,10 @@ function axisPicker(model, side) {
     menu.value = axis.name
     log.ariaPressed = String(axis.log)
   }
+  let listed = null
   const list = () => {
+    if (listed === model.choices) return
+    listed = model.choices
     menu.replaceChildren(...Object.entries(JSON.parse(model.choices)).map(([topic, columns]) => {
       const group = element("optgroup", "", ...Object.entries(columns).map(([name, text]) => new Option(text, name)))
       group.label = topic
@@ -27,9 +30,7 @@ function axisPicker(model, side) {
     show()
   }
   model.on("axes", show)
-  const listSoon = () => setTimeout(list, AFTER_PAINT)
-  model.on("choices", listSoon)
-  listSoon()
+  menu.onpointerenter = menu.onfocus = list // twelve menus are slow to fill
   show()
   return element("div", `picker ${side}`, element("label", "menu", label, menu), log)
 }
@@ -82,6 +83,12 @@ function brushLayer(model, plot) {
 export function render({ model }) {
   const plot = element("div", "plot", model.get_child("plot"))
   plot.append(brushLayer(model, plot))
+  let asked = null
+  plot.addEventListener("pointermove", ({ buttons }) => {
+    if (buttons || asked === model.pictures) return
+    asked = model.pictures
+    model.send_msg({ action: "hover" })
+  })
   const live = (name) => {
     const text = element("div", name, ...typeset(model[name]))
     model.on(name, () => text.replaceChildren(...typeset(model[name])))
