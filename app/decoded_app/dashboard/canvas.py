@@ -82,7 +82,7 @@ class Canvas:
             field: models.CustomJS(code=f"export default (args, tool, {{value}}) => {condition}")
             for field, condition in (only or {}).items()
         }
-        hover = models.HoverTool(renderers=[layer], filters=filters, **options)
+        hover = models.HoverTool(renderers=[layer], filters=filters, tooltips=None, **options)
         self.plot.add_tools(hover)
         return hover
 

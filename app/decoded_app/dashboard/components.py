@@ -67,6 +67,13 @@ class Component(OwnStyles, JSComponent):
         if f"__ref:{ref}" not in props.tags:
             props.tags.append(f"__ref:{ref}")
 
+    def _update_model(self, events: Any, msg: Any, root: Any, model: Any, *others: Any) -> None:
+        """Plain values go straight to the model; Panel's way costs a millisecond for each."""
+        if any(name in JSComponent.param or name in model.children for name in (*events, *msg)):
+            super()._update_model(events, msg, root, model, *others)
+        else:
+            self._set_on_model(msg, root, model.data)
+
     def _handle_msg(self, data: Any) -> None:
         if self._on_action:
             self._on_action(data)

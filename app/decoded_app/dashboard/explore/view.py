@@ -67,8 +67,6 @@ class LinkedView:
         if picture:
             self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
             self._plot.set_overlays(picture.overlays)
-            x, y = (state.label(axis.name) for axis in (plane.x, plane.y))
-            self._plot.set_labels(x, y, picture.scene.colouring.labels)
         own = [part for part in state.parts if part.slot == state.references(plane)]
         self._plot.set_outline(outline(own[0].selection) if own else ())
         self.layout.param.update(
@@ -109,7 +107,7 @@ class LinkedView:
             if action == "axis":
                 self._change_axis(message)
             elif action == "hover" and self.picture:
-                self._plot.set_cell_values(self.picture.image)
+                self._prepare_hover(self.picture)
             elif action == "home":
                 state.set_zoom(self._place, None)
             elif action == "pick" and self._is_current():
@@ -120,6 +118,12 @@ class LinkedView:
                 state.add_part(part)
         except InputError as error:
             state.notice = str(error)
+
+    def _prepare_hover(self, picture: Picture) -> None:
+        plane = picture.viewport.plane
+        x, y = (self._state.label(axis.name) for axis in (plane.x, plane.y))
+        self._plot.set_labels(x, y, picture.scene.colouring.labels)
+        self._plot.set_cell_values(picture.image)
 
     def _change_axis(self, message: dict[str, Any]) -> None:
         state, side = self._state, message["side"]
