@@ -65,7 +65,7 @@ def channel_colours(suggested_names: Sequence[str]) -> list[str]:
 def faded(counts: Integers) -> Integers:
     """RGBA greys for cells of stars that are only a background."""
     pixels, filled = np.zeros((*counts.shape, 4), np.uint8), counts > 0
-    depth = np.log(counts[filled]) / np.log(max(counts.max(), 2))
+    depth = np.log(counts[filled]) / np.log(max(int(counts.max()), 2))
     pixels[filled, :3] = _FADED_RAMP[(depth * (len(_FADED_RAMP) - 1)).astype(np.intp)]
     pixels[filled, 3] = 255
     return pixels

@@ -166,7 +166,8 @@ def _bootstrap(
     low, high = sorted_quantiles(np.sort(ages), [level / 100 for level in settings.percentiles])
     # Stars beyond the kernel's reach share the end bins, so a stray age costs no resolution.
     near = np.clip(ages, low - 6 * settings.bandwidth, high + 6 * settings.bandwidth)
-    index = Bins(_FINE_BINS, near.min(), near.max() + 1e-3).over(near, _FINE_BINS).index(near)
+    bins = Bins(_FINE_BINS, float(near.min()), float(near.max() + 1e-3))
+    index = bins.over(near, _FINE_BINS).index(near)
     centres = np.nan_to_num(moments(index, ages, _FINE_BINS).mean)
     lines = LocalLines(centres, settings.bandwidth, low, high)
     # Resampling random blocks of stars is a bootstrap whose cost does not grow with the sample.

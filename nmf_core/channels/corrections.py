@@ -75,4 +75,7 @@ class Corrections(BaseModel, frozen=True):
             )
         corrected = abundances - subtracted
         corrected[~is_measured(abundances, sigma)] = np.nan
-        return corrected, np.sqrt(sigma**2 + self.added_error**2)
+        return corrected, self.widened(sigma)
+
+    def widened(self, sigma: Floats) -> Floats:
+        return np.sqrt(sigma**2 + self.added_error**2) if self.added_error else sigma

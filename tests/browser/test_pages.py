@@ -46,7 +46,7 @@ def test_a_figure_follows_the_view_and_downloads(visit, small_server, small_stor
     page.choose("Against", "R (kpc)")
     page.press("3")
     near = near[near.chi2_red < 5]
-    expect(page.caption).to_contain_text(f"bins of {len(near):,} stars")
+    expect(page.caption).to_contain_text(f"for {len(near):,} stars")
     expect(page.page.locator(".key")).to_contain_text(["f1", "f2", "f3"])
 
     path = page.download("CSV", tmp_path)

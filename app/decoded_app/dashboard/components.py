@@ -62,8 +62,8 @@ class Component(OwnStyles, JSComponent):
         self._on_action = on_action
 
     @classmethod
-    def _patch_datamodel_ref(cls, props: Any, ref: str) -> None:
-        """Panel would search all of the children at every change, though they tag themselves."""
+    def _patch_datamodel_ref(cls, props: Any, ref: str, *_: Any, **__: Any) -> None:
+        """Panel 1.9 would search all of the children at every change, though they tag themselves."""
         if f"__ref:{ref}" not in props.tags:
             props.tags.append(f"__ref:{ref}")
 
@@ -92,7 +92,8 @@ class Template(Component):
     def fill(self, **context: Any) -> None:
         self.markup = self._template.render(**context)
 
-    def reset_forms(self) -> None:
+    def reset_fields(self) -> None:
+        """Drop whatever the visitor has typed or ticked, for what the markup says."""
         self._send_msg("reset")
 
 

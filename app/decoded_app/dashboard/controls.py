@@ -17,13 +17,19 @@ class Controls:
         self, state: ViewState, rows: Callable[[ViewState], Rows], followed: Sequence[str]
     ) -> None:
         self._state, self._rows = state, rows
-        self._complaints: dict[str, tuple[Any, str]] = {}
-        """By label, the value that a refused entry left in place, and why."""
+        self._complaints: dict[str, str] = {}
+        """By label, why an entry was refused."""
         self.layout = Template("controls.html", self._act, sizing_mode="stretch_width")
         self._show()
-        state.param.watch(self._show, list(followed))
+        state.param.watch(self._follow, list(followed))
 
-    def _show(self, *_: object) -> None:
+    def _follow(self, *_: object) -> None:
+        if self._complaints:
+            self._complaints.clear()
+            self.layout.reset_fields()
+        self._show()
+
+    def _show(self) -> None:
         self.layout.fill(rows=self._rows(self._state), complaints=self._complaints)
 
     def _act(self, message: dict[str, Any]) -> None:
@@ -33,5 +39,5 @@ class Controls:
             try:
                 field.change(field.read(message["value"]))
             except InputError as error:
-                self._complaints[field.label] = field.value, str(error)
+                self._complaints[field.label] = str(error)
         self._show()

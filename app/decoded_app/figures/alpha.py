@@ -56,8 +56,10 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
     if stars.dataset.store.options(stars.choices.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
+    seen = stars.dataset.store.inputs(*stars.of_store[1:])
     found = analysis.low_alpha_basis(
-        *stars.as_fitted(),
+        dict(zip(seen.elements, seen.abundances.T, strict=True)),
+        dict(zip(seen.elements, seen.sigma.T, strict=True)),
         fe_h,
         stars["mg_fe"],
         stars["chi2_red"],

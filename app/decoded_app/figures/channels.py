@@ -97,7 +97,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     table = analysis.element_recovery(
         measured,
         generated,
-        stars.as_fitted()[1],
+        stars.sigma,
         stars.fractions,
         stars.dataset.store.patterns(stars.choices.model),
         error_floor=stars.error_floor,
@@ -137,7 +137,7 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
         stars["fe_h"], stars["chi2_red"], count=examples, chi2_max=example_chi2, seed=seed
     )
     few = stars.take(chosen["row"].to_numpy())
-    columns = few.by_element("{}_h"), few.by_element("{}_h_model"), few.as_fitted()[1]
+    columns = few.by_element("{}_h"), few.by_element("{}_h_model"), few.sigma
     table = analysis.star_abundances(range(len(few)), *columns)
     ids = few.ids
     rulers = Ruler("", names=tuple(stars.elements)), Ruler("[X/H] (dex)")

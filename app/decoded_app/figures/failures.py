@@ -110,7 +110,7 @@ def failures_by_element(
     tails = {"chi2_max": limit, "metal_poor": metal_poor, "metal_rich": metal_rich}
     table = analysis.tail_element_chi2(
         stars.by_element("{}_h_resid"),
-        stars.as_fitted()[1],
+        stars.sigma,
         fe_h,
         chi2,
         chi2_good=chi2_good,

@@ -13,7 +13,7 @@ from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
 from nmf_core.analysis import element_table
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.columns import describe
+from nmf_core.columns import describe, error_column
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import FORMULA, column_values
@@ -130,14 +130,12 @@ class Stars:
         """For a name such as "e_{}_h"."""
         return element_table(self.__getitem__, self.elements, name)
 
-    def as_fitted(self) -> tuple[dict[str, Floats], dict[str, Floats]]:
-        """Abundances and errors by element, after any corrections that the model's fit made."""
-        seen = self.dataset.store.inputs(*self.of_store[1:])
-        abundances, sigma = (
-            dict(zip(seen.elements, array.T, strict=True))
-            for array in (seen.abundances, seen.sigma)
-        )
-        return abundances, sigma
+    @property
+    def sigma(self) -> dict[str, Floats]:
+        """By element, the errors as the model's fit saw them."""
+        widened = self.dataset.store.summary(self.choices.model).corrections.widened
+        errors = ((x, self.column(error_column(x), self.choices.model)) for x in self.elements)
+        return {x: np.maximum(widened(error), self.error_floor) for x, error in errors}
 
     @property
     def of_store(self) -> tuple[Store, Model, Integers]:

@@ -63,7 +63,7 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
     found, notes = parts.where_possible(trend, names)
     counts = counted_range(table["stars"].sum() // len(fractions) for _, _, table in found)
     return Chart(
-        f"Smoothed mean fractions, with their standard errors, in equally full bins of {counts}.",
+        f"Smoothed mean fractions in equally full bins, with their standard errors, for {counts}.",
         [plot for _, plot, _ in found],
         {name: table for name, _, table in found},
         notes=notes + _age_notes(stars, names, oldest),

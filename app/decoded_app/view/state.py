@@ -121,10 +121,10 @@ class ViewState(param.Parameterized):
         def follow_axis(axis: Axis) -> Axis:
             return replace(axis, name=follow(axis.name))
 
+        pair = follow(self.colour_channel), follow(self.colour_minus)
         self.param.update(
             model=model,
-            colour_channel=follow(self.colour_channel),
-            colour_minus=follow(self.colour_minus),
+            **self._colour_pair(self.colour_mode, model, *pair),
             colour_column=follow(self.colour_column),
             options=self.options
             | {
@@ -142,13 +142,8 @@ class ViewState(param.Parameterized):
         )
 
     def set_colour_mode(self, mode: str) -> None:
-        """A channel less itself shows nothing, so a difference opens on Paper II's pair."""
-        changes = {"colour_mode": mode}
-        if mode == DIFFERENCE and self.colour_channel == self.colour_minus:
-            names = self._suggested_names(self.model)
-            delayed = [f for f, name in names.items() if name == "SN Ia"] or list(names)
-            changes |= {"colour_channel": delayed[-1], "colour_minus": "f1"}
-        self.param.update(**changes)
+        pair = self._colour_pair(mode, self.model, self.colour_channel, self.colour_minus)
+        self.param.update(colour_mode=mode, **pair)
 
     def set_plane(self, view: int, plane: Plane) -> None:
         zooms = {other: window for other, window in self.zooms.items() if other != view}
@@ -200,6 +195,14 @@ class ViewState(param.Parameterized):
         """An empty name brings the suggested one back."""
         name = name.strip()[:LONGEST_NAME] or self._suggested_names(self.model)[channel]
         self.renamed = self.renamed | {(self.model, channel): name}
+
+    def _colour_pair(self, mode: str, model: Model, channel: str, minus: str) -> dict[str, str]:
+        """A channel less itself shows nothing, so Paper II's pair takes its place."""
+        if mode == DIFFERENCE and channel == minus:
+            names = self._suggested_names(model)
+            delayed = [f for f, name in names.items() if name == "SN Ia"] or list(names)
+            channel, minus = delayed[-1], "f1"
+        return {"colour_channel": channel, "colour_minus": minus}
 
     def _suggested_names(self, model: Model) -> dict[str, str]:
         return dict(zip(self.store.channels(model), self.store.names(model), strict=True))

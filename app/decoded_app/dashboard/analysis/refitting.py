@@ -41,6 +41,7 @@ def refit_tools(visit: Visit) -> Any:
             parameters={n: label for n, label in _DETRENDED.items() if n in store.column_names()},
             has_refits=bool(store.refits),
         )
+        form.reset_fields()
 
     form = visit.template("refit.html", act)
     show()

@@ -13,9 +13,10 @@ function morph(shown, wanted) {
 
 function update(old, node) {
   const { value, checked } = node
+  const dictated = node.matches("select:has([selected]), textarea, input:not([type=file])")
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name)
   for (const { name, value } of node.attributes) old.setAttribute(name, value)
   morph(old, node)
-  if (old.matches("select, textarea, input:not([type=file])")) Object.assign(old, { value, checked })
+  if (dictated) Object.assign(old, { value, checked })
 }
 

@@ -4,6 +4,15 @@ const base64 = (file) => new Promise((resolve) => {
   reader.readAsDataURL(file)
 })
 
+const LONGEST_PRESS = 500 // milliseconds
+
+// A press ends an edit, whose result must not move or tick what is being pressed.
+function afterPress(draw) {
+  if (!document.querySelector(":active")) return draw()
+  setTimeout(draw, LONGEST_PRESS)
+  addEventListener("pointerup", () => setTimeout(draw), { once: true, capture: true })
+}
+
 // An element with data-action reports its data: a form when it is sent, a field when it changes,
 // and anything else when it is clicked.
 export function render({ model }) {
@@ -29,8 +38,11 @@ export function render({ model }) {
     model.send_msg(message)
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
-  model.on("markup", draw)
-  model.on("msg:custom", () => root.querySelectorAll("form").forEach((form) => form.reset()))
+  model.on("markup", () => afterPress(draw))
+  model.on("msg:custom", () => {
+    root.querySelectorAll("form").forEach((form) => form.reset())
+    root.querySelectorAll("input:not([type])").forEach((input) => { input.value = input.defaultValue })
+  })
   draw()
   return root
 }

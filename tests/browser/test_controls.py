@@ -1,0 +1,36 @@
+"""What the sidebar shows is what the views use."""
+
+from playwright.sync_api import expect
+
+
+def test_fields_show_the_state(visit, small_server, tmp_path):
+    page = visit(small_server)
+    page.field("Groups, k").fill("30")
+    page.field("Medians").click(delay=200)
+    page.field("Groups, k").fill("1")
+    page.page.get_by_role("button", name="Lasso").click(delay=200)
+    expect(page.page.get_by_role("button", name="Lasso")).to_have_attribute("aria-pressed", "true")
+    expect(page.page.get_by_role("alert")).to_contain_text("still 30")
+    expect(page.field("Medians")).to_be_checked()
+
+    page.choose("Colour by", "Difference of two")
+    page.choose("Channel", "f2 (late SN II)")
+    page.press("2")
+    expect(page.view(0).locator(".legend")).to_have_text("mean f2 − f1")
+    expect(page.field("Groups, k")).to_have_value("30")
+    expect(page.page.get_by_role("alert")).to_have_count(0)
+
+    name = page.page.get_by_label("Name of f1")
+    name.fill("")
+    name.press("Enter")
+    expect(name).to_have_value("SN II")
+
+    page.page.get_by_label("View to download").select_option("3")
+    page.set_axis(3, "y", "age")
+    expect(page.page.get_by_label("View to download")).to_contain_text("Age against")
+    assert page.download("CSV", tmp_path).name == "synthetic_view4.csv"
+
+    page.show("Refit", "As M grows")
+    page.page.get_by_label("Mn", exact=True).uncheck()
+    page.press("3")
+    expect(page.page.get_by_label("Mn", exact=True)).to_be_checked()
