@@ -63,7 +63,7 @@ class Component(OwnStyles, JSComponent):
 
     @classmethod
     def _patch_datamodel_ref(cls, props: Any, ref: str, *_: Any, **__: Any) -> None:
-        """Panel 1.9 would search all of the children at every change, though they tag themselves."""
+        """Panel 1.9 would search all the children at each change, though they tag themselves."""
         if f"__ref:{ref}" not in props.tags:
             props.tags.append(f"__ref:{ref}")
 
