@@ -48,6 +48,7 @@ def make_base(buildah, folder):
 def check(buildah, data):
     image = json.loads(buildah("inspect", "--type", "image", "decoded"))["Docker"]["config"]
     container = buildah("from", "--pull-never", "decoded")
+    buildah("config", "--volume", "/data-", container)  # else buildah mounts its own over ours
     root = Path(buildah("mount", container))
     inside = [*buildah.command, "run", *ISOLATION, "-v", f"{data}:/data", container, "--"]
     decoded, healthy = [*inside, *image["Entrypoint"]], [*inside, *image["Healthcheck"]["Test"][1:]]
