@@ -24,7 +24,7 @@ class ExploreControls:
     def __init__(self, visit: Visit) -> None:
         self.group_note = Template("note.html", sizing_mode="stretch_width")
         controls = Controls(visit.state, _rows, ["drag", *_LABELS, *_COLOURS])
-        self.layout = stack(self.group_note, controls.layout, _views(visit))
+        self.layout = stack(controls.layout, self.group_note, _views(visit))
 
 
 def _rows(state: ViewState) -> Rows:
