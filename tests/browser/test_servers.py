@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,12 @@ def test_a_login_behind_nginx_under_a_prefix(browser, small_store, table, passwo
 
 
 def test_oauth_admits_only_listed_users(browser, small_store):
+    server = partial(decoded_serve, small_store, "--prefix", "/team")
     with (
         oauth_provider() as (provider, environment),
-        decoded_serve(small_store, DECODED_USERS="one@team.example", **environment) as (url, _),
+        server(DECODED_USERS="one@team.example", **environment) as (url, _),
     ):
-        provider.user = "one@team.example"
+        url, provider.user = f"{url}team/", "one@team.example"
         member = Dashboard(browser).open(url)
         provider.user = "<b>other</b>@elsewhere.example"
         stranger = Dashboard(browser)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
-from panel.auth import AUTH_PROVIDERS
+from panel import auth
 from panel.io.server import get_server
 from tornado.ioloop import PeriodicCallback
 
@@ -80,7 +80,8 @@ def serve(path: Path | None, listening: Listening, show: bool) -> None:
             address=address,
             port=port,
             prefix=prefix,
-            root_path=f"{prefix}/",
+            # Where a login leads. Later versions of Panel add the prefix themselves.
+            root_path=None if hasattr(auth, "normalize_root_path") else f"{prefix}/",
             cookie_path=f"{prefix}/",
             websocket_origin=[*own_names, *listening.origins],
             num_procs=listening.processes,
@@ -105,8 +106,9 @@ def serve(path: Path | None, listening: Listening, show: bool) -> None:
 def _login_options() -> dict[str, Any]:
     config = pn.config
     if provider := config.oauth_provider:
-        if provider not in AUTH_PROVIDERS:
-            raise InputError(f"PANEL_OAUTH_PROVIDER must be one of {', '.join(AUTH_PROVIDERS)}")
+        if provider not in auth.AUTH_PROVIDERS:
+            known = ", ".join(auth.AUTH_PROVIDERS)
+            raise InputError(f"PANEL_OAUTH_PROVIDER must be one of {known}")
         if not (config.oauth_key and config.oauth_secret):
             raise InputError("OAuth needs PANEL_OAUTH_KEY and PANEL_OAUTH_SECRET")
     # Without a secret of the owner's, logins last until the server stops.
