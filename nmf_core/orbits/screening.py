@@ -22,13 +22,15 @@ def screen(stars: pd.DataFrame) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
         Status.POOR_DISTANCE: stars.e_distance > stars.distance,
     }
     # An error that is missing or negative is unknown, and voids nothing.
-    motion_error = np.hypot(np.fmax(stars.e_pmra, 0), np.fmax(stars.e_pmdec, 0))
+    with np.errstate(over="ignore"):
+        motion = np.hypot(stars.pmra, stars.pmdec)
+        motion_error = np.hypot(np.fmax(stars.e_pmra, 0), np.fmax(stars.e_pmdec, 0))
     faults = position_faults | {
         Status.NO_PROPER_MOTION: ~(
             _measured(stars.pmra, _MAX_PROPER_MOTION) & _measured(stars.pmdec, _MAX_PROPER_MOTION)
         ),
         Status.NO_RADIAL_VELOCITY: ~_measured(stars.v_rad, _MAX_RADIAL_VELOCITY),
-        Status.POOR_PROPER_MOTION: motion_error > np.hypot(stars.pmra, stars.pmdec),
+        Status.POOR_PROPER_MOTION: motion_error > motion,
     }
     codes = np.full(len(stars), Status.OK.code, dtype=np.int8)
     for fault, applies in reversed(faults.items()):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from bokeh.themes import Theme
 
@@ -9,6 +10,11 @@ from decoded_app.colours import MUTED, RULE
 
 STATIC = Path(__file__).parent / "static"
 FONT = "Roboto, Helvetica, Arial, sans-serif"
+ICON = "data:image/svg+xml," + quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9">'
+    '<path d="M0 2h2v7H0" fill="#D55E00"/>'
+    '<path d="M3 4h2v5H3" fill="#E9B000"/><path d="M6 0h2v9H6" fill="#0072B2"/></svg>'
+)
 SIDEBAR: dict[str, Any] = {
     "width": 256,
     "sizing_mode": "stretch_height",

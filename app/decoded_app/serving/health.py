@@ -7,8 +7,11 @@ from bokeh.document import Document
 from panel.io.state import set_curdoc
 from tornado.web import RequestHandler
 
+from decoded_app.dashboard.explore.picture import Painter
+from decoded_app.dashboard.explore.scene import Frame, Scene
 from decoded_app.dashboard.shell import Shell
 from decoded_app.dataset import Dataset
+from decoded_app.view.state import ViewState
 
 _LOG = logging.getLogger(__name__)
 _SECONDS_VALID = 20
@@ -17,7 +20,9 @@ _SECONDS_VALID = 20
 
 def render(dataset: Dataset) -> None:
     """Build, paint and serialise the opening page, as for a visitor."""
-    document = Document()
+    state, document = ViewState(dataset), Document()
+    scene = Scene.of(state)  # the page's own pictures come from a cache
+    Painter(scene).paint(Frame.of(state, 0, (100, 100)).viewport(scene), None)
     with set_curdoc(document):
         page = Shell(dataset).page
         root = page.get_root(document)

@@ -14,6 +14,7 @@ from tornado.websocket import WebSocketClosedError
 
 from decoded_app.dashboard.components import TEMPLATES
 from decoded_app.dashboard.shell import Shell
+from decoded_app.dashboard.theme import ICON
 from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.serving.access import refusal
@@ -56,7 +57,7 @@ def visit(dataset: Dataset | None = None) -> Viewable:
     assert pn.state.curdoc and context
     # Else a page that a worker first meets on the websocket takes its styles from Panel's CDN.
     local = "/".join(filter(None, (pn.state.rel_path, LOCAL_DIST)))
-    pn.state.curdoc.template_variables["dist_url"] = local
+    pn.state.curdoc.template_variables.update(dist_url=local, app_favicon=ICON)
     try:
         # The request itself: the headers of Bokeh's stand-in are whatever the visitor's token says.
         reason = refusal(context.request._request, pn.state.user)

@@ -6,9 +6,14 @@ const base64 = (file) => new Promise((resolve) => {
 
 const LONGEST_PRESS = 500 // milliseconds
 
+let pressed = false
+for (const type of ["pointerdown", "pointerup"]) {
+  addEventListener(type, () => { pressed = type === "pointerdown" }, true)
+}
+
 // A press ends an edit, whose result must not move or tick what is being pressed.
 function afterPress(draw) {
-  if (!document.querySelector(":active")) return draw()
+  if (!pressed) return draw()
   setTimeout(draw, LONGEST_PRESS)
   addEventListener("pointerup", () => setTimeout(draw), { once: true, capture: true })
 }
@@ -39,6 +44,7 @@ export function render({ model }) {
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
   model.on("markup", () => afterPress(draw))
+  root.addEventListener("change", ({ target }) => { pressed &&= target.tagName !== "SELECT" }) // its list keeps the release
   model.on("msg:custom", () => {
     root.querySelectorAll("form").forEach((form) => form.reset())
     root.querySelectorAll("input:not([type])").forEach((input) => { input.value = input.defaultValue })
