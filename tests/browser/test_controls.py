@@ -7,6 +7,7 @@ def test_fields_show_the_state(visit, small_server, tmp_path):
     page = visit(small_server)
     page.field("Groups, k").fill("30")
     page.field("Medians").click(delay=200)
+    expect(page.page.get_by_text("30 groups")).to_be_visible()
     page.field("Groups, k").fill("1")
     page.page.get_by_role("button", name="Lasso").click(delay=200)
     expect(page.page.get_by_role("button", name="Lasso")).to_have_attribute("aria-pressed", "true")

@@ -30,7 +30,8 @@ class WireVisitor:
         await visitor._until('"ACK"')
         await visitor._send("PULL-DOC-REQ", {})
         document = await visitor._until('{"doc"')
-        visitor.views = re.findall(r'"id":"(\w+)","attributes":\{"name":"AxisFrame"', document)
+        visitor.views = []
+        json.loads(document, object_hook=visitor._note_view)
         await visitor._event("document_ready", {})
         return visitor
 
@@ -43,6 +44,11 @@ class WireVisitor:
 
     def close(self):
         self._socket.close()
+
+    def _note_view(self, model):
+        if model.get("attributes", {}).get("name") == "AxisFrame":
+            self.views.append(model["id"])
+        return model
 
     async def _event(self, name, values):
         event = {"type": "event", "name": name, "values": _map(values)}

@@ -14,8 +14,12 @@ for (const type of ["pointerdown", "pointerup"]) {
 // A press ends an edit, whose result must not move or tick what is being pressed.
 function afterPress(draw) {
   if (!pressed) return draw()
-  setTimeout(draw, LONGEST_PRESS)
-  addEventListener("pointerup", () => setTimeout(draw), { once: true, capture: true })
+  const timer = setTimeout(draw, LONGEST_PRESS)
+  const release = () => {
+    clearTimeout(timer)
+    setTimeout(draw)
+  }
+  addEventListener("pointerup", release, { once: true, capture: true })
 }
 
 // An element with data-action reports its data: a form when it is sent, a field when it changes,
