@@ -130,7 +130,9 @@ class Plots:
         self.page.context.close()
 
     def pixel(self, view, x, y):
-        return self.page.evaluate("([view, x, y]) => pixel(view, x, y)", [view, float(x), float(y)])
+        """Waits for the plot to be laid out."""
+        code = "(place) => { const at = pixel(...place); return at.every(Number.isFinite) && at }"
+        return self.page.wait_for_function(code, arg=[view, float(x), float(y)]).json_value()
 
     def drag(self, view, *points):
         """Press at the first point and release at the last; all in the axes' own values."""

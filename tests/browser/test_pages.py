@@ -71,7 +71,8 @@ def test_clicking_a_group_selects_its_stars(visit, small_server, small_store, fi
     page, labels = visit(small_server), open_store(small_store).groups(4, 8).labels
     page.enter("Groups, k", "8")
     page.show("Groups", figure)
-    page.settle()
+    page.until(lambda: np.testing.assert_(holds_data(page) and all(holds_data(page))))
+    page.settle(1500)
     if figure == "Paths":
         code = "['xs', 'ys'].map((s) => plots()[0].views.query_one((v) => v.model.name === 'lines').glyph[s].get(3).at(-1))"  # noqa: E501
         place, tip = page.page.evaluate(code), page.column(0, "lines", "tip")[3]

@@ -14,6 +14,7 @@ import panel as pn
 from panel import auth
 from panel.io.server import get_server
 from tornado.ioloop import PeriodicCallback
+from tornado.web import RedirectHandler
 
 from decoded_app.dashboard.newest import cancel_all
 from decoded_app.dashboard.shell import TITLE
@@ -96,7 +97,10 @@ def serve(path: Path | None, listening: Listening, show: bool) -> None:
     except OSError as error:
         raise InputError(f"cannot listen on {address}:{port}: {error.strerror}") from error
     # Outside the prefix, so that a container's check need not know it.
-    server._tornado.add_handlers(".*", [("/health", HealthHandler, {"health": Health(dataset)})])
+    routes: list[Any] = [("/health", HealthHandler, {"health": Health(dataset)})]
+    if prefix:  # OAuth comes back without the last slash
+        routes.append((prefix, RedirectHandler, {"url": f"{prefix}/", "permanent": False}))
+    server._tornado.add_handlers(".*", routes)
     print(f"Serving at http://{own_names[-1]}{prefix}/", flush=True)
     if show:
         server.io_loop.add_callback(server.show, "/")
