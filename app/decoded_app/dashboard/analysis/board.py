@@ -53,7 +53,7 @@ class Board:
     def __init__(self, on_ready: Callable[[], None], on_group: Callable[[int], None]) -> None:
         self._on_ready, self._on_group = on_ready, on_group
         self.ready = False
-        """The browser never shows plots that are added while it is still building the grid."""
+        """The browser misses changes to the plots while it is still building the grid."""
         self._plots: list[LivePlot] = []
         self.layout = ChartGrid(self._note_ready, sizing_mode="stretch_both")
 
@@ -68,6 +68,7 @@ class Board:
     def draw(self, sheet: Sheet) -> None:
         new = [LivePlot(self._on_group) for _ in sheet.drawings[len(self._plots) :]]
         self._plots += new
+        self.ready = self.ready and not new
         for plot, drawing in zip(self._plots, sheet.drawings, strict=False):
             plot.draw(drawing, ticks=max(3, min(6, 8 - sheet.content["columns"])))
         panes = [pn.pane.Bokeh(plot.plot, sizing_mode="stretch_both", margin=0) for plot in new]

@@ -47,7 +47,7 @@ class AnalysisPage:
     def __init__(self, visit: Visit) -> None:
         self._visit, self._state = visit, visit.state
         self._shown: _Result | None = None
-        self._board = Board(self._follow, self._select_group)
+        self._board = Board(self._ask, self._select_group)
         self._menu = visit.template("figures.html", self._act)
         self._listing = visit.template("listing.html", self._act, sizing_mode="stretch_both")
         self._caption = Template("caption.html", sizing_mode="stretch_width")
@@ -75,6 +75,9 @@ class AnalysisPage:
         if self._state.figure is not None:
             self._board.layout.busy = True
             self._fill_menu()
+        self._ask()
+
+    def _ask(self) -> None:
         if self._board.ready:
             self._work.request()
 
@@ -119,7 +122,7 @@ class AnalysisPage:
         self._caption.fill(chart=chart, figure=figure, numbers=paper_numbers(figure))
         self._fill_menu()
         if chart and chart.is_draft:
-            self._work.request()
+            self._ask()
 
     def _fail(self) -> None:
         self._shown = None
