@@ -79,9 +79,14 @@ class Job:
             self._report(text)
 
     def _on_loop(self, callback: Callable[[], None]) -> None:
-        if self._document.session_context is not None:
-            # Panel drops changes that are made while the browser is still building the page.
-            self._document.add_next_tick_callback(lambda: pn.state.onload(callback))
+        def schedule() -> None:
+            if self._document.session_context is not None:
+                # Panel drops changes that are made while the browser is still building the page.
+                self._document.add_next_tick_callback(lambda: pn.state.onload(callback))
+
+        # From a worker thread, the callback could be lost among events that Panel is holding.
+        if (context := self._document.session_context) is not None:
+            context.server_context.application_context.io_loop.add_callback(schedule)
 
 
 class Newest(Generic[Request, Result]):
