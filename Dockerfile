@@ -11,9 +11,7 @@ COPY app app
 ENV PATH=/opt/decoded/bin:$PATH NUMBA_CACHE_DIR=/opt/decoded/kernels
 RUN pip wheel --no-cache-dir --no-deps -w /wheels . \
  && pip install --no-deps /wheels/*.whl \
- && pip uninstall -y pip setuptools \
- && find /opt/decoded/lib \( -name '*.js.map' -o -name tests ! -path '*/astropy/tests' \) \
-      -prune -exec rm -r {} +
+ && pip uninstall -y pip setuptools
 # Compile the kernels, on synthetic stars. A processor of another kind compiles them again.
 WORKDIR /trial
 RUN decoded mock -o stars.fits --stars 6000 \
