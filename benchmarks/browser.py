@@ -26,7 +26,6 @@ def _controls(page):
     def recolour(repeat):
         page.page.get_by_title(f"Colour the views by f{1 + (repeat + 1) % 4}").click()
 
-    page.page.locator(".patterns .entry b").first.wait_for(state="attached", timeout=300_000)
     yield "Brush", seconds(page, lambda n: brush(page, n))
     once(page, lambda: page.press("Clear selection"))
     yield "χ² cut", seconds(page, lambda n: page.enter("Reduced χ² below", f"{4.4 + n / 10:g}"))
