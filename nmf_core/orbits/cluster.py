@@ -63,8 +63,18 @@ def _connect(address: str) -> Iterator["Client"]:
         from distributed import Client, KilledWorker
     except ImportError as error:
         raise InputError(f"a scheduler needs Dask: install the extra {_EXTRA}") from error
+
+    class TidyClient(Client):
+        def start(self, **options: object) -> None:
+            try:
+                super().start(**options)
+            except BaseException:
+                # Left to the garbage collector, this can deadlock the start of the next client.
+                self.close()
+                raise
+
     try:
-        client = Client(address, timeout=_CONNECT_WAIT, set_as_default=False)
+        client = TidyClient(address, timeout=_CONNECT_WAIT, set_as_default=False)
     except Exception as error:  # Dask has a different one for each way of mistyping an address
         raise InputError(
             f"cannot reach a Dask scheduler at {address!r} (the form is tcp://HOST:8786): "

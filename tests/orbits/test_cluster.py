@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 from functools import partial
 from importlib.metadata import version
 
@@ -187,7 +188,9 @@ def test_a_scheduler_that_does_not_answer(refusal, monkeypatch):
 
 @pytest.mark.parametrize("mistyped", ["", "tcp://127.0.0.1", "tpc://127.0.0.1:0"])
 def test_a_mistyped_address(mistyped, refusal):
+    threads = set(threading.enumerate())
     assert "the form is tcp://HOST:8786" in refusal(mistyped)
+    assert "IO loop" not in {thread.name for thread in set(threading.enumerate()) - threads}
 
 
 def test_staeckel_orbits_take_no_scheduler(refusal, stars):
