@@ -34,7 +34,7 @@ def run(store: Store, giants: Path | None = None) -> list[Comparison]:
 
 
 def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Comparison:
-    abundances, sigma = measurements(stars, elements)
+    abundances, sigma = measurements(stars, elements).read(slice(None))
     losses = []
 
     def fit():
@@ -59,7 +59,7 @@ def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Compari
 
 def papers_fit(stars, elements):
     """The baseline's seconds and loss."""
-    abundances, sigma = measurements(stars, elements)
+    abundances, sigma = measurements(stars, elements).read(slice(None))
     with threadpool_limits(_faster_thread_limit(abundances, sigma)):
         return timed(lambda: _papers_loss(abundances, sigma, UPDATES))
 

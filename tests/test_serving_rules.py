@@ -1,6 +1,7 @@
 import os
 from types import SimpleNamespace
 
+import numpy as np
 import panel as pn
 import pytest
 from tornado.httputil import HTTPHeaders
@@ -11,7 +12,9 @@ from decoded_app.dataset import Dataset
 from decoded_app.serving.access import refusal
 from decoded_app.serving.health import Health
 from decoded_app.turns import Turns
-from nmf_core import open_store
+from nmf_core import InputError, open_store
+from nmf_core.selection import Expression, Scope, where
+from nmf_core.trust import Recipe, fraction_errors, recipe_settings
 
 OAUTH = {"PANEL_OAUTH_PROVIDER": "github", "PANEL_OAUTH_KEY": "k", "PANEL_OAUTH_SECRET": "s"}
 
@@ -82,12 +85,52 @@ def test_health_fails_when_the_page_cannot_be_drawn(small_store, monkeypatch):
 
 
 def test_waiting_for_a_turn_can_be_cancelled():
-    turns = Turns(1)
-
-    def cancel(stage, done, total):
-        raise InterruptedError(stage)
-
-    with turns.take(cancel), pytest.raises(InterruptedError, match="Waiting"), turns.take(cancel):
+    turns = Turns(1, 100)
+    with turns.take(1, give_up), pytest.raises(InterruptedError), turns.take(1, give_up):
         pass
-    with turns.take(cancel):
+    with turns.take(1, give_up):
         pass
+
+
+def test_work_shares_a_turn_only_within_the_limit_on_stars():
+    turns = Turns(4, 100)
+    refused = pytest.raises(InterruptedError, match="Waiting")
+    with turns.take(60, give_up), turns.take(40, give_up), refused, turns.take(1, give_up):
+        pass
+    with turns.take(1000, give_up):
+        pass
+
+
+def test_a_paused_background_bootstrap_holds_up_nobody(small_store):
+    dataset = Dataset(open_store(small_store))
+
+    def unless_waiting(stage, done, total):
+        assert "Waiting" not in stage
+
+    with dataset.turn("background", len(dataset), give_up):
+        assert dataset.bands(2, unless_waiting).stars > 5000
+        assert dataset.refit(Recipe(n_channels=2), unless_waiting).summary.stars > 5000
+
+
+def test_the_slow_solver_is_refused_on_too_many_stars(small_store, monkeypatch):
+    monkeypatch.setattr("decoded_app.dataset._MANY_STARS", 1000)
+    dataset, slow = Dataset(open_store(small_store)), Recipe(solver="multiplicative")
+    with pytest.raises(InputError, match="up to 1,000 stars"):
+        dataset.refit(slow)
+    few = slow.changed(selection=Expression(expression="fe_h > 0.3"))
+    assert 0 < dataset.refit(few).summary.training_stars <= 1000
+
+
+def test_a_refit_trains_on_stars_chosen_by_their_errors(small_store):
+    dataset = Dataset(open_store(small_store))
+    precise = where("e_f1 < 0.03", Scope(dataset, 4))
+    fitted = dataset.refit(Recipe(selection=precise))
+    chosen = np.flatnonzero(fraction_errors(dataset.store, 4)["e_f1"] < 0.03)
+    assert 100 < len(chosen) < len(dataset)
+    assert np.array_equal(np.flatnonzero(fitted.training), chosen)
+    settings = recipe_settings(dataset.store.with_refit("R1", fitted), fitted.recipe)
+    assert np.array_equal(Expression(expression=settings.train_on).mask(dataset), fitted.training)
+
+
+def give_up(stage, done, total):
+    raise InterruptedError(stage)

@@ -3,7 +3,10 @@
 Visitors share one, until a refit gives a visitor a Dataset of their own over the same tables.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,17 +24,26 @@ from nmf_core.trust import Recipe, Refit
 
 _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
-_STARS_IN_FITS, _MOST_FITS = 2_000_000, 4
-"""At once. A larger store has one fit at a time."""
+_MANY_STARS = 1_000_000
+
+Work = Literal["fit", "figure", "bands", "background"]
+
+
+def _new_turns() -> dict[Work, Turns]:
+    """Apart, so that a fit holds up no figure, and work that has paused holds up neither."""
+    return {
+        "fit": Turns(4, 2_000_000),
+        "figure": Turns(16, 3_500_000),
+        "bands": Turns(1, 0),
+        "background": Turns(1, 0),
+    }
 
 
 class Dataset:
     def __init__(self, store: Store, stored: "Dataset | None" = None) -> None:
         """`stored` has the same stars without the refits, and caches what they do not change."""
         self._stored = stored
-        at_once = int(np.clip(_STARS_IN_FITS // len(store), 1, _MOST_FITS))
-        self.fitting: Turns = stored.fitting if stored else Turns(at_once)
-        self._resampling: Turns = stored._resampling if stored else Turns(1)
+        self._turns: dict[Work, Turns] = stored._turns if stored else _new_turns()
         self._bands: dict[Model, trust.PatternBands | None] = {}
         self.store, self.stars, self.resolve = store, store.stars, store.resolve
         self._values = lru_cache(24)(self._compute_values)
@@ -53,9 +65,23 @@ class Dataset:
     def recipes(self) -> dict[str, Recipe]:
         return {key: Recipe.of(self.store, key) for key in self.store.refits}
 
+    @contextmanager
+    def turn(self, work: Work, stars: int, progress: Progress) -> Iterator[None]:
+        with self._turns[work].take(stars, progress):
+            if stars > _MANY_STARS:
+                self.store.release_pages()
+            yield
+
     def refit(self, recipe: Recipe, progress: Progress = silent) -> Refit:
-        with self.fitting.take(progress):
-            return trust.refit(self.store, recipe, progress)
+        if recipe.solver == "multiplicative":
+            stars = np.count_nonzero(self.mask(self.resolve(None), np.inf, recipe.selection))
+            if stars > _MANY_STARS:
+                raise InputError(
+                    f"The multiplicative solver refits on up to {_MANY_STARS:,} stars, as more "
+                    f"would hold up every other fit for many minutes; these are {stars:,}."
+                )
+        with self.turn("fit", len(self), progress):
+            return trust.refit(self.store, recipe, progress, source=self)
 
     def with_refit(self, key: str, refit: Refit) -> "Dataset":
         extended = Dataset(self.store.with_refit(key, refit), self._stored or self)
@@ -64,18 +90,23 @@ class Dataset:
 
     def has_quick_bands(self, model: Model) -> bool:
         """Undetermined channels can take half a minute, and millions of stars gigabytes."""
-        return not self.store.summary(model).doubt and len(self) < _STARS_IN_FITS // 2
+        return not self.store.summary(model).doubt and len(self) < _MANY_STARS
 
     def knows_bands(self, model: Model) -> bool:
         return model in self._owner(model)._bands
 
-    def bands(self, model: Model, progress: Progress = silent) -> trust.PatternBands | None:
+    def bands(
+        self, model: Model, progress: Progress = silent, in_background: bool = False
+    ) -> trust.PatternBands | None:
         """The patterns' bootstrap bands; None if they were learned on too few stars for any."""
         known = self._owner(model)._bands
-        if model not in known:
-            with self._resampling.take(progress):
+        turns: list[Work] = ["background"] if in_background else ["bands", "fit"]
+        with ExitStack() as held:
+            for work in turns:
                 if model not in known:  # whoever had the turn may have wanted the same
-                    known[model] = self._compute_bands(model, progress)
+                    held.enter_context(self.turn(work, len(self), progress))
+            if model not in known:
+                known[model] = self._compute_bands(model, progress)
         return known[model]
 
     def column_names(self, n_channels: Model | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import BoundedSemaphore
+from threading import Condition
 
 from nmf_core.progress import Progress
 
@@ -10,15 +10,33 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Turns:
-    def __init__(self, at_once: int) -> None:
-        self._places = BoundedSemaphore(at_once)
+    """Room for `most` pieces of work at once, on `stars` stars in all. One alone always fits."""
+
+    def __init__(self, most: int, stars: int) -> None:
+        self._most, self._stars = most, stars
+        self._running: list[int] = []
+        self._changed = Condition()
 
     @contextmanager
-    def take(self, progress: Progress) -> Iterator[None]:
+    def take(self, stars: int, progress: Progress) -> Iterator[None]:
         """The wait is reported, and so can be cancelled."""
-        while not self._places.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
+        while not self._enter(stars):
             progress("Waiting for other work to finish", 0, 1)
         try:
             yield
         finally:
-            self._places.release()
+            with self._changed:
+                self._running.remove(stars)
+                self._changed.notify_all()
+
+    def _enter(self, stars: int) -> bool:
+        def has_room() -> bool:
+            running = self._running
+            return not running or (
+                len(running) < self._most and sum(running) + stars <= self._stars
+            )
+
+        with self._changed:
+            if entered := self._changed.wait_for(has_room, _SECONDS_BETWEEN_LOOKS):
+                self._running.append(stars)
+        return entered

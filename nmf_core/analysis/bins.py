@@ -109,7 +109,7 @@ def equal_count_index(values: Floats, n_bins: int) -> tuple[Integers, int]:
     """Bins of equally many stars, and their number. Equal values share a bin, so it may be less."""
     ordered = np.sort(values)
     lows = np.unique(ordered[np.arange(n_bins) * len(values) // n_bins])
-    return np.searchsorted(lows, values, side="right") - 1, len(lows)
+    return _uneven_index(values, lows), len(lows)
 
 
 def line_bin_count(stars: int) -> int:
@@ -134,6 +134,21 @@ def _even_index(values: Floats, edges: Floats, log: bool) -> Integers:
             elif guess < last and value >= edges[guess + 1]:
                 guess += 1
             index[star] = guess
+    return index
+
+
+@kernel
+def _uneven_index(values: Floats, lows: Floats) -> Integers:
+    """The last of `lows` at or below each value: a bisection without branches to mispredict."""
+    index = np.zeros(len(values), np.int64)
+    for start in range(0, len(values), 256):
+        own, places = values[start : start + 256], index[start : start + 256]
+        left = len(lows)
+        while left > 1:
+            half = left // 2
+            for star in range(len(own)):
+                places[star] += half * (lows[places[star] + half] <= own[star])
+            left -= half
     return index
 
 

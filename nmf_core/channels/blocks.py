@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.measurements import Measurements
+from nmf_core.channels.screening import is_measured
 from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
 
 LANES = 128
 """Stars in a block."""
 BLOCKS_PER_TASK = 32
+_LEFT_OUT = -1
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,25 @@ class Blocks:
         return taken
 
 
-def pack(
-    abundances: Floats, sigma: Floats, measured: Mask, offsets: Floats, floor: float, rows: Integers
-) -> Blocks:
-    """Shift and weight the given rows of (stars, elements) arrays, in that order."""
-    shape = (-(-len(rows) // LANES), abundances.shape[1], LANES)
+def pack(stars: Measurements, offsets: Floats, floor: float, rows: Integers) -> Blocks:
+    """Shift and weight the stars in `rows`, in that order."""
+    shape = (-(-len(rows) // LANES), stars.shape[1], LANES)
     blocks = Blocks(np.zeros(shape), np.zeros(shape))
+    places = np.full(len(stars), _LEFT_OUT)
+    places[rows] = np.arange(len(rows))
+    # Each star first goes to its block in one piece, which spares a cache miss for each element.
+    values, weights = (each.reshape(-1, shape[1]) for each in (blocks.values, blocks.weights))
 
-    def fill(part: slice) -> None:
-        own_rows, own = rows[part.start * LANES : part.stop * LANES], blocks[part]
-        _fill(abundances, sigma, measured, offsets, floor, own_rows, own.values, own.weights)
+    def fill(part: slice, abundances: Floats, sigma: Floats) -> None:
+        measured = is_measured(abundances, sigma)
+        _fill(abundances, sigma, measured, offsets[part], floor, places[part], values, weights)
 
-    thread_map(fill, chunks(len(blocks), 4 * BLOCKS_PER_TASK))
+    def turn(part: slice) -> None:
+        for array in (blocks.values[part], blocks.weights[part]):
+            array[...] = array.reshape(len(array), LANES, -1).transpose(0, 2, 1).copy()
+
+    stars.map(fill)
+    thread_map(turn, chunks(len(blocks), BLOCKS_PER_TASK))
     return blocks
 
 
@@ -63,16 +73,15 @@ def _fill(
     measured: Mask,
     offsets: Floats,
     floor: float,
-    rows: Integers,
+    places: Integers,
     values: Floats,
     weights: Floats,
 ) -> None:
-    for place, row in enumerate(rows):
-        block, lane = place // LANES, place % LANES
+    for row, place in enumerate(places):
         for k in range(abundances.shape[1]):
-            if measured[row, k]:
-                values[block, k, lane] = abundances[row, k] - offsets[row]
-                weights[block, k, lane] = 1 / max(sigma[row, k], floor) ** 2
+            if place != _LEFT_OUT and measured[row, k]:
+                values[place, k] = abundances[row, k] - offsets[row]
+                weights[place, k] = 1 / max(sigma[row, k], floor) ** 2
 
 
 @kernel

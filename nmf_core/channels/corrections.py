@@ -1,12 +1,14 @@
 """What is done to abundances and their errors before a model sees them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
 
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Integers
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.screening import is_measured
 from nmf_core.errors import InputError
 
@@ -52,30 +54,39 @@ class Corrections(BaseModel, frozen=True):
     def subtracted(self, elements: Sequence[str], parameters: Mapping[str, Any] | Any) -> Floats:
         """What comes off each [X/H]: (stars, elements), or (elements,) if there are no trends."""
         total = np.array([self.zero_points.get(element, 0.0) for element in elements])
+        columns = self._columns(parameters)
         for trend in self.trends:
-            if parameters is None or trend.parameter not in parameters:
-                raise InputError(
-                    f"This model removes a trend with {trend.parameter}, "
-                    "so it needs that of each star."
-                )
             shapes = np.array([trend.coefficients.get(element, (0, 0)) for element in elements])
-            total = total + trend.terms(parameters[trend.parameter]) @ shapes.T
+            total = total + trend.terms(columns[trend.parameter]) @ shapes.T
         return total
 
-    def apply(
-        self, abundances: Floats, sigma: Floats, elements: Sequence[str], parameters: Any
-    ) -> tuple[Floats, Floats]:
-        """The corrected (stars, elements) arrays. What was no measurement does not become one."""
+    def apply(self, stars: Measurements, parameters: Any) -> Measurements:
+        """The corrected stars. What was no measurement does not become one."""
         if self == Corrections():
-            return abundances, sigma
-        subtracted = self.subtracted(elements, parameters)
-        if self.trends and len(subtracted) != len(abundances):
-            raise InputError(
-                f"There are {len(abundances):,} stars, but parameters of {len(subtracted):,}."
-            )
-        corrected = abundances - subtracted
-        corrected[~is_measured(abundances, sigma)] = np.nan
-        return corrected, self.widened(sigma)
+            return stars
+        columns = self._columns(parameters)
+        for column in columns.values():
+            if len(column) != len(stars):
+                raise InputError(
+                    f"There are {len(stars):,} stars, but parameters of {len(column):,}."
+                )
+
+        def read(rows: slice | Integers) -> tuple[Floats, Floats]:
+            abundances, sigma = stars.read(rows)
+            own = {name: column[rows] for name, column in columns.items()}
+            corrected = abundances - self.subtracted(stars.elements or (), own)
+            corrected[~is_measured(abundances, sigma)] = np.nan
+            return corrected, self.widened(sigma)
+
+        return replace(stars, read=read)
 
     def widened(self, sigma: Floats) -> Floats:
         return np.sqrt(sigma**2 + self.added_error**2) if self.added_error else sigma
+
+    def _columns(self, parameters: Any) -> dict[Parameter, Floats]:
+        for name in self.parameters:
+            if parameters is None or name not in parameters:
+                raise InputError(
+                    f"This model removes a trend with {name}, so it needs that of each star."
+                )
+        return {name: np.atleast_1d(parameters[name]) for name in self.parameters}

@@ -1,6 +1,6 @@
 """Trends with Teff, log g and S/N at fixed [Fe/H] and [Mg/Fe]."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -18,16 +18,16 @@ _OUTLIER = 5
 def plane_terms(fe_h: Floats, mg_fe: Floats) -> Floats:
     """A cubic surface over the alpha plane, (stars, 10). It has no gaps, and starts with 1."""
     x, y = _standardised(fe_h), _standardised(mg_fe)
-    terms = [np.ones(len(x))]
+    terms = np.ones(((_DEGREE + 1) * (_DEGREE + 2) // 2, len(x)))
     for degree in range(1, _DEGREE + 1):
-        lower = terms[-degree:]
-        terms += [term * x for term in lower] + [lower[-1] * y]
-    return np.array(terms).T
+        first = degree * (degree + 1) // 2
+        np.multiply(terms[first - degree : first], x, out=terms[first : first + degree])
+        np.multiply(terms[first - 1], y, out=terms[first + degree])
+    return terms.T
 
 
 def learn_trends(
-    abundances: Floats,
-    elements: Sequence[str],
+    abundances: Iterable[tuple[str, Floats]],
     fe_h: Floats,
     mg_fe: Floats,
     parameters: Mapping[Parameter, Floats],
@@ -47,9 +47,10 @@ def learn_trends(
     design = np.hstack([*parabolas, plane_terms(fe_h[known], mg_fe[known])])
     products = design.T @ design
     fitted = {}
-    for element, values in zip(elements, abundances[known].T.copy(), strict=True):
+    for element, column in abundances:
         if element in ("Fe", "Mg"):
             continue
+        values = column[known].astype(np.float64)
         used = np.isfinite(values)
         if (count := np.count_nonzero(used)) < LEAST_STARS:
             raise InputError(

@@ -15,10 +15,19 @@ from nmf_core.arrays import Floats
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.descent import unit_sum
 from nmf_core.channels.inputs import aligned_arrays, column_elements, element_symbols
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.naming import channel_order, suggest_names
 from nmf_core.channels.screening import ERROR_FLOOR
 from nmf_core.channels.solvers import multiplicative, variable_projection
-from nmf_core.channels.stars import EPSILON, SPARE_ELEMENTS, Projection, Stars
+from nmf_core.channels.stars import (
+    EPSILON,
+    SPARE_ELEMENTS,
+    Projection,
+    Stars,
+    draw_salt,
+    project,
+    solve,
+)
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, Pulse, silent
@@ -125,7 +134,11 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         return projection
 
     def learn(
-        self, X: Any, sigma: Any, progress: Progress = silent, elements: Sequence[str] | None = None
+        self,
+        X: Any,
+        sigma: Any = None,
+        progress: Progress = silent,
+        elements: Sequence[str] | None = None,
     ) -> Projection:
         """`fit_project` for callers that show `doubt_` themselves. `progress` may raise to stop."""
         # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
@@ -134,22 +147,19 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.__dict__.update(fitted.__dict__)
         return projection
 
-    def project(self, X: Any, *, sigma: Any, parameters: Any = None) -> Projection:
+    def project(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Projection:
         """Fit any stars with the patterns held fixed: coefficients, fractions and chi^2.
 
         A model that removes trends needs `parameters`: a table of the stars' teff, logg or snr.
         """
         check_is_fitted(self, "patterns_")
-        abundances, errors = aligned_arrays(X, sigma, self._input_elements)
-        if abundances.shape[1] != self.n_features_in_:
+        given = self._measurements(X, sigma)
+        if given.shape[1] != self.n_features_in_:
             raise InputError(
-                f"X has {abundances.shape[1]} elements, but the model has {self.n_features_in_}"
+                f"X has {given.shape[1]} elements, but the model has {self.n_features_in_}"
             )
-        symbols = self._input_elements or ()
-        abundances, errors = self.corrections_.apply(abundances, errors, symbols, parameters)
-        stars = self._on_kept_elements(abundances, errors, len(self.patterns_))
-        offsets = stars.offsets(self.global_offset_)
-        return stars.project(stars.blocks(offsets, self.error_floor), offsets, self.patterns_)
+        stars = self.corrections_.apply(given, parameters).of_elements(self._kept)
+        return project(stars, self.patterns_, self.global_offset_, self.error_floor)
 
     def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
         """The coefficients f, (stars, M), not normalised."""
@@ -176,28 +186,26 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.corrections_ = Corrections()
         rng = _generator(self.random_state)
         self._set_elements(X, self.elements if elements is None else elements)
-        stars = self._training_stars(*aligned_arrays(X, sigma, self._input_elements))
-        pulse.beat()
-        stars.shuffle(rng)
+        stars = self._training_stars(self._measurements(X, sigma), draw_salt(rng))
         pulse.beat()
         lowest = float(stars.lowest[stars.rows].min())
         self.global_offset_ = lowest - EPSILON if self.shift == "global" else None
-        offsets = stars.offsets(self.global_offset_)
-        blocks = stars.blocks(offsets, self.error_floor)
+        blocks = stars.blocks(self.global_offset_)
         if self.solver == "varpro":
             solution = variable_projection(blocks, self.n_channels, self.n_starts, rng, pulse)
         else:
             solution = multiplicative(blocks, self.n_channels, self.max_iter, rng, pulse)
 
-        fit = stars.project(blocks, offsets, solution.patterns)
+        solved = solve(blocks, solution.patterns)
         del blocks  # the largest arrays, and more are about to be made
+        fit = stars.place(solved, self.global_offset_)
         names = suggest_names(solution.patterns, self.elements_)
         order = channel_order(names, np.nansum(fit.fractions, axis=0))
         self.patterns_ = solution.patterns[order]
         self.names_ = [names[channel] for channel in order]
         self.loss_ = float(fit.chi2[stars.rows].sum())
         self.n_stars_ = len(stars.rows)
-        self.n_floored_ = int(np.count_nonzero(stars.measured & (stars.sigma < self.error_floor)))
+        self.n_floored_ = stars.n_floored
         self.n_starts_, self.n_finds_ = solution.starts, solution.finds
         self.tie_broken_, self.doubt_ = solution.tie_broken, solution.doubt
         return Projection(fit.coefficients[:, order], fit.offset, fit.chi2, fit.chi2_red)
@@ -221,12 +229,19 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         if isinstance(elements, str) or (elements is not None and self._input_elements is None):
             raise InputError(f"elements must be symbols such as ['Mg', 'Fe'], not {elements!r}")
 
-    def _training_stars(self, abundances: Floats, sigma: Floats) -> Stars:
-        self.n_features_in_ = abundances.shape[1]
+    def _measurements(self, X: Any, sigma: Any) -> Measurements:
+        """The package's own callers pass `Measurements` of the model's elements, and no sigma."""
+        if isinstance(X, Measurements):
+            return X
+        symbols = self._input_elements
+        return Measurements.of(*aligned_arrays(X, sigma, symbols), symbols)
+
+    def _training_stars(self, given: Measurements, salt: int) -> Stars:
+        self.n_features_in_ = given.shape[1]
         symbols = self._input_elements
         check_channel_count(self.n_channels, self.n_features_in_)
-        stars = Stars(abundances, sigma, self.n_channels)
-        self._kept = stars.elements_in_use()
+        stars = Stars(given, self.n_channels, self.error_floor, salt)
+        self._kept = stars.elements_in_use
         if len(stars.rows) < self.n_channels + SPARE_ELEMENTS:
             needed = self.n_channels + SPARE_ELEMENTS
             raise InputError(
@@ -236,12 +251,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.elements_ = symbols and tuple(np.array(symbols)[self._kept].tolist())
         if self._kept.all():
             return stars
-        return self._on_kept_elements(abundances, sigma, self.n_channels)
-
-    def _on_kept_elements(self, abundances: Floats, sigma: Floats, n_channels: int) -> Stars:
-        if not self._kept.all():
-            abundances, sigma = abundances.compress(self._kept, 1), sigma.compress(self._kept, 1)
-        return Stars(abundances, sigma, n_channels)
+        return Stars(given.of_elements(self._kept), self.n_channels, self.error_floor, salt)
 
 
 def _generator(seed: int | None) -> np.random.Generator:

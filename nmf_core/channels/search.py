@@ -22,6 +22,8 @@ _STARTS_PER_SUBSAMPLE = 6
 _KEPT_PER_SUBSAMPLE = 2
 _MOST_KEPT = 8
 _SAME_PATTERNS = 0.01
+_BLOCKS_FOR_ALL_CORES = 4096
+"""One descent on so many keeps the cores busy, and several at once would only take memory."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ def _refine(
         return replace(candidate, minimum=minimum)
 
     pulse.start("Refining the best starts", len(candidates))
-    return _shortlist(thread_map(refine, candidates), len(blocks))
+    together = len(blocks) < _BLOCKS_FOR_ALL_CORES
+    refined = thread_map(refine, candidates) if together else list(map(refine, candidates))
+    return _shortlist(refined, len(blocks))
 
 
 def _shortlist(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:

@@ -1,18 +1,22 @@
 """Screened measurements of some stars, and their projection onto patterns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.blocks import Blocks, extremes, pack, shuffle_keys, unpack
+from nmf_core.channels.blocks import LANES, Blocks, extremes, pack, shuffle_keys, unpack
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.screening import is_measured
 from nmf_core.channels.sweep import Objective
 
 EPSILON = 1e-6
 SPARE_ELEMENTS = 2
 """A fit needs this many more elements than channels: the shift uses up one."""
+
+Solved = tuple[Floats, Floats]
+"""Coefficients and chi^2, in blocks."""
 
 
 @dataclass(frozen=True)
@@ -33,40 +37,79 @@ class Projection:
 
 
 class Stars:
-    """The stars that can be fitted with M channels, shifted, weighted and packed."""
+    """The stars that can be fitted with M channels, shifted, weighted and packed.
 
-    def __init__(self, abundances: Floats, sigma: Floats, n_channels: int) -> None:
-        self.abundances, self.sigma = abundances, sigma
-        self.measured = is_measured(abundances, sigma)
-        self.lowest, highest, self.counts = extremes(abundances, self.measured)
-        enough = self.counts >= n_channels + SPARE_ELEMENTS
-        self.rows: Integers = np.flatnonzero(enough & (highest - self.lowest > EPSILON))
+    A `salt` puts them in a random order, which is the same whatever order they came in.
+    """
 
-    def elements_in_use(self) -> Mask:
-        return np.asarray(self.measured.take(self.rows, axis=0).any(axis=0))
+    def __init__(
+        self, measurements: Measurements, n_channels: int, floor: float, salt: int | None = None
+    ) -> None:
+        self._measurements, self._floor = measurements, floor
+        n_stars, n_elements = measurements.shape
+        self.lowest, self._counts = np.empty(n_stars), np.empty(n_stars, np.int16)
+        usable, keys = np.empty(n_stars, np.bool_), np.empty(n_stars, np.uint64)
 
-    def shuffle(self, rng: np.random.Generator) -> None:
-        """Order the stars at random, but the same way whatever order they came in."""
-        keys = shuffle_keys(self.abundances, self.measured, int(rng.integers(2**62)))
-        self.rows = self.rows[np.argsort(keys[self.rows])]
+        def survey(part: slice, abundances: Floats, sigma: Floats) -> tuple[Mask, int]:
+            measured = is_measured(abundances, sigma)
+            lowest, highest, counts = extremes(abundances, measured)
+            self.lowest[part], self._counts[part] = lowest, counts
+            usable[part] = (counts >= n_channels + SPARE_ELEMENTS) & (highest - lowest > EPSILON)
+            if salt is not None:
+                keys[part] = shuffle_keys(abundances, measured, salt)
+            in_use = np.asarray(measured.compress(usable[part], axis=0).any(axis=0))
+            return in_use, int(np.count_nonzero(measured & (sigma < floor)))
+
+        self.elements_in_use: Mask = np.zeros(n_elements, np.bool_)
+        self.n_floored = 0
+        for in_use, floored in measurements.map(survey):
+            self.elements_in_use |= in_use
+            self.n_floored += floored
+        rows = np.flatnonzero(usable)
+        self.rows: Integers = rows if salt is None else rows[np.argsort(keys[rows])]
 
     def offsets(self, global_offset: float | None) -> Floats:
         if global_offset is None:
             return self.lowest - EPSILON
         return np.full(len(self.lowest), global_offset)
 
-    def blocks(self, offsets: Floats, error_floor: float) -> Blocks:
-        return pack(self.abundances, self.sigma, self.measured, offsets, error_floor, self.rows)
+    def blocks(self, global_offset: float | None) -> Blocks:
+        return pack(self._measurements, self.offsets(global_offset), self._floor, self.rows)
 
-    def project(self, blocks: Blocks, offsets: Floats, patterns: Floats) -> Projection:
-        n_stars, n_channels = len(self.abundances), len(patterns)
-        coefficients = np.full((n_stars, n_channels), np.nan)
-        chi2 = np.full(n_stars, np.nan)
-        if len(blocks):
-            objective = Objective(blocks, n_channels)
-            coefficients[self.rows] = unpack(objective.solve(patterns))[: len(self.rows)]
-            chi2[self.rows] = objective.chi2.ravel()[: len(self.rows)]
-        freedom = np.maximum(self.counts - n_channels, 1)
-        return Projection(
-            coefficients, np.where(np.isnan(chi2), np.nan, offsets), chi2, chi2 / freedom
-        )
+    def place(self, solved: Solved, global_offset: float | None) -> Projection:
+        """Put what `solve` found back in the order in which the stars came."""
+        blocked, misses = solved
+        n_stars, n_channels = len(self.lowest), blocked.shape[1]
+        coefficients, chi2 = np.full((n_stars, n_channels), np.nan), np.full(n_stars, np.nan)
+        coefficients[self.rows] = unpack(blocked)[: len(self.rows)]
+        chi2[self.rows] = misses.ravel()[: len(self.rows)]
+        offsets = np.where(np.isnan(chi2), np.nan, self.offsets(global_offset))
+        freedom = np.maximum(self._counts - n_channels, 1)
+        return Projection(coefficients, offsets, chi2, chi2 / freedom)
+
+
+def draw_salt(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**62))
+
+
+def solve(blocks: Blocks, patterns: Floats) -> Solved:
+    if not len(blocks):
+        return np.empty((0, len(patterns), LANES)), np.empty((0, LANES))
+    objective = Objective(blocks, len(patterns))
+    return objective.solve(patterns), objective.chi2
+
+
+def project(
+    measurements: Measurements, patterns: Floats, global_offset: float | None, floor: float
+) -> Projection:
+    n_stars, n_channels = len(measurements), len(patterns)
+    whole = Projection(np.empty((n_stars, n_channels)), *(np.empty(n_stars) for _ in range(3)))
+
+    def fill(part: slice, abundances: Floats, sigma: Floats) -> None:
+        stars = Stars(Measurements.of(abundances, sigma), n_channels, floor)
+        piece = stars.place(solve(stars.blocks(global_offset), patterns), global_offset)
+        for field in fields(whole):
+            getattr(whole, field.name)[part] = getattr(piece, field.name)
+
+    measurements.map(fill)
+    return whole

@@ -22,7 +22,7 @@ def missing_cost(store: Store, n_channels: Model, missing: Mask) -> pd.DataFrame
     rng = np.random.default_rng(0)
     rows = rng.choice(fitted, min(len(fitted), _TRIAL_STARS), replace=False)
     stars = store.stars.take(rows)
-    abundances, sigma = measurements(stars, list(patterns.columns))
+    abundances, sigma = measurements(stars, list(patterns.columns)).read(slice(None))
     before = model.fractions(abundances, sigma=sigma, parameters=stars)
 
     def moves(lost: Mask) -> Floats:

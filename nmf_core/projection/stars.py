@@ -59,7 +59,7 @@ def project_catalog(
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
     stars = stars.assign(**{name: np.float32("nan") for name in wanted if name not in stars})
-    abundances, sigma = measurements(stars, elements)
+    abundances, sigma = measurements(stars, elements).read(slice(None))
     # Iron and magnesium are read even where the settings leave them out of the fit.
     abundances[:, ~np.isin(elements, sample.elements)] = np.nan
     missing = np.isnan(abundances)

@@ -44,15 +44,16 @@ class Fitter:
                 f"There is a zero point for {', '.join(absent)}, which the stars lack."
             )
         self._elements, self._options, self._training = elements, options, training
-        self._abundances, self.sigma = measurements(stars, elements)
         self._corrections = Corrections(
             zero_points={x: shift for x, shift in zero_points.items() if x in elements},
             trends=self._trends(stars, options.detrend) if options.detrend else (),
             added_error=options.added_error,
         )
-        self._abundances, self.sigma = self._corrections.apply(
-            self._abundances, self.sigma, elements, stars
-        )
+        self._stars = self._corrections.apply(measurements(stars, elements), stars)
+
+    def count_floored(self) -> int:
+        floor = self._options.error_floor
+        return sum(self._stars.map(lambda _, __, sigma: int(np.count_nonzero(sigma < floor))))
 
     def fit(self, n_channels: int, progress: Progress = silent) -> FittedModel:
         """Learn the patterns on the training stars, and project every star onto them."""
@@ -66,11 +67,11 @@ class Fitter:
             random_state=options.seed,
         )
         if training is None:
-            fit = model.learn(self._abundances, self.sigma, progress)
+            fit = model.learn(self._stars, progress=progress)
         else:
-            model.learn(self._abundances[training], self.sigma[training], progress)
+            model.learn(self._stars.take(np.flatnonzero(training)), progress=progress)
             progress("Projecting all stars", 0, 1)
-            fit = model.project(self._abundances, sigma=self.sigma)
+            fit = model.project(self._stars)
         channels = fraction_columns(n_channels)
         amplitude = fit.coefficients.sum(axis=1)
         columns = dict(zip(channels, fit.fractions.T, strict=True))
@@ -102,8 +103,7 @@ class Fitter:
             raise InputError(f"Removing trends needs {', '.join(absent)}, which the stars lack.")
         rows = slice(None) if self._training is None else self._training
         return learn_trends(
-            self._abundances[rows],
-            self._elements,
+            ((x, columns[abundance_column(x)]()[rows]) for x in self._elements),
             columns["fe_h"]()[rows],
             columns["mg_fe"]()[rows],
             {name: columns[name]()[rows] for name in parameters},

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats
+from nmf_core.channels.measurements import Measurements
 from nmf_core.columns import abundance_column
 from nmf_core.store.manifest import ModelSummary
 from nmf_core.store.stars import Getters, difference
@@ -52,3 +53,7 @@ class Inputs:
     """[X/H], (stars, elements), less the zero points and trends."""
     sigma: Floats
     """With the added error and the floor."""
+
+    @property
+    def measurements(self) -> Measurements:
+        return Measurements.of(self.abundances, self.sigma, self.elements)

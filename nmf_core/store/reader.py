@@ -1,7 +1,7 @@
 """A store in memory: its stored columns, and those that follow from them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.options import FitOptions
 from nmf_core.columns import Column, describe, fraction_columns
 from nmf_core.errors import InputError
@@ -30,6 +31,7 @@ from nmf_core.store.manifest import (
     read_manifest,
 )
 from nmf_core.store.models import FittedModel, Inputs, Model
+from nmf_core.store.scratch import Scratch
 from nmf_core.store.stars import measurements, star_columns
 
 if TYPE_CHECKING:
@@ -38,18 +40,26 @@ if TYPE_CHECKING:
     from nmf_core.trust.refitting import Refit
 
 
-def open_store(path: str | Path) -> "Store":
-    """Read and verify a whole store, so that nothing later depends on the files."""
+_STARS_TO_MAP = 1_000_000
+
+
+def open_store(path: str | Path, *, mapped: bool = False) -> "Store":
+    """Read and verify a whole store, so that nothing later depends on the files.
+
+    With `mapped`, a store of over a million stars is kept in temporary files, of which only the
+    columns in use take memory.
+    """
     folder = Path(path).expanduser()
     manifest = read_manifest(folder)
     names = list(manifest.expected_files)
-    read = thread_map(lambda name: _read_table(folder, name, manifest), names)
+    scratch = {name: Scratch() for name in names if mapped and manifest.stars > _STARS_TO_MAP}
+    read = thread_map(lambda name: _read_table(folder, name, manifest, scratch.get(name)), names)
     tables = dict(zip(names, read, strict=True))
     for n_channels, summary in manifest.models.items():
         if len(summary.names) != n_channels:
             raise damaged(folder, f"M={n_channels} has {len(summary.names)} names")
     pa.default_memory_pool().release_unused()
-    return Store(folder, manifest, tables)
+    return Store(folder, manifest, tables, list(scratch.values()))
 
 
 class Store:
@@ -59,8 +69,14 @@ class Store:
     or the nearest M that the store has.
     """
 
-    def __init__(self, path: Path, manifest: Manifest, tables: dict[str, pd.DataFrame]) -> None:
-        self.path = path
+    def __init__(
+        self,
+        path: Path,
+        manifest: Manifest,
+        tables: dict[str, pd.DataFrame],
+        scratch: Sequence[Scratch] = (),
+    ) -> None:
+        self.path, self._scratch = path, scratch
         self.manifest = manifest
         self.elements = tuple(manifest.elements)
         self.channel_counts = tuple(sorted(manifest.models))
@@ -137,15 +153,25 @@ class Store:
 
     def inputs(self, n_channels: Model | None = None, rows: Integers | None = None) -> Inputs:
         """The abundances and errors of these rows, or of all, as the model's fit saw them."""
-        elements = tuple(self.patterns(n_channels).columns)
-        corrections = self.summary(n_channels).corrections
-        wanted = slice(None) if rows is None else rows
-        parameters = {name: self._measured[name]()[wanted] for name in corrections.parameters}
-        abundances, sigma = corrections.apply(
-            *measurements(self._stars, elements, wanted), elements, parameters
-        )
+        stars = self.measurements(n_channels)
+        return Inputs(stars.elements or (), *stars.read(slice(None) if rows is None else rows))
+
+    def measurements(self, n_channels: Model | None = None) -> Measurements:
+        """The `inputs` of all stars, to be read in pieces."""
+        stored = measurements(self._stars, tuple(self.patterns(n_channels).columns))
+        corrected = self.summary(n_channels).corrections.apply(stored, self._stars)
         floor = self.options(n_channels).error_floor
-        return Inputs(elements, abundances, np.maximum(sigma, floor, out=sigma))
+
+        def read(rows: slice | Integers) -> tuple[Floats, Floats]:
+            abundances, sigma = corrected.read(rows)
+            return abundances, np.maximum(sigma, floor, out=sigma)
+
+        return replace(corrected, read=read)
+
+    def release_pages(self) -> None:
+        """Hand a mapped store's pages back to the system's cache, until they are next read."""
+        for scratch in self._scratch:
+            scratch.release()
 
     def column_names(self, n_channels: Model | None = None) -> list[str]:
         """The numeric columns that some star has a value in."""
@@ -212,12 +238,15 @@ class Store:
 
     @cached_property
     def _empty(self) -> set[str]:
-        stars = self._stars
-        empty = {name for name in stars.columns if stars[name].isna().all()}
+        stars, first = self._stars, self._stars.iloc[:100]
+        suspects = first.columns[first.isna().all()]  # which spares reading most columns
+        empty = {name for name in suspects if stars[name].isna().all()}
         return empty | ({"abs_z"} if "z" in empty else set())
 
 
-def _read_table(folder: Path, name: str, manifest: Manifest) -> pd.DataFrame:
+def _read_table(
+    folder: Path, name: str, manifest: Manifest, scratch: Scratch | None
+) -> pd.DataFrame:
     """A column at a time, so that a large table is never in memory twice."""
     try:
         with (folder / name).open("rb") as file:
@@ -226,6 +255,7 @@ def _read_table(folder: Path, name: str, manifest: Manifest) -> pd.DataFrame:
             table = pq.ParquetFile(file)
             names = table.schema_arrow.names
             columns = (table.read([column]).to_pandas()[column] for column in names)
-            return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+            kept = scratch.keep(columns) if scratch else columns
+            return pd.DataFrame(dict(zip(names, kept, strict=True)), copy=False)
     except OSError as error:
         raise damaged(folder, f"{name} cannot be read ({error.strerror})") from None

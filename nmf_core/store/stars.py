@@ -7,7 +7,8 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from nmf_core.arrays import Floats, Integers
+from nmf_core.arrays import Floats
+from nmf_core.channels.measurements import Measurements
 from nmf_core.columns import abundance_column, describe, error_column
 from nmf_core.errors import InputError
 
@@ -34,16 +35,12 @@ def difference(first: Callable[[], Floats], second: Callable[[], Floats]) -> Flo
     return first() - second()
 
 
-def measurements(
-    stars: pd.DataFrame, elements: Sequence[str], rows: Integers | slice = slice(None)
-) -> tuple[Floats, Floats]:
-    """[X/H] and its errors, (stars, elements)."""
-
-    def table(name: Callable[[str], str]) -> Floats:
-        columns = [stars[name(element)].to_numpy()[rows] for element in elements]
-        return np.array(columns).T.astype(np.float64, order="C")
-
-    return table(abundance_column), table(error_column)
+def measurements(stars: pd.DataFrame, elements: Sequence[str]) -> Measurements:
+    values, errors = (
+        [stars[name(element)].to_numpy() for element in elements]
+        for name in (abundance_column, error_column)
+    )
+    return Measurements.of_columns(values, errors, tuple(elements))
 
 
 class Unfitted:

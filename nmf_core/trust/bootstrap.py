@@ -8,7 +8,7 @@ import pandas as pd
 
 from nmf_core.arrays import Floats
 from nmf_core.channels.blocks import Blocks
-from nmf_core.channels.stars import Stars
+from nmf_core.channels.stars import Stars, draw_salt
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
@@ -82,12 +82,11 @@ def pattern_bands(
 
 
 def _shuffled(store: Store, model: Model | None, rows: Rows, seed: int) -> tuple[Blocks, int]:
-    inputs = store.inputs(model, learning_rows(store, model, rows, "a bootstrap"))
-    stars = Stars(inputs.abundances, inputs.sigma, len(store.channels(model)))
-    if absent := np.array(inputs.elements)[~stars.elements_in_use()].tolist():
+    chosen = store.measurements(model).take(learning_rows(store, model, rows, "a bootstrap"))
+    stars = Stars(chosen, len(store.channels(model)), 0.0, draw_salt(np.random.default_rng(seed)))
+    if absent := np.array(chosen.elements)[~stars.elements_in_use].tolist():
         raise InputError(f"None of these stars has {', '.join(absent)}, which the model needs.")
-    stars.shuffle(np.random.default_rng(seed))
-    return stars.blocks(stars.offsets(store.summary(model).global_offset), 0.0), len(stars.rows)
+    return stars.blocks(store.summary(model).global_offset), len(stars.rows)
 
 
 def _caveat(store: Store, model: Model | None, tied: bool) -> str | None:

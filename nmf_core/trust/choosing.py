@@ -79,7 +79,7 @@ def choose_channels(
     pulse.start("Fitting each M", len(counts))
 
     def judge(n_channels: int) -> tuple[ChannelModel, Floats]:
-        fit = learn(store, model, train, pulse, n_channels, starts)
+        fit = learn(store, model, train.measurements, pulse, n_channels, starts)
         squares = held_out_squares(fit, test, pulse)
         pulse.beat(1)
         return fit, squares

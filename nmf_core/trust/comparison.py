@@ -77,10 +77,14 @@ def matched_pairs(first: Floats, second: Floats) -> list[tuple[int, int]]:
 def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Comparison:
     elements = shared_elements(first.patterns, second.patterns)
     patterns = restricted(first.patterns, elements), restricted(second.patterns, elements)
-    shares = [_rescaled(side, elements) for side in (first, second)]
-    both = np.isfinite(shares[0][0] + shares[1][0])
+    a, b = (_rescaled(side, elements) for side in (first, second))
+    both = np.isfinite(a[0] + b[0])
     require_stars(int(np.count_nonzero(both)), 1, "a comparison")
-    a, b = (side.compress(both, axis=1) for side in shares)
+    if not both.all():
+        a = a.compress(both, axis=1)
+        b = b.compress(both, axis=1)
+    largest = a.argmax(axis=0), b.argmax(axis=0)
+    index = pd.Index(rows[both], name="row", copy=False)
     chi2 = first.chi2_red[both], second.chi2_red[both]
     p, q = (table.to_numpy() for table in patterns)
     pairs = matched_pairs(p, q)
@@ -102,17 +106,17 @@ def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Comp
 
     def star_table(side: int, fractions: Floats) -> pd.DataFrame:
         columns = dict(zip(patterns[side].index, fractions, strict=True))
-        return pd.DataFrame(columns | {"chi2_red": chi2[side]}, pd.Index(rows[both], name="row"))
+        return pd.DataFrame(columns | {"chi2_red": chi2[side]}, index, copy=False)
 
     return Comparison(
         stars=a.shape[1],
-        rows=rows[both],
+        rows=index.to_numpy(),
         elements=tuple(elements),
         channels=pd.DataFrame(channels),
         unmatched=(list(patterns[0].index.delete(own)), list(patterns[1].index.delete(other))),
         patterns=patterns,
         fractions=(star_table(0, a), star_table(1, b)),
-        same_dominant=float(np.mean(partner[a.argmax(axis=0)] == b.argmax(axis=0))),
+        same_dominant=float(np.mean(partner[largest[0]] == largest[1])),
         chi2=pd.DataFrame([chi2_summary(side).row() for side in chi2], ["first", "second"]),
         doubts=(first.doubt, second.doubt),
     )
@@ -122,7 +126,8 @@ def _rescaled(side: Decomposition, elements: list[str]) -> Floats:
     """(M, stars). Without this, dropping an element would move fractions by its share alone."""
     amounts = side.fractions.T * side.patterns[elements].sum(axis=1).to_numpy()[:, None]
     with np.errstate(invalid="ignore"):
-        return np.asarray(amounts / amounts.sum(axis=0))
+        amounts /= amounts.sum(axis=0)
+    return np.asarray(amounts)
 
 
 def _agreement(first: Floats, second: Floats) -> dict[str, float]:

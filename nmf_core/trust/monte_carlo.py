@@ -32,7 +32,7 @@ def fraction_errors(
     numbers = row_numbers(store, rows)
     patterns = np.array(store.patterns(model), order="C")
     fitted = np.flatnonzero(np.isfinite(store.column("chi2", model)[numbers]))
-    offset = store.summary(model).global_offset
+    stars, offset = store.measurements(model), store.summary(model).global_offset
     deviates = _deviates(patterns.shape[1])
     errors = np.full((len(numbers), len(patterns)), np.nan, np.float32)
     pulse = Pulse(progress)
@@ -40,12 +40,12 @@ def fraction_errors(
 
     def fill(part: slice) -> None:
         own = numbers[fitted[part]]
-        stars = store.inputs(model, own)
+        abundances, sigma = stars.read(own)
         errors[fitted[part]] = _spreads(
             patterns,
-            stars.abundances,
-            stars.sigma,
-            is_measured(stars.abundances, stars.sigma),
+            abundances,
+            sigma,
+            is_measured(abundances, sigma),
             np.nan if offset is None else offset,
             deviates,
             own % _TABLES,

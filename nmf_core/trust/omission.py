@@ -11,7 +11,7 @@ from nmf_core.channels.stars import SPARE_ELEMENTS
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
-from nmf_core.store import Inputs, Model, Store
+from nmf_core.store import Model, Store
 from nmf_core.trust.comparison import Comparison, compare, matched_pairs, restricted
 from nmf_core.trust.sample import (
     LEAST_TO_FIT,
@@ -63,17 +63,12 @@ def leave_out_elements(
         raise InputError(f"M = {n_channels} needs all {len(stars.elements)} of these elements.")
     pulse = Pulse(progress)
     pulse.start("Leaving out each element", len(stars.elements) + 1)
-    whole = _as_channels_of(
-        store, model, Decomposition.projected(learn(store, model, stars, pulse), stars)
-    )
+    complete = learn(store, model, stars.measurements, pulse)
+    whole = _as_channels_of(store, model, Decomposition.projected(complete, stars.measurements))
     pulse.beat(1)
 
     def without(place: int) -> Comparison:
-        rest = Inputs(
-            stars.elements[:place] + stars.elements[place + 1 :],
-            np.delete(stars.abundances, place, axis=1),
-            np.delete(stars.sigma, place, axis=1),
-        )
+        rest = stars.measurements.of_elements(np.arange(len(stars.elements)) != place)
         fit = learn(store, model, rest, pulse, n_starts=starts)
         if fit.n_finds_ < min(ENOUGH_FINDS, starts):
             fit = learn(store, model, rest, pulse)

@@ -79,7 +79,7 @@ class Recipe(FitOptions):
 
 def recipe_settings(store: Store, recipe: Recipe) -> Settings:
     """Settings from which `precompute`, given the store's input files, repeats the recipe."""
-    train_on = _train_on(store, recipe.selection) if recipe.selection else None
+    train_on = _train_on(store, recipe, recipe.selection) if recipe.selection else None
     return store.manifest.settings.model_copy(
         update=_options(recipe)
         | {
@@ -96,9 +96,11 @@ def recipe_toml(store: Store, recipe: Recipe) -> str:
     return recipe_settings(store, recipe).to_toml()
 
 
-def _train_on(store: Store, selection: Selection) -> str:
+def _train_on(store: Store, recipe: Recipe, selection: Selection) -> str:
     """Settings are read before any fit, so stars chosen by a model's columns are listed by id."""
-    chosen = selection.mask(store)
+    # A refit knows its stars even where the selection uses columns that the store lacks.
+    known = next((fit.training for fit in store.refits.values() if fit.recipe == recipe), None)
+    chosen = selection.mask(store) if known is None else known
 
     def repeats(text: str) -> bool:
         try:

@@ -7,6 +7,7 @@ import numpy as np
 from nmf_core.arrays import Integers, Mask
 from nmf_core.channels.model import check_channel_count
 from nmf_core.progress import Progress, silent
+from nmf_core.selection import Source
 from nmf_core.store import Model, Store
 from nmf_core.store.fitting import Fitter, chosen_elements
 from nmf_core.store.manifest import STARS_FILE
@@ -25,20 +26,23 @@ class Refit(FittedModel):
     """The checksum of the stars that it was made from."""
 
 
-def refit(store: Store, recipe: Recipe, progress: Progress = silent) -> Refit:
+def refit(
+    store: Store, recipe: Recipe, progress: Progress = silent, *, source: Source | None = None
+) -> Refit:
     """Learn patterns on the recipe's training stars, and project every star onto them.
 
     `progress` is called about 20 times a second, from any thread but never twice at once. An
-    exception from it cancels the fit and reaches the caller.
+    exception from it cancels the fit and reaches the caller. The selection is evaluated on
+    `source`, which may have further columns of the same stars.
     """
     progress("Preparing the stars", 0, 1)
     elements = chosen_elements(store.elements, recipe.elements)
     check_channel_count(recipe.n_channels, len(elements))
-    training = recipe.selection.mask(store) if recipe.selection else None
+    training = recipe.selection.mask(source or store) if recipe.selection else None
     fitter = Fitter(store.stars, elements, recipe, dict(recipe.zero_points), training)
     model = fitter.fit(recipe.n_channels, progress)
-    source = store.manifest.files.get(STARS_FILE)
-    return Refit(model.summary, model.fits, model.patterns, recipe, training, source)
+    checksum = store.manifest.files.get(STARS_FILE)
+    return Refit(model.summary, model.fits, model.patterns, recipe, training, checksum)
 
 
 def training_rows(store: Store, model: Model | None = None) -> Integers:

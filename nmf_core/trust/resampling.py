@@ -1,11 +1,12 @@
 """Fitting one bootstrap resample: on all stars, or on a few thousand that stand in for them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from nmf_core.arrays import Floats, Integers
-from nmf_core.channels.blocks import BLOCKS_PER_TASK, LANES, Blocks, unpack
+from nmf_core.channels.blocks import BLOCKS_PER_TASK, LANES, Blocks
 from nmf_core.channels.descent import descend
 from nmf_core.channels.matching import match_channels
 from nmf_core.channels.sweep import Objective
@@ -78,15 +79,27 @@ class CondensedResampler:
 
     def __init__(self, plain: PlainResampler, rng: np.random.Generator) -> None:
         self._plain = plain
-        coefficients, pulls = _pulls(plain.blocks, plain.centre, plain.pulse)
-        chances = _chances(coefficients, pulls, plain.n_stars)
+        blocks, centre = plain.blocks, plain.centre
+        coefficients = Objective(blocks, len(centre), plain.pulse).solve(centre)
+
+        # A star's gradient is the outer product of its coefficients and its pulls.
+        def over_pulls(work: Callable[[Floats, Floats], Floats]) -> Floats:
+            def piece(part: slice) -> Floats:
+                own, stars = coefficients[part], blocks[part]
+                return work(own, stars.weights * (centre.T @ own - stars.values))
+
+            return np.concatenate(thread_map(piece, chunks(len(blocks), BLOCKS_PER_TASK)))
+
+        strength = over_pulls(lambda own, pulls: (pulls**2).sum(axis=1) * (own**2).sum(axis=1))
+        chances = _chances(coefficients, strength.ravel()[: plain.n_stars])
         self._stand_ins = []
         for _ in range(_STAND_INS):
             plain.pulse.beat()
-            self._stand_ins.append(_StandIn(plain.blocks, coefficients, pulls, chances, rng))
-        blocks, lanes = np.divmod(np.flatnonzero(chances == 1), LANES)
-        coefficients[blocks, :, lanes] = 0
-        self._of_blocks = (coefficients @ pulls.transpose(0, 2, 1)).reshape(len(pulls), -1)
+            self._stand_ins.append(_StandIn(blocks, coefficients, centre, chances, rng))
+        certain, lanes = np.divmod(np.flatnonzero(chances == 1), LANES)
+        coefficients[certain, :, lanes] = 0
+        gradients = over_pulls(lambda own, pulls: own @ pulls.transpose(0, 2, 1))
+        self._of_blocks = gradients.reshape(len(blocks), -1)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         n_blocks = len(self._of_blocks)
@@ -105,7 +118,7 @@ class _StandIn:
         self,
         blocks: Blocks,
         coefficients: Floats,
-        pulls: Floats,
+        patterns: Floats,
         chances: Floats,
         rng: np.random.Generator,
     ) -> None:
@@ -114,7 +127,11 @@ class _StandIn:
         self.blocks = blocks.take(*places)
         self.certain = chances[kept] == 1
         self._base = np.where(self.certain, 0, 1 / chances[kept])
-        own, pull = (array[places[0], :, places[1]] for array in (coefficients, pulls))
+        own, values, weights = (
+            array[places[0], :, places[1]]
+            for array in (coefficients, blocks.values, blocks.weights)
+        )
+        pull = weights * (own @ patterns - values)
         self._gradients = (own[:, :, None] * pull[:, None]).reshape(len(kept), -1)
         spread = (self._gradients.T * self._base) @ self._gradients
         self._inverse = np.linalg.pinv(spread, rcond=1e-10, hermitian=True)
@@ -134,23 +151,10 @@ class _StandIn:
         return None
 
 
-def _pulls(blocks: Blocks, patterns: Floats, pulse: Pulse) -> tuple[Floats, Floats]:
-    """Coefficients and weighted misses, blocked. A star's gradient is their outer product."""
-    coefficients = Objective(blocks, len(patterns), pulse).solve(patterns)
-    pulls = np.empty_like(blocks.values)
-
-    def fill(part: slice) -> None:
-        pulls[part] = blocks.weights[part] * (patterns.T @ coefficients[part] - blocks.values[part])
-
-    thread_map(fill, chunks(len(blocks), BLOCKS_PER_TASK))
-    return coefficients, pulls
-
-
-def _chances(coefficients: Floats, pulls: Floats, n_stars: int) -> Floats:
+def _chances(coefficients: Floats, strength: Floats) -> Floats:
     """Each star's chance to stand in: 1 for the most extreme, falling as 1 / rank."""
-    amounts = unpack(coefficients)[:n_stars].T
-    strength = np.einsum("bks,bks->bs", pulls, pulls).ravel()[:n_stars] * (amounts**2).sum(axis=0)
-    fractions = amounts / np.maximum(amounts.sum(axis=0), np.finfo(float).tiny)
+    n_stars = len(strength)
+    totals = np.maximum(coefficients.sum(axis=1), np.finfo(float).tiny)
     even = STAND_IN_STARS / n_stars
     chances = np.full(n_stars, even)
 
@@ -161,7 +165,8 @@ def _chances(coefficients: Floats, pulls: Floats, n_stars: int) -> Floats:
         chances[stars] = np.maximum(chances[stars], certain / ranks)
 
     favour(-strength, _STRONGEST_PULLS)
-    for channel in fractions:
+    for amounts in coefficients.transpose(1, 0, 2):
+        channel = (amounts / totals).ravel()[:n_stars]
         favour(channel, _NEAR_A_FACE)
         favour(-channel, _NEAR_A_CORNER)
     return np.minimum(chances, 1)

@@ -8,11 +8,12 @@ import pandas as pd
 
 from nmf_core.analysis.inputs import require_stars
 from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.model import ChannelModel
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.progress import Pulse
-from nmf_core.store import Inputs, Model, Store
+from nmf_core.store import Model, Store
 from nmf_core.trust.refitting import training_rows
 
 Rows = Integers | Mask | Sequence[int] | None
@@ -74,7 +75,7 @@ def require_count(least: int, **settings: int) -> None:
 def learn(
     store: Store,
     model: Model | None,
-    stars: Inputs,
+    stars: Measurements,
     pulse: Pulse,
     n_channels: int | None = None,
     n_starts: int | None = None,
@@ -89,7 +90,7 @@ def learn(
         error_floor=0,
         random_state=options.seed,
     )
-    fitted.learn(stars.abundances, stars.sigma, pulse.within)
+    fitted.learn(stars, progress=pulse.within)
     return fitted
 
 
@@ -120,6 +121,6 @@ class Decomposition:
         )
 
     @classmethod
-    def projected(cls, model: ChannelModel, stars: Inputs) -> "Decomposition":
-        fit = model.project(stars.abundances, sigma=stars.sigma)
+    def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
+        fit = model.project(stars)
         return cls(pattern_table(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)

@@ -1,6 +1,6 @@
 """What else a model's columns follow: the alpha plane, and at a fixed place in it the spectra."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +12,15 @@ from nmf_core.channels.corrections import PARAMETERS, Parameter, on_scale
 from nmf_core.channels.detrending import LEAST_STARS, plane_terms
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
+from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Model, Store
 from nmf_core.trust.sample import Rows, fitted_rows
 
 _MOST_BINS = 12
 _STARS_PER_BIN = 25
+
+_Found = tuple[Mapping[str, object], pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,8 @@ class _Plane:
         values = column[self.rows].astype(np.float64)
         # Not BLAS, whose own threads crawl while other work holds the cores.
         surface = self._inverse @ np.einsum("i,ij->j", values, self._terms)
-        return np.asarray(values - np.einsum("ij,j->i", self._terms, surface))
+        values -= np.einsum("ij,j->i", self._terms, surface)
+        return values
 
 
 def plane_share(store: Store, model: Model | None = None, rows: Rows = None) -> PlaneShare:
@@ -94,26 +98,29 @@ def parameter_trends(
     columns += [
         (f"{abundance_column(x)}_resid", "residual", x) for x in store.patterns(model).columns
     ]
-    values = {column: store.column(column, model) for column, _, _ in columns}
     present = [name for name in dict.fromkeys(parameters) if name in store.column_names(model)]
     pulse = Pulse(progress)
     pulse.start("Measuring trends", len(present) * len(columns))
-    table, curves = [], []
-    for parameter in present:
+
+    def measure(against: "_Against | None", column: str, kind: str, label: str) -> _Found | None:
+        pulse.beat(1)
+        values = store.column(column, model)
+        if against and not (known := np.isfinite(values[against.plane.rows])).all():
+            against = _Against.if_varied(store, against.parameter, against.plane.rows[known])
+        if against is None:
+            return None
+        remainder = against.plane.remainder(values)
+        keys = {"column": column, "parameter": against.parameter}
+        row = {"column": column, "kind": kind, "label": label} | keys | against.line(remainder)
+        return row, pd.DataFrame({**keys, **against.curve(remainder)})
+
+    def measure_all(parameter: Parameter) -> list[_Found | None]:
         having = numbers[np.isfinite(on_scale(parameter, store.column(parameter)[numbers]))]
-        complete = _Against.if_varied(store, parameter, having)
-        for column, kind, label in columns:
-            known = np.isfinite(values[column][having])
-            against = (
-                complete if known.all() else _Against.if_varied(store, parameter, having[known])
-            )
-            if against:
-                remainder = against.plane.remainder(values[column])
-                keys = {"column": column, "kind": kind, "label": label, "parameter": parameter}
-                table.append(keys | against.line(remainder))
-                curve = {"column": column, "parameter": parameter, **against.curve(remainder)}
-                curves.append(pd.DataFrame(curve))
-            pulse.beat(1)
+        against = _Against.if_varied(store, parameter, having)
+        return thread_map(lambda column: measure(against, *column), columns)
+
+    found = [each for parameter in present for each in measure_all(parameter) if each]
+    table, curves = [row for row, _ in found], [curve for _, curve in found]
     if not table:
         raise InputError(
             f"Trends need {LEAST_STARS} stars that differ in {' or '.join(parameters)}."
@@ -128,7 +135,7 @@ class _Against:
     """One parameter of some stars, for columns to be set against."""
 
     def __init__(self, store: Store, parameter: Parameter, rows: Integers) -> None:
-        self.plane = _Plane(store, rows)
+        self.parameter, self.plane = parameter, _Plane(store, rows)
         column = store.column(parameter)
         self._left = self.plane.remainder(on_scale(parameter, column))
         self._range = float(np.ptp(np.percentile(self._left, [5, 95])))

@@ -45,23 +45,25 @@ def train_and_test(
     ]
     pulse = Pulse(progress)
     pulse.start("Fitting both populations", 2)
-    populations = [store.inputs(model, side) for side in rows]
-    fits = []
+    populations = [store.measurements(model).take(side) for side in rows]
+    bases = []
     for stars in populations:
-        basis = learn(store, model, stars, pulse)
-        fits.append([Decomposition.projected(basis, others) for others in populations])
+        bases.append(learn(store, model, stars, pulse))
         pulse.beat(1)
-    table = [
-        {"basis": learned, "population": applied, **chi2_summary(fit.chi2_red).row()}
-        for learned, projections in zip(_SIDES, fits, strict=True)
-        for applied, fit in zip(_SIDES, projections, strict=True)
-    ]
+    table, tested = [], []
+    for learned, basis in zip(_SIDES, bases, strict=True):
+        trained = basis.project(populations[0]).chi2_red
+        tested.append(Decomposition.projected(basis, populations[1]))
+        table += [
+            {"basis": learned, "population": applied, **chi2_summary(chi2).row()}
+            for applied, chi2 in zip(_SIDES, (trained, tested[-1].chi2_red), strict=True)
+        ]
     return Transfer(
         train_stars=len(rows[0]),
         test_stars=len(rows[1]),
         shared_stars=int(np.count_nonzero(np.isin(rows[0], rows[1]))),
         chi2=pd.DataFrame(table),
-        comparison=compare(fits[0][1], fits[1][1], rows[1]),
+        comparison=compare(tested[0], tested[1], rows[1]),
     )
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, nnls
 
 from nmf_core.channels import sweep
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.stars import Stars
 from nmf_core.channels.step import bounded_step
 from nmf_core.channels.sweep import Objective
@@ -13,8 +14,8 @@ from tests.channels.reference import observe, planted, planted_patterns, shifted
 
 
 def objective_of(abundances, sigma, n_channels):
-    stars = Stars(abundances, sigma, n_channels)
-    return Objective(stars.blocks(stars.offsets(None), 0.005), n_channels)
+    stars = Stars(Measurements.of(abundances, sigma), n_channels, 0.005)
+    return Objective(stars.blocks(None), n_channels)
 
 
 @pytest.mark.parametrize("n_channels", [1, 2, 4])

@@ -22,6 +22,8 @@ _LOG = logging.getLogger(__name__)
 _SECONDS_BETWEEN_REPORTS = 0.3
 _STOPPING = Event()
 _SECONDS_OF_PRECEDENCE = 1.0
+_last_request = 0.0
+"""When any visitor last asked for a view."""
 
 
 class Cancelled(BaseException):
@@ -33,17 +35,12 @@ def cancel_all() -> None:
     _STOPPING.set()
 
 
-class _Latest:
-    request = 0.0
-    """When any visitor last asked for a view."""
-
-
 def giving_way(progress: Progress) -> Progress:
     """For work that nobody is waiting for: it pauses while views are being asked for."""
 
     def report(stage: str, done: int, total: int) -> None:
         progress(stage, done, total)
-        while time.monotonic() < _Latest.request + _SECONDS_OF_PRECEDENCE:
+        while time.monotonic() < _last_request + _SECONDS_OF_PRECEDENCE:
             time.sleep(0.1)
             progress(stage, done, total)
 
@@ -106,7 +103,8 @@ class Newest(Generic[Request, Result]):
         self._job: Job | None = None
 
     def request(self, *_: object) -> None:
-        _Latest.request = time.monotonic()
+        global _last_request
+        _last_request = time.monotonic()
         if self._job:
             self._job.cancelled = True
             return

@@ -24,7 +24,7 @@ class Sharing:
         self.layout.fill(manifest=self._state.store.manifest, limit=LARGEST_FILE)
 
     def open_link(self, token: str) -> None:
-        """At once, unless the view has refits to make."""
+        """At once, unless that may hold up other visitors."""
         try:
             saved = SavedView.from_token(token)
         except InputError as error:
@@ -32,7 +32,7 @@ class Sharing:
             return
         if saved.left_out:
             self._visit.messenger.recall(lambda kept: self._complete(saved, kept))
-        elif saved.refits:
+        elif saved.may_be_slow:
             self._open(saved)
         else:
             self._apply(restore(saved, self._state.stored))

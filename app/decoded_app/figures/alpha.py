@@ -12,6 +12,8 @@ from decoded_app.figures.parts import ALERT, MEMBERS, counted_groups
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE
+from nmf_core.analysis.transfer import transfer_basis
+from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
 
 _LINE = (
@@ -51,21 +53,17 @@ def alpha_sequences(
     )
 
 
-@figure("Low-α basis", *_LINE, about_fit_quality=True)
+@figure("Low-α basis", *_LINE, about_fit_quality=True, fits_again=True)
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
     if stars.dataset.store.options(stars.choices.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
-    seen = stars.dataset.store.inputs(*stars.of_store[1:])
-    found = analysis.low_alpha_basis(
-        dict(zip(seen.elements, seen.abundances.T, strict=True)),
-        dict(zip(seen.elements, seen.sigma.T, strict=True)),
-        fe_h,
-        stars["mg_fe"],
+    store, own, rows = stars.of_store
+    found = transfer_basis(
+        ChannelModel(len(stars.channels), error_floor=stars.error_floor),
+        store.measurements(own).take(rows),
+        *line.split(fe_h, stars["mg_fe"]),
         stars["chi2_red"],
-        n_channels=len(stars.channels),
-        line=line,
-        error_floor=stars.error_floor,
     )
     model, (low, high) = found.model, (int(mask.sum()) for mask in (found.low, found.high))
     ends = np.sort([np.nanmin(fe_h), np.clip(0, np.nanmin(fe_h), np.nanmax(fe_h)), np.nanmax(fe_h)])

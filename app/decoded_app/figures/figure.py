@@ -1,13 +1,12 @@
 """What the dashboard and the report know of a figure, and the kinds of option that it can have."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
 from decoded_app.charts.chart import Chart
-from decoded_app.dataset import Dataset
+from decoded_app.dataset import Dataset, Work
 from decoded_app.figures.choices import Choices
 from decoded_app.figures.stars import Stars
 from nmf_core.progress import Progress, silent
@@ -113,9 +112,14 @@ class Figure:
     ) -> Chart:
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
-        stars = Stars(dataset, choices, rows, progress, [] if allow_draft else None)
-        with dataset.fitting.take(progress) if self.fits_again else nullcontext():
+        stars = Stars(dataset, choices, rows, progress)
+        work: tuple[Work, int] = ("fit", len(dataset)) if self.fits_again else ("figure", len(rows))
+        with dataset.turn(*work, progress):
             chart = self.draw(stars, **self.values(options))
+        if stars.put_off and not allow_draft:
+            for model in stars.put_off:  # outside the turn, as they can take half a minute
+                dataset.bands(model, progress)
+            return self.chart(dataset, choices, options, progress)
         if stars.put_off:
             chart = replace(chart, is_draft=True, notes=[*chart.notes, "The bands are on the way."])
         if doubt := dataset.store.summary(choices.model).doubt:

@@ -33,8 +33,8 @@ class Stars:
     choices: Choices
     rows: Integers
     progress: Progress = silent
-    put_off: list[Model] | None = None
-    """In a first draft, the models whose bands it goes without."""
+    put_off: list[Model] = field(default_factory=list)
+    """The models whose bands were asked for before they were known."""
     _columns: dict[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -117,10 +117,10 @@ class Stars:
         return list(self.dataset.store.patterns(self.choices.model).columns)
 
     def bands(self, model: Model) -> PatternBands | None:
-        if self.put_off is not None and not self.dataset.knows_bands(model):
+        if not self.dataset.knows_bands(model):
             self.put_off.append(model)
             return None
-        return self.dataset.bands(model, self.progress)
+        return self.dataset.bands(model)
 
     def learned_on(self, model: Model) -> int:
         summary = self.dataset.store.summary(model)

@@ -32,7 +32,7 @@ _open_pages: set[str] = set()
 @cache
 def prepare(path: Path | None = None) -> Dataset:
     """Load the store and compile the kernels, once for all visitors and before any fork."""
-    store = open_store(path or find_store())
+    store = open_store(path or find_store(), mapped=True)
     print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
     dataset = Dataset(store)
     warm_up(dataset)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Annotated, Any, Literal
@@ -24,6 +25,7 @@ LONGEST_LINK = 6000
 _LARGEST_UNPACKED_LINK = 200_000
 MOST_REFITS = 6
 CHI2_LIMITS = (0.01, 1e6)
+_HOLDING_COLUMNS = {"planes", "colour_column", "parts", "subsets", "derived"}
 _DISPENSABLE: dict[str, dict[str, Any]] = {
     "the uploaded stars": {"upload": None},
     "the subsets": {"subsets": ()},
@@ -88,6 +90,12 @@ class SavedView(_Data):
     upload: SavedUpload | None = None
     left_out: tuple[str, ...] = ()
     """What was too large for a link."""
+
+    @property
+    def may_be_slow(self) -> bool:
+        """Whether showing it may take a fit, a clustering or the errors of every star."""
+        columns = self.model_dump_json(include=_HOLDING_COLUMNS)
+        return bool(self.refits or self.upload or re.search(r"e_f[0-9]|group", columns))
 
     def to_file(self) -> bytes:
         content = self.model_dump_json().encode()

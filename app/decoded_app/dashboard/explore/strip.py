@@ -78,7 +78,7 @@ class Strip:
         return self._state.dataset, self._state.model
 
     def _find_bands(self, wanted: tuple[Dataset, Model], progress: Progress) -> None:
-        wanted[0].bands(wanted[1], giving_way(progress))
+        wanted[0].bands(wanted[1], giving_way(progress), in_background=True)
 
     def _redraw(self, _: None) -> None:
         if self._drawn and self._drawn[:2] == self._model():
