@@ -35,3 +35,20 @@ def test_fields_show_the_state(visit, small_server, tmp_path):
     page.page.get_by_label("Mn", exact=True).uncheck()
     page.press("3")
     expect(page.page.get_by_label("Mn", exact=True)).to_be_checked()
+
+
+def test_an_answer_spares_what_has_been_typed_since(visit, small_server):
+    page = visit(small_server)
+    first, second = page.page.get_by_label("Filter"), page.page.get_by_label("Name the selection")
+    first.fill("fe_h < 0")
+    # In one step, so that the server cannot answer in between.
+    first.evaluate(
+        """(filter, name) => {
+            filter.form.requestSubmit()
+            name.value = "half typed"
+            name.dispatchEvent(new Event("input", { bubbles: true }))
+        }""",
+        second.element_handle(),
+    )
+    expect(first).to_have_value("")
+    expect(second).to_have_value("half typed")

@@ -94,7 +94,11 @@ class Template(Component):
 
     def reset_fields(self) -> None:
         """Drop whatever the visitor has typed or ticked, for what the markup says."""
-        self._send_msg("reset")
+        self._send_msg("all")
+
+    def reset_sent_fields(self) -> None:
+        """The same for the text that has been sent, and not for what has been typed since."""
+        self._send_msg("sent")
 
 
 class AxisFrame(Component):

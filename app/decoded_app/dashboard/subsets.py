@@ -36,7 +36,7 @@ class SelectionTools:
         else:
             self._show()
             if "text" in message:
-                self._form.reset_fields()
+                self._form.reset_sent_fields()
 
     def _apply(self, message: dict[str, Any]) -> None:
         state, place = self._state, int(message.get("place", 0))

@@ -90,7 +90,7 @@ class Strip:
             return
         if message["action"] == "rename":
             state.rename(message["channel"], message["value"])
-            self.layout.reset_fields()
+            self.layout.reset_sent_fields()
         else:
             state.param.update(colour_mode=ONE_CHANNEL, colour_channel=message["channel"])
 

@@ -28,6 +28,7 @@ export function render({ model }) {
   const root = document.createElement("div")
   root.className = "template"
   const draw = () => morph(root, Object.assign(document.createElement("div"), { innerHTML: model.markup }))
+  const sent = new Set() // the fields that have not been typed in since they were reported
   const report = async (event) => {
     const source = event.target.closest("[data-action]")
     const awaited = { FORM: "submit", INPUT: "change", SELECT: "change" }[source?.tagName] ?? "click"
@@ -44,14 +45,19 @@ export function render({ model }) {
       message.value = file.name
       if (file.size <= Number(source.dataset.limit)) message.content = await base64(file)
     }
+    for (const field of source.elements ?? [source]) sent.add(field)
     model.send_msg(message)
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
   model.on("markup", () => afterPress(draw))
   root.addEventListener("change", ({ target }) => { pressed &&= target.tagName !== "SELECT" }) // its list keeps the release
-  model.on("msg:custom", () => {
-    root.querySelectorAll("form").forEach((form) => form.reset())
-    root.querySelectorAll("input:not([type])").forEach((input) => { input.value = input.defaultValue })
+  root.addEventListener("input", ({ target }) => sent.delete(target))
+  model.on("msg:custom", (which) => {
+    if (which === "all") root.querySelectorAll("form").forEach((form) => form.reset())
+    for (const input of root.querySelectorAll("input:not([type])")) {
+      if (which === "all" || sent.has(input)) input.value = input.defaultValue
+    }
+    sent.clear()
   })
   draw()
   return root
