@@ -70,5 +70,9 @@ def refit(store):
     stars = open_store(store)
     baseline, _ = fit.papers_fit(stars.stars, stars.elements)
     yield Comparison(
-        f"Refit of {len(stars):,} stars, to the repaint", fit.BASELINE, baseline, taken, 50
+        f"Refit of {len(stars):,} stars, to the repaint",
+        fit.baseline_name(stars),
+        baseline,
+        taken,
+        50,
     )

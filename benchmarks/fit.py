@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import Comparison, timed
+from benchmarks.timing import Comparison, as_in_the_papers, timed
 from nmf_core.catalog import select_stars
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.screening import ERROR_FLOOR, is_measured
@@ -20,13 +20,15 @@ CHANNELS = 4
 UPDATES = 5000
 BASELINE = f"{UPDATES:,} multiplicative updates in NumPy"
 TRIAL_UPDATES = 20
+MOST_STAR_UPDATES = 1_200_000_000
 SEEDS = 5  # the search's length depends on the seed, so one seed would be a matter of luck
 
 
 def run(store: Store, giants: Path | None = None) -> list[Comparison]:
-    """`store` is the demo; `giants` is the real catalogue apogee_dr17_giants.parquet."""
-    demo = store.stars[np.isfinite(store.column("chi2", CHANNELS))][:PAPER_STARS]
-    comparisons = [_compare(demo, store.elements, "synthetic stars", target=200)]
+    """`giants` is the real catalogue apogee_dr17_giants.parquet."""
+    stars = store.stars[np.isfinite(store.column("chi2", CHANNELS))]
+    kind = "synthetic stars" if store.manifest.synthetic else "stars"
+    comparisons = [_compare(as_in_the_papers(stars, PAPER_STARS), store.elements, kind, target=200)]
     if giants is not None:
         sample = select_stars(giants)
         comparisons.append(_compare(sample.stars, sample.elements, "real giants", target=50))
@@ -48,7 +50,7 @@ def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Compari
         raise AssertionError(f"Our loss, {np.max(losses):,.0f}, is above {baseline_loss:,.0f}")
     return Comparison(
         work=f"M={CHANNELS} fit of {len(stars):,} {kind} in {len(elements)} elements",
-        baseline=BASELINE,
+        baseline=baseline_name(stars),
         baseline_seconds=baseline_seconds,
         seconds=seconds,
         target=target,
@@ -57,11 +59,22 @@ def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Compari
     )
 
 
+def baseline_name(stars):
+    made = _updates(stars)
+    return BASELINE + (f", scaled from {made:,}" if made < UPDATES else "")
+
+
+def _updates(stars):
+    """All of them would take 20 minutes at three million stars."""
+    return min(UPDATES, MOST_STAR_UPDATES // len(stars))
+
+
 def papers_fit(stars, elements):
-    """The baseline's seconds and loss."""
+    """The baseline's seconds, and the loss after the updates that were made."""
     abundances, sigma = measurements(stars, elements).read(slice(None))
-    with threadpool_limits(_faster_thread_limit(abundances, sigma)):
-        return timed(lambda: _papers_loss(abundances, sigma, UPDATES))
+    with threadpool_limits(_faster_thread_limit(abundances[:PAPER_STARS], sigma[:PAPER_STARS])):
+        seconds, loss = timed(lambda: _papers_loss(abundances, sigma, _updates(stars)))
+    return seconds * UPDATES / _updates(stars), loss
 
 
 def _faster_thread_limit(abundances, sigma):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
-from benchmarks.timing import Comparison, timed
+from benchmarks.timing import Comparison, as_in_the_papers, timed
 from nmf_core.grouping import group_stars
 from nmf_core.store import Store
 
@@ -15,7 +15,7 @@ MOST_EXCESS_INERTIA = 0.02
 
 
 def run(store: Store) -> list[Comparison]:
-    fractions = store.fractions(CHANNELS)[store.passing(CHANNELS)][:PAPER_STARS]
+    fractions = as_in_the_papers(store.fractions(CHANNELS)[store.passing(CHANNELS)], PAPER_STARS)
     group_stars(fractions[:1000], 10)
     KMeans(10, random_state=0).fit(fractions[:1000])
 

@@ -37,3 +37,8 @@ def timed(function, repeats=1):
         result = function()
         times.append(time.perf_counter() - start)
     return median(times), result
+
+
+def as_in_the_papers(stars, count):
+    """The demo is cut to the papers' number of stars. A much larger store is taken whole."""
+    return stars[:count] if len(stars) < 2 * count else stars

@@ -21,6 +21,10 @@ def by_topic(columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: columns[name] for name in names})
 
 
+def meaning(table: pd.DataFrame, name: str) -> str:
+    return str(table.attrs.get("meanings", {}).get(name, describe(name).meaning))
+
+
 def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -> dict[str, Any]:
     """A table's `attrs`, but for its units. `names` replace the channels' suggested ones."""
     suggested = store.names(model)

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from decoded_app.freeing import return_free_memory
 from decoded_app.turns import Turns
 from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
@@ -70,6 +71,7 @@ class Dataset:
         with self._turns[work].take(stars, progress):
             if stars > _MANY_STARS:
                 self.store.release_pages()
+                return_free_memory()
             yield
 
     def refit(self, recipe: Recipe, progress: Progress = silent) -> Refit:

@@ -1,10 +1,8 @@
 """Writing a table as Parquet, CSV, ECSV or FITS."""
 
 import io
-import json
 import re
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,15 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from astropy.io import fits
 from astropy.table import Table
 
-from nmf_core.columns import CARRIED, describe
 from nmf_core.errors import InputError
+from nmf_core.export.fits_file import write_fits
 from nmf_core.files import draft_of
-from nmf_core.grouping import NO_GROUP
+from nmf_core.parallel import chunks, thread_map
+from nmf_core.provenance import meaning
 
-_LONGEST_FITS_TEXT = 68
+_ROWS_AT_ONCE = 131_072
 _FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -29,21 +27,22 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
     path = Path(path)
     write = writer_for(path)
     with draft_of(path) as draft:
-        write(table, draft)
+        with draft.open("wb") as file:
+            write(table, file)
         draft.replace(path)
 
 
-def writer_for(path: Path) -> Callable[[pd.DataFrame, Path], None]:
+def writer_for(path: Path) -> Callable[[pd.DataFrame, BinaryIO], None]:
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path} must end in one of {', '.join(_WRITERS)}")
     return _WRITERS[path.suffix.lower()]
 
 
-def _write_parquet(table: pd.DataFrame, path: Path) -> None:
-    table.to_parquet(path, index=False, use_dictionary=["orbit_status"])
+def _write_parquet(table: pd.DataFrame, file: BinaryIO) -> None:
+    table.to_parquet(file, index=False, use_dictionary=["orbit_status"])
 
 
-def write_csv(table: pd.DataFrame, path: Path | BinaryIO) -> None:
+def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
     defused = {
         name: table[name].str.replace(_FORMULA, r"'\1", regex=True)
@@ -51,71 +50,36 @@ def write_csv(table: pd.DataFrame, path: Path | BinaryIO) -> None:
         if table[name].dtype == "str"
     }
     table = table.assign(**defused).rename(columns=lambda name: re.sub(_FORMULA, r"'\1", name))
-    pyarrow.csv.write_csv(_as_text_rows(table), path)
+    pyarrow.csv.write_csv(_as_text_rows(table[:0]), file)
+    _write_rows(table, file)
 
 
-def _write_ecsv(table: pd.DataFrame, path: Path) -> None:
+def _write_ecsv(table: pd.DataFrame, file: BinaryIO) -> None:
     """astropy writes the header; pyarrow writes the rows, many times faster."""
-    header = io.StringIO()
-    empty = _with_units(table[:0], table.attrs.get("units", {}))
+    text = table[:0].select_dtypes(["str", "category"]).columns
+    empty = Table.from_pandas(table[:0].drop(columns=text))
+    for name in text:
+        empty[name] = np.array([], str)
+    for column in empty.itercols():
+        column.unit = table.attrs.get("units", {}).get(column.name)
+        column.description = meaning(table, column.name)
+    empty, header = empty[list(table)], io.StringIO()
     empty.meta = table.attrs
     empty.write(header, format="ascii.ecsv", delimiter=",")
-    with path.open("wb") as file:
-        file.write(header.getvalue().encode())
-        options = pyarrow.csv.WriteOptions(include_header=False)
-        pyarrow.csv.write_csv(_as_text_rows(table), file, options)
+    file.write(header.getvalue().encode())
+    _write_rows(table, file)
 
 
-def _write_fits(table: pd.DataFrame, path: Path) -> None:
-    units = table.attrs.get("units", {})
-    # A carried column's unit is passed on as it was stated, whether or not astropy knows it.
-    carried = {name: units[name] for name in units if describe(name).topic == CARRIED}
-    # dex is not a unit in the FITS standard.
-    stars = _with_units(table, {n: u for n, u in units.items() if u != "dex" and n not in carried})
-    for name in table.select_dtypes("integer"):
-        stars[name].fill_value = NO_GROUP if name == "group" else np.iinfo(np.int64).min
-    stars.rename_columns(stars.colnames, [_header_text(name) for name in stars.colnames])
-    stars.convert_unicode_to_bytestring()
-    # astropy advises against punctuation in names, but a carried column keeps the one it had.
-    with warnings.catch_warnings(action="ignore", category=fits.verify.VerifyWarning):
-        hdu = fits.table_to_hdu(stars, character_as_bytes=True)
-    hdu.name = table.attrs.get("rows", "stars").upper()
-    for number, name in enumerate(table, start=1):
-        hdu.header[f"TCOMM{number}"] = _escaped(_meaning(table, str(name)))
-        if name in carried:
-            hdu.header[f"TUNIT{number}"] = _header_text(carried[str(name)])
-    for card, key in (("ORIGIN", "origin"), ("SYNTHETC", "synthetic")):
-        if key in table.attrs:
-            hdu.header[card] = table.attrs[key]
-    hdu.header["PROVNANC"] = json.dumps(table.attrs)
-    hdu.writeto(path)
+def _write_rows(table: pd.DataFrame, file: BinaryIO) -> None:
+    def text(rows: pa.Table) -> pa.Buffer:
+        lines = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(rows, lines, pyarrow.csv.WriteOptions(include_header=False))
+        return lines.getvalue()
 
-
-def _meaning(table: pd.DataFrame, name: str) -> str:
-    return str(table.attrs.get("meanings", {}).get(name, describe(name).meaning))
-
-
-def _escaped(text: str) -> str:
-    """FITS headers are printable ASCII."""
-    return text.encode("unicode_escape").decode()
-
-
-def _header_text(text: str) -> str:
-    escaped = _escaped(text)
-    if len(escaped) + escaped.count("'") > _LONGEST_FITS_TEXT:
-        raise InputError(f"{text!r} is too long for a FITS header; export to another format")
-    return escaped
-
-
-def _with_units(table: pd.DataFrame, units: Mapping[str, str]) -> Table:
-    text = table.select_dtypes(["str", "category"]).astype("str").fillna("")
-    stars = Table.from_pandas(table.drop(columns=text.columns))
-    for name in text:
-        stars[name] = text[name].to_numpy(dtype=str)
-    for column in stars.itercols():
-        column.unit = units.get(column.name)
-        column.description = _meaning(table, column.name)
-    return stars[list(table)]
+    for part in chunks(len(table), _ROWS_AT_ONCE):
+        rows = _as_text_rows(table[part])
+        pieces = (rows[piece] for piece in chunks(len(rows), _ROWS_AT_ONCE // 16))
+        file.writelines(thread_map(text, pieces))
 
 
 def _as_text_rows(table: pd.DataFrame) -> pa.Table:
@@ -124,9 +88,9 @@ def _as_text_rows(table: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(spelled, preserve_index=False)
 
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
+_WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".parquet": _write_parquet,
     ".csv": write_csv,
-    ".fits": _write_fits,
+    ".fits": write_fits,
     ".ecsv": _write_ecsv,
 }

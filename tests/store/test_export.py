@@ -11,7 +11,7 @@ from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nmf_core import open_store
-from nmf_core.export import export
+from nmf_core.export import export, write_table
 
 UNITS = {
     **dict.fromkeys(["age", "e_age"], "Gyr"),
@@ -93,3 +93,24 @@ def test_the_fits_file_is_standard(exported):
         hdus.verify("exception")
         names = hdus["STARS"].columns.names
     assert len({name.lower() for name in names}) == len(names)
+
+
+@pytest.mark.parametrize("ending", READERS)
+@pytest.mark.parametrize("rows", [0, 1, 5000])
+def test_every_kind_of_cell_survives_being_written_in_pieces(ending, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr("nmf_core.export.formats._ROWS_AT_ONCE", 1600)
+    places = np.arange(rows)
+    table = pd.DataFrame(
+        {
+            "star_id": pd.array([f"α{'é' * (n % 4)}{n}" for n in places], "str"),
+            "count": pd.Series(places - 7, dtype="Int64").mask(places % 3 == 1),
+            "ra": places / 8,
+            "synthetic": places % 2 == 0,
+        }
+    )
+    write_table(table, path := tmp_path / f"cells.{ending}")
+    back = READERS[ending](path)
+    assert list(back) == list(table)
+    assert back["star_id"].tolist() == table["star_id"].tolist()
+    for name in ("count", "ra", "synthetic"):
+        assert_array_equal(*(t[name].astype("Float64").fillna(0.5) for t in (back, table)))

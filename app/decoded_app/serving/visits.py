@@ -17,6 +17,7 @@ from decoded_app.dashboard.shell import Shell
 from decoded_app.dashboard.theme import ICON
 from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
+from decoded_app.freeing import share_one_heap
 from decoded_app.serving.access import refusal
 from decoded_app.serving.warming import warm_up
 from nmf_core.errors import InputError
@@ -32,6 +33,7 @@ _open_pages: set[str] = set()
 @cache
 def prepare(path: Path | None = None) -> Dataset:
     """Load the store and compile the kernels, once for all visitors and before any fork."""
+    share_one_heap()
     store = open_store(path or find_store(), mapped=True)
     print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
     dataset = Dataset(store)
