@@ -3,10 +3,10 @@
 Visitors share one, until a refit gives a visitor a Dataset of their own over the same tables.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,32 +27,36 @@ _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
 _MANY_STARS = 1_000_000
 
-Work = Literal["fit", "figure", "bands", "background"]
+Work = Literal["fit", "figure", "groups", "errors", "bands", "background"]
+Result = TypeVar("Result")
 
-
-def _new_turns() -> dict[Work, Turns]:
-    """Apart, so that a fit holds up no figure, and work that has paused holds up neither."""
-    return {
-        "fit": Turns(4, 2_000_000),
-        "figure": Turns(16, 3_500_000),
-        "bands": Turns(1, 0),
-        "background": Turns(1, 0),
-    }
+_ROOM: dict[Work, tuple[int, int]] = {
+    "fit": (4, 2_000_000),
+    "figure": (16, 3_500_000),
+    "groups": (4, 2_000_000),
+    "errors": (2, 2_000_000),
+    "bands": (1, 0),
+    "background": (1, 0),
+}
+"""Pieces of work at once, and their stars. Apart, so that no slow kind holds up another."""
 
 
 class Dataset:
     def __init__(self, store: Store, stored: "Dataset | None" = None) -> None:
         """`stored` has the same stars without the refits, and caches what they do not change."""
         self._stored = stored
-        self._turns: dict[Work, Turns] = stored._turns if stored else _new_turns()
+        self._turns: dict[Work, Turns] = (
+            stored._turns if stored else {work: Turns(*room) for work, room in _ROOM.items()}
+        )
         self._bands: dict[Model, trust.PatternBands | None] = {}
         self.store, self.stars, self.resolve = store, store.stars, store.resolve
+        large = len(store) > _MANY_STARS
         self._values = lru_cache(24)(self._compute_values)
         self._sample = lru_cache(256)(self._compute_sample)
-        self._errors = lru_cache(2)(self._compute_errors)
+        self._errors = self._cached_in_turn("errors", 1 if large else 4, self._compute_errors)
         self.rows = lru_cache(4)(self._compute_rows)
         self.mask = lru_cache(16)(self._compute_mask)
-        self.groups = lru_cache(8)(store.groups)
+        self.groups = self._cached_in_turn("groups", 3 if large else 8, store.groups)
         self.mean_fractions = lru_cache(32)(self._compute_mean_fractions)
 
     def __len__(self) -> int:
@@ -139,6 +143,18 @@ class Dataset:
 
     def star_ids(self, rows: Integers) -> NDArray[np.object_]:
         return np.asarray(self.stars["star_id"].array.take(rows).to_numpy(object, na_value="no id"))
+
+    def _cached_in_turn(
+        self, work: Work, size: int, compute: Callable[..., Result]
+    ) -> Callable[..., Result]:
+        """Looks twice, as whoever had the turn may have wanted the same."""
+        inner = lru_cache(size)(compute)
+
+        def in_turn(*key: object) -> Result:
+            with self.turn(work, len(self), silent):
+                return inner(*key)
+
+        return lru_cache(size)(in_turn)
 
     def _owner(self, model: Model | None, column: str = "") -> "Dataset":
         own = isinstance(model, str) or column.startswith(FORMULA)

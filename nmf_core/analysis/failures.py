@@ -129,9 +129,11 @@ def tail_element_chi2(
         residual, errors = aligned(*columns)
         check_lengths(residual, chi2)
         errors[errors <= 0] = np.nan
-        squares = (residual / np.maximum(errors, error_floor)) ** 2
-        members = {name: complete(squares[rows])[0] for name, rows in subsets.items()}
-        return {name: (len(found), median(found)) for name, found in members.items() if len(found)}
+        residual /= np.maximum(errors, error_floor, out=errors)
+        squares = np.square(residual, out=residual)
+        del errors
+        members = ((name, squares[rows[known(squares)[rows]]]) for name, rows in subsets.items())
+        return {name: (len(found), median(found)) for name, found in members if len(found)}
 
     elements = by_element(residuals, sigma)
     found = dict(zip(elements, thread_map(medians, elements.values()), strict=True))

@@ -62,7 +62,14 @@ class Job:
             self._done = True
             self._on_loop(partial(finish, outcome))
 
-        _POOL.submit(work, self._progress).add_done_callback(hand_back)
+        def run() -> Result:
+            try:
+                return work(self._progress)
+            except Cancelled as cancelled:
+                # Its frames hold the work's arrays, in a cycle that would last until a collection.
+                raise cancelled.with_traceback(None) from None
+
+        _POOL.submit(run).add_done_callback(hand_back)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         if self.cancelled or _STOPPING.is_set() or self._document.session_context is None:
