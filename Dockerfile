@@ -12,6 +12,13 @@ ENV PATH=/opt/decoded/bin:$PATH NUMBA_CACHE_DIR=/opt/decoded/kernels
 RUN pip wheel --no-cache-dir --no-deps -w /wheels . \
  && pip install --no-deps /wheels/*.whl \
  && pip uninstall -y pip setuptools
+# The libraries' own tests (but for those that they import), source maps, and Panel's other widgets.
+RUN cd /opt/decoded/lib/python3*/site-packages \
+ && find . -type d -name tests ! -path ./astropy/tests ! -path ./numpy/_core/tests -prune -exec rm -r {} + \
+ && find . -name '*.js.map' -delete \
+ && rm -r pyarrow/include \
+ && cd panel/dist/bundled \
+ && rm -rf abstractvtkplot aceplot datatabulator deckglplot perspective plotlyplot
 # Compile the kernels, on synthetic stars. A processor of another kind compiles them again.
 WORKDIR /trial
 RUN decoded mock -o stars.fits --stars 6000 \

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test bench check-image browser
+.PHONY: install run test bench check-image check-installs browser
 
 install: .venv/run.stamp
 
@@ -18,7 +18,10 @@ bench: .venv/dev.stamp browser
 	$(BIN)/python -m benchmarks $(BENCH)
 
 check-image: .venv/dev.stamp browser
-	$(BIN)/python -m tests.container.check_image
+	$(BIN)/python -m tests.release.check_image
+
+check-installs: .venv/dev.stamp browser
+	$(BIN)/python -m tests.release.check_installs $(or $(PYTHONS),$(PYTHON))
 
 # The system's Chromium is used if there is one. Root on Debian installs it, and nginx for the
 # proxy's test; others get Playwright's.

@@ -9,9 +9,9 @@ services:
       PANEL_COOKIE_SECRET:
     # Passwords travel in the clear, so other machines should come through a proxy with TLS.
     ports: ["127.0.0.1:5006:5006"]
-    volumes: ["./data:/data:ro"]
+    # /tmp is on disk, because a large store's working copy goes there.
+    volumes: ["./data:/data:ro", "/tmp"]
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
