@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import chain, cycle
 
 import colorcet
 import numpy as np
@@ -29,6 +29,8 @@ _NAMED = {
     naming.AGB: "#009E73",
 }
 _OTHERS = ("#CC79A7", "#56B4E9", "#332288", "#999933", "#444444", "#AA4499", "#44AA99", "#663300")
+_LIKELY = (naming.UNNAMED, *(f"{x}-dominated" for x in ("K", "Co", "Cr", "S", "V", "Nd", "Ti")))
+"""The names that have first claim on those colours."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,10 @@ class Scale:
 
 def channel_colours(suggested_names: Sequence[str]) -> list[str]:
     """A named channel has the same colour at every M."""
-    others = cycle(_OTHERS)
-    return [_NAMED.get(name) or next(others) for name in suggested_names]
+    claimed = _NAMED | dict(zip(_LIKELY, _OTHERS, strict=True))
+    taken = {claimed.get(name) for name in suggested_names}
+    others = chain((colour for colour in reversed(_OTHERS) if colour not in taken), cycle(_OTHERS))
+    return [claimed.pop(name) if name in claimed else next(others) for name in suggested_names]
 
 
 def faded(counts: Integers) -> Integers:

@@ -55,7 +55,7 @@ class Dataset:
         self._sample = lru_cache(256)(self._compute_sample)
         self._errors = self._cached_in_turn("errors", 1 if large else 4, self._compute_errors)
         self.rows = lru_cache(4)(self._compute_rows)
-        self.mask = lru_cache(16)(self._compute_mask)
+        self.mask = lru_cache(24)(self._compute_mask)
         self.groups = self._cached_in_turn("groups", 3 if large else 8, store.groups)
         self.mean_fractions = lru_cache(32)(self._compute_mean_fractions)
 
@@ -141,6 +141,14 @@ class Dataset:
         model = model if depends_on_model(name) else None
         return self._owner(model, name)._sample(name, model, log)
 
+    def why_none(self, model: Model, selection: Selection | None) -> str:
+        """For when no star both is selected and passes the cut."""
+        if selection is None:
+            return "No star passes the χ² cut."
+        if self.mask(model, np.inf, selection).any():
+            return "The χ² cut hides every selected star: turn off Cut to see them."
+        return "No star is selected."
+
     def star_ids(self, rows: Integers) -> NDArray[np.object_]:
         return np.asarray(self.stars["star_id"].array.take(rows).to_numpy(object, na_value="no id"))
 
@@ -188,7 +196,9 @@ class Dataset:
         """The stars that pass the cut and are selected."""
         if selection is None:
             return self.store.passing(model, chi2_max)
-        return self.mask(model, chi2_max, None) & selection.mask(self)
+        if chi2_max == np.inf:
+            return selection.mask(self)
+        return self.mask(model, chi2_max, None) & self.mask(model, np.inf, selection)
 
     def _compute_rows(self, model: Model, chi2_max: float, selection: Selection | None) -> Integers:
         return np.flatnonzero(self.mask(model, chi2_max, selection))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from decoded_app.terminal import describe_store, progress_display
+from decoded_app.terminal import progress_display
 
 DEFAULT_STORE = Path("data/store")
 DEMO_STORE = Path("data/demo")
@@ -33,4 +33,6 @@ def _build_demo() -> None:
         catalog = Path(folder, "synthetic_dr19.fits")
         write_mock(catalog, progress=progress)
         manifest = precompute(catalog, DEMO_STORE, progress=progress)
-    print(describe_store(DEMO_STORE, manifest), flush=True)
+    print(
+        f"Built {manifest.stars:,} SYNTHETIC stars. For more: decoded info {DEMO_STORE}", flush=True
+    )

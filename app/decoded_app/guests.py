@@ -22,6 +22,7 @@ LARGEST_UPLOAD = 8_000_000
 """In bytes. A view file carries the upload, and must fit one message to the server."""
 MOST_GUESTS = 20_000
 _MOST_KEPT = 8
+_ADVICE = "Mend the table, or give it to `decoded project`, which shows settings that describe it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,7 @@ class Upload:
             return np.full(len(table), np.nan)
 
     def _project(self, store: Store, model: Model) -> "Projected":
+        from nmf_core.catalog.doubts import SETTINGS_ADVICE
         from nmf_core.projection import project_catalog
 
         if len(self.content) > LARGEST_UPLOAD:
@@ -59,7 +61,8 @@ class Upload:
             try:
                 found = project_catalog(store, path, model)
             except InputError as error:
-                raise InputError(str(error).replace(f"{folder}/", "")) from None
+                cause, advice, _ = str(error).replace(f"{folder}/", "").partition(SETTINGS_ADVICE)
+                raise InputError(cause + (_ADVICE if advice else "")) from None
         if len(found.stars) > MOST_GUESTS:
             raise InputError(f"{name} has over {MOST_GUESTS:,} stars: use `decoded project`.")
         return found

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from nmf_core.catalog.table import Field
 from nmf_core.errors import InputError
 
+SETTINGS_ADVICE = "Complete these lines in a settings file, and pass it with --config"
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -31,7 +33,4 @@ def unit_doubt(name: str, fields: Sequence[Field], cause: str, units: str) -> Do
 def unclear(doubts: Sequence[Doubt], section: str) -> InputError:
     causes = "; ".join(dict.fromkeys(doubt.cause for doubt in doubts))
     lines = "\n".join(doubt.line for doubt in doubts)
-    return InputError(
-        f"{causes}. Complete these lines in a settings file, and pass it with --config:\n\n"
-        f"[{section}columns]\n{lines}"
-    )
+    return InputError(f"{causes}. {SETTINGS_ADVICE}:\n\n[{section}columns]\n{lines}")

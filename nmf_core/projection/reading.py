@@ -7,6 +7,7 @@ from nmf_core.catalog import Reading, Sample, SampleSettings, select_stars
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.elements import ALWAYS_READ
 from nmf_core.columns import describe
+from nmf_core.errors import InputError
 
 _NOTES_ON_FITTING = ("The catalogue has no column for", "Also in the catalogue")
 """These are about the papers' elements and options of precompute, not the store's elements."""
@@ -41,9 +42,12 @@ def read_stars(
         return select_stars(catalog, joins=joins, settings=settings)
     layout = CatalogFile(catalog, settings).layout
     offered = [element for element in elements if layout.element_columns(element)]
-    # With too few, asking for all gives the error that says what the file has instead.
-    asked = offered if len(offered) >= needed else elements
-    return select_stars(catalog, joins=joins, settings=settings, elements=asked)
+    if len(offered) >= needed:
+        return select_stars(catalog, joins=joins, settings=settings, elements=offered)
+    try:  # asking for all gives the error that says what the file has instead
+        return select_stars(catalog, joins=joins, settings=settings, elements=elements)
+    except InputError as error:
+        raise InputError(f"these channels need any {needed} of their elements. {error}") from None
 
 
 def reading_notes(sample: Sample) -> list[str]:

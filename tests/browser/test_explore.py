@@ -225,3 +225,21 @@ def test_the_real_giants(visit, giants_server, giants_store, table):
     page.choose("Colour by", "Dominant channel")
     expect(page.view(0).locator(".legend")).to_have_text("largest mean fraction")
     assert page.column(0, "map", "image") != before
+
+
+def test_the_sidebar_counts_the_selected_stars_that_the_cut_hides(page, table, small_store):
+    stars = table(small_store).query("fe_h < -0.5")
+    page.select("fe_h < -0.5")
+    expect(page.page.locator(".counts")).to_contain_text(
+        f"hides {(stars.chi2_red >= 5).sum():,} more"
+    )
+
+
+def test_the_disc_stays_round_under_a_box_zoom(page):
+    page.set_drag("Zoom")
+    before = page.limits(5)
+    page.drag(5, (7, -4), (9, 4))
+    page.settle()
+    (x0, y0), (x1, y1) = page.pixel(5, 8, 0), page.pixel(5, 9, 1)
+    assert page.limits(5) != before
+    assert x1 - x0 == pytest.approx(y0 - y1, rel=0.05)

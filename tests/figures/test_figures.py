@@ -10,9 +10,11 @@ from PIL import Image
 
 from decoded_app.charts.files import chart_files
 from decoded_app.charts.layers import flatten
+from decoded_app.colours import channel_colours
 from decoded_app.dashboard.analysis.board import Sheet
 from decoded_app.figures.pages import FIGURES
 from decoded_app.figures.papers import PAPER_FIGURES
+from decoded_app.guests import Upload
 from decoded_app.notebook import open_view
 from nmf_core import InputError, open_store
 from nmf_core.precompute import precompute
@@ -142,3 +144,25 @@ def test_the_docs_map_each_of_the_thirty_figures(pytestconfig):
             "".join(row) for row in rows if number in row[1].replace(",", " ").split()
         )
         assert all(f"`{piece.key}`" in mapped for piece in pieces), number
+
+
+def test_a_selection_that_the_cut_hides_says_so(store):
+    with pytest.raises(InputError, match="cut hides every selected star"):
+        view_of(store, "chi2_red > 5").chart("coverage")
+
+
+def test_the_disc_behind_uploaded_stars_has_no_false_edge(store):
+    names = [f"{e}{x.lower()}_h" for x in store.elements for e in ("", "e_")]
+    own = store.stars[names].head(2).assign(fe_h=[-2.0, 0.9], mg_h=[-0.8, 0.0])
+    view = view_of(store)
+    view.state.upload = Upload("own.csv", own.to_csv(index=False).encode())
+    disc, guests = view.chart("guests_over_the_disc").plots[0].marks
+    assert disc.cells.counts.sum() == len(store)
+    assert disc.cells.y.edges[0] < min(guests.y) < max(guests.y) < disc.cells.y.edges[-1]
+
+
+def test_a_channel_keeps_its_colour_among_any_others():
+    few, many = ["AGB", "unnamed", "K-dominated"], ["Co-dominated", "Al-dominated", "unnamed"]
+    colours = channel_colours([*many[:2], *few[::-1], many[2]])
+    assert colours[2:5] == channel_colours(few)[::-1]
+    assert len(set(colours)) == 6

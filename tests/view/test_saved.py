@@ -161,3 +161,11 @@ def test_only_refits_that_nothing_rests_on_are_discarded(view, state, store):
     assert list(state.store.refits) == ["R1", "R3"]
     np.testing.assert_array_equal(state.selection.mask(state.dataset), before)
     assert not state.stored.store.refits
+
+
+@pytest.mark.parametrize(
+    ("text", "slow"), [("fe_h < 0", False), ("e_f1 < 0.1", True), ("group == 3", True)]
+)
+def test_a_view_knows_whether_it_may_be_slow_to_open(state, text, slow):
+    selecting.enter(state, text)
+    assert save(state).may_be_slow == slow

@@ -39,8 +39,6 @@ class Plot:
     scale: Scale | None = None
     square: bool = False
     """Whether a unit is as long in x as in y."""
-    roomy: bool = False
-    """Whether the axes reach past a map to take in the marks on it."""
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,7 @@ def _limits(layers: Layers, rules: list[Rule], plot: Plot, side: str) -> Limits:
         return -0.6, len(ruler.names) - 0.4
     values = getattr(layers.image.map.cells, side).edges if layers.image else np.empty(0)
     margin = 0.0
-    if plot.roomy or not layers.image:
+    if not layers.image:
         drawn = [getattr(part, side) for part in (*layers.patches, *layers.strokes, *layers.dots)]
         values = np.concatenate([values, *drawn, _array([getattr(rule, side) for rule in rules])])
         margin = _MARGIN

@@ -18,6 +18,8 @@ class Listing:
     """The column and whether it descends; None if the table cannot be sorted."""
     paging: tuple[int, int] | None = None
     """This page, from 0, and the number of pages."""
+    labels: str = ""
+    """The column of labels, whose subscripts are typeset. Other cells are shown as they are."""
 
     @classmethod
     def of(

@@ -16,12 +16,15 @@ from nmf_core.store import Model
 class Totals:
     passing: int
     selected: int
+    before_cut: int
+    """The selected stars, whether or not they pass."""
 
     @classmethod
     def of(
         cls, dataset: Dataset, model: Model, chi2_max: float, selection: Selection | None
     ) -> "Totals":
-        masks = (dataset.mask(model, chi2_max, each) for each in (None, selection))
+        choices = (chi2_max, None), (chi2_max, selection), (np.inf, selection)
+        masks = (dataset.mask(model, *each) for each in choices)
         return cls(*(int(np.count_nonzero(mask)) for mask in masks))
 
 
@@ -32,7 +35,7 @@ class Counts:
 
     def draw(self, totals: Totals) -> None:
         state = self._state
-        self.layout.fill(failed=False, total=len(state.store), totals=totals, parts=state.parts)
+        self.layout.fill(failed=False, cut=state.use_chi2_cut, totals=totals, parts=state.parts)
 
     def fail(self) -> None:
         self.layout.fill(failed=True)

@@ -42,7 +42,7 @@ def alpha_sequences(
             # The other sequence lies behind in grey, so that both rows have the same axes.
             behind = Points(table[x], table[y], "#e3e6ea", size=4)
             points = Points(own[x], own[y], values=own[groups_by], groups=own["group"])
-            title = f"{name}: {len(own):,} groups" if x == _PLANES[0][0] else ""
+            title = f"{name}: {len(own):,} of {len(table):,}" if x == _PLANES[0][0] else ""
             plots.append(Plot(stars.ruler(x), stars.ruler(y), [behind, points], title, scale=scale))
     return Chart(
         f"Medians of {counted_groups(table['stars'])}, divided by which side of the α line their "
@@ -50,6 +50,7 @@ def alpha_sequences(
         plots,
         {"groups": table},
         columns=len(_PLANES),
+        notes=parts.group_notes(stars, table["stars"], members),
     )
 
 
@@ -67,7 +68,7 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
     )
     model, (low, high) = found.model, (int(mask.sum()) for mask in (found.low, found.high))
     ends = np.sort([np.nanmin(fe_h), np.clip(0, np.nanmin(fe_h), np.nanmax(fe_h)), np.nanmax(fe_h)])
-    divide = Line(ends, line.at(ends), "#009988", "α line", dashed=True)
+    divide = Line(ends, line.at(ends), "#00D5B0", "α line", dashed=True, width=2.5)
     plane, density = parts.Scatter(stars, "fe_h", "mg_fe", fine=True).density("", divide)
 
     learned = pd.DataFrame(model.patterns_, model.names_, model.elements_)

@@ -84,7 +84,7 @@ def _listing(table: pd.DataFrame) -> Listing:
         "Difference": with_errors("difference", 4),
         "Effect": with_errors("effect", 2),
     }
-    return Listing.of(pd.DataFrame(cells))
+    return Listing.of(pd.DataFrame(cells), labels="Column")
 
 
 FIGURES = (two_subsets,)

@@ -45,7 +45,7 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
         plots,
         {scatter.name: table for scatter, table in found},
         columns=len(found),
-        notes=notes,
+        notes=notes + parts.group_notes(stars, sizes, members),
         numbers={
             "groups": len(sizes),
             "group_size": sizes.mean(),
@@ -105,7 +105,7 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
             for name, table in tables.items()
         },
         columns=len(plots),
-        notes=notes,
+        notes=notes + parts.group_notes(stars, tables["fe_h"]["stars"], members),
         numbers=numbers,
     )
 

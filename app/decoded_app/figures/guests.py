@@ -23,7 +23,8 @@ def guests_over_the_disc(stars: Stars) -> Chart:
 
     def plot(plane: tuple[str, str]) -> Plot:
         x, y = (upload.column(store, model, name) for name in plane)
-        scatter = parts.Scatter(stars, *plane)
+        limit = [stars.choices.chi2_limit] if plane[1] == "chi2_red" else []
+        scatter = parts.Scatter(stars, *plane, fine=True, taking_in=(x, np.r_[y, limit]))
         if not np.isfinite(x + y).any():
             raise InputError(f"No uploaded star has both {scatter.x.label} and {scatter.y.label}.")
         behind = scatter.density()[1].mark
@@ -33,8 +34,8 @@ def guests_over_the_disc(stars: Stars) -> Chart:
             else Points(behind.x, behind.y, FAINT, size=3),
             Points(x, y, ALERT, "your stars", 6 if len(x) < 300 else 3),
         ]
-        cut = [Rule(y=stars.choices.chi2_limit, label="χ² cut")] if plane[1] == "chi2_red" else []
-        return Plot(scatter.x, scatter.y, [*marks, *cut], roomy=True)
+        cut = [Rule(y=at, label="χ² cut") for at in limit]
+        return Plot(scatter.x, scatter.y, [*marks, *cut])
 
     pairs = zip(stars.channels[::2], stars.channels[1::2] + stars.channels[:1], strict=False)
     plots, notes = parts.where_possible(plot, [("fe_h", "mg_fe"), ("fe_h", "chi2_red"), *pairs])
@@ -73,12 +74,16 @@ def missing_elements(stars: Stars) -> Chart:
     found = upload.projected(stars.dataset.store, stars.choices.model)
     if not len(found.cost):
         raise InputError("Every fitted star of this table has all the elements of the model.")
+    headings = {"missing": "Missing", "stars": "Your stars"}
+    for channel in stars.channels:
+        headings[f"{channel}_median"] = f"{channel}: median move"
+        headings[f"{channel}_p84"] = f"{channel}: 84th percentile"
     return Chart(
         "How far the fractions of the store's own stars move when they lose the elements that "
         f"some of the {counted(len(found.stars))} of {upload.name} lack.",
         [],
         {"cost": found.cost},
-        listing=Listing.of(found.cost),
+        listing=Listing.of(found.cost, headings),
     )
 
 

@@ -69,7 +69,7 @@ def glossary(stars: Stars, search: str) -> Chart:
         raise InputError("No column has all of these words.")
     table = pd.DataFrame(found, columns=["Name", "Label", "Topic", "Meaning"])
     caption = f"{len(found):,} of the {len(rows):,} columns, by their names in filters and exports."
-    return Chart(caption, [], {"glossary": table}, listing=Listing.of(table))
+    return Chart(caption, [], {"glossary": table}, listing=Listing.of(table, labels="Label"))
 
 
 FIGURES = (ready_made_views, glossary)

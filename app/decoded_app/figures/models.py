@@ -26,7 +26,7 @@ _MATCH_HEADINGS = {
     "second": "Its match",
     "similarity": "Cosine",
     "correlation": "Corr. of f",
-    "median_change": "Median |Δf|",
+    "median_change": "Median size of Δf",
 }
 
 

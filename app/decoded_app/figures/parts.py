@@ -38,6 +38,7 @@ MEMBERS = Number("members", "Fewest stars in a group", LEAST_MEMBERS, 2, 100_000
 SEED = Number("seed", "Seed", 0, 0, 1_000_000)
 
 ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
+_FEW_GROUPS = 20
 ALERT = "#AA3377"
 """For failures: no channel has this colour."""
 
@@ -56,8 +57,14 @@ def of_available(used: int, available: int) -> str:
 
 
 def counted_groups(sizes: "pd.Series[int]") -> str:
-    groups = "1 group" if len(sizes) == 1 else f"{len(sizes):,} groups"
-    return f"{groups} that hold {counted(int(sizes.sum()))}"
+    groups = "1 group that holds" if len(sizes) == 1 else f"{len(sizes):,} groups that hold"
+    return f"{groups} {counted(int(sizes.sum()))}"
+
+
+def group_notes(stars: Stars, sizes: "pd.Series[int]", members: int) -> list[str]:
+    if len(sizes) >= min(_FEW_GROUPS, stars.choices.k / 2):
+        return []
+    return [f"Few groups have {members} of these stars with these values: try a lower k."]
 
 
 def where_possible(
@@ -174,7 +181,9 @@ class Scatter:
         y: str,
         columns: tuple[Floats, Floats] | None = None,
         fine: bool = False,
+        taking_in: tuple[Floats, Floats] | None = None,
     ) -> None:
+        """The cells reach far enough for the points `taking_in`, which will be drawn on them."""
         self.name = f"{x}, {y}"
         self.x, self.y = stars.ruler(x), stars.ruler(y)
         self._columns = columns or (stars[x], stars[y])
@@ -186,6 +195,10 @@ class Scatter:
             analysis.Bins(None if fine else cell_count(count), log=ruler.log)
             for ruler in (self.x, self.y)
         )
+        if taking_in:
+            bins = (
+                _widened(*side) for side in zip(list(bins), self._columns, taking_in, strict=True)
+            )
         self._cells = analysis.Plane(*self._columns, *bins) if count > MOST_POINTS else None
 
     @property
@@ -212,6 +225,13 @@ class Scatter:
             return self.plot(layer, None, title, *over), layer
         layer = map_layer(self._cells.count())
         return self.plot(layer, count_scale(layer.values), title, *over), layer
+
+
+def _widened(bins: analysis.Bins, values: Floats, others: Floats) -> analysis.Bins:
+    ends = np.r_[bins.over(values, 1).edges, others]
+    ends = _finite([np.log(ends[ends > 0]) if bins.log else ends])
+    ends = np.array([ends.min(), ends.max()]) + np.ptp(ends) * np.array([-0.04, 0.04])
+    return bins.within(*(np.exp(ends) if bins.log else ends))
 
 
 def cell_count(stars: int) -> int:

@@ -46,12 +46,13 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
 
     planes = [("R", "fe_h", _time(stars)), ("L_z", "ecc", "abs_z")]
     found, notes = parts.where_possible(trace, planes)
+    sizes = found[0][2].groups["stars"]
     return Chart(
-        f"Smoothed running means through each of {counted_groups(found[0][2].groups['stars'])}.",
+        f"Smoothed running means, one for each group, through {counted_groups(sizes)}.",
         [plot for _, plot, _ in found],
         {k: t for name, _, traced in found for k, t in _tables(name, traced).items()},
         columns=len(found),
-        notes=notes + parts.age_notes(stars, oldest),
+        notes=notes + parts.group_notes(stars, sizes, members) + parts.age_notes(stars, oldest),
     )
 
 
@@ -92,7 +93,8 @@ def height_paths(
         ridge = Line(found.ridge["x"], found.ridge[f"{prefix}mean"], "#EE6677", "mean of the paths")
         plots.append(Plot(x, y, [_tracks(traced, colour, not prefix)], title, scale=by_time))
         plots.append(Plot(x, y, [Map(cells, "points"), ridge], title, scale=by_share))
-    notes = parts.age_notes(stars, oldest)
+    notes = parts.group_notes(stars, found.paths.groups["stars"], members)
+    notes += parts.age_notes(stars, oldest)
     if found.spread is not None and found.null_spread is not None:
         notes.append(
             f"At fixed R the paths scatter by {found.spread:.3f} kpc in height, and by "

@@ -83,10 +83,16 @@ def _orbit_errors(own: Stars) -> list[str]:
     except InputError as error:
         return [str(error)]
     quoted = (
-        f"{own.label(name)} {own[name][0]:.4g} ± {found.error[name].iloc[0]:.2g}"
+        f"{own.label(name)} {_with_error(own[name][0], found.error[name].iloc[0])}"
         for name in ("L_z", "J_R", "J_z", "ecc", "z_max")
     )
     return [f"With astrometric errors: {', '.join(quoted)}.", *parts.exact_inputs(found)]
+
+
+def _with_error(value: float, error: float) -> str:
+    """Both to the second digit of the error."""
+    places = max(0, 1 - int(np.floor(np.log10(error)))) if 0 < error < np.inf else 3
+    return f"{value:z.{places}f} ± {error:.{places}f}"
 
 
 def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, Listing]:
@@ -97,9 +103,9 @@ def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, Listing]:
     cells = cells.assign(**{name: others[name] for name in names})
     labels = {
         "star_id": "Nearest in fractions",
-        "distance": "Distance",
+        "distance": "Apart in f",
         "fe_h": "[Fe/H]",
-        "chi2_red": "χ²",
+        "chi2_red": "Red. χ²",
     }
     actions = [{"action": "star", "row": other} for other in others.rows.tolist()]
     return cells, Listing.of(cells, labels, actions=actions)

@@ -55,8 +55,7 @@ class Stars:
 
     def require_some(self) -> None:
         if not len(self):
-            nothing = "is selected" if self.choices.selection else "passes the χ² cut"
-            raise InputError(f"No star {nothing}.")
+            raise InputError(self.dataset.why_none(self.choices.model, self.choices.selection))
 
     def has(self, name: str) -> bool:
         return name in self._available or name.startswith(FORMULA)

@@ -102,7 +102,7 @@ def orbit_errors(stars: Stars) -> Chart:
         {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
         columns=2,
         notes=parts.exact_inputs(found),
-        listing=Listing.of(summary[list(headings)], headings),
+        listing=Listing.of(summary[list(headings)], headings, labels="quantity"),
     )
 
 

@@ -1,5 +1,6 @@
 """Writing a report's files."""
 
+import warnings
 from base64 import b64encode
 from importlib.metadata import version
 from math import isfinite
@@ -68,11 +69,14 @@ def _draw(
     """Returns each figure's preview in base 64. Processes, because Matplotlib holds the GIL."""
     drawn, images = [entry for entry in entries if entry.chart], dict[str, str]()
     jobs = (delayed(chart_files)(entry.chart, [*_SUFFIXES, "webp"], synthetic) for entry in drawn)
-    for entry, files in zip(drawn, Parallel(-1, return_as="generator")(jobs), strict=True):
-        images[entry.number] = b64encode(files.pop("webp")).decode()
-        for suffix, content in files.items():
-            (folder / f"{entry.stem}.{suffix}").write_bytes(content)
-        progress("Drawing", len(images), len(drawn))
+    with warnings.catch_warnings():
+        # joblib replaces a worker that has grown, which does no harm.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        for entry, files in zip(drawn, Parallel(-1, return_as="generator")(jobs), strict=True):
+            images[entry.number] = b64encode(files.pop("webp")).decode()
+            for suffix, content in files.items():
+                (folder / f"{entry.stem}.{suffix}").write_bytes(content)
+            progress("Drawing", len(images), len(drawn))
     return images
 
 

@@ -38,6 +38,10 @@ class Plane:
     x: Axis
     y: Axis
 
+    @property
+    def is_face_on(self) -> bool:
+        return {self.x, self.y} == {Axis("x"), Axis("y")}
+
 
 @dataclass(frozen=True)
 class Window:
@@ -75,8 +79,7 @@ def opening_planes(store: Store) -> tuple[Plane, ...]:
 def home_window(dataset: Dataset, plane: Plane, model: Model, size: tuple[int, int]) -> Window:
     """The limits before any zoom, in a frame of this many pixels."""
     limits = [_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
-    face_on = {plane.x, plane.y} == {Axis("x"), Axis("y")}
-    return Window(*(equal_spans(limits, size) if face_on else limits))
+    return Window(*(equal_spans(limits, size) if plane.is_face_on else limits))
 
 
 def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:

@@ -65,7 +65,7 @@ class LinkedChart:
             tables["medians"] = pd.DataFrame(own | self._values(medians, slice(None)))
         for over in picture.overlays:
             kind = Line if over.is_contour else Points
-            marks.append(kind(over.x, over.y, over.colour, over.name))
+            marks += [kind(over.x, over.y, over.colour, over.name)] if len(over.x) else []
         x, y = (
             Ruler(label, axis.log, *ends)
             for label, axis, ends in zip(

@@ -49,6 +49,7 @@ class ViewFigure(Canvas):
     def set_axes(self, plane: Plane, limits: Window) -> None:
         self.set_axis("x", limits.x, plane.x.log)
         self.set_axis("y", limits.y, plane.y.log)
+        self._drags[ZOOM].update(match_aspect=plane.is_face_on)
 
     def set_labels(self, x: str, y: str, values: Sequence[str]) -> None:
         def rows(prefix: str) -> list[tuple[str, str]]:

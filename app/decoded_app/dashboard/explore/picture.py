@@ -130,10 +130,8 @@ class Painter:
         }
 
     def _why_empty(self, plane: Plane) -> str:
-        if not self._whole.any():
-            return "No star passes the χ² cut."
         if not self._chosen.any():
-            return "No star is selected."
+            return self._dataset.why_none(self._scene.model, self._scene.selection)
         subject = "selected star" if self._scene.selection else "star"
         x, y = self._scene.coordinates(plane)
         if (self._chosen & np.isfinite(x) & np.isfinite(y)).any():

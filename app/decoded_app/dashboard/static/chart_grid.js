@@ -30,7 +30,7 @@ export function render({ model, view }) {
     }
     grid.querySelectorAll(":scope > :not(.slot)").forEach((label) => label.remove())
     grid.style.gridTemplate = `repeat(${Math.ceil(cells.length / columns) || 1}, auto minmax(105px, 1fr) auto)
-      / repeat(${columns}, auto minmax(90px, 1fr) auto)`
+      / repeat(${columns}, auto minmax(${columns > 6 ? 150 : 110}px, 1fr) auto)`
     slots.forEach((slot, cell) => { place(slot, cell, 2, 2).hidden = cell >= cells.length })
     cells.forEach(({ title, note, x, y, bar }, cell) => grid.append(
       place(text("title", title), cell, 1, 2),
