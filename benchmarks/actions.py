@@ -14,7 +14,10 @@ MOST_GIGABYTES = 3
 
 
 def run(store):
-    stars = open_store(store).stars.dropna(subset="gaia_id").head(1000).copy()
+    stars = open_store(store).stars
+    # Not the default, which would change nothing; and so that groups have stars to show.
+    k = min(1499, len(stars) // 100)
+    stars = stars.dropna(subset="gaia_id").head(1000).copy()
     with (
         TemporaryDirectory() as folder,
         chromium() as browser,
@@ -22,7 +25,7 @@ def run(store):
     ):
         taken, page = timed_page(Dashboard, browser, url, quiet=1000)
         yield Measurement("The first visit", f"{taken:.2f} s")
-        for work, taken in _workbench(page, stars, Path(folder)):
+        for work, taken in _workbench(page, stars, k, Path(folder)):
             yield Measurement(work, f"{taken:.2f} s")
         taken, colleague = timed_page(Dashboard, browser, page.link(), quiet=1000)
         yield Measurement("Opening a link", f"{taken:.2f} s")
@@ -47,7 +50,7 @@ def _figures(page, name):
         yield f"{figure.title} {once(page, button.click):.2f} s"
 
 
-def _workbench(page, stars, folder):
+def _workbench(page, stars, k, folder):
     def tab(name):
         page.page.locator("nav").get_by_text(name, exact=True).click()
 
@@ -71,7 +74,7 @@ def _workbench(page, stars, folder):
     yield act("Undoing", lambda: page.press("Undo"))
     page.select("light = mg_h - al_h")
     yield act("A derived column as an axis", lambda: page.set_axis(0, "y", "=mg_h - al_h"))
-    yield act("Group medians, k = 1500", lambda: page.toggle("Medians"))
+    yield act(f"Group medians, k = {k}", lambda: page.enter("Groups, k", str(k)))
     yield download("A view as PDF", "PDF")
     yield download("A script", "Script")
     yield download("Saving the view", "Save view")

@@ -1,7 +1,7 @@
 """Each command as a user runs it, start-up included, and how precompute grows with the stars."""
 
-import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,16 +13,20 @@ from tests.browser.driver import BIN, decoded_serve
 MOCK_STARS = {"5k": 6000, "300k": 360_000, "3m": 3_600_000}
 """By the name of its store. The cuts keep five sixths."""
 MOST_GROWTH, MOST_GIGABYTES = 11, 6
+# Through a small process, because a child's peak starts at the size of its parent.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def decoded(*arguments):
     """The command's seconds and its peak memory in GB."""
     start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([BIN / "decoded", *map(str, arguments)], **quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    command = [sys.executable, "-c", _PEAK, BIN / "decoded", *map(str, arguments)]
+    peak = subprocess.run(command, capture_output=True, check=True).stdout.split()[-1]
+    return time.perf_counter() - start, int(peak) * 1024 / 1e9
 
 
 def precompute(cache):

@@ -29,11 +29,12 @@ for (const method of ["drawImage", "stroke", "fill", "fillText"]) {
 }
 const working = () => [...Bokeh.documents[0].all_models]
   .some(({ data }) => data?.status || (data?.content && data.busy))
-window.finished = (quiet, since) => new Promise((resolve) => {
+window.finished = (quiet, since) => new Promise((resolve, reject) => {
   const poll = () => {
     const latest = Math.max(clock.changed, clock.painted)
     const over = clock.changed > since && performance.now() - latest > quiet && !working()
     if (over) resolve((latest - since) / 1000)
+    else if (performance.now() - since > 120_000) reject(new Error("The page did not follow"))
     else setTimeout(poll, 50)
   }
   poll()
