@@ -2,11 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from threading import Event
 from typing import Generic, TypeVar
+from unittest.mock import patch
 
 import panel as pn
 from bokeh.document import Document
@@ -128,9 +130,24 @@ class Newest(Generic[Request, Result]):
             self._start()
             return
         self._job = None
-        with pn.io.hold(self._document):
+        with pn.io.hold(self._document), _one_census(self._document):
             try:
                 self._draw(outcome.result())
             except Exception:
                 _LOG.exception("A view could not be drawn")
                 self._fail()
+
+
+@contextmanager
+def _one_census(document: Document) -> Iterator[None]:
+    """Bokeh walks the whole page for each new scale or ticker, which can add up to seconds.
+
+    Its own `freeze` walks once even if there was none, which would slow every brush.
+    """
+    wanted: list[None] = []
+    try:
+        with patch.object(document.models, "invalidate", lambda: wanted.append(None)):
+            yield
+    finally:
+        if wanted:
+            document.models.invalidate()
