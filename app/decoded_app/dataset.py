@@ -53,7 +53,7 @@ class Dataset:
         large = len(store) > _MANY_STARS
         self._values = lru_cache(24)(self._compute_values)
         self._sample = lru_cache(256)(self._compute_sample)
-        self._errors = self._cached_in_turn("errors", 1 if large else 4, self._compute_errors)
+        self._errors = self._cached_in_turn("errors", 2 if large else 4, self._compute_errors)
         self.rows = lru_cache(4)(self._compute_rows)
         self.mask = lru_cache(24)(self._compute_mask)
         self.groups = self._cached_in_turn("groups", 3 if large else 8, store.groups)

@@ -19,6 +19,7 @@ from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.freeing import share_one_heap
 from decoded_app.serving.access import refusal
+from decoded_app.serving.delivery import send_every_message
 from decoded_app.serving.warming import warm_up
 from nmf_core.errors import InputError
 from nmf_core.store import open_store
@@ -38,6 +39,7 @@ def prepare(path: Path | None = None) -> Dataset:
     print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
     dataset = Dataset(store)
     warm_up(dataset)
+    send_every_message()
     # Panel's own pages load a logo and fonts from other hosts.
     for page, name in {"login": "BASIC_LOGIN", "logout": "LOGOUT", "refused": "ERROR"}.items():
         setattr(auth, f"{name}_TEMPLATE", TEMPLATES.get_template(f"{page}.html"))
