@@ -183,9 +183,10 @@ class Dashboard(Plots):
     def set_drag(self, drag):
         self.press(drag)
         self.page.wait_for_function(
-            """drag => [...Bokeh.documents[0].all_models].filter((model) => model.data?.drag)
-                .every((model) => model.data.drag === drag)""",
-            arg=drag,
+            """([drag, tool]) => [...Bokeh.documents[0].all_models]
+                .filter((model) => model.data?.drag).every((model) => model.data.drag === drag)
+                && plots().every(({ model }) => model.toolbar.active_drag?.type == tool)""",
+            arg=[drag, {"Pan": "PanTool", "Zoom": "BoxZoomTool"}.get(drag)],
         )
 
     def show(self, page, figure):
