@@ -132,7 +132,8 @@ def tail_element_chi2(
         residual /= np.maximum(errors, error_floor, out=errors)
         squares = np.square(residual, out=residual)
         del errors
-        members = ((name, squares[rows[known(squares)[rows]]]) for name, rows in subsets.items())
+        usable = known(squares)
+        members = ((name, squares[rows[usable[rows]]]) for name, rows in subsets.items())
         return {name: (len(found), median(found)) for name, found in members if len(found)}
 
     elements = by_element(residuals, sigma)

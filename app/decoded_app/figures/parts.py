@@ -191,14 +191,12 @@ class Scatter:
         self._placed: Mask = known(*self._columns)
         count = int(np.count_nonzero(self._placed))
         require_stars(count, 1, f"{describe(y).label} against {describe(x).label}")
-        bins = (
+        bins: Iterable[analysis.Bins] = (
             analysis.Bins(None if fine else cell_count(count), log=ruler.log)
             for ruler in (self.x, self.y)
         )
         if taking_in:
-            bins = (
-                _widened(*side) for side in zip(list(bins), self._columns, taking_in, strict=True)
-            )
+            bins = map(_widened, bins, self._columns, taking_in)
         self._cells = analysis.Plane(*self._columns, *bins) if count > MOST_POINTS else None
 
     @property
