@@ -1,12 +1,16 @@
-"""How kernels are compiled."""
+"""How numerical kernels are compiled and cached."""
 
 import hashlib
-from collections.abc import Callable
-from functools import cache
+import inspect
+from collections.abc import Callable, Iterator
+from numbers import Number
 from pathlib import Path
-from typing import TypeVar, cast
+from types import ModuleType
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -16,13 +20,36 @@ def kernel(function: Function) -> Function:
 
     Sums may be reordered so that loops vectorise; NaN and infinity keep their meaning.
     """
-    # Numba's cache, which goes by this name, would outlive a change to a kernel of another file.
-    function.__qualname__ += f"_{_kernels_checksum()}"
+    # Numba's cache watches only the kernel's own file, so the name carries the rest.
+    function.__qualname__ += f"_{_checksum(function.__globals__)}"
     options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
     return cast(Function, njit(cache=True, nogil=True, **options)(function))
 
 
-@cache
-def _kernels_checksum() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text)).hexdigest()[:8]
+def _checksum(namespace: dict[str, Any]) -> str:
+    """Hash all that Numba can freeze into a module's kernels: source, constants, other kernels."""
+    digest = hashlib.sha256()
+    for path in (__file__, namespace["__file__"]):
+        digest.update(Path(path).read_bytes())
+    package = namespace["__name__"].partition(".")[0]
+    for name, value in namespace.items():
+        if not name.startswith("__"):
+            digest.update(b"".join(_frozen_parts(value, package)))
+    return digest.hexdigest()[:8]
+
+
+def _frozen_parts(value: Any, package: str) -> Iterator[bytes]:
+    if is_jitted(value):
+        yield value.py_func.__qualname__.encode()  # which ends in its own checksum
+    elif isinstance(value, Number | str):
+        yield repr(value).encode()
+    elif isinstance(value, np.ndarray):
+        yield value.tobytes()
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _frozen_parts(item, package)
+    elif isinstance(value, ModuleType) and value.__name__.startswith(f"{package}."):
+        # A kernel can read `module.CONSTANT`.
+        for name, member in vars(value).items():
+            if not name.startswith("__") and not inspect.ismodule(member):
+                yield from _frozen_parts(member, package)
