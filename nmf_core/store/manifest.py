@@ -1,5 +1,6 @@
 """The store's layout, and the JSON file that says what it holds and how it was made."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +13,10 @@ from nmf_core.errors import InputError
 from nmf_core.settings import Settings
 
 FORMAT = "decoded-abundances store"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 STARS_FILE = "stars.parquet"
+_CHECKSUM = "checksum"
 
 
 def fits_file(n_channels: int) -> str:
@@ -95,12 +97,13 @@ def read_marked_manifest(folder: Path) -> dict[str, Any]:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    """Read a store's manifest, and refuse one that has changed since it was written."""
     content = read_marked_manifest(folder)
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
-            f"{folder} has store format {version}, and this release reads {FORMAT_VERSION}: "
-            "upgrade decoded-abundances"
+            f"{folder} has store format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}: upgrade decoded-abundances"
         )
     try:
         manifest = Manifest.model_validate(content)
@@ -109,8 +112,38 @@ def read_manifest(folder: Path) -> Manifest:
         raise damaged(folder, f"{field} in {MANIFEST_FILE} is missing or invalid") from None
     if not manifest.models:
         raise damaged(folder, f"{MANIFEST_FILE} lists no models")
+    for n_channels, summary in manifest.models.items():
+        if len(summary.names) != n_channels:
+            raise damaged(folder, f"M={n_channels} has {len(summary.names)} names")
+    has_checksum = version != 1 or _CHECKSUM in content
+    if has_checksum and content.get(_CHECKSUM) != _checksum(content):
+        raise damaged(folder, f"{MANIFEST_FILE} has changed, and does not match its checksum")
     return manifest
 
 
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Write the manifest into a store's folder, with the checksum of its own content."""
+    content = json.loads(manifest.model_dump_json())
+    text = json.dumps(content | {_CHECKSUM: _checksum(content)}, indent=2, ensure_ascii=False)
+    (folder / MANIFEST_FILE).write_text(text, encoding="utf-8")
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    """Hash what the file says, however it is laid out.
+
+    The file's fields are hashed, not `Manifest`'s, so a field that a later release adds with a
+    default leaves earlier stores valid.
+    """
+
+    def number(text: str) -> float:
+        # JSON tools differ on whether they write 8.0 or 8.
+        return int(value) if (value := float(text)).is_integer() else value
+
+    fields = {name: value for name, value in content.items() if name != _CHECKSUM}
+    canonical = json.loads(json.dumps(fields), parse_float=number)
+    return hashlib.sha256(json.dumps(canonical, sort_keys=True).encode()).hexdigest()
+
+
 def damaged(folder: Path, cause: str) -> InputError:
+    """The error for a store that cannot be trusted, with what to do about it."""
     return InputError(f"the store {folder} is damaged: {cause}; copy it again or rebuild it")

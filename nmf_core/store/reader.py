@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 
 _STARS_TO_MAP = 1_000_000
+_STARS_TO_CHECK = 2000
 
 
 def open_store(path: str | Path, *, mapped: bool = False) -> "Store":
@@ -55,9 +56,8 @@ def open_store(path: str | Path, *, mapped: bool = False) -> "Store":
     scratch = {name: Scratch() for name in names if mapped and manifest.stars > _STARS_TO_MAP}
     read = thread_map(lambda name: _read_table(folder, name, manifest, scratch.get(name)), names)
     tables = dict(zip(names, read, strict=True))
-    for n_channels, summary in manifest.models.items():
-        if len(summary.names) != n_channels:
-            raise damaged(folder, f"M={n_channels} has {len(summary.names)} names")
+    if manifest.format_version == 1:
+        _check_manifest_against_tables(folder, manifest, tables)
     pa.default_memory_pool().release_unused()
     return Store(folder, manifest, tables, list(scratch.values()))
 
@@ -242,6 +242,34 @@ class Store:
         suspects = first.columns[first.isna().all()]  # which spares reading most columns
         empty = {name for name in suspects if stars[name].isna().all()}
         return empty | ({"abs_z"} if "z" in empty else set())
+
+
+def _check_manifest_against_tables(
+    folder: Path, manifest: Manifest, tables: Mapping[str, pd.DataFrame]
+) -> None:
+    """Refuse a manifest whose counts, errors or corrections do not give the stored chi^2.
+
+    Format 1 has no checksum of its manifest, so this stands in for one.
+    """
+    if manifest.stars != len(tables[STARS_FILE]):
+        raise damaged(folder, "the number of stars in its manifest is not that of its tables")
+    stars = tables[STARS_FILE].iloc[:_STARS_TO_CHECK]
+    for n_channels, summary in manifest.models.items():
+        fits = tables[fits_file(n_channels)].iloc[:_STARS_TO_CHECK]
+        patterns = tables[patterns_file(n_channels)].set_index("channel")
+        stored = measurements(stars, tuple(patterns.columns))
+        abundances, sigma = summary.corrections.apply(stored, stars).read(slice(None))
+        mixture = fits[patterns.index].to_numpy() @ patterns.to_numpy()
+        generated = fits[["offset"]].to_numpy() + fits[["amplitude"]].to_numpy() * mixture
+        sigma = np.maximum(sigma, manifest.settings.error_floor)
+        chi2 = np.nansum(((abundances - generated) / sigma) ** 2, axis=1)
+        # Rounding to float32 moves a chi^2 by far less; an unfitted star compares as False.
+        if np.mean(abs(chi2 - fits["chi2"]) > 0.05 * (1 + chi2)) > 0.01:
+            raise damaged(
+                folder,
+                f"the error floor and corrections in its manifest do not give the stored chi^2 "
+                f"at M={n_channels}",
+            )
 
 
 def _read_table(

@@ -10,7 +10,7 @@ import pandas as pd
 from nmf_core.errors import InputError
 from nmf_core.files import draft_of, sha256
 from nmf_core.parallel import thread_map
-from nmf_core.store.manifest import MANIFEST_FILE, Manifest, read_marked_manifest
+from nmf_core.store.manifest import MANIFEST_FILE, Manifest, read_marked_manifest, write_manifest
 
 
 def check_target(target: Path, overwrite: bool) -> set[str]:
@@ -39,7 +39,7 @@ def write_store(
             return name, sha256(draft / name)
 
         manifest = manifest.model_copy(update={"files": dict(thread_map(write, tables))})
-        (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+        write_manifest(draft, manifest)
         # Checked again, because the fit may have taken hours.
         _swap(draft, target.resolve(), replaced=check_target(target, overwrite))
     return manifest

@@ -25,4 +25,5 @@ def chunk_files(folder):
 def contents(store):
     """Every byte of a store but the time of its making."""
     files = {file.name: file.read_bytes() for file in store.iterdir()}
-    return files | {"manifest.json": json.loads(files["manifest.json"]) | {"created": None}}
+    undated = json.loads(files["manifest.json"]) | {"created": None, "checksum": None}
+    return files | {"manifest.json": undated}
