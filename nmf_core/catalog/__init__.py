@@ -3,6 +3,7 @@
 from nmf_core.catalog.choices import CutSet, SampleSettings
 from nmf_core.catalog.results import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.catalog.sample import Sample, select_stars
+from nmf_core.catalog.table import SizeLimit, TableTooLargeError
 
 __all__ = [
     "CarriedColumn",
@@ -12,5 +13,7 @@ __all__ = [
     "Reading",
     "Sample",
     "SampleSettings",
+    "SizeLimit",
+    "TableTooLargeError",
     "select_stars",
 ]

@@ -22,7 +22,7 @@ from nmf_core.catalog.placeholders import without_sentinels
 from nmf_core.catalog.quantities import NUMERIC_IDS, dtype_of
 from nmf_core.catalog.results import ColumnOrigin, Reading
 from nmf_core.catalog.sources import Source, is_sexagesimal
-from nmf_core.catalog.table import Field
+from nmf_core.catalog.table import NO_LIMIT, Field, SizeLimit
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress
 
@@ -32,12 +32,19 @@ _TEXT_KINDS = ("id", "carried")
 class CatalogFile:
     """Opening reads the header only, so that most mistakes show before a long read."""
 
-    def __init__(self, path: Path, settings: FileSettings, *, joined: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        settings: FileSettings,
+        *,
+        joined: bool = False,
+        size_limit: SizeLimit | None = None,
+    ) -> None:
         self.path, self.settings = path, settings
         self.section = f"joined.{quoted(path.name)}." if joined else ""
         """What precedes the name of a table of this file's settings."""
         with blaming(path):
-            self._table = open_table(path)
+            self._table = open_table(path, size_limit or NO_LIMIT)
             self.header = Header(self._table.fields)
             self.layout = Layout(self.header, settings)
             self.sources = self.layout.star_columns()

@@ -12,11 +12,11 @@ from nmf_core.errors import InputError
 
 SPACES = " "
 """As a delimiter, any run of white space."""
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 
 # Rules under a header and rows of empty cells count as blank.
-BLANK = re.compile(rf'[-=+\s"{_DELIMITERS}]*$')
+BLANK = re.compile(rf'[-=+\s"{DELIMITERS}]*$')
 # A spreadsheet's #N/A or #REF! in the first column is a cell, not a comment.
 COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')
 POINT_NUMBER = r"^\s*[-+−]?\d*\.\d+([eE][+-]?\d+)?\s*$"
@@ -64,10 +64,10 @@ def find_header(text: Iterable[str]) -> CsvHeader:
     sample, rules = _sample(text)
     if all(COMMENT.match(line) for line in sample.values()):
         raise InputError("the file holds only blank lines and comments")
-    readings = {delimiter: _rows(sample, delimiter) for delimiter in _DELIMITERS + SPACES}
+    readings = {delimiter: _rows(sample, delimiter) for delimiter in DELIMITERS + SPACES}
     header = (
-        _best_header(readings, _DELIMITERS, commented=False)
-        or _best_header(readings, _DELIMITERS, commented=True)
+        _best_header(readings, DELIMITERS, commented=False)
+        or _best_header(readings, DELIMITERS, commented=True)
         or _best_header(readings, SPACES, commented=False)
         or _best_header(readings, SPACES, commented=True)
         or _widest_first_line(readings)
@@ -148,7 +148,7 @@ def _candidates(rows: list[_Row]) -> Iterator[tuple[_Row, int]]:
 
 def _widest_first_line(readings: dict[str, list[_Row]]) -> _Row:
     """For a table with no rows of numbers to go by, or none as wide as its header."""
-    firsts = [next(row for row in readings[d] if not row.commented) for d in _DELIMITERS]
+    firsts = [next(row for row in readings[d] if not row.commented) for d in DELIMITERS]
     first = max(firsts, key=lambda row: len(row.cells))
     words = next(row for row in readings[SPACES] if not row.commented)
     if any(row.numbers > max(1, len(row.names)) for row in (*firsts, words)):

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,27 +18,39 @@ from nmf_core.catalog.csv_header import (
     BLANK,
     COMMA_NUMBER,
     COMMENT,
+    DELIMITERS,
     POINT_NUMBER,
     SPACES,
     CsvHeader,
     find_header,
     single_spaced,
 )
-from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, decoded
+from nmf_core.catalog.table import NO_LIMIT, Batch, Field, SizeLimit, Table, decoded
 from nmf_core.errors import InputError
 
 _SUMMARY = re.compile(r'(?i)[\s",;|]*((grand )?totals?|sum|mean|median|average)[\s",;:|]')
+_WORDS_IN_A_CELL = 3
+"""Allowed for when a line is measured before its separator is known."""
 _FOOTER_ROWS = 8
 """A mean is often followed by a scatter, whose label could be a star's name."""
 
 
 class CsvTable(Table):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        super().__init__(path, limit)
         with decoded(path) as (text, _):
-            self._header = self._find_header(iter(lambda: text.readline(BATCH_BYTES), ""))
+            self._header = self._find_header(self._header_lines(text))
         self.fields = self._header.fields
         self.notes += self._header.notes
+
+    def _header_lines(self, text: IO[str]) -> Iterator[str]:
+        """Yield the lines, refusing too wide a one before it is split in every possible way."""
+        while line := text.readline(self._batch_bytes):
+            if self.limit != NO_LIMIT:
+                separators = max(map(line.count, DELIMITERS))
+                self.limit.check(columns=separators + 1)
+                self.limit.check(columns=len(line.split()) // _WORDS_IN_A_CELL)
+            yield line
 
     def _find_header(self, lines: Iterator[str]) -> CsvHeader:
         return find_header(lines)
@@ -49,7 +62,7 @@ class CsvTable(Table):
             for row in self._rows(islice(text, self._header.lines, None)):
                 rows.append(row)
                 held += len(row)
-                if held >= BATCH_BYTES:
+                if held >= self._batch_bytes:
                     yield Batch(self._columns(rows, fields), file.tell() / size)
                     rows, held = [], 0
         if rows:
@@ -96,7 +109,7 @@ class CsvTable(Table):
         return joined.getvalue()
 
     def _columns(self, rows: list[str], fields: Sequence[Field]) -> list[pa.Array]:
-        ragged = []
+        ragged: list[pyarrow.csv.InvalidRow] = []
 
         def refuse(row: pyarrow.csv.InvalidRow) -> str:
             ragged.append(row)

@@ -10,7 +10,7 @@ from astropy.io import fits
 
 from nmf_core.catalog.astropy_header import parse_astropy_header
 from nmf_core.catalog.fits_columns import fits_columns
-from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, unpacked
+from nmf_core.catalog.table import NO_LIMIT, Batch, Field, SizeLimit, Table, unpacked
 from nmf_core.errors import InputError
 
 _YAML_BEGIN = "--BEGIN-ASTROPY-SERIALIZED-COLUMNS--"
@@ -21,14 +21,15 @@ _YAML_WIDTH = 70
 class FitsTable(Table):
     """The file's first table that has rows."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        super().__init__(path, limit)
         with unpacked(path) as (content, _):
             header = next(self._tables_with_rows(content), None)
             self._start = content.tell()
         if header is None:
             raise InputError("the FITS file has no table with rows; it may be truncated")
         self._header = header
+        limit.check(rows=header.get("NAXIS2", 0))
         try:
             self._columns = list(fits_columns(header))
             units = _units_in_comments(header)
@@ -40,7 +41,7 @@ class FitsTable(Table):
 
     def _read(self, fields: Sequence[Field]) -> Iterator[Batch]:
         row_bytes, rows = self._header["NAXIS1"], self._header["NAXIS2"]
-        step, size = max(1, BATCH_BYTES // row_bytes), self.path.stat().st_size
+        step, size = max(1, self._batch_bytes // row_bytes), self.path.stat().st_size
         columns = [self._columns[field.position] for field in fields]
         with unpacked(self.path) as (content, file):
             content.seek(self._start)

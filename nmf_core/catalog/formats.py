@@ -14,11 +14,17 @@ from nmf_core.catalog.csv_table import CsvTable
 from nmf_core.catalog.ecsv_table import EcsvTable
 from nmf_core.catalog.journal_table import JournalTable, describes_bytes, readme_of
 from nmf_core.catalog.parquet_table import ParquetTable
-from nmf_core.catalog.table import Table, unpacked
+from nmf_core.catalog.table import (
+    NO_LIMIT,
+    START_BYTES,
+    SizeLimit,
+    Table,
+    TableTooLargeError,
+    unpacked,
+)
 from nmf_core.catalog.vo_table import VoTable
 from nmf_core.errors import InputError
 
-_START_BYTES = 1 << 16
 _GZIP_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
 _DAMAGE = (OSError, EOFError, UnicodeError, _GZIP_ERROR, csv.Error, pa.ArrowException)
 _CLAIMS = {".fits": "FITS", ".fit": "FITS", ".parquet": "Parquet"}
@@ -38,24 +44,33 @@ _NOT_READ = {
 }
 
 
-def open_table(path: Path) -> Table:
-    """Go by the content, since catalogues do get published under the wrong extension."""
+def open_table(path: Path, limit: SizeLimit = NO_LIMIT) -> Table:
+    """Read a table's header, with the reader that suits the file's content whatever its name."""
+    reader = _reader_for(path)
+    if limit != NO_LIMIT:
+        limit.check_file(path, is_text=issubclass(reader, CsvTable | JournalTable))
+    table = reader(path, limit)
+    limit.check(columns=len(table.fields))
+    return table
+
+
+def _reader_for(path: Path) -> type[Table]:
     if path.exists() and not path.is_file():
         raise InputError(f"this is a {'folder' if path.is_dir() else 'pipe or device'}, not a file")
     with unpacked(path) as (content, _):
-        start = content.read(_START_BYTES).removeprefix(b"\xef\xbb\xbf")
+        start = content.read(START_BYTES).removeprefix(b"\xef\xbb\xbf")
     if not start:
         raise InputError("the file is empty")
     if start.startswith(b"SIMPLE  ="):
         from nmf_core.catalog.fits_table import FitsTable  # astropy is slow to import
 
-        return FitsTable(path)
+        return FitsTable
     if start.startswith(b"PAR1"):
-        return ParquetTable(path)
+        return ParquetTable
     if re.match(rb"(?s)\s*(?=<).*?<(\w+:)?VOTABLE", start):
-        return VoTable(path)
+        return VoTable
     if re.match(rb"\s*# %ECSV", start):
-        return EcsvTable(path)
+        return EcsvTable
     for signature, kind in _NOT_READ.items():
         if re.match(signature, start):
             raise InputError(f"this is {kind}")
@@ -63,11 +78,7 @@ def open_table(path: Path) -> Table:
         raise InputError(f"not a {claimed} file, despite its name: it starts with {start[:16]!r}")
     if b"\0" in start:
         raise InputError(f"it holds NUL bytes, so it is damaged or not text; {_RESAVE}")
-    if describes_bytes(start):
-        return JournalTable(path)
-    if readme := readme_of(path):
-        return JournalTable(path, readme)
-    return CsvTable(path)
+    return JournalTable if describes_bytes(start) or readme_of(path) else CsvTable
 
 
 @contextmanager
@@ -75,6 +86,8 @@ def blaming(path: Path) -> Iterator[None]:
     """Turn a failure to read or use `path` into one line that starts with its name."""
     try:
         yield
+    except TableTooLargeError as error:
+        raise TableTooLargeError(f"{path.name}: {error}") from error
     except InputError as error:
         raise InputError(f"{path.name or path}: {error}") from error
     except FileNotFoundError as error:

@@ -13,7 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmf_core.catalog import cells
-from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, decoded
+from nmf_core.catalog.table import (
+    NO_LIMIT,
+    START_BYTES,
+    Batch,
+    Field,
+    SizeLimit,
+    Table,
+    decoded,
+    unpacked,
+)
 from nmf_core.errors import InputError
 
 _DESCRIPTION = r"(?im)(^|\r)Byte-by-byte Description"
@@ -37,8 +46,10 @@ def readme_of(path: Path) -> Path | None:
 class JournalTable(Table):
     """astropy parses the description. The cells stay text, as in delimited files."""
 
-    def __init__(self, path: Path, readme: Path | None = None) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        super().__init__(path, limit)
+        with unpacked(path) as (content, _):
+            readme = None if describes_bytes(content.read(START_BYTES)) else readme_of(path)
         if readme:
             lines = _lines(readme)
             self._columns = _described(_section(lines, path))
@@ -58,7 +69,7 @@ class JournalTable(Table):
         with decoded(self.path) as (text, file):
             for _ in range(self._skipped):
                 text.readline()
-            while lines := text.readlines(BATCH_BYTES):
+            while lines := text.readlines(self._batch_bytes):
                 if filled := [line for line in lines if line.strip()]:
                     count += len(filled)
                     self._note_unended(filled[-1])

@@ -9,25 +9,45 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nmf_core.catalog.astropy_header import parse_astropy_header
-from nmf_core.catalog.table import BATCH_BYTES, Batch, Field, Table, unpacked
+from nmf_core.catalog.table import NO_LIMIT, Batch, Field, SizeLimit, Table, unpacked
 from nmf_core.errors import InputError
 
 
 class ParquetTable(Table):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        super().__init__(path, limit)
         with self._opened() as file:
+            limit.check(rows=file.metadata.num_rows, columns=file.metadata.num_columns)
             schema = file.schema_arrow
             units = _units(schema, file.metadata.metadata or {})
         self.fields = [Field(i, name, units.get(name, "")) for i, name in enumerate(schema.names)]
 
     def _read(self, fields: Sequence[Field]) -> Iterator[Batch]:
         names = [field.name for field in fields]
-        done, step = 0, max(1, BATCH_BYTES // (8 * len(names)))
+        done, step = 0, max(1, self._batch_bytes // (8 * len(names)))
         with self._opened() as file:
+            if self.limit != NO_LIMIT:
+                step = min(step, self._safe_step(file, names))
             for batch in file.iter_batches(step, columns=names):
                 done += batch.num_rows
                 yield Batch([batch[name] for name in names], done / file.metadata.num_rows)
+
+    def _safe_step(self, file: pq.ParquetFile, names: Sequence[str]) -> int:
+        """Return how many rows are sure to fit the limit once they are decoded."""
+        for field in file.schema_arrow:
+            if field.name in names and pa.types.is_nested(field.type):
+                raise InputError(f"column {field.name} holds arrays, not one value for each star")
+        groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+        size = widest_row = 0
+        for position, column in enumerate(file.schema):
+            if column.path in names:
+                sizes = [group.column(position).total_uncompressed_size for group in groups]
+                size += sum(sizes)
+                # A text that is stored once can fill every row, but is no longer than its chunk.
+                is_text = column.physical_type == "BYTE_ARRAY"
+                widest_row += max(sizes, default=0) if is_text else max(column.length, 8)
+        self.limit.check(unpacked_bytes=max(size, widest_row))
+        return self.limit.unpacked_bytes // max(widest_row, 1)
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:

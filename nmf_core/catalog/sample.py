@@ -19,6 +19,7 @@ from nmf_core.catalog.identity import star_ids
 from nmf_core.catalog.joins import Join
 from nmf_core.catalog.quantities import DISTANCES, IDS, QUANTITIES
 from nmf_core.catalog.results import CarriedColumn, CutResult, JoinResult, Reading
+from nmf_core.catalog.table import SizeLimit
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, silent
@@ -54,6 +55,7 @@ def select_stars(
     settings: SampleSettings | None = None,
     cuts: CutSet | None = None,
     elements: Sequence[str] | None = None,
+    size_limit: SizeLimit | None = None,
     progress: Progress = silent,
 ) -> Sample:
     """Read a catalogue, screen and cut it, keep one row a star and add the joined files' columns.
@@ -62,7 +64,9 @@ def select_stars(
     anything wrong with the files or arguments.
     """
     settings = _completed(settings or SampleSettings(), cuts, elements)
-    main, *others = files = _open(Path(catalog), [Path(path) for path in joins], settings)
+    main, *others = files = _open(
+        Path(catalog), [Path(path) for path in joins], settings, size_limit
+    )
     notes: list[str] = []
 
     with blaming(main.path):
@@ -127,14 +131,18 @@ def _completed(
     return settings.model_copy(update={"cuts": cuts, "elements": symbols})
 
 
-def _open(catalog: Path, joins: Sequence[Path], settings: SampleSettings) -> list[CatalogFile]:
+def _open(
+    catalog: Path, joins: Sequence[Path], settings: SampleSettings, size_limit: SizeLimit | None
+) -> list[CatalogFile]:
     names = [path.name for path in joins]
     for name in settings.joined:
         if name not in names:
             hint = did_you_mean(name, names)
             raise InputError(f"the settings describe {name}, which was not given to --join{hint}")
-    return [CatalogFile(catalog, settings)] + [
-        CatalogFile(path, settings.joined.get(path.name, FileSettings()), joined=True)
+    return [CatalogFile(catalog, settings, size_limit=size_limit)] + [
+        CatalogFile(
+            path, settings.joined.get(path.name, FileSettings()), joined=True, size_limit=size_limit
+        )
         for path in joins
     ]
 

@@ -1,6 +1,7 @@
 """What a reader of one file format provides."""
 
 import io
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +14,61 @@ import pyarrow.compute as pc
 from isal import igzip
 
 from nmf_core.catalog import cells
+from nmf_core.errors import InputError
 
 BATCH_BYTES = 1 << 25
 """How much of a file is held at a time."""
+
+_LIMITED_BATCH_BYTES = 1 << 20
+START_BYTES = 1 << 16
+"""How much of a file is looked at to recognise its format."""
+
+
+class TableTooLargeError(InputError):
+    """A table is beyond the `SizeLimit` that it was read with."""
+
+
+@dataclass(frozen=True)
+class SizeLimit:
+    """The largest table to read. A larger one is refused before it fills the memory.
+
+    Parameters
+    ----------
+    rows : int
+        The most rows in a file, repeated stars included.
+    unpacked_bytes : int
+        The most bytes that a file, or the cells read from it, may take once decompressed.
+    columns : int
+        The most columns in a file, used or not.
+    """
+
+    rows: int
+    unpacked_bytes: int
+    columns: int = 2000
+
+    def check(self, *, rows: int = 0, unpacked_bytes: int = 0, columns: int = 0) -> None:
+        """Raise `TableTooLargeError` if any of these counts is beyond the limit."""
+        if rows > self.rows:
+            raise TableTooLargeError(f"it has more than {self.rows:,} rows")
+        if columns > self.columns:
+            raise TableTooLargeError(f"it has more than {self.columns:,} columns")
+        if unpacked_bytes > self.unpacked_bytes:
+            size = f"{self.unpacked_bytes / 1e6:g} MB"
+            raise TableTooLargeError(f"it holds more than {size} once unpacked")
+
+    def check_file(self, path: Path, *, is_text: bool) -> None:
+        """Measure the file's content in small blocks, and stop as soon as it is too large."""
+        size = lines = 0
+        with unpacked(path) as (content, _):
+            while block := content.read(_LIMITED_BATCH_BYTES):
+                size += len(block)
+                if is_text:
+                    lines += block.count(b"\n") + block.count(b"\r") - block.count(b"\r\n")
+                # Blank lines and a header that describes each column are not rows.
+                self.check(rows=lines // 2 - 5 * self.columns, unpacked_bytes=size)
+
+
+NO_LIMIT = SizeLimit(sys.maxsize, sys.maxsize, sys.maxsize)
 
 
 @dataclass(frozen=True)
@@ -38,8 +91,9 @@ class Batch:
 class Table(ABC):
     """A table in a file. Constructing it reads the header only."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        self.path, self.limit = path, limit
+        self._batch_bytes = BATCH_BYTES if limit == NO_LIMIT else _LIMITED_BATCH_BYTES
         self.fields: list[Field] = []
         # These two are complete only once the batches have been read.
         self.synthetic = False
@@ -52,7 +106,11 @@ class Table(ABC):
         positions = {field.position for field in fields}
         positions |= {masks[field.name].position for field in fields if field.name in masks}
         stored = [self.fields[position] for position in sorted(positions)]
+        rows = size = 0
         for batch in self._read(stored):
+            rows += max(map(len, batch.columns), default=0)
+            size += sum(column.nbytes for column in batch.columns)
+            self.limit.check(rows=rows, unpacked_bytes=size)
             found = dict(zip(sorted(positions), batch.columns, strict=True))
             columns = []
             for field in fields:

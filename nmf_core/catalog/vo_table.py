@@ -1,5 +1,8 @@
 """VOTables. Their text cells stay text: astropy would clip long ids and read some blanks as 0."""
 
+import base64
+import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,10 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from nmf_core.catalog import cells
-from nmf_core.catalog.table import Batch, Field, Table, unpacked
+from nmf_core.catalog.table import NO_LIMIT, Batch, Field, SizeLimit, Table, unpacked
 from nmf_core.errors import InputError
 
 BATCH_ROWS = 10_000
+
+_ITEM_BYTES = {"bit": 1 / 8, "short": 2, "unicodeChar": 2, "int": 4, "float": 4, "long": 8}
+_ITEM_BYTES |= {"double": 8, "floatComplex": 8, "doubleComplex": 16}
 
 _Event = tuple[bool, str, "dict[str, str] | str", tuple[int, int]]
 """Whether a tag opens, its name, its attributes if so and else its text, and its place."""
@@ -34,8 +40,8 @@ class _Outline:
 class VoTable(Table):
     """The file's first table that has rows. Opening walks the whole file, to check its links."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        super().__init__(path, limit)
         with _events(path) as (events, _):
             tables = [table for table in self._outlines(events) if table.has_rows]
         if not tables:
@@ -50,15 +56,26 @@ class VoTable(Table):
     def _outlines(self, events: Iterator[_Event]) -> list[_Outline]:
         tables: list[_Outline] = []
         column: dict[str, str] = {}
-        for _, tag, data, _ in events:
+        rows = cells_in_row = columns = 0
+        has_null_flags = False
+        for opens, tag, data, _ in events:
             if tag == "TD":
+                cells_in_row += opens
                 continue
+            rows += opens and tag == "TR"
+            columns += opens and tag in ("FIELD", "TABLE")
+            self.limit.check(rows=rows, columns=max(columns - 1, cells_in_row))
+            cells_in_row = 0
+            if tag.startswith("BINARY"):
+                has_null_flags = tag == "BINARY2"
             if isinstance(data, str):
                 if tag == "FIELD":
                     column = {}
                 elif tables and (tag == "TR" or (tag == "STREAM" and data.strip())):
                     tables[-1].has_rows = True
                     tables[-1].binary = tag == "STREAM"
+                    if tag == "STREAM" and self.limit != NO_LIMIT:
+                        self._check_stream(tables[-1], base64.b64decode(data), has_null_flags)
             elif tag == "TABLE":
                 tables.append(_Outline(len(tables), promised_rows=data.get("nrows")))
             elif tag == "FIELD" and tables:
@@ -77,6 +94,35 @@ class VoTable(Table):
                 if data.get("value") == "OVERFLOW":
                     self._note("the archive cut this result short at its limit on rows")
         return tables
+
+    def _check_stream(self, table: _Outline, stream: bytes, has_null_flags: bool) -> None:
+        """Count a binary table's rows and bytes, since astropy decodes all of it at once."""
+        layout, declared = [], 0
+        for column in table.columns:
+            item, shape = (
+                _ITEM_BYTES.get(column.get("datatype", ""), 1),
+                column.get("arraysize", ""),
+            )
+            *inner, last = shape.split("x")
+            item *= math.prod(map(int, inner))
+            size = math.ceil(item * int(re.sub(r"\D", "", last) or 1))
+            layout.append((item, None if last.endswith("*") else size))
+            declared += size
+        rows = position = 0
+        while position < len(stream):
+            start, rows = position, rows + 1
+            position += has_null_flags * math.ceil(len(layout) / 8)
+            for item, fixed in layout:
+                if fixed is None:  # the cell starts with its length
+                    position += 4 + math.ceil(
+                        item * int.from_bytes(stream[position : position + 4])
+                    )
+                else:
+                    position += fixed
+            position = max(position, start + 1)
+            self.limit.check(rows=rows, unpacked_bytes=rows * declared)
+        promised = int(table.promised_rows or 0)
+        self.limit.check(rows=promised, unpacked_bytes=promised * declared)
 
     def _read(self, fields: Sequence[Field]) -> Iterator[Batch]:
         count, promised = 0, self._outline.promised_rows

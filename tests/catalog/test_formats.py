@@ -13,7 +13,7 @@ from astropy.table import MaskedColumn, QTable, Table
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from nmf_core.catalog import cells, csv_table, fits_table, parquet_table, select_stars
+from nmf_core.catalog import cells, select_stars
 from nmf_core.catalog.formats import open_table
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
@@ -40,8 +40,7 @@ def varied(giants):
 @pytest.mark.parametrize("name", ["a.fits", "a.fits.gz", "a.parquet", "a.csv", "a.csv.gz"])
 def test_every_format_and_batch_size_gives_the_same_sample(varied, save, monkeypatch, name):
     expected = select_stars(save(varied, "reference.parquet"))
-    for module in (csv_table, fits_table, parquet_table):
-        monkeypatch.setattr(module, "BATCH_BYTES", 5000)
+    monkeypatch.setattr("nmf_core.catalog.table.BATCH_BYTES", 5000)
     steps = []
     sample = select_stars(save(varied, name), progress=lambda *step: steps.append(step[1:]))
     assert_frame_equal(sample.stars, expected.stars, check_exact=True)
