@@ -14,6 +14,7 @@ NORTH, SOUTH = "2M00001717+6147500", "2M19021427-0412345"
 def source(source_of):
     return source_of(
         star_id=pd.array(["54321987", "NGC 6791 12", None, "19021427-0412345"], "str"),
+        sdss_id=pd.array(["54321987", None, "122563", None], "str"),
         gaia_id=pd.array([GAIA, NEXT, None, None], "str"),
         apogee_id=pd.array([None, None, NORTH, None], "str"),
         cluster=pd.array([GAIA] * 4, "str"),
@@ -56,6 +57,7 @@ def test_gaia_ids_keep_every_digit_however_they_are_pasted(pasted):
         ("SDSS ID 54321987", 0),
         ("sdss_id=54321987", 0),
         ('"NGC 6791 12"', 1),
+        ("NGC  6791 12", 1),
     ],
 )
 def test_a_star_is_found_by_any_spelling_of_any_id(source, pasted, row):
@@ -76,6 +78,9 @@ def test_ids_that_no_star_has_are_listed_in_order(source):
         ("4,29581E+18", "lost digits"),
         ("4295806720123456512.0", "lost digits"),
         ("12\n54,321,987\n", "one id or several"),
+        ("TIC\n54321987\n122563", "TIC numbers"),
+        ("KIC_ID,54321987", "KIC numbers"),
+        ("HD\t122563", "HD numbers"),
         (f"Gaia DR2 {GAIA}", "paste DR3"),
         (f"Gaia_DR2_{GAIA}", "paste DR3"),
         (" ".join(map(str, range(MOST_IDS + 1))), "the limit"),
@@ -99,3 +104,33 @@ def test_the_longest_list_is_still_an_expression(source):
 
 def test_ids_in_an_expression_are_not_rounded(source):
     assert where(f"not ids({NEXT}, '{NORTH}')", Scope(source)).mask(source).tolist() == [1, 0, 0, 1]
+
+
+NAMES = [
+    "TIC 54321987", "TIC ID 54321987", "TIC: 54321987", "HD 122563", "HD 122563 B", "BD+44 493",
+    "CD-38 245", "BPS CS 22892-052", "G 64-12", "TYC 1234-567-1", "UCAC4 122563", "M67 122563",
+    "SDSS J102915+172927", "18 Sco", "61 Cyg A", "47 Tuc 122563", "Cl* NGC 6752 122563",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_name_in_another_catalogue_is_one_id_and_selects_nobody(source, name):
+    mask, unknown = find_ids(source, split_ids(name))
+    assert (mask.any(), unknown) == (False, [name])
+
+
+@pytest.mark.parametrize("separator", ["\n", ", ", "\t", " "])
+def test_names_and_numbers_can_be_mixed(separator):
+    ids = ("122563", "7", "HD 122563", "HD 140283", GAIA, NORTH, "BD+44 493", "HD2", "HD3", "Vega")
+    assert split_ids(separator.join(ids)) == ids
+
+
+def test_a_surveys_number_is_sought_among_that_surveys_ids_alone(source_of):
+    source = source_of(
+        star_id=pd.array(["7", "8", "9"], "str"), sdss_id=pd.array(["8", "7", None], "str")
+    )
+    ids = split_ids("SDSS ID 7\nGaia DR3 8\nsdss_id=9")
+    assert ids == ("7", "8", "9")
+    mask, unknown = find_ids(source, ids)
+    assert (mask.tolist(), unknown) == ([0, 1, 0], ["8", "9"])
+    assert where(IdList(ids=ids).text(), Scope(source)).mask(source).tolist() == [0, 1, 0]
