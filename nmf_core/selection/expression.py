@@ -186,6 +186,10 @@ class _Compiler:
                 inner = self.term(value)
                 call = ast.Call(node.func, [inner.node], [])
                 return Term(call, lambda: Truth.about(np.isnan(self._values(inner))), True)
+            case "is_true", [value], []:
+                inner = self.condition(value)
+                call = ast.Call(node.func, [inner.node], [])
+                return Term(call, lambda: Truth.about(inner.evaluate().holds), True)
             case "ids", [_, *_], []:
                 ids = [literals.star_id(self.text, value) for value in node.args]
                 return Term(node, lambda: Truth.about(find_ids(self._source, ids)[0]), True)

@@ -7,19 +7,26 @@ from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import depends_on_model
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
 from nmf_core.selection import logic
 from nmf_core.selection.expression import FORMULA, Scope, column_values, compile_expression
-from nmf_core.selection.ids import MOST_IDS, find_ids
+from nmf_core.selection.ids import MOST_IDS, find_ids, qualified_id
 from nmf_core.selection.logic import Truth
 from nmf_core.selection.size import MOST_OPERATIONS, Size, size_of
 from nmf_core.selection.source import Source
 from nmf_core.selection.syntax import Text
-from nmf_core.selection.writing import column_text, group_text, with_model
+from nmf_core.selection.writing import column_text, group_text, set_text, with_model
 
 
 def _not_nan(value: float) -> float:
@@ -136,6 +143,11 @@ class IdList(_Predicate, frozen=True):
     kind: Literal["ids"] = "ids"
     ids: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_IDS)]
 
+    @field_validator("ids", mode="before")
+    @classmethod
+    def _keep_surveys(cls, ids: object) -> object:
+        return tuple(map(qualified_id, ids)) if isinstance(ids, tuple | list) else ids
+
     def truth(self, source: Source) -> Truth:
         return Truth.about(find_ids(source, self.ids)[0])
 
@@ -197,6 +209,8 @@ class AnyOf(_Junction, frozen=True):
 
 
 class Not(_Predicate, frozen=True):
+    """The stars for which `part` is false. One that lacks a value it needs is in neither."""
+
     kind: Literal["not"] = "not"
     part: "Selection"
 
@@ -210,17 +224,33 @@ class Not(_Predicate, frozen=True):
         return Size.joining([self.part.size()])
 
 
+class Complement(_Predicate, frozen=True):
+    """All stars that `part` does not select, including those that lack a value it needs."""
+
+    kind: Literal["complement"] = "complement"
+    part: "Selection"
+
+    def truth(self, source: Source) -> Truth:
+        return Truth.about(~self.part.mask(source))
+
+    def text(self) -> str:
+        return f"not {set_text(self.part.text())}"
+
+    def size(self) -> Size:
+        return Size.joining([Size.joining([self.part.size()])])
+
+
 def _within_limits(selection: _Predicate) -> _Predicate:
     selection.size().check("The selection")
     return selection
 
 
 Selection = Annotated[
-    Range | Polygon | Expression | IdList | InGroup | AllOf | AnyOf | Not,
+    Range | Polygon | Expression | IdList | InGroup | AllOf | AnyOf | Not | Complement,
     Field(discriminator="kind"),
     AfterValidator(_within_limits),
 ]
-for _branch in (AllOf, AnyOf, Not):
+for _branch in (AllOf, AnyOf, Not, Complement):
     _branch.model_rebuild()
 
 

@@ -2,14 +2,20 @@
 
 import ast
 import keyword
+import re
 
 from nmf_core.columns import depends_on_model
 from nmf_core.selection.arithmetic import CONSTANTS, FUNCTIONS
 from nmf_core.selection.syntax import Text
 
-SPECIAL_FORMS = ("col", "missing", "polygon", "ids", "in_group")
+SPECIAL_FORMS = ("col", "missing", "is_true", "polygon", "ids", "in_group")
 RESERVED = frozenset(
     [*FUNCTIONS, *SPECIAL_FORMS, *CONSTANTS, *keyword.kwlist, "group", "AND", "OR", "NOT"]
+)
+_KEY = r"[0-9]+|'[^']*'"
+# Quoted text is matched too, so that an id which looks like a column is passed over.
+_MODEL_REFERENCE = re.compile(
+    rf"""\w\[({_KEY})\]|\bM=({_KEY}), k=([0-9]+)|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 )
 
 
@@ -22,6 +28,19 @@ def column_text(name: str, n_channels: int | str | None) -> str:
 
 def group_text(group: int, n_channels: int | str, k: int, chi2_max: float) -> str:
     return f"in_group({group}, M={n_channels!r}, k={k}, chi2_max={chi2_max!r})"
+
+
+def set_text(condition: str) -> str:
+    """Write a condition as a set of stars, whose negation holds all other stars."""
+    return f"is_true({condition})"
+
+
+def model_references(expression: str) -> tuple[list[int | str], list[int]]:
+    """Find the models, and the numbers of groups k, that a compiled expression rests on."""
+    found = dict.fromkeys(_MODEL_REFERENCE.findall(expression))
+    keys = dict.fromkeys(column or group for column, group, _ in found if column or group)
+    models: list[int | str] = [int(key) if key.isdigit() else key[1:-1] for key in keys]
+    return models, list(dict.fromkeys(int(k) for _, _, k in found if k))
 
 
 def with_model(expression: str, n_channels: int | str) -> str:

@@ -48,4 +48,4 @@ def test_it_opens_whole(kind):
 
 def test_no_field_is_lost():
     again = save(open_view(HERE / "store_v1", file=SAVED["file"]).state).to_file()
-    assert json.loads(again) == json.loads(SAVED["file"].read_bytes())
+    assert json.loads(again) == json.loads(SAVED["file"].read_bytes()) | {"format_version": 2}

@@ -14,6 +14,7 @@ from nmf_core.selection import (
     AllOf,
     AnyOf,
     ColumnRef,
+    Complement,
     Expression,
     IdList,
     InGroup,
@@ -71,7 +72,7 @@ def trees(ids):
     def branches(inner):
         parts = st.lists(inner, min_size=1, max_size=3)
         junctions = st.builds(AllOf, parts=parts) | st.builds(AnyOf, parts=parts)
-        return junctions | st.builds(Not, part=inner)
+        return junctions | st.builds(Not, part=inner) | st.builds(Complement, part=inner)
 
     return st.recursive(leaves, branches, max_leaves=5)
 
@@ -81,10 +82,11 @@ def trees(ids):
 def test_every_tree_gives_the_same_stars_as_text_and_as_json(source, data):
     tree = data.draw(trees(source.stars["star_id"][:5].tolist()))
     elsewhere = Scope(source, n_channels=2, k=9, chi2_max=1)
-    for selection in (tree, Not(part=tree)):
+    for selection in (tree, Not(part=tree), Complement(part=tree)):
         expression = where(selection.text(), elsewhere)
         assert_array_equal(expression.mask(source), selection.mask(source))
         assert SELECTIONS.validate_json(SELECTIONS.dump_json(selection)) == selection
+    assert_array_equal(Complement(part=tree).mask(source), ~tree.mask(source))
 
 
 def test_and_or_not_leave_out_only_the_stars_that_are_unknown(source_of):

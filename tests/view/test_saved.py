@@ -126,7 +126,7 @@ def test_bad_links_are_refused(state):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "later release"),
+        ({"format_version": 3}, "later release"),
         ({"k": 10**9}, "damaged: k"),
         ({"planes": []}, "damaged: planes"),
         ({"zooms": {"0": {"x": [1, 0], "y": [0, 1]}}}, "damaged: zooms"),

@@ -41,4 +41,4 @@ class Counts:
         self.layout.fill(failed=True)
 
     def _act(self, message: dict[str, Any]) -> None:
-        self._state.remove_part(int(message["place"]))
+        self._state.remove_part(message["part"])

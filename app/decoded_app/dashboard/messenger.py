@@ -32,6 +32,8 @@ class Messenger(Component):
         super().__init__(self._act)
         self._document, self._state = document, state
         self._job: Job | None = None
+        self.running = ""
+        """The title of the job that is under way."""
         self._recalled: Callable[[bytes | None], None] | None = None
 
     def run(
@@ -44,6 +46,7 @@ class Messenger(Component):
 
         def done(outcome: Future[Result]) -> None:
             cancelled, self._job, self.status = job.cancelled, None, ""
+            self.running = ""
             try:
                 if not cancelled:
                     finish(outcome.result())
@@ -53,7 +56,7 @@ class Messenger(Component):
                 _LOG.exception("%s failed", title)
                 self._state.notice = f"{title} failed. The server's log says why."
 
-        self.status = f"{title}…"
+        self.running, self.status = title, f"{title}…"
         job = self._job = Job(self._document, lambda text: setattr(self, "status", text))
         job.start(work, done)
 

@@ -96,7 +96,11 @@ class Job:
 
 
 class Newest(Generic[Request, Result]):
-    """Runs one `compute` at a time. `snapshot`, `draw`, `fail` and `report` run on the loop."""
+    """Runs one `compute` at a time, and draws its result only if the state is still the same.
+
+    A result whose request no longer equals `snapshot()` is computed again, so `draw` may read
+    the state. `snapshot`, `draw`, `fail` and `report` run on the event loop.
+    """
 
     def __init__(
         self,
@@ -111,7 +115,13 @@ class Newest(Generic[Request, Result]):
         self._snapshot, self._compute, self._draw, self._fail = snapshot, compute, draw, fail
         self._job: Job | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a result has been asked for and not yet drawn."""
+        return self._job is not None
+
     def request(self, *_: object) -> None:
+        """Ask for a new result, and cancel the one that is under way."""
         global _last_request
         _last_request = time.monotonic()
         if self._job:
@@ -123,10 +133,11 @@ class Newest(Generic[Request, Result]):
 
     def _start(self) -> None:
         self._job = Job(self._document, self._report)
-        self._job.start(partial(self._compute, self._snapshot()), self._finish)
+        request = self._snapshot()
+        self._job.start(partial(self._compute, request), partial(self._finish, request))
 
-    def _finish(self, outcome: Future[Result]) -> None:
-        if self._job and self._job.cancelled:
+    def _finish(self, request: Request, outcome: Future[Result]) -> None:
+        if (self._job and self._job.cancelled) or request != self._snapshot():
             self._start()
             return
         self._job = None

@@ -86,4 +86,8 @@ class Sharing:
         )
 
     def _apply(self, restored: Restored) -> None:
-        self._state.param.update(**restored.values, notice=" ".join(restored.problems))
+        self._state.param.update(
+            **restored.values,
+            views_opened=self._state.views_opened + 1,
+            notice=" ".join(restored.problems),
+        )

@@ -13,6 +13,8 @@ from nmf_core.errors import InputError
 
 
 class SelectionTools:
+    """The filter box, its buttons, and the lists of subsets and derived columns."""
+
     def __init__(self, state: ViewState) -> None:
         self._state, self.history = state, History(state)
         self._form = Template("selecting.html", self._act, sizing_mode="stretch_width")
@@ -39,9 +41,9 @@ class SelectionTools:
                 self._form.reset_sent_fields()
 
     def _apply(self, message: dict[str, Any]) -> None:
-        state, place = self._state, int(message.get("place", 0))
-        if "place" in message and place >= len(state.subsets):  # a second click on a stale list
-            return
+        state = self._state
+        # By name: the list that was clicked may be out of date, and the subset gone.
+        subset = next((s for s in state.subsets if s.name == message.get("subset")), None)
         match message["action"]:
             case "enter":
                 selecting.enter(state, message["text"])
@@ -55,11 +57,11 @@ class SelectionTools:
                 self.history.undo()
             case "redo":
                 self.history.redo()
-            case "use":
-                selecting.use_subset(state, state.subsets[place], message["how"])
-            case "overlay":
-                selecting.toggle_overlay(state, state.subsets[place])
+            case "use" if subset:
+                selecting.use_subset(state, subset, message["how"])
+            case "overlay" if subset:
+                selecting.toggle_overlay(state, subset)
             case "forget":
-                state.subsets = (*state.subsets[:place], *state.subsets[place + 1 :])
+                state.subsets = tuple(other for other in state.subsets if other is not subset)
             case "undefine":
                 state.derived = {n: t for n, t in state.derived.items() if n != message["name"]}

@@ -46,11 +46,13 @@ def add_refit(state: ViewState, refit: Refit) -> None:
         state.set_model(key)
 
 
-def discard_unused(state: ViewState) -> None:
+def discard_unused(state: ViewState, running: Recipe | None = None) -> None:
+    """Drop the refits that nothing rests on. `running` is the recipe of one that is under way."""
     refits = state.store.refits
     texts = [repr(state.model), *map(repr, state.options.values()), *state.derived.values()]
     texts += [piece.selection.text() for piece in (*state.parts, *state.subsets)]
     texts += [state.colour_column, *(axis.name for p in state.planes for axis in (p.x, p.y))]
+    texts += [running.selection.text()] if running and running.selection else []
     kept = []
     for key in reversed(list(refits)):  # a refit can be trained on an earlier one's fractions
         if any(repr(key) in text for text in texts):

@@ -17,7 +17,7 @@ from nmf_core.store import Model, Store
 from nmf_core.trust import Recipe
 
 FORMAT = "decoded-abundances view"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_FILE = 14_000_000
 """In bytes."""
 LONGEST_LINK = 6000
@@ -116,6 +116,8 @@ class SavedView(_Data):
         version = fields.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{what} is from a later release: upgrade decoded-abundances.")
+        if version == 1:
+            fields = _from_version_1(fields)
         try:
             return cls.model_validate_json(json.dumps(fields))
         except ValidationError as error:
@@ -161,3 +163,12 @@ class SavedView(_Data):
             return False
         small = len(self.model_dump_json().encode()) < _LARGEST_UNPACKED_LINK
         return small and len(self.token()) <= LONGEST_LINK
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a view of format 1 to format 2.
+
+    Its selections stay as they are, and so keep their stars: a `not` does not become a
+    `complement`. `Part` adds the missing M to its labels.
+    """
+    return fields | {"format_version": 2}

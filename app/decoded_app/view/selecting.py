@@ -16,8 +16,8 @@ from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
 from nmf_core.selection import (
     AnyOf,
+    Complement,
     IdList,
-    Not,
     Scope,
     Selection,
     compile_expression,
@@ -26,16 +26,17 @@ from nmf_core.selection import (
     where,
 )
 from nmf_core.selection.expression import RESERVED
+from nmf_core.selection.ids import qualified_id
+from nmf_core.selection.writing import set_text
 
 Combination = Literal["only", "and", "or", "without"]
 
 _DEFINITION = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)\s*=(?!=)")
-_LONGEST_LABEL = 60
 
 
 def scope(state: ViewState) -> Scope:
-    """Derived columns and subsets can be used by name."""
-    subsets = {subset.name: subset.selection.text() for subset in state.subsets}
+    """Return what the names in a filter mean. A subset's name stands for its set of stars."""
+    subsets = {subset.name: set_text(subset.selection.text()) for subset in state.subsets}
     return Scope(state.dataset, state.model, state.k, state.chi2_max, subsets | state.derived)
 
 
@@ -45,7 +46,7 @@ def enter(state: ViewState, text: str) -> None:
         # Blanks in place of the name, so that a mistake keeps its place.
         _define(state, definition[1], " " * definition.end() + text[definition.end() :])
     else:
-        state.add_part(Part(selection=where(text, scope(state)), label=_label(text.strip())))
+        state.add_part(Part(selection=where(text, scope(state)), label=text.strip()))
 
 
 def select_ids(state: ViewState, text: str) -> list[str]:
@@ -57,20 +58,22 @@ def select_ids(state: ViewState, text: str) -> list[str]:
     if found := len(ids) - len(unknown):
         label = f"{found:,} pasted id{'s' * (found > 1)}"
         state.select_only(IdList(ids=ids), label)
-    return unknown
+    return list(map(qualified_id, unknown))
 
 
 def invert(state: ViewState) -> None:
+    """Select all the stars that are not selected."""
     match state.parts:
         case ():
             raise InputError("Nothing is selected, so there is nothing to invert.")
-        case (Part(selection=Not(part=inner), label=label),):
-            state.select_only(inner, _label(label.removeprefix("not ")))
+        case (Part(selection=Complement(part=inner), label=label),) if label.startswith("not "):
+            state.select_only(inner, label.removeprefix("not "))
         case _:
-            state.select_only(Not(part=_current(state)), _label(f"not ({_labels(state)})"))
+            state.select_only(_complement(_current(state)), f"not ({_labels(state)})")
 
 
 def save_subset(state: ViewState, name: str) -> None:
+    """Keep the selection under a name."""
     name = " ".join(name.split())
     _check_name(state, name)
     if len(state.subsets) >= MOST_SUBSETS:
@@ -81,22 +84,30 @@ def save_subset(state: ViewState, name: str) -> None:
 
 
 def use_subset(state: ViewState, subset: Subset, how: Combination) -> None:
+    """Select a subset, or take its intersection, union or difference with the selection."""
     own = Part(selection=subset.selection, label=subset.name)
     if how == "without":
-        require_room([own.selection])
-        state.add_part(Part(selection=Not(part=own.selection), label=f"not {own.label}"))
+        state.add_part(Part(selection=_complement(own.selection), label=f"not {own.label}"))
     elif how == "and":
         state.add_part(own)
     elif how == "or" and state.parts:
         either = AnyOf(parts=(_current(state), own.selection))
-        state.select_only(either, _label(f"({_labels(state)}) or {own.label}"))
+        state.select_only(either, f"({_labels(state)}) or {own.label}")
     else:
         state.select_only(own.selection, own.label)
 
 
 def toggle_overlay(state: ViewState, subset: Subset) -> None:
+    """Draw a subset over the linked views, or stop doing so."""
     toggled = subset.model_copy(update={"overlaid": not subset.overlaid})
     state.subsets = tuple(toggled if other is subset else other for other in state.subsets)
+
+
+def _complement(selection: Selection) -> Selection:
+    if isinstance(selection, Complement):
+        return selection.part
+    require_room([selection])
+    return Complement(part=selection)
 
 
 def _define(state: ViewState, name: str, text: str) -> None:
@@ -125,7 +136,3 @@ def _current(state: ViewState) -> Selection:
 
 def _labels(state: ViewState) -> str:
     return " and ".join(part.label for part in state.parts)
-
-
-def _label(text: str) -> str:
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"

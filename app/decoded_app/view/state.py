@@ -48,6 +48,7 @@ class ViewState(param.Parameterized):
     subsets = param.Parameter(())
     derived = param.Dict({}, doc="The expression of each derived column, by its name")
     upload = param.Parameter(None)
+    views_opened = param.Integer(0, doc="How many links and view files have replaced the state")
     notice = param.String(doc="Shown in a banner until it is dismissed")
 
     def __init__(self, stored: Dataset) -> None:
@@ -188,8 +189,9 @@ class ViewState(param.Parameterized):
         require_room([selection])
         self.parts = (Part(selection=selection, label=label),)
 
-    def remove_part(self, place: int) -> None:
-        self.parts = (*self.parts[:place], *self.parts[place + 1 :])
+    def remove_part(self, key: str) -> None:
+        """Drop the part with this `Part.key`, if it is still there."""
+        self.parts = tuple(part for part in self.parts if part.key != key)
 
     def rename(self, channel: str, name: str) -> None:
         """An empty name brings the suggested one back."""

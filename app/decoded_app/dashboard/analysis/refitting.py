@@ -1,36 +1,35 @@
 """The form that refits the channels."""
 
+from functools import partial
 from typing import Any
 
 from decoded_app.dashboard.visit import Visit
 from decoded_app.figures.choices import model_label
 from decoded_app.view.refits import add_refit, discard_unused, read_recipe
-from nmf_core.trust import Recipe, Refit, recipe_toml
+from nmf_core.trust import Recipe, recipe_toml
 
+_REFITTING = "Refitting"
 _DETRENDED = {"teff": "T_eff", "logg": "log g", "snr": "S/N"}
 
 
 def refit_tools(visit: Visit) -> Any:
-    state = visit.state
+    """Build the Refit page's form."""
+    state, messenger = visit.state, visit.messenger
+    started: Recipe | None = None
 
     def act(message: dict[str, Any]) -> None:
+        nonlocal started
         dataset = state.dataset
-
-        def finish(fitted: Refit) -> None:
-            if state.dataset is dataset:  # else a view has been opened meanwhile
-                add_refit(state, fitted)
-
         if message["action"] == "discard":
-            discard_unused(state)
+            discard_unused(state, started if messenger.running == _REFITTING else None)
         elif message["action"] == "settings":
             own = Recipe.of(dataset.store, state.model)
-            visit.messenger.send("settings.toml", lambda: recipe_toml(dataset.store, own).encode())
+            messenger.send("settings.toml", lambda: recipe_toml(dataset.store, own).encode())
         else:
             recipe = read_recipe(state, message)
             state.notice = ""
-            visit.messenger.run(
-                "Refitting", lambda progress: dataset.refit(recipe, progress), finish
-            )
+            started = started if messenger.running else recipe
+            messenger.run(_REFITTING, partial(dataset.refit, recipe), partial(add_refit, state))
 
     def show(*_: object) -> None:
         store = state.store

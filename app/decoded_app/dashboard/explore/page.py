@@ -19,7 +19,7 @@ from decoded_app.view.planes import Plane
 from decoded_app.view.state import EXPLORE
 from nmf_core.limits import LEAST_MEMBERS
 from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress, silent
+from nmf_core.progress import Progress
 
 _SCENE = [
     "model", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "zooms", "dataset",
@@ -38,7 +38,7 @@ class _Request:
     shown: tuple[Picture | None, ...]
 
 
-def _paint(request: _Request, _: Progress = silent) -> _Painted:
+def _paint(request: _Request) -> _Painted:
     scene = request.scene
     viewports = [frame.viewport(scene) for frame in request.frames]
     painter = Painter(scene)
@@ -54,21 +54,28 @@ def _paint(request: _Request, _: Progress = silent) -> _Painted:
     return pictures, totals, Means.of(scene)
 
 
+def _paint_if_wanted(request: _Request | None, _: Progress) -> _Painted | None:
+    return _paint(request) if request else None
+
+
 _opening = lru_cache(4)(_paint)
 """Most visitors open on the same pictures."""
 
 
 class ExplorePage:
+    """The six linked views, with the patterns under them."""
+
     def __init__(self, visit: Visit, group_note: Template) -> None:
         state, counts, document = visit.state, visit.counts, visit.document
         self._state, self._counts = state, counts
         self._strip, self._group_note = Strip(visit), group_note
         # Two queues, so that clustering never holds up the maps.
-        self._maps = Newest(document, self._snapshot, _paint, self._draw, counts.fail)
+        self._maps = Newest(document, self._wanted, _paint_if_wanted, self._draw, counts.fail)
         self._medians = Newest(
-            document, self._medians_wanted, self._find_medians, self._draw_medians, counts.fail
+            document, lambda: self._grouping, self._find_medians, self._draw_medians, counts.fail
         )
-        self._grouping: object = None
+        self._grouping: _MediansRequest = None
+        self._grouping_choices = state.choices
         self._views = [LinkedView(n, state, self._follow) for n in range(len(state.planes))]
         grid = Grid(
             *(view.layout for view in self._views),
@@ -89,12 +96,18 @@ class ExplorePage:
         if self._state.page == EXPLORE:
             self._maps.request()
 
+    def _wanted(self) -> _Request | None:
+        """Return None while another page is open, whose counts a late paint must not replace."""
+        return self._snapshot() if self._state.page == EXPLORE else None
+
     def _snapshot(self) -> _Request:
         state, views = self._state, self._views
         frames = [Frame.of(state, place, view.size) for place, view in enumerate(views)]
         return _Request(Scene.of(state), tuple(frames), tuple(view.picture for view in views))
 
-    def _draw(self, painted: _Painted) -> None:
+    def _draw(self, painted: _Painted | None) -> None:
+        if painted is None:
+            return
         pictures, totals, means = painted
         choices = json.dumps(column_choices(self._state))
         for view, picture in zip(self._views, pictures, strict=True):
@@ -105,12 +118,14 @@ class ExplorePage:
 
     def _follow_groups(self, *_: object) -> None:
         """Take down medians that no longer hold, and ask for new ones."""
+        if self._maps.is_busy:  # medians belong to the maps under them, which will ask again
+            return
         wanted = self._medians_wanted()
         if wanted == self._grouping:
             return
-        self._grouping = wanted
+        self._grouping, self._grouping_choices = wanted, self._state.choices
         for view in self._views:
-            view.draw_medians({})
+            view.draw_medians({}, self._grouping_choices)
         self._group_note.fill(text="Finding the groups…" if wanted else "", warning="")
         self._medians.request()
 
@@ -119,17 +134,14 @@ class ExplorePage:
         shown = state.show_groups and state.page == EXPLORE
         return (Scene.of(state), state.k, state.planes) if shown else None
 
-    def _find_medians(
-        self, wanted: _MediansRequest, _: Progress
-    ) -> tuple[_MediansRequest, Medians | None]:
-        return wanted, group_medians(*wanted) if wanted else None
+    def _find_medians(self, wanted: _MediansRequest, _: Progress) -> Medians | None:
+        return group_medians(*wanted) if wanted else None
 
-    def _draw_medians(self, found: tuple[_MediansRequest, Medians | None]) -> None:
-        wanted, medians = found
-        if medians is None or wanted != self._grouping:
+    def _draw_medians(self, medians: Medians | None) -> None:
+        if medians is None:
             return
         for view, markers in zip(self._views, medians.markers, strict=True):
-            view.draw_medians(markers)
+            view.draw_medians(markers, self._grouping_choices)
         drawn = [len(markers["x"]) for markers in medians.markers]
         warnings = []
         if medians.count < medians.k:

@@ -23,14 +23,18 @@ _PAUSE = 1500
 
 @dataclass(frozen=True)
 class Means:
+    """Each channel's mean fraction among all stars that pass the cut, and among those selected."""
+
     whole: Floats
     selected: Floats
+    has_selection: bool
 
     @classmethod
     def of(cls, scene: Scene) -> "Means":
         dataset = scene.dataset
         model = scene.model, scene.chi2_max
-        return cls(*(dataset.mean_fractions(*model, each) for each in (None, scene.selection)))
+        whole, selected = (dataset.mean_fractions(*model, each) for each in (None, scene.selection))
+        return cls(whole, selected, scene.selection is not None)
 
 
 class Strip:
@@ -70,7 +74,7 @@ class Strip:
             elements=list(patterns.columns),
             rows=rows,
             caveat=bands and bands.caveat,
-            has_selection=bool(state.parts),
+            has_selection=means.has_selection,
             longest_name=LONGEST_NAME,
         )
 
@@ -86,7 +90,8 @@ class Strip:
 
     def _act(self, message: dict[str, Any]) -> None:
         state = self._state
-        if message["channel"] not in state.channel_names:
+        is_current = self._drawn and self._drawn[:2] == self._model()
+        if not is_current or message["channel"] not in state.channel_names:
             return
         if message["action"] == "rename":
             state.rename(message["channel"], message["value"])

@@ -14,6 +14,7 @@ from decoded_app.dashboard.components import AxisFrame, bar_data
 from decoded_app.dashboard.explore.brushes import brush, outline
 from decoded_app.dashboard.explore.figure import ViewFigure
 from decoded_app.dashboard.explore.picture import Picture, data_limits
+from decoded_app.figures.choices import Choices
 from decoded_app.view.planes import Axis, Plane, Window
 from decoded_app.view.state import ViewState
 from nmf_core.errors import InputError
@@ -31,6 +32,8 @@ class LinkedView:
         self._drawn_axes: object = None
         self._drawn_window: Window | None = None
         self._medians: Columns = {}
+        self._median_choices = state.choices
+        self._axis_labels = ["", ""]
         self.picture: Picture | None = None
         self.layout = AxisFrame(
             self._act,
@@ -69,6 +72,7 @@ class LinkedView:
             self._plot.set_overlays(picture.overlays)
         own = [part for part in state.parts if part.slot == state.references(plane)]
         self._plot.set_outline(outline(own[0].selection) if own else ())
+        self._axis_labels = [state.label(axis.name) for axis in (plane.x, plane.y)]
         self.layout.param.update(
             axes={
                 side: {"name": axis.name, "label": state.label(axis.name), "log": axis.log}
@@ -81,8 +85,9 @@ class LinkedView:
             notice=self.picture.notice,
         )
 
-    def draw_medians(self, markers: Columns) -> None:
-        self._medians = markers
+    def draw_medians(self, markers: Columns, choices: Choices) -> None:
+        """Show the medians of the groups that were found with these choices."""
+        self._medians, self._median_choices = markers, choices
         self._plot.set_medians(markers)
 
     @property
@@ -120,8 +125,7 @@ class LinkedView:
             state.notice = str(error)
 
     def _prepare_hover(self, picture: Picture) -> None:
-        plane = picture.viewport.plane
-        x, y = (self._state.label(axis.name) for axis in (plane.x, plane.y))
+        x, y = self._axis_labels
         self._plot.set_labels(x, y, picture.scene.colouring.labels)
         self._plot.set_cell_values(picture.image)
 
@@ -149,7 +153,7 @@ class LinkedView:
             return int(columns[name][distances.argmin()]) if distances.min() <= 0.5 else None
 
         if (group := nearest(self._medians, "group")) is not None:
-            self._state.select_group(group, self._state.choices)
+            self._state.select_group(group, self._median_choices)
         elif (row := nearest(self.picture.points, "row")) is not None:
             self._state.show_star(row)
 

@@ -33,6 +33,8 @@ export function render({ model }) {
     const source = event.target.closest("[data-action]")
     const awaited = { FORM: "submit", INPUT: "change", SELECT: "change" }[source?.tagName] ?? "click"
     if (!source || event.type !== awaited) return
+    // The second half of a double click would hit whatever has moved into the removed item's place.
+    if ("once" in source.dataset && event.detail > 1) return
     const message = { ...source.dataset, value: String(source.type === "checkbox" ? source.checked : source.value ?? "") }
     if (event.type === "submit") {
       event.preventDefault()
