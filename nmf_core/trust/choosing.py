@@ -9,9 +9,11 @@ import pandas as pd
 from nmf_core.analysis.chi2 import chi2_by_channels
 from nmf_core.analysis.inputs import require_stars
 from nmf_core.arrays import Floats
+from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.screening import is_measured
 from nmf_core.channels.stars import SPARE_ELEMENTS
+from nmf_core.channels.validation import compare_scores, held_out_squares
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.parallel import thread_map
@@ -27,15 +29,14 @@ from nmf_core.trust.sample import (
     subsample,
 )
 
-_LARGEST_SQUARE = 25
 _SPARE = SPARE_ELEMENTS + 1
 """A star must still be fitted with one of its elements hidden."""
-_NEARLY = 0.05
-"""Held-out errors within this share of the lowest are no reason to prefer one M."""
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelChoice:
+    """The held-out error of each number of channels, and which numbers the stars support."""
+
     train_stars: int
     test_stars: int
     available: int
@@ -47,7 +48,7 @@ class ChannelChoice:
     best: int
     """The M of lowest held-out error."""
     supported: tuple[int, ...]
-    """Those within 5%, or two standard errors, of it."""
+    """Those whose held-out error is within 5% plus two standard errors of the lowest."""
     sentence: str
 
 
@@ -64,8 +65,28 @@ def choose_channels(
 ) -> ChannelChoice:
     """Learn each M on half the stars, and predict each element of the others from their rest.
 
-    `model` gives the elements, corrections and shift. By default M runs from 2 to 8, as far as
-    half the stars have the elements for. Every M is judged on the same stars, from as many starts.
+    Every M is judged on the same stars, from the same number of starts.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit. It gives the elements, corrections and shift.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default the model's training stars.
+    channel_counts : sequence of int, optional
+        By default 2 to 8, as far as half the stars have the elements for.
+    most_stars : int
+        The size of the random sample that is split in two.
+    starts : int
+        Random starts of each fit.
+    seed : int
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    ChannelChoice
     """
     require_count(2 * LEAST_TO_FIT, most_stars=most_stars)
     require_count(1, starts=starts)
@@ -80,14 +101,14 @@ def choose_channels(
 
     def judge(n_channels: int) -> tuple[ChannelModel, Floats]:
         fit = learn(store, model, train.measurements, pulse, n_channels, starts)
-        squares = held_out_squares(fit, test, pulse)
+        squares = held_out_squares(fit.patterns_, _fitted_elements(test, fit), pulse)
         pulse.beat(1)
         return fit, squares
 
     # The slowest first, so that the cores finish together.
     fits, misses = zip(*reversed(thread_map(judge, reversed(counts))), strict=True)
     chi2 = {f.n_channels: f.project(test.abundances, sigma=test.sigma).chi2_red for f in fits}
-    table = pd.DataFrame({"n_channels": counts, **_scores(np.array(misses))})
+    table = pd.DataFrame({"n_channels": counts, **compare_scores(np.array(misses))})
     modes = chi2_by_channels(chi2, len(fits[0].patterns_.T))
     table = table.merge(modes[["n_channels", "mode", "perfect_mode", "median"]], how="left")
     table["starts"], table["finds"] = [f.n_starts_ for f in fits], [f.n_finds_ for f in fits]
@@ -101,18 +122,8 @@ def choose_channels(
     )  # fmt: skip
 
 
-def held_out_squares(model: ChannelModel, stars: Inputs, pulse: Pulse) -> Floats:
-    """min(z^2, 25) of each measurement, predicted from a fit and a shift made without it."""
-    squares = np.full(stars.abundances.shape, np.nan)
-    for pattern, element in zip(model.patterns_.T, model.elements_ or (), strict=True):
-        pulse.beat()
-        place = stars.elements.index(element)
-        others = stars.abundances.copy()
-        others[:, place] = np.nan
-        fit = model.project(others, sigma=stars.sigma)
-        predicted = fit.coefficients @ pattern + fit.offset
-        squares[:, place] = ((stars.abundances[:, place] - predicted) / stars.sigma[:, place]) ** 2
-    return np.minimum(squares, _LARGEST_SQUARE)
+def _fitted_elements(stars: Inputs, model: ChannelModel) -> Measurements:
+    return stars.measurements.of_elements(np.isin(stars.elements, model.elements_ or ()))
 
 
 def _testable(asked: Sequence[int] | None, test: Inputs) -> tuple[list[int], Inputs]:
@@ -130,24 +141,6 @@ def _testable(asked: Sequence[int] | None, test: Inputs) -> tuple[list[int], Inp
     enough = measured >= counts[-1] + _SPARE
     require_stars(int(enough.sum()), LEAST_TO_FIT // 2, f"testing M = {counts[-1]}")
     return counts, Inputs(test.elements, test.abundances[enough], test.sigma[enough])
-
-
-def _scores(misses: Floats) -> dict[str, Floats]:
-    """From (M, stars, elements). A star's elements err together, so errors count stars."""
-    known = np.isfinite(misses).all(axis=0)
-    sums, counts = np.where(known, misses, 0).sum(axis=2), known.sum(axis=1)
-    means = sums.sum(axis=1) / counts.sum()
-    deviations = (sums - means[:, None] * counts) / counts.sum()
-    best = means.argmin()
-    excess = means - means[best]
-    excess_error = np.linalg.norm(deviations - deviations[best], axis=1)
-    return {
-        "held_out": means,
-        "held_out_error": np.linalg.norm(deviations, axis=1),
-        "excess": excess,
-        "excess_error": excess_error,
-        "supported": excess <= np.maximum(2 * excess_error, _NEARLY * means[best]),
-    }
 
 
 def _sentence(table: pd.DataFrame, best: int, supported: Sequence[int]) -> str:

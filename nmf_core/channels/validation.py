@@ -1,0 +1,227 @@
+"""How many channels the stars support, judged by how well hidden abundances are predicted."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from nmf_core.arrays import Floats
+from nmf_core.channels.blocks import LANES, Blocks, pack, unpack
+from nmf_core.channels.descent import descend, unit_sum
+from nmf_core.channels.measurements import Measurements
+from nmf_core.channels.screening import is_measured
+from nmf_core.channels.stars import SPARE_ELEMENTS, Stars, draw_salt, solve
+from nmf_core.channels.sweep import Objective
+from nmf_core.parallel import thread_map
+from nmf_core.progress import Pulse
+
+Verdict = Literal["supported", "too many channels", "too few channels", "too few stars"]
+
+_FEWEST_TEST_STARS = 30
+_LARGEST_SQUARE = 25
+_OFFSET_RANGE = 10.0
+"""How far below a star's lowest abundance its free offset can lie, in dex."""
+_MARGIN = 0.05
+"""A real but weak channel, which few elements show, can raise the held-out error by this share."""
+_STARS_PER_HALF = 4096
+_STARS_TO_SCORE_DIRECTLY = 16_384
+"""Patterns that were learned on this many stars owe too little to any test star to favour it."""
+_QUICK_STARTS = 3
+_STARS_PER_START = 1024
+_FIRST_RIVALS = 5
+
+
+class Support(BaseModel, frozen=True):
+    """Whether the training stars support a model's number of channels.
+
+    Attributes
+    ----------
+    verdict : str
+        "supported", "too many channels", "too few channels", or "too few stars" to tell.
+    test_stars : int
+        How many stars had their abundances predicted.
+    best : int or None
+        The M of lowest held-out error.
+    held_out, best_held_out : float or None
+        The mean of min(z^2, 25) for this M, and for `best`.
+    """
+
+    verdict: Verdict
+    test_stars: int
+    best: int | None = None
+    held_out: float | None = None
+    best_held_out: float | None = None
+
+    def doubt(self, n_channels: int) -> str | None:
+        """Say in one clause why `n_channels` is not supported, or return None if it is."""
+        if self.verdict == "supported":
+            return None
+        if self.held_out is None or self.best_held_out is None:
+            return f"there are too few stars to test whether they support M = {n_channels}"
+        too_many = self.verdict == "too many channels"
+        return (
+            f"the stars support M = {self.best} but not M = {n_channels} (held-out error "
+            f"{self.best_held_out:.2f} against {self.held_out:.2f}), so some channels "
+            + ("may describe noise" if too_many else "are blends of several")
+        )
+
+
+class SupportTest:
+    """Judges models of one set of stars against quick fits with other numbers of channels.
+
+    The other fits run from M = 1 to two beyond the best, and are made once. So a model gets the
+    same verdict whichever other models are fitted beside it.
+
+    Parameters
+    ----------
+    stars : Measurements
+        The corrected training stars, in the elements of the models.
+    error_floor : float
+        Smaller errors are raised to this, in dex.
+    global_offset : float or None
+        What the global shift subtracts; None for the per-star shift.
+    seed : int
+        Decides the split of the stars, and the starts.
+    """
+
+    def __init__(
+        self, stars: Measurements, error_floor: float, global_offset: float | None, seed: int
+    ) -> None:
+        self._global_offset, self._seed = global_offset, seed
+        shuffled = Stars(stars, 1, error_floor, draw_salt(np.random.default_rng(seed))).rows
+        abundances, sigma = stars.read(shuffled[: 2 * _STARS_PER_HALF])
+        measured = is_measured(abundances, sigma)
+        abundances, sigma = np.where(measured, abundances, np.nan), np.maximum(sigma, error_floor)
+        half = len(abundances) // 2
+        first, second = (
+            Measurements.of(abundances[part], sigma[part])
+            for part in (slice(half), slice(half, None))
+        )
+        self._is_large = len(shuffled) >= _STARS_TO_SCORE_DIRECTLY
+        # Few stars give noisy patterns, so each half takes a turn at training and at testing.
+        self._folds = [(second, first)] if self._is_large else [(second, first), (first, second)]
+        self._most_channels = int(np.median(measured.sum(axis=1))) - SPARE_ELEMENTS
+        self._rivals: dict[int, Floats] = {}
+
+    def judge(self, patterns: Floats, pulse: Pulse) -> Support:
+        """Compare the held-out error of `patterns`, (M, elements), with that of other M."""
+        n_channels = len(patterns)
+        if self._is_large:
+            own = held_out_squares(patterns, self._folds[0][1], pulse)
+        else:
+            own = self._cross_validate(n_channels, pulse, start=patterns)
+        highest = _FIRST_RIVALS
+        while True:
+            counts = [m for m in range(1, min(highest, self._most_channels) + 1) if m != n_channels]
+            new = [m for m in reversed(counts) if m not in self._rivals]
+            squares = thread_map(lambda m: self._cross_validate(m, pulse), new)
+            self._rivals.update(zip(new, squares, strict=True))
+            stacked = np.array([own, *(self._rivals[m] for m in counts)])
+            if (test_stars := _count_common_stars(stacked)) < _FEWEST_TEST_STARS:
+                return Support(verdict="too few stars", test_stars=test_stars)
+            scores = compare_scores(stacked)
+            best = [n_channels, *counts][int(scores["held_out"].argmin())]
+            if highest >= best + 2:
+                break
+            highest = best + 2
+        wrong: Verdict = "too many channels" if best < n_channels else "too few channels"
+        return Support(
+            verdict="supported" if scores["supported"][0] else wrong,
+            test_stars=test_stars,
+            best=best,
+            held_out=round(float(scores["held_out"][0]), 3),
+            best_held_out=round(float(scores["held_out"].min()), 3),
+        )
+
+    def _cross_validate(self, n_channels: int, pulse: Pulse, start: Floats | None = None) -> Floats:
+        """Return the `held_out_squares` of loose fits to the other half, from `start` if given."""
+        squares = []
+        for train, test in self._folds:
+            blocks = Stars(train, n_channels, 0.0).blocks(self._global_offset)
+            if not len(blocks):
+                squares.append(np.full(test.shape, np.nan))
+                continue
+            first = self._best_start(blocks, n_channels, pulse) if start is None else start
+            fit = descend(Objective(blocks, n_channels, pulse), first, tolerance=1e-4, damping=1e-4)
+            squares.append(held_out_squares(fit.patterns, test, pulse))
+        return np.concatenate(squares)
+
+    def _best_start(self, blocks: Blocks, n_channels: int, pulse: Pulse) -> Floats:
+        rng = np.random.default_rng([self._seed, n_channels])
+        objective = Objective(blocks[: _STARS_PER_START // LANES], n_channels, pulse)
+        starts = rng.random((_QUICK_STARTS, n_channels, blocks.values.shape[1]))
+        minima = (descend(objective, unit_sum(s), tolerance=1e-3, damping=1e-2) for s in starts)
+        return min(minima, key=lambda minimum: minimum.loss).patterns
+
+
+def _count_common_stars(squares: Floats) -> int:
+    return int(np.count_nonzero(np.isfinite(squares).all(axis=0).any(axis=1)))
+
+
+def compare_scores(squares: Floats) -> dict[str, Floats]:
+    """Average several models' `held_out_squares` over the measurements that all of them predict.
+
+    Parameters
+    ----------
+    squares : array, (models, stars, elements)
+
+    Returns
+    -------
+    dict of arrays, (models,)
+        held_out, excess (over the lowest), the standard errors of both, and supported, which is
+        false where the excess is above 5% of the lowest by more than two standard errors.
+    """
+    known = np.isfinite(squares).all(axis=0)
+    # A star's elements err together, so the standard errors count stars.
+    sums, counts = np.where(known, squares, 0).sum(axis=2), known.sum(axis=1)
+    means = sums.sum(axis=1) / counts.sum()
+    deviations = (sums - means[:, None] * counts) / counts.sum()
+    best = means.argmin()
+    excess = means - means[best]
+    excess_error = np.linalg.norm(deviations - deviations[best], axis=1)
+    return {
+        "held_out": means,
+        "held_out_error": np.linalg.norm(deviations, axis=1),
+        "excess": excess,
+        "excess_error": excess_error,
+        "supported": excess <= _MARGIN * means[best] + 2 * excess_error,
+    }
+
+
+def held_out_squares(patterns: Floats, stars: Measurements, pulse: Pulse) -> Floats:
+    """Predict each abundance from the star's others, and return min(z^2, 25) of the misses.
+
+    The others are fitted with f >= 0 and a free offset. The shift cannot stand in for that offset:
+    it passes the noise of the lowest element to all the rest, and a further channel can follow it.
+
+    Parameters
+    ----------
+    patterns : array, (M, elements)
+    stars : Measurements
+        Corrected abundances in dex, with their errors already floored.
+    pulse : Pulse
+        Lets the caller cancel.
+
+    Returns
+    -------
+    array, (stars, elements)
+        z is the miss over the measurement's error. NaN where there is no measurement, and for
+        stars that cannot be fitted with M channels.
+    """
+    n_channels, n_elements = patterns.shape
+    usable = Stars(stars, n_channels, 0.0)
+    # From a level far below the star, a flat pattern that is not negative acts as a free offset.
+    blocks = pack(stars, usable.lowest - _OFFSET_RANGE, 0.0, usable.rows)
+    basis = np.vstack([patterns, np.full(n_elements, 1 / n_elements)])
+    squares = np.empty_like(blocks.values)
+    for hidden in range(n_elements):
+        pulse.beat()
+        weights = blocks.weights.copy()
+        weights[:, hidden] = 0
+        coefficients, _ = solve(Blocks(blocks.values, weights), basis)
+        misses = blocks.values[:, hidden] - np.einsum("m,bms->bs", basis[:, hidden], coefficients)
+        squares[:, hidden] = blocks.weights[:, hidden] * misses**2
+    squares[blocks.weights == 0] = np.nan
+    placed = np.full(stars.shape, np.nan)
+    placed[usable.rows] = unpack(squares)[: len(usable.rows)]
+    return np.minimum(placed, _LARGEST_SQUARE)
