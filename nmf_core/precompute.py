@@ -109,6 +109,7 @@ def _fit_models(
         training = Expression(expression=settings.train_on).mask(Unfitted(stars))
         notes.append(f"Patterns are learned on {training.sum():,} stars: {settings.train_on:.200}.")
     fitter = Fitter(stars, elements, settings, settings.fit_zero_points, training)
+    notes += [f"In the fit: {trend}." for trend in fitter.corrections.describe_trends(stars)]
     if floored := fitter.count_floored():
         notes.append(f"Errors raised to the floor of {settings.error_floor} dex: {floored:,}.")
     summaries: dict[int, ModelSummary] = {}

@@ -39,5 +39,6 @@ def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -
         "refit": store.options(model).model_dump(mode="json") if isinstance(model, str) else None,
         "names": suggested if names is None else list(names),
         "doubt": store.summary(model).doubt,
+        "trends_removed": store.summary(model).corrections.describe_trends(store.stars),
         "patterns": store.patterns(model).to_dict("list"),
     }

@@ -78,7 +78,10 @@ class Dataset:
                 return_free_memory()
             yield
 
-    def refit(self, recipe: Recipe, progress: Progress = silent) -> Refit:
+    def refit(
+        self, recipe: Recipe, progress: Progress = silent, partial_trends: bool = False
+    ) -> Refit:
+        """Run `trust.refit` once there is room for another fit."""
         if recipe.solver == "multiplicative":
             stars = np.count_nonzero(self.mask(self.resolve(None), np.inf, recipe.selection))
             if stars > _MANY_STARS:
@@ -87,7 +90,9 @@ class Dataset:
                     f"would hold up every other fit for many minutes; these are {stars:,}."
                 )
         with self.turn("fit", len(self), progress):
-            return trust.refit(self.store, recipe, progress, source=self)
+            return trust.refit(
+                self.store, recipe, progress, source=self, partial_trends=partial_trends
+            )
 
     def with_refit(self, key: str, refit: Refit) -> "Dataset":
         extended = Dataset(self.store.with_refit(key, refit), self._stored or self)

@@ -51,6 +51,20 @@ class Corrections(BaseModel, frozen=True):
     def parameters(self) -> list[Parameter]:
         return [trend.parameter for trend in self.trends]
 
+    def count_corrected(self, parameters: Any) -> dict[Parameter, int]:
+        """Count, for each trend, the stars of the table `parameters` that it is removed from."""
+        return {
+            name: int(np.count_nonzero(np.isfinite(on_scale(name, column))))
+            for name, column in self._columns(parameters).items()
+        }
+
+    def describe_trends(self, parameters: Any) -> list[str]:
+        """Say of each trend how many stars of the table `parameters` it is removed from."""
+        return [
+            f"{name} trend removed from {count:,} of {len(parameters[name]):,} stars"
+            for name, count in self.count_corrected(parameters).items()
+        ]
+
     def subtracted(self, elements: Sequence[str], parameters: Mapping[str, Any] | Any) -> Floats:
         """What comes off each [X/H]: (stars, elements), or (elements,) if there are no trends."""
         total = np.array([self.zero_points.get(element, 0.0) for element in elements])

@@ -19,6 +19,7 @@ from nmf_core.store.stars import measurements, star_columns
 
 
 def chosen_elements(available: Sequence[str], asked: Sequence[str] | None) -> list[str]:
+    """Return the elements to fit, in the store's order: those asked for, or else all."""
     if absent := [element for element in asked or () if element not in available]:
         raise InputError(
             f"{', '.join(absent)} cannot be fitted: the stars have {', '.join(available)}."
@@ -27,7 +28,23 @@ def chosen_elements(available: Sequence[str], asked: Sequence[str] | None) -> li
 
 
 class Fitter:
-    """Corrects the abundances once, and fits any number of channels to them."""
+    """Corrects the abundances once, and fits any number of channels to them.
+
+    Parameters
+    ----------
+    stars : DataFrame
+        The store's table of stars.
+    elements : sequence of str
+        The symbols of the elements to fit.
+    options : FitOptions
+    zero_points : mapping
+        What to subtract from an element's [X/H], in dex.
+    training : array of bool or None
+        The stars to learn the patterns on; None for all.
+    partial_trends : bool
+        Allow a trend in a parameter that most training stars lack. This is for repeating a refit
+        that a saved view holds.
+    """
 
     def __init__(
         self,
@@ -36,6 +53,7 @@ class Fitter:
         options: FitOptions,
         zero_points: Mapping[str, float],
         training: Mask | None,
+        partial_trends: bool = False,
     ) -> None:
         if training is not None and not training.any():
             raise InputError("No star is selected, so there is nothing to train on.")
@@ -44,14 +62,20 @@ class Fitter:
                 f"There is a zero point for {', '.join(absent)}, which the stars lack."
             )
         self._elements, self._options, self._training = elements, options, training
-        self._corrections = Corrections(
+        self.corrections = Corrections(
             zero_points={x: shift for x, shift in zero_points.items() if x in elements},
             trends=self._trends(stars, options.detrend) if options.detrend else (),
             added_error=options.added_error,
         )
-        self._stars = self._corrections.apply(measurements(stars, elements), stars)
+        if options.detrend and not partial_trends:
+            self._require_parameters(stars)
+        self._stars = self.corrections.apply(measurements(stars, elements), stars)
+        self._training_stars = (
+            self._stars if training is None else self._stars.take(np.flatnonzero(training))
+        )
 
     def count_floored(self) -> int:
+        """Count the errors that are raised to the floor."""
         floor = self._options.error_floor
         return sum(self._stars.map(lambda _, __, sigma: int(np.count_nonzero(sigma < floor))))
 
@@ -69,7 +93,7 @@ class Fitter:
         if training is None:
             fit = model.learn(self._stars, progress=progress)
         else:
-            model.learn(self._stars.take(np.flatnonzero(training)), progress=progress)
+            model.learn(self._training_stars, progress=progress)
             progress("Projecting all stars", 0, 1)
             fit = model.project(self._stars)
         channels = fraction_columns(n_channels)
@@ -89,13 +113,25 @@ class Fitter:
             finds=model.n_finds_,
             tie_broken=model.tie_broken_,
             doubt=model.doubt_,
-            corrections=self._corrections,
+            corrections=self.corrections,
             global_offset=model.global_offset_,
         )
         patterns = pd.DataFrame(model.patterns_, channels, model.elements_)
         return FittedModel(
             summary, pd.DataFrame(fits, copy=False), patterns.reset_index(names="channel")
         )
+
+    def _require_parameters(self, stars: pd.DataFrame) -> None:
+        """Refuse to remove a trend from a minority, as the patterns would keep it."""
+        table = stars[self.corrections.parameters]
+        table = table if self._training is None else table[self._training]
+        for name, count in self.corrections.count_corrected(table).items():
+            if 2 * count < len(table):
+                raise InputError(
+                    f"Only {count:,} of the {len(table):,} training stars have {name}, so its "
+                    "trend would stay in the rest, and in the patterns. Train on the stars that "
+                    f"have it, with the selection: not missing({name})"
+                )
 
     def _trends(self, stars: pd.DataFrame, parameters: Sequence[Parameter]) -> tuple[Trend, ...]:
         columns = star_columns(stars)

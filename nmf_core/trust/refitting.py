@@ -17,7 +17,7 @@ from nmf_core.trust.recipe import Recipe
 
 @dataclass(frozen=True, eq=False)
 class Refit(FittedModel):
-    """Read it through `store.with_refit(key, refit)`."""
+    """A model fitted to a recipe. Read it through `store.with_refit(key, refit)`."""
 
     recipe: Recipe
     training: Mask | None
@@ -27,26 +27,45 @@ class Refit(FittedModel):
 
 
 def refit(
-    store: Store, recipe: Recipe, progress: Progress = silent, *, source: Source | None = None
+    store: Store,
+    recipe: Recipe,
+    progress: Progress = silent,
+    *,
+    source: Source | None = None,
+    partial_trends: bool = False,
 ) -> Refit:
     """Learn patterns on the recipe's training stars, and project every star onto them.
 
-    `progress` is called about 20 times a second, from any thread but never twice at once. An
-    exception from it cancels the fit and reaches the caller. The selection is evaluated on
-    `source`, which may have further columns of the same stars.
+    Parameters
+    ----------
+    store : Store
+    recipe : Recipe
+    progress : callable, optional
+        Called about 20 times a second, from any thread but never twice at once. An exception from
+        it cancels the fit and reaches the caller.
+    source : Source, optional
+        What the selection is evaluated on. It may have further columns of the same stars.
+    partial_trends : bool
+        Allow a trend in a parameter that most training stars lack, although the patterns keep it.
+
+    Returns
+    -------
+    Refit
+        Read it through ``store.with_refit(key, refit)``.
     """
     progress("Preparing the stars", 0, 1)
     elements = chosen_elements(store.elements, recipe.elements)
     check_channel_count(recipe.n_channels, len(elements))
     training = recipe.selection.mask(source or store) if recipe.selection else None
-    fitter = Fitter(store.stars, elements, recipe, dict(recipe.zero_points), training)
+    zero_points = dict(recipe.zero_points)
+    fitter = Fitter(store.stars, elements, recipe, zero_points, training, partial_trends)
     model = fitter.fit(recipe.n_channels, progress)
     checksum = store.manifest.files.get(STARS_FILE)
     return Refit(model.summary, model.fits, model.patterns, recipe, training, checksum)
 
 
 def training_rows(store: Store, model: Model | None = None) -> Integers:
-    """The stars that the model's patterns were learned on."""
+    """Return the row numbers of the stars that the model's patterns were learned on."""
     model = store.resolve(model)
     if isinstance(model, str):
         chosen = store.refits[model].training

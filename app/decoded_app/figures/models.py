@@ -165,7 +165,7 @@ def _recipe(stars: Stars, model: Model) -> str:
     changes += [f"trained on {recipe.selection.text()[:80]}"] if recipe.selection else []
     changes += [f"without {', '.join(left_out)}"] if left_out else []
     changes += [f"{x} less {shift:g} dex" for x, shift in recipe.zero_points]
-    changes += [f"{name} trend removed" for name in recipe.detrend]
+    changes += store.summary(model).corrections.describe_trends(store.stars)
     for name in ("error_floor", "added_error", "shift", "solver", "seed"):
         if (value := getattr(recipe, name)) != getattr(usual, name):
             changes.append(f"{name.replace('_', ' ')} {value}")
