@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import lsq_linear
 
 from nmf_core import trust
+from nmf_core.channels.validation import held_out_squares
 from nmf_core.errors import InputError
 from nmf_core.progress import Pulse
-from nmf_core.trust.choosing import held_out_squares
-from tests.channels.reference import shifted, solve_each
 from tests.trust.planting import COLUMNS, QUIET_MARKER, plant
 
 
@@ -25,26 +25,27 @@ def test_the_planted_number_of_channels_is_picked(built, planted, seed):
     assert row["mode"] == pytest.approx(row["perfect_mode"], abs=0.2)
 
 
-def test_noise_in_the_lowest_element_counts_as_one_more_channel(built):
-    """The shift passes that noise to every element, as a flat pattern would. See docs/trust.md."""
+def test_noise_in_the_lowest_element_is_not_taken_for_a_channel(built):
     store = built(plant(800, 4, concentration=2, marker=(0.02, 0.02)), 2).store
-    assert trust.choose_channels(store, channel_counts=range(3, 7), starts=3).best == 5
+    found = trust.choose_channels(store, channel_counts=range(3, 7), starts=3)
+    assert (found.best, found.supported) == (4, (4,))
 
 
-def test_each_element_is_predicted_from_a_fit_and_a_shift_made_without_it(built):
+def test_each_element_is_predicted_from_the_others_with_a_free_offset(built):
     truth = plant(200, concentration=0.3, marker=(0.02, 0.02))
     truth.table.loc[::3, "ca_h"] = np.nan
     store = built(truth).store
     stars, patterns = store.inputs(rows=np.arange(30)), store.patterns().to_numpy()
-    expected = []
-    for hidden, measured in enumerate(stars.abundances.T):
-        rest, sigma, basis = (
-            np.delete(array, hidden, axis=1) for array in (stars.abundances, stars.sigma, patterns)
-        )
-        amounts, _ = solve_each(shifted(rest), sigma, basis)
-        predicted = amounts @ patterns[:, hidden] + np.nanmin(rest, axis=1) - 1e-6
-        expected.append(np.minimum(((measured - predicted) / stars.sigma[:, hidden]) ** 2, 25))
-    assert_allclose(held_out_squares(store.model(), stars, Pulse()).T, expected, atol=1e-6)
+    design = np.vstack([patterns, np.ones(patterns.shape[1])]).T
+    bounds = [0, 0, 0, -np.inf], np.inf
+    expected = np.full(stars.abundances.shape, np.nan)
+    for star, hidden in np.argwhere(np.isfinite(stars.abundances)):
+        values, sigma = stars.abundances[star], stars.sigma[star]
+        rest = np.isfinite(values) & (np.arange(len(values)) != hidden)
+        fit = lsq_linear((design / sigma[:, None])[rest], (values / sigma)[rest], bounds, "bvls")
+        miss = (values[hidden] - design[hidden] @ fit.x) / sigma[hidden]
+        expected[star, hidden] = min(miss**2, 25)
+    assert_allclose(held_out_squares(patterns, stars.measurements, Pulse()), expected, atol=1e-5)
 
 
 def test_the_standard_error_is_the_scatter_between_samples(large):

@@ -15,8 +15,8 @@ def giants(giants_store):
 
 def test_the_held_out_errors(giants):
     found = trust.choose_channels(giants, channel_counts=range(2, 7))
-    assert_allclose(found.table["held_out"], [4.9, 3.8, 3.7, 3.9, 5.1], atol=0.1)
-    assert found.best == 4
+    assert_allclose(found.table["held_out"], [4.0, 3.9, 4.0, 4.6, 5.8], atol=0.15)
+    assert found.supported == (2, 3, 4)
 
 
 def test_the_median_errors_of_the_fractions(giants):

@@ -70,7 +70,8 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
 
     def add_refit(key: str) -> None:
         nonlocal dataset
-        dataset = dataset.with_refit(key, dataset.refit(saved.refits[key], progress))
+        refit = dataset.refit(saved.refits[key], progress, partial_trends=True)
+        dataset = dataset.with_refit(key, refit)
 
     usable(saved.refits, add_refit, "A refit")
     store = dataset.store
