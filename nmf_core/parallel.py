@@ -5,6 +5,7 @@ Numba's own pool aborts the process when two threads enter it, as two visitors w
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -61,6 +62,18 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     for helper in started:
         helper.result()
     return [results.pop(place) for place in range(len(results))]
+
+
+def exit_with_parent(parent: int) -> None:
+    """End this worker process soon after the process `parent` has ended, even by SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(0)
+
+    if os.name == "posix" and os.getpid() != parent:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def chunks(length: int, size: int) -> list[slice]:

@@ -1,31 +1,31 @@
 """The `decoded` command."""
 
 import argparse
-import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 
 from nmf_core.errors import InputError
+from nmf_core.files import signals_as_interrupts
 
 _COMMANDS = ("precompute", "serve", "info", "export", "project", "report", "mock", "fetch")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
-    # So that a job that is terminated removes its unfinished files too.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Run one subcommand, and return the exit status."""
     try:
-        options.run(options)
+        with signals_as_interrupts():
+            options = _parser().parse_args(arguments)
+            options.run(options)
     except InputError as error:
         print(f"decoded: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("decoded: interrupted", file=sys.stderr)
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            print("decoded: interrupted", file=sys.stderr)
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0
 
 

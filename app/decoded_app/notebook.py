@@ -1,5 +1,7 @@
 """The dashboard's selections and figures, from Python."""
 
+import os
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -85,6 +87,26 @@ class View:
     def save(self, path: str | Path) -> None:
         """Write a view file, which the dashboard and `decoded export --view` open."""
         _write(Path(path), save(self.state).to_file())
+
+
+def unused_names(*names: str | Path) -> list[Path]:
+    """Number the names alike, if need be, so that writing to them replaces no file.
+
+    Parameters
+    ----------
+    *names
+        Paths, such as "stars.parquet" and "figure.pdf".
+
+    Returns
+    -------
+    list of Path
+        The names themselves if all are free, else "stars_2.parquet" and "figure_2.pdf", and so on.
+    """
+    paths, numbers = list(map(Path, names)), count(2)
+    while any(map(os.path.lexists, paths)):
+        number = next(numbers)
+        paths = [path.with_stem(f"{path.stem}_{number}") for path in map(Path, names)]
+    return paths
 
 
 def _read(path: Path) -> SavedView:

@@ -8,7 +8,7 @@ import pandas as pd
 from nmf_core.errors import InputError
 from nmf_core.export.formats import write_table, writer_for
 from nmf_core.export.tables import star_table
-from nmf_core.files import sha256
+from nmf_core.files import check_outside_stores, sha256
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.selection import Selection
 from nmf_core.store import Model, Store
@@ -43,15 +43,13 @@ def export(
 
 
 def check_output(store: Store, path: Path, inputs: Sequence[Path] = ()) -> None:
-    """Refuse an unknown format, a file of the store, one of its catalogues or one of `inputs`."""
+    """Refuse an unknown format, a path in any store, this store's catalogues and `inputs`."""
     writer_for(path)
+    check_outside_stores(path)
     if not path.is_file():
         return
-    manifest = store.manifest
-    if path.name in manifest.files and path.parent.resolve() == store.path.resolve():
-        raise InputError(f"{path} is part of the store; choose another name")
     if any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"{path} is one of the inputs; choose another name")
     size = path.stat().st_size
-    if any(file.bytes == size and file.sha256 == sha256(path) for file in manifest.inputs):
+    if any(file.bytes == size and file.sha256 == sha256(path) for file in store.manifest.inputs):
         raise InputError(f"{path} is a catalogue that the store was made from; choose another name")

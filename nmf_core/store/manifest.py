@@ -10,11 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.channels.corrections import Corrections
 from nmf_core.errors import InputError
+from nmf_core.files import MANIFEST_FILE, STORE_FORMAT
 from nmf_core.settings import Settings
 
-FORMAT = "decoded-abundances store"
 FORMAT_VERSION = 2
-MANIFEST_FILE = "manifest.json"
 STARS_FILE = "stars.parquet"
 _CHECKSUM = "checksum"
 
@@ -50,7 +49,7 @@ class ModelSummary(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: str = FORMAT
+    format: str = STORE_FORMAT
     format_version: int = FORMAT_VERSION
     created: str
     synthetic: bool
@@ -91,7 +90,7 @@ def read_marked_manifest(folder: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise damaged(folder, f"{MANIFEST_FILE} cannot be read ({error})") from None
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
+    if not isinstance(content, dict) or content.get("format") != STORE_FORMAT:
         raise InputError(f"{folder} is not a store: its {MANIFEST_FILE} is another program's")
     return content
 

@@ -24,6 +24,7 @@ def write_and_pause(*arguments, **options):
 
 pandas.DataFrame.to_parquet = write_and_pause
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts by ignoring it
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 sys.exit(main())
 """
 
@@ -100,6 +101,7 @@ def test_an_export_replaces_neither_the_store_nor_its_source(
     [
         ("Fitting channels", signal.SIGINT),
         ("Writing a table", signal.SIGTERM),
+        ("Writing a table", signal.SIGHUP),
         ("Writing a table", signal.SIGKILL),
     ],
 )

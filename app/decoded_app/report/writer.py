@@ -1,5 +1,8 @@
 """Writing a report's files."""
 
+import json
+import os
+import re
 import warnings
 from base64 import b64encode
 from importlib.metadata import version
@@ -14,14 +17,17 @@ from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
 from decoded_app.report.contents import Entry, blank_entries, fill_entry, headlines
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of
+from nmf_core.files import draft_of, replace_files, sha256
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
+from nmf_core.parallel import exit_with_parent
 from nmf_core.progress import Progress, silent
 from nmf_core.store import Store
 
 PAGE_FILE = "report.html"
 _SUFFIXES = ("pdf", "png", "csv")
 _MARK = '<meta name="generator" content="decoded-abundances report">'
+_CHECKSUMS = "\n<!-- The SHA-256 of this report's files: {} -->\n"
+_SECONDS_TO_COPY = 60
 
 
 def write_report(
@@ -32,22 +38,20 @@ def write_report(
     chi2_max: float = DEFAULT_CHI2_MAX,
     progress: Progress = silent,
 ) -> list[Entry]:
-    """An earlier report in `folder` is replaced once the new one is complete."""
+    """Write the report. An earlier one in `folder` is replaced once the new one is complete."""
     dataset, choices = Dataset(store), Choices.of(store, n_channels, k, chi2_max)
-    _check_folder(folder)
     with draft_of(folder / PAGE_FILE) as page:
+        _replaceable_files(folder)
         dataset.groups(choices.model, k, chi2_max)  # a bad k or cut is an error, not a reason
         entries, blanks = [], blank_entries()
         for entry in blanks:
             entries.append(fill_entry(entry, dataset, choices))
             progress("Analysing", len(entries), len(blanks))
         images = _draw(entries, store.manifest.synthetic, page.parent, progress)
-        page.write_text(_page(entries, images, dataset, choices), encoding="utf-8")
-        for name in _file_names():
-            if (page.parent / name).exists():
-                (page.parent / name).replace(folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)  # another store's figure must not linger
+        checksums = {file.name: sha256(file) for file in sorted(page.parent.iterdir())}
+        text = _page(entries, images, dataset, choices) + _CHECKSUMS.format(json.dumps(checksums))
+        page.write_text(text, encoding="utf-8")
+        replace_files(page.parent, folder, _replaceable_files(folder), index=PAGE_FILE)
     return entries
 
 
@@ -55,12 +59,30 @@ def _file_names() -> list[str]:
     return [*(f"{e.stem}.{suffix}" for e in blank_entries() for suffix in _SUFFIXES), PAGE_FILE]
 
 
-def _check_folder(folder: Path) -> None:
+def _replaceable_files(folder: Path) -> set[str]:
+    """Return an earlier report's files. Refuse if any other file has a name that a report uses."""
+    own = _unchanged_files(folder)
+    if taken := [n for n in _file_names() if n not in own and os.path.lexists(folder / n)]:
+        raise InputError(
+            f"{folder / taken[0]} is not part of a report, or has been changed since; "
+            "move it away or choose another -o"
+        )
+    return own
+
+
+def _unchanged_files(folder: Path) -> set[str]:
     page = folder / PAGE_FILE
-    if page.is_file() and _MARK.encode() in page.read_bytes():
-        return
-    if taken := [name for name in _file_names() if (folder / name).exists()]:
-        raise InputError(f"{folder / taken[0]} is not part of a report; choose another -o")
+    text = page.read_text(encoding="utf-8", errors="replace") if page.is_file() else ""
+    if _MARK not in text:
+        return set()
+    files = [file for file in folder.iterdir() if file.is_file()]
+    if listed := re.search(_CHECKSUMS.format("(.*)"), text):
+        checksums = dict(re.findall(r'"(.*?)": "(.*?)"', listed[1]))
+        own = [f for f in files if f.name in checksums and sha256(f) == checksums[f.name]]
+    else:  # release 0.1.0 listed none, and wrote its page last
+        names, written = _file_names(), page.stat().st_mtime + _SECONDS_TO_COPY
+        own = [file for file in files if file.name in names and file.stat().st_mtime < written]
+    return {PAGE_FILE, *(file.name for file in own)}
 
 
 def _draw(
@@ -69,10 +91,13 @@ def _draw(
     """Returns each figure's preview in base 64. Processes, because Matplotlib holds the GIL."""
     drawn, images = [entry for entry in entries if entry.chart], dict[str, str]()
     jobs = (delayed(chart_files)(entry.chart, [*_SUFFIXES, "webp"], synthetic) for entry in drawn)
+    workers = Parallel(
+        -1, return_as="generator", initializer=exit_with_parent, initargs=(os.getpid(),)
+    )
     with warnings.catch_warnings():
         # joblib replaces a worker that has grown, which does no harm.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        for entry, files in zip(drawn, Parallel(-1, return_as="generator")(jobs), strict=True):
+        for entry, files in zip(drawn, workers(jobs), strict=True):
             images[entry.number] = b64encode(files.pop("webp")).decode()
             for suffix, content in files.items():
                 (folder / f"{entry.stem}.{suffix}").write_bytes(content)

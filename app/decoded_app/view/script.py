@@ -7,30 +7,41 @@ from decoded_app.view.state import ViewState
 from nmf_core.selection.syntax import LONGEST_EXPRESSION
 
 _SCRIPT = '''\
-"""Rebuilds a selection and a figure. Usage: python this_script.py [STORE]"""
+"""Rebuilds a selection and a figure. Usage: python this_script.py STORE"""
 {warning}
 import sys
 
-from decoded_app.notebook import open_view
+from decoded_app.notebook import open_view, unused_names
+from nmf_core import InputError
+from nmf_core.export import write_table
 
-STORE = sys.argv[1] if len(sys.argv) > 1 else {store}
 WHERE = {where}
 # The model, the cut, the axes, the colours and the figure's options.
 VIEW = (
 {token}
 )
 
-view = open_view(STORE, link=VIEW)
-view.select(WHERE)
-stars = view.table()
-stars.to_parquet("stars.parquet")
-view.save_figure("figure.pdf"{plane})
-print(f"Wrote {{len(stars):,}} stars to stars.parquet, and figure.pdf")
+if len(sys.argv) != 2:
+    sys.exit(f"Name the store's folder: python {{sys.argv[0]}} STORE")
+try:
+    view = open_view(sys.argv[1], link=VIEW)
+    view.select(WHERE)
+    stars = view.table()
+    stars_file, figure_file = unused_names("stars.parquet", "figure.pdf")
+    write_table(stars, stars_file)
+    print(f"Wrote {{len(stars):,}} stars to {{stars_file}}")
+    view.save_figure(figure_file{plane})
+    print(f"Wrote {{figure_file}}")
+except InputError as error:
+    sys.exit(f"Error: {{error}}")
 '''
 
 
 def script(state: ViewState, plane: int | None) -> str:
-    """`plane` is the linked view to draw, from 1; None for the figure that is open."""
+    """Return the script's text, which holds no path of the server.
+
+    `plane` is the linked view to draw, from 1; None for the figure that is open.
+    """
     saved, selection = save(state), state.selection
     where = selection.text() if selection else None
     if where and len(where) <= LONGEST_EXPRESSION:
@@ -41,7 +52,6 @@ def script(state: ViewState, plane: int | None) -> str:
     # Everything of the visitor's goes in through repr, and so stays text.
     return _SCRIPT.format(
         warning="\n# The store is synthetic: no star is real.\n" if synthetic else "",
-        store=ascii(f"data/{state.store.path.resolve().name}"),
         where=ascii(where),
         token="\n".join(
             f'    "{line}"' for line in textwrap.wrap(saved.token(), 92, break_on_hyphens=False)
