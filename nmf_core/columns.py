@@ -49,6 +49,7 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
         ("gaia_id", "Gaia DR3 id", "", "Gaia DR3 source id, as text"),
     ],
     "Fit": [
+        ("fit_status", "Fit status", "", "'ok', or why fractions are missing or withheld"),
         ("chi2", "χ²", "", "Sum of squared residuals over their errors"),
         ("chi2_red", "Reduced χ²", "", "chi2 / (measured elements - M)"),
         ("amplitude", "Amplitude", "dex", "Sum of the star's coefficients f"),
@@ -125,7 +126,7 @@ _X = f"({'|'.join(SYMBOLS).lower()})"
 # In a label or meaning, {} stands for the element's symbol or the channel's number.
 _FAMILIES = [
     (r"f(\d+)", "f{}", "", "Fraction of channel {}; a star's fractions sum to 1", "Channels"),
-    (r"e_f(\d+)", "f{} error", "", "Error of f{}, from redrawing the abundances", "Fit"),
+    (r"e_f(\d+)", "f{} error", "", "Error of f{}, from the abundances' errors and gaps", "Fit"),
     (f"{_X}_h", "[{}/H]", "dex", "Measured abundance of {}", "[X/H]"),
     (f"{_X}_fe", "[{}/Fe]", "dex", "[{}/H] - [Fe/H]", "[X/Fe]"),
     (f"e_{_X}_h", "[{}/H] error", "dex", "Error of [{}/H]", "Errors"),

@@ -42,6 +42,7 @@ def star_fit(store: Store, row: int, n_channels: Model | None = None) -> pd.Data
     amplitude, offset = own(["amplitude", "offset"])
     channels = list(map(str, patterns.index))
     contributions = amplitude * own(channels)[:, None] * patterns.to_numpy()
+    contributions[:, ~present] = np.nan
     return pd.DataFrame(
         {
             "element": elements,

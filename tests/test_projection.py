@@ -89,18 +89,18 @@ def test_stars_with_gaps_are_fitted_and_the_rest_keep_their_row_and_a_reason(
         star = measured(guests.iloc[row], set(store.elements) - {"Ce"})
         expected = fitted_by_scipy(store.patterns(), *star)
         assert_allclose(stars.loc[row, [*F, "chi2"]].tolist(), expected, rtol=1e-3, atol=1e-4)
-    assert stars["ce_h_model"].count() == 38
+    assert (stars["ce_h_model"].count(), stars["mn_h_model"].count()) == (0, 28)
     assert found.cost[["missing", "stars"]].to_numpy().tolist() == [["Ce", 28], ["Mn, Ce", 10]]
     assert any("no star has Ce" in note for note in found.notes)
     assert any("fewer than 6 elements (1)" in note for note in found.notes)
 
 
-def test_the_cost_is_how_far_the_stores_stars_move(store, guests, project):
-    cost = project(guests.assign(mn_h=np.nan, fe_h=np.nan)).cost.iloc[0]
-    rest, patterns = [x for x in store.elements if x not in ("Mn", "Fe")], store.patterns()
+def test_the_cost_is_how_far_the_projected_stars_move(store, project):
+    table = store.stars[::10].filter(regex="^star_id$|_h$")
+    cost = project(table.assign(ce_h=np.nan, nd_h=np.nan)).cost.iloc[0]
+    rest, patterns = [x for x in store.elements if x not in ("Ce", "Nd")], store.patterns()
     after = [
-        fitted_by_scipy(patterns, *measured(star, rest))[:4]
-        for star in store.stars[::10].to_dict("records")
+        fitted_by_scipy(patterns, *measured(star, rest))[:4] for star in table.to_dict("records")
     ]
     moves = np.abs(after - store.fractions()[::10])
     for level, percent in (("median", 50), ("p84", 84)):
@@ -144,11 +144,14 @@ def test_real_halo_stars_on_the_giants_channels(real_data, giants_store, name, c
     store, path = open_store(giants_store), real_data / f"{name}.fits"
     found, raw = project_catalog(store, path), Table.read(path)
     stars = found.stars
-    assert (len(stars), stars["f1"].count(), stars.attrs["synthetic"]) == (count, count, False)
+    assert (len(stars), stars["chi2"].count(), stars.attrs["synthetic"]) == (count, count, False)
     magnesium = next(column for column in raw.colnames if column.lower() == "mg_fe")
     assert_allclose(stars["mg_fe"], raw[magnesium], atol=1e-5)
     for row in range(0, count, 100):
         expected = fitted_by_scipy(store.patterns(), *measured(stars.iloc[row], store.elements))
-        assert_allclose(stars.loc[row, [*F, "chi2"]].tolist(), expected, rtol=1e-3, atol=1e-4)
+        fit = stars.loc[row, [*F, "chi2"]].to_numpy(float)
+        given = np.isfinite(fit)
+        assert given.all() == (stars.loc[row, "fit_status"] == "ok")
+        assert_allclose(fit[given], np.array(expected)[given], rtol=1e-3, atol=1e-4)
     assert stars["chi2_red"].median() > np.median(store.column("chi2_red"))
     assert len(found.cost) == 5

@@ -47,7 +47,8 @@ def test_a_fit_is_the_non_negative_least_squares_of_the_star(ragged, row):
     own, patterns = fit.dropna(), ragged.patterns(3)
     shifted = own["measured"] - own["measured"].min()
     weights, norm = nnls((patterns[own.index] / own["sigma"]).T, shifted / own["sigma"])
-    assert_allclose(fit[patterns.index], patterns.T * weights, atol=2e-5)
+    assert_allclose(own[patterns.index], patterns[own.index].T * weights, atol=2e-5)
+    assert fit.drop(own.index)[["generated", *patterns.index]].isna().all(axis=None)
     assert_allclose([fit["chi2"].sum(), ragged.column("chi2", 3)[row]], norm**2, rtol=1e-3)
 
 

@@ -20,18 +20,23 @@ if TYPE_CHECKING:
 
 LARGEST_UPLOAD = 8_000_000
 """In bytes. A view file carries the upload, and must fit one message to the server."""
-MOST_GUESTS = 20_000
+MOST_UPLOADED_ROWS = 20_000
+LARGEST_UNPACKED_UPLOAD = 50_000_000
+"""In bytes, once decompressed."""
 _MOST_KEPT = 8
 _ADVICE = "Mend the table, or give it to `decoded project`, which shows settings that describe it."
 
 
 @dataclass(frozen=True, eq=False)
 class Upload:
+    """An uploaded table, and its projections onto the models that it has been shown with."""
+
     name: str
     content: bytes
     _projected: dict[object, "Projected"] = field(default_factory=dict)
 
     def projected(self, store: Store, model: Model) -> "Projected":
+        """Return the stars on a model. If it cannot fit them, they have NaN and a reason."""
         key = store.refits[model].recipe if isinstance(model, str) else model
         if (found := self._projected.get(key)) is None:
             found = self._project(store, model)
@@ -41,14 +46,23 @@ class Upload:
         return found
 
     def column(self, store: Store, model: Model, name: str) -> Floats:
-        """NaN where the table cannot give it."""
+        """Return a column or a derived one; NaN where the table cannot give it."""
         table = _Table(self.projected(store, model).stars, model)
         try:
             return column_values(table, name, model)
         except InputError:
             return np.full(len(table), np.nan)
 
+    def why_no_fractions(self, store: Store, model: Model) -> str:
+        """Say why none of the stars has a fraction on this model; empty if some have."""
+        stars, channels = self.projected(store, model).stars, store.channels(model)
+        if stars[channels].notna().any(axis=None):
+            return ""
+        reason = stars["fit_status"].mode()[0]
+        return f"{self.name} has no fractions at M={len(channels)}: {reason}."
+
     def _project(self, store: Store, model: Model) -> "Projected":
+        from nmf_core.catalog import SizeLimit, TableTooLargeError
         from nmf_core.catalog.doubts import SETTINGS_ADVICE
         from nmf_core.projection import project_catalog
 
@@ -58,17 +72,19 @@ class Upload:
         with TemporaryDirectory() as folder:
             path = Path(folder, name[-100:].strip(". ") or "upload")
             path.write_bytes(self.content)
+            limit = SizeLimit(rows=MOST_UPLOADED_ROWS, unpacked_bytes=LARGEST_UNPACKED_UPLOAD)
             try:
-                found = project_catalog(store, path, model)
+                return project_catalog(store, path, model, size_limit=limit, require_fit=False)
+            except TableTooLargeError as error:
+                cause = str(error).replace(f"{folder}/", "")
+                raise InputError(f"{cause}: use `decoded project`.") from None
             except InputError as error:
                 cause, advice, _ = str(error).replace(f"{folder}/", "").partition(SETTINGS_ADVICE)
                 raise InputError(cause + (_ADVICE if advice else "")) from None
-        if len(found.stars) > MOST_GUESTS:
-            raise InputError(f"{name} has over {MOST_GUESTS:,} stars: use `decoded project`.")
-        return found
 
 
 def too_large(name: str) -> str:
+    """Return the message that refuses a file beyond `LARGEST_UPLOAD`."""
     return f"{name} is larger than {LARGEST_UPLOAD // 10**6} MB: use `decoded project`."
 
 

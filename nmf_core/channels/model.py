@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from nmf_core.arrays import Floats
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.descent import unit_sum
+from nmf_core.channels.gaps import GapEstimator, ReferenceStars, missing_elements
 from nmf_core.channels.inputs import aligned_arrays, column_elements, element_symbols
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.naming import channel_order, suggest_names
@@ -28,6 +30,7 @@ from nmf_core.channels.stars import (
     project,
     solve,
 )
+from nmf_core.channels.uncertainty import total_errors
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, Pulse, silent
@@ -61,7 +64,10 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     global_offset_ : what the global shift subtracts; None under the per-star shift.
     corrections_ : the zero points, trends and added error of a store's model; none after `fit`.
     doubt_ : why the channels are not determined, or None where they are.
+    reference_ : a sample of the fitted stars, on which the cost of missing elements is measured.
     """
+
+    reference_: ReferenceStars | None
 
     def __init__(
         self,
@@ -94,7 +100,27 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         global_offset: float | None = None,
         corrections: Corrections | None = None,
     ) -> Self:
-        """A model that projects stars onto known patterns, by default with the per-star shift."""
+        """Make a model that projects stars onto known patterns.
+
+        It knows no stars, so it withholds no fraction until `with_reference` gives it some.
+
+        Parameters
+        ----------
+        patterns : array, (M, elements)
+            Not negative. Each row is rescaled to sum to 1.
+        elements : sequence of str
+            The symbols of the columns.
+        error_floor : float
+            Smaller errors are raised to this, in dex.
+        global_offset : float, optional
+            What to subtract from every [X/H]. By default, each star's own lowest abundance.
+        corrections : Corrections, optional
+            Zero points, trends and an added error to apply before the fit.
+
+        Returns
+        -------
+        ChannelModel
+        """
         patterns = np.array(patterns, np.float64, order="C")
         if patterns.shape[1:] != (len(elements),) or not len(patterns):
             raise InputError(f"patterns must be M by {len(elements)}, not {patterns.shape}")
@@ -107,31 +133,65 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         model.patterns_ = unit_sum(patterns)
         model.n_features_in_ = len(elements)
         model._kept, model.global_offset_ = np.ones(len(elements), np.bool_), global_offset
-        model.corrections_ = corrections or Corrections()
+        model.corrections_, model.reference_ = corrections or Corrections(), None
         model.elements_ = model._input_elements
         model.names_ = suggest_names(model.patterns_, model.elements_)
+        return model
+
+    def with_reference(self, X: Any, *, sigma: Any, parameters: Any = None) -> Self:
+        """Return a copy that measures the cost of missing elements on these stars.
+
+        A fitted or stored model has reference stars already. One from `from_patterns` has none.
+
+        Parameters
+        ----------
+        X, sigma, parameters
+            As for `project`: stars that have the elements which others lack.
+
+        Returns
+        -------
+        ChannelModel
+        """
+        model = copy(self)
+        model.reference_ = ReferenceStars.sample(self._corrected(X, sigma, parameters))
         return model
 
     def fit(
         self, X: Any, y: None = None, *, sigma: Any = None, elements: Sequence[str] | None = None
     ) -> Self:
-        self.fit_project(X, sigma=sigma, elements=elements)
+        """Learn the patterns. Warns if they are not determined.
+
+        Parameters
+        ----------
+        X : array or table, (stars, elements)
+            [X/H] in dex, NaN where missing.
+        y : None
+            Ignored.
+        sigma : array or table
+            The errors in dex, in the shape of `X` or one that broadcasts to it.
+        elements : sequence of str, optional
+            The symbols of the columns of `X`, in place of the model's `elements`.
+
+        Returns
+        -------
+        ChannelModel
+            This model, fitted.
+        """
+        self._fit_and_warn(X, sigma, elements)
         return self
 
     def fit_transform(
         self, X: Any, y: None = None, *, sigma: Any = None, elements: Sequence[str] | None = None
     ) -> Floats:
-        return self.fit_project(X, sigma=sigma, elements=elements).coefficients
+        """`fit`, and return what `transform` would for the same stars."""
+        return self._fit_and_warn(X, sigma, elements).coefficients
 
     def fit_project(
         self, X: Any, *, sigma: Any, elements: Sequence[str] | None = None
     ) -> Projection:
-        """Fit, and return what `project` would for the same stars."""
-        projection = self.learn(X, sigma, elements=elements)
-        if self.doubt_:
-            message = f"the M={self.n_channels} channels are not determined: {self.doubt_}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return projection
+        """`fit`, and return what `project` would for the same stars."""
+        fit = self._fit_and_warn(X, sigma, elements)
+        return self.withhold_unconstrained(fit, self._corrected(X, sigma, None))
 
     def learn(
         self,
@@ -140,7 +200,10 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         progress: Progress = silent,
         elements: Sequence[str] | None = None,
     ) -> Projection:
-        """`fit_project` for callers that show `doubt_` themselves. `progress` may raise to stop."""
+        """Fit with no warning and no reference stars, for callers that judge the fit themselves.
+
+        `progress` may raise to stop the fit.
+        """
         # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
         fitted = copy(self)
         projection = fitted._fit(X, sigma, elements, Pulse(progress))
@@ -148,42 +211,106 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         return projection
 
     def project(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Projection:
-        """Fit any stars with the patterns held fixed: coefficients, fractions and chi^2.
+        """Fit any stars with the patterns held fixed.
 
-        A model that removes trends needs `parameters`: a table of the stars' teff, logg or snr.
+        Parameters
+        ----------
+        X : array or table, (stars, elements)
+            [X/H] in dex, NaN where missing. An element that a table lacks is missing.
+        sigma : array or table
+            The errors in dex, in the shape of `X` or one that broadcasts to it.
+        parameters : table, optional
+            The stars' teff, logg or snr, for a model that removes trends with them.
+
+        Returns
+        -------
+        Projection
+            Coefficients, fractions, shifts and chi^2. A fraction that the star's elements cannot
+            constrain is NaN, and is marked in `withheld`.
         """
+        stars = self._corrected(X, sigma, parameters)
+        fit = self._least_squares(stars)
+        return fit if self.reference_ is None else self.withhold_unconstrained(fit, stars)
+
+    def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
+        """Return the least-squares coefficients f in dex, (stars, M). Arguments as `project`."""
+        return self._least_squares(self._corrected(X, sigma, parameters)).coefficients
+
+    def fractions(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
+        """Return f / sum(f), (stars, M), with NaN where withheld. Arguments as `project`."""
+        return self.project(X, sigma=sigma, parameters=parameters).fractions
+
+    def fraction_errors(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
+        """Return the errors of `fractions`, (stars, M). Arguments as `project`.
+
+        They hold the measurement errors, and what a star's missing elements cost.
+        """
+        stars = self._corrected(X, sigma, parameters)
+        gaps = self.gap_estimator(stars).assess(stars)
+        fractions = replace(self._least_squares(stars), withheld=gaps.unconstrained).fractions
+        return total_errors(
+            stars, fractions, gaps, self.patterns_, self.global_offset_, self.error_floor
+        )
+
+    def generate(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
+        """Return the [X/H] that the channels give, in the columns of `patterns_`.
+
+        Arguments are as for `project`. An element that a star lacks is NaN: the fit's value for
+        it is biased, because the shift takes the lowest measured element for the lowest of all.
+        """
+        stars = self._corrected(X, sigma, parameters)
+        fit = self._least_squares(stars)
+        generated = fit.coefficients @ self.patterns_ + fit.offset[:, None]
+        if self.elements_:
+            generated += self.corrections_.subtracted(self.elements_, parameters)
+        generated[missing_elements(stars)] = np.nan
+        return generated
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray[Any, Any]:
+        """Return the names of the columns of `transform`: f1..fM."""
+        return np.array(fraction_columns(len(self.patterns_)), dtype=object)
+
+    def gap_estimator(self, stars: Measurements) -> GapEstimator:
+        """Return an estimator that borrows from the reference stars and from corrected `stars`."""
+        known = self.reference_
+        reference = ReferenceStars.sample(stars) if known is None else known.extended(stars)
+        return GapEstimator(self.patterns_, self.global_offset_, self.error_floor, reference)
+
+    def withhold_unconstrained(
+        self, fit: Projection, stars: Measurements, pulse: Pulse | None = None
+    ) -> Projection:
+        """Mark the fractions of `fit` that the elements of the corrected `stars` leave open."""
+        if stars.shape[1] != self.patterns_.shape[1]:
+            stars = stars.of_elements(self._kept)
+        if not missing_elements(stars).any():
+            return replace(fit, withheld=np.zeros(fit.coefficients.shape, np.bool_))
+        return replace(fit, withheld=self.gap_estimator(stars).assess(stars, pulse).unconstrained)
+
+    def _fit_and_warn(self, X: Any, sigma: Any, elements: Sequence[str] | None) -> Projection:
+        fit = self.learn(X, sigma, elements=elements)
+        self.reference_ = ReferenceStars.sample(self._corrected(X, sigma, None))
+        if self.doubt_:
+            message = f"the M={self.n_channels} channels are not determined: {self.doubt_}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return fit
+
+    def _corrected(self, X: Any, sigma: Any, parameters: Any) -> Measurements:
+        """Return the stars in the columns of `patterns_`, with the model's corrections."""
         check_is_fitted(self, "patterns_")
         given = self._measurements(X, sigma)
         if given.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {given.shape[1]} elements, but the model has {self.n_features_in_}"
             )
-        stars = self.corrections_.apply(given, parameters).of_elements(self._kept)
+        return self.corrections_.apply(given, parameters).of_elements(self._kept)
+
+    def _least_squares(self, stars: Measurements) -> Projection:
         return project(stars, self.patterns_, self.global_offset_, self.error_floor)
-
-    def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
-        """The coefficients f, (stars, M), not normalised."""
-        return self.project(X, sigma=sigma, parameters=parameters).coefficients
-
-    def fractions(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
-        """f / sum(f), (stars, M)."""
-        return self.project(X, sigma=sigma, parameters=parameters).fractions
-
-    def generate(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
-        """The [X/H] that the channels give each star, in the columns of `patterns_`."""
-        fit = self.project(X, sigma=sigma, parameters=parameters)
-        generated = fit.coefficients @ self.patterns_ + fit.offset[:, None]
-        if self.elements_:
-            generated += self.corrections_.subtracted(self.elements_, parameters)
-        return generated
-
-    def get_feature_names_out(self, input_features: None = None) -> np.ndarray[Any, Any]:
-        return np.array(fraction_columns(len(self.patterns_)), dtype=object)
 
     def _fit(self, X: Any, sigma: Any, elements: Sequence[str] | None, pulse: Pulse) -> Projection:
         self._check_parameters()
         pulse.start("Preparing the stars")
-        self.corrections_ = Corrections()
+        self.corrections_, self.reference_ = Corrections(), None
         rng = _generator(self.random_state)
         self._set_elements(X, self.elements if elements is None else elements)
         stars = self._training_stars(self._measurements(X, sigma), draw_salt(rng))

@@ -1,6 +1,6 @@
 """Screened measurements of some stars, and their projection onto patterns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,19 +21,34 @@ Solved = tuple[Floats, Floats]
 
 @dataclass(frozen=True)
 class Projection:
-    """Each star's fit. Stars with too few elements, or no spread among them, have NaN."""
+    """Each star's fit. Stars with too few elements, or no spread among them, have NaN.
+
+    Attributes
+    ----------
+    coefficients : ndarray, (stars, M)
+        The least-squares f on the measured elements, in dex.
+    offset : ndarray, (stars,)
+        The shift in dex. The generated [X/H] is `coefficients @ patterns + offset[:, None]`.
+    chi2, chi2_red : ndarray, (stars,)
+        The sum of squares, and that over the number of measured elements less M.
+    withheld : ndarray of bool, (stars, M), or None
+        The fractions that the star's elements cannot constrain. None where nothing was judged.
+    """
 
     coefficients: Floats
-    """f, (stars, M), in dex."""
     offset: Floats
-    """The generated [X/H] is `coefficients @ patterns + offset[:, None]`."""
     chi2: Floats
     chi2_red: Floats
+    withheld: Mask | None = None
 
     @cached_property
     def fractions(self) -> Floats:
+        """f / sum(f), (stars, M); NaN where withheld."""
         with np.errstate(invalid="ignore"):
-            return self.coefficients / self.coefficients.sum(axis=1, keepdims=True)
+            fractions = self.coefficients / self.coefficients.sum(axis=1, keepdims=True)
+        if self.withheld is not None:
+            fractions[self.withheld] = np.nan
+        return fractions
 
 
 class Stars:
@@ -58,7 +73,7 @@ class Stars:
             if salt is not None:
                 keys[part] = shuffle_keys(abundances, measured, salt)
             in_use = np.asarray(measured.compress(usable[part], axis=0).any(axis=0))
-            return in_use, int(np.count_nonzero(measured & (sigma < floor)))
+            return in_use, int(np.count_nonzero(measured & (sigma < floor) & usable[part, None]))
 
         self.elements_in_use: Mask = np.zeros(n_elements, np.bool_)
         self.n_floored = 0
@@ -103,13 +118,14 @@ def project(
     measurements: Measurements, patterns: Floats, global_offset: float | None, floor: float
 ) -> Projection:
     n_stars, n_channels = len(measurements), len(patterns)
-    whole = Projection(np.empty((n_stars, n_channels)), *(np.empty(n_stars) for _ in range(3)))
+    offset, chi2, chi2_red = (np.empty(n_stars) for _ in range(3))
+    whole = Projection(np.empty((n_stars, n_channels)), offset, chi2, chi2_red)
 
     def fill(part: slice, abundances: Floats, sigma: Floats) -> None:
         stars = Stars(Measurements.of(abundances, sigma), n_channels, floor)
         piece = stars.place(solve(stars.blocks(global_offset), patterns), global_offset)
-        for field in fields(whole):
-            getattr(whole, field.name)[part] = getattr(piece, field.name)
+        for name in ("coefficients", "offset", "chi2", "chi2_red"):
+            getattr(whole, name)[part] = getattr(piece, name)
 
     measurements.map(fill)
     return whole

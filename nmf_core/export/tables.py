@@ -28,10 +28,33 @@ def star_table(
     errors: bool = False,
     source: Source | None = None,
 ) -> pd.DataFrame:
-    """The selected stars, or all. The cut only decides who gets a group.
+    """Return the selected stars with their fit, group and orbit, as an export holds them.
 
-    `names` are the channels', `derived` maps further columns to their expressions, and `errors`
-    adds e_f1..e_fM. A `source` that caches this store's groups spares working them out again.
+    Parameters
+    ----------
+    store : Store
+    n_channels : int or str, optional
+        The M of a stored model, or the key of a refit.
+    k : int
+        The number of groups.
+    chi2_max : float
+        Stars below this reduced chi^2 get a group. The cut removes no row.
+    selection : Selection, optional
+        By default, all stars.
+    names : sequence of str, optional
+        The channels' names, in place of the suggested ones.
+    derived : mapping, optional
+        Further columns, as expressions by name.
+    errors : bool
+        Whether to add the fractions' errors, e_f1..e_fM.
+    source : Source, optional
+        A cache of this store's columns and groups.
+
+    Returns
+    -------
+    DataFrame
+        With `fit_status` if any star of the store lacks an element or a fit. Units and provenance
+        are in `attrs`.
     """
     model, source = store.resolve(n_channels), store if source is None else source
     attrs = provenance(store, model, names)
@@ -52,6 +75,10 @@ def star_table(
         for name in store.column_names(model)
         if name not in stars and name != "abs_z" and describe(name).topic != "Residuals"
     }
+    if store.has_gaps(model) or np.isnan(store.column("chi2", model)).any():
+        if "fit_status" in columns:  # carried into a store of release 0.1.0
+            columns["cat_fit_status"] = columns.pop("fit_status")
+        columns["fit_status"] = pd.array(store.fit_status(model, rows), "str")
     groups = source.groups(model, k, chi2_max)
     labels = chosen(groups.labels)
     columns["group"] = pd.arrays.IntegerArray(labels, labels == NO_GROUP)

@@ -12,6 +12,7 @@ from nmf_core.store import Model, Store
 
 
 def missing_notes(elements: Sequence[str], missing: Mask) -> list[str]:
+    """Say which of the model's elements no star has, and how many stars lack each other one."""
     counts = dict(zip(elements, missing.sum(axis=0), strict=True))
     notes = []
     if absent := [x for x in elements if counts[x] == len(missing)]:
@@ -21,13 +22,29 @@ def missing_notes(elements: Sequence[str], missing: Mask) -> list[str]:
     return notes
 
 
+def fraction_notes(table: pd.DataFrame, channels: Sequence[str]) -> list[str]:
+    """Say how many stars have no fit and why, and how many fractions are withheld."""
+    fitted = table["chi2"].notna()
+    notes = status_notes(table["fit_status"][~fitted], "fractions")
+    withheld = table.loc[fitted, list(channels)].isna()
+    if count := withheld.any(axis=1).sum():
+        each = ", ".join(f"{name} of {n:,}" for name, n in withheld.sum().items() if n)
+        notes.append(
+            f"Stars whose elements cannot constrain every fraction: {count:,}. Withheld: {each}. "
+            "Channels that are fitted without the missing elements can place these stars."
+        )
+    return notes
+
+
 def status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
+    """Count the reasons for which stars lack something, such as "an orbit"."""
     counts = {} if statuses is None else statuses.value_counts().to_dict()
     reasons = [f"{why} ({count:,})" for why, count in counts.items() if count and why != Status.OK]
     return [f"Stars without {lack}: {'; '.join(reasons)}."] if reasons else []
 
 
 def scale_notes(store: Store, model: Model, sample: Sample, sigma: Floats) -> list[str]:
+    """Say what the model does to the abundances, and what could put them on another scale."""
     notes = []
     floor, corrections = store.options(model).error_floor, store.summary(model).corrections
     if corrections.added_error:

@@ -1,9 +1,17 @@
 """Reading a catalogue to be projected: no cuts, and the store's elements and corrections."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from nmf_core.catalog import Reading, Sample, SampleSettings, select_stars
+from nmf_core.catalog import (
+    Reading,
+    Sample,
+    SampleSettings,
+    SizeLimit,
+    TableTooLargeError,
+    select_stars,
+)
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.elements import ALWAYS_READ
 from nmf_core.columns import describe
@@ -36,18 +44,23 @@ def read_stars(
     settings: SampleSettings,
     elements: Sequence[str],
     needed: int,
+    size_limit: SizeLimit | None,
 ) -> Sample:
-    """Those of `elements` that the catalogue has, unless the settings choose."""
+    """Read those of `elements` that the catalogue has, unless the settings choose others."""
+    read = partial(select_stars, catalog, joins=joins, settings=settings, size_limit=size_limit)
     if settings.elements is not None:
-        return select_stars(catalog, joins=joins, settings=settings)
-    layout = CatalogFile(catalog, settings).layout
+        return read()
+    layout = CatalogFile(catalog, settings, size_limit=size_limit).layout
     offered = [element for element in elements if layout.element_columns(element)]
     if len(offered) >= needed:
-        return select_stars(catalog, joins=joins, settings=settings, elements=offered)
+        return read(elements=offered)
     try:  # asking for all gives the error that says what the file has instead
-        return select_stars(catalog, joins=joins, settings=settings, elements=elements)
+        return read(elements=elements)
+    except TableTooLargeError:
+        raise
     except InputError as error:
-        raise InputError(f"these channels need any {needed} of their elements. {error}") from None
+        count = f"any {needed}" if needed > 1 else "some"
+        raise InputError(f"these channels need {count} of their elements. {error}") from None
 
 
 def reading_notes(sample: Sample) -> list[str]:

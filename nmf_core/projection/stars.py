@@ -8,33 +8,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmf_core.arrays import Floats
-from nmf_core.catalog import SampleSettings
-from nmf_core.catalog.carried import PREFIX
-from nmf_core.channels.stars import EPSILON, SPARE_ELEMENTS
+from nmf_core.catalog import SampleSettings, SizeLimit
+from nmf_core.channels.gaps import fit_statuses
+from nmf_core.channels.measurements import Measurements
+from nmf_core.channels.model import ChannelModel
+from nmf_core.channels.stars import SPARE_ELEMENTS, project
+from nmf_core.channels.uncertainty import total_errors
 from nmf_core.columns import abundance_column, describe, error_column
 from nmf_core.files import sha256
 from nmf_core.orbits import compute_orbits
 from nmf_core.orbits.astrometry import COORDINATES, ERRORS
 from nmf_core.projection.cost import missing_cost
-from nmf_core.projection.notes import missing_notes, scale_notes, status_notes
+from nmf_core.projection.notes import fraction_notes, missing_notes, scale_notes, status_notes
 from nmf_core.projection.reading import projection_settings, read_stars, reading_notes
 from nmf_core.provenance import by_topic, provenance
 from nmf_core.store import Model, Store
-from nmf_core.store.models import FittedModel
+from nmf_core.store.models import FittedModel, fit_table
 from nmf_core.store.stars import measurements, star_columns
 
 FIT_STATUS = "fit_status"
-_MEANINGS = {FIT_STATUS: "'ok', or why the star has no fractions"}
 
 
 @dataclass(frozen=True)
 class Projected:
+    """The stars of a catalogue on a store's channels.
+
+    Attributes
+    ----------
+    stars : DataFrame
+        An export's columns, with the fractions' errors, the residuals and `fit_status`.
+        Provenance is in `attrs`.
+    notes : list of str
+        What was read, left out and withheld.
+    cost : DataFrame
+        How far each common set of missing elements moves these stars' fractions. Empty if no
+        fitted star lacks an element.
+    """
+
     stars: pd.DataFrame
-    """In the export's columns, with the residuals and `fit_status`. Provenance is in `attrs`."""
     notes: list[str]
     cost: pd.DataFrame
-    """See `missing_cost`. Empty if no fitted star lacks an element."""
 
 
 def project_catalog(
@@ -44,38 +57,62 @@ def project_catalog(
     *,
     joins: Sequence[str | Path] = (),
     settings: SampleSettings | None = None,
+    size_limit: SizeLimit | None = None,
+    require_fit: bool = True,
 ) -> Projected:
     """Fit each star of any table that `precompute` reads, without its quality cuts.
 
-    `settings` say how to read the files. The error floor and the frame are the store's, and so
-    are the zero points and the elements' floors that `settings` do not replace.
+    Parameters
+    ----------
+    store : Store
+        Gives the patterns, the error floor and the frame.
+    catalog : path
+    n_channels : int or str, optional
+        The M of a stored model, or the key of a refit.
+    joins : sequence of paths
+        Files with more columns, matched by id.
+    settings : Settings, optional
+        How to read the files. Its zero points and elements' floors replace the store's.
+    size_limit : SizeLimit, optional
+        A larger file is refused while it is read.
+    require_fit : bool
+        Whether a table that lacks columns which the model needs is an error. Otherwise its stars
+        are returned with NaN fractions, and the reason in `fit_status`.
+
+    Returns
+    -------
+    Projected
     """
     n_channels = store.resolve(n_channels)
-    patterns, files = store.patterns(n_channels), [Path(path) for path in (catalog, *joins)]
-    elements, needed = list(patterns.columns), len(patterns) + SPARE_ELEMENTS
+    model, files = store.model(n_channels), [Path(path) for path in (catalog, *joins)]
+    elements = list(store.patterns(n_channels).columns)
     settings = projection_settings(store.manifest.settings, settings)
-    sample = read_stars(files[0], files[1:], settings, elements, needed)
-    stars = sample.stars.rename(columns={FIT_STATUS: PREFIX + FIT_STATUS})
+    needed = model.n_channels + SPARE_ELEMENTS
+    to_read = (elements, needed) if require_fit else (store.elements, 1)
+    sample = read_stars(files[0], files[1:], settings, *to_read, size_limit)
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
-    stars = stars.assign(**{name: np.float32("nan") for name in wanted if name not in stars})
+    absent = (
+        [] if require_fit else [x for x in model.corrections_.parameters if x not in sample.stars]
+    )
+    stars = sample.stars.assign(
+        **{name: np.float32("nan") for name in [*wanted, *absent] if name not in sample.stars}
+    )
     abundances, sigma = measurements(stars, elements).read(slice(None))
     # Iron and magnesium are read even where the settings leave them out of the fit.
     abundances[:, ~np.isin(elements, sample.elements)] = np.nan
     missing = np.isnan(abundances)
+    if absent:
+        abundances[:] = np.nan
+    given = Measurements.of(abundances, sigma, tuple(elements))
+    fits, cost = _fit(store, n_channels, model, stars, given)
+    if absent:
+        fits[FIT_STATUS] = np.full(len(stars), f"no {' or '.join(absent)} for the model's trends")
     columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
-    columns |= _fit(store, n_channels, stars, abundances, sigma) | _orbits(stars, store)
+    columns |= fits | _orbits(stars, store)
     if synthetic := sample.synthetic or store.manifest.synthetic:
         columns["synthetic"] = np.ones(len(stars), np.bool_)
     table = by_topic(columns)
-    fitted = table["chi2"].notna().to_numpy()
-    statuses = {
-        "ok": fitted,
-        f"fewer than {needed} elements": (~missing).sum(axis=1) < needed,
-        "all abundances equal": pd.DataFrame(abundances).std(axis=1).to_numpy() < EPSILON,
-    }
-    status = np.select(list(statuses.values()), list(statuses), "below the model's global shift")
-    table.insert(list(table).index("chi2"), FIT_STATUS, status)
 
     units = {name: describe(name).unit for name in columns}
     units |= {name: carried.unit for name, carried in sample.carried.items() if name in columns}
@@ -88,29 +125,42 @@ def project_catalog(
             "settings": settings.model_dump(mode="json"),
         },
         "units": {name: unit for name, unit in units.items() if unit},
-        "meanings": _MEANINGS,
+        "meanings": {},
     }
     notes = reading_notes(sample) + missing_notes(elements, missing)
-    notes += status_notes(table[FIT_STATUS], "fractions")
+    notes += fraction_notes(table, store.channels(n_channels))
     notes += status_notes(table.get("orbit_status"), "an orbit")
-    notes += scale_notes(store, n_channels, sample, sigma[~missing])
-    return Projected(table, notes, missing_cost(store, n_channels, missing[fitted]))
+    if not absent:
+        notes += scale_notes(store, n_channels, sample, sigma[~missing])
+    return Projected(table, notes, cost)
 
 
 def _fit(
-    store: Store, model: Model, stars: pd.DataFrame, abundances: Floats, sigma: Floats
-) -> dict[str, Floats]:
-    """The columns that follow from the fit, made as the store makes its own."""
-    fit = store.model(model).project(abundances, sigma=sigma, parameters=stars)
-    amplitude = fit.coefficients.sum(axis=1)
-    fits = pd.DataFrame(fit.fractions, columns=store.channels(model))
-    fits = fits.assign(chi2=fit.chi2, chi2_red=fit.chi2_red, amplitude=amplitude, offset=fit.offset)
-    fits.loc[~(amplitude > 0)] = np.nan
-    fitted = FittedModel(
-        store.summary(model), fits.astype(np.float32), store.patterns(model).reset_index()
-    )
-    getters = fitted.columns(stars, star_columns(stars))
-    return {name: get() for name, get in getters.items() if name not in stars}
+    store: Store, key: Model, model: ChannelModel, stars: pd.DataFrame, given: Measurements
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Return the columns that follow from the fit, and the cost of missing elements."""
+    corrected, channels = model.corrections_.apply(given, stars), store.channels(key)
+    basis = model.patterns_, model.global_offset_, model.error_floor
+    fits = fit_table(project(corrected, *basis))
+    fitted = fits["chi2"].notna().to_numpy()
+    estimator = model.gap_estimator(corrected)
+    gaps = estimator.assess(corrected)
+    fractions = np.where(gaps.unconstrained, np.float32("nan"), fits[channels].to_numpy())
+    errors = total_errors(corrected, fractions, gaps, *basis)
+
+    # The model's [X/H] of the measured elements holds whether or not a fraction is withheld.
+    fitted_model = FittedModel(store.summary(key), fits, store.patterns(key).reset_index())
+    getters = fitted_model.columns(stars, star_columns(stars))
+    columns: dict[str, Any] = {
+        f"e_{name}": values for name, values in zip(channels, errors.T, strict=True)
+    }
+    columns[FIT_STATUS] = fit_statuses(corrected, gaps, fitted).astype(str)
+    columns |= {name: get() for name, get in getters.items() if name not in stars}
+    columns |= zip(channels, fractions.T, strict=True)
+    for element, lacking in zip(given.elements or (), gaps.missing.T, strict=True):
+        for kind in ("model", "resid"):
+            columns[f"{abundance_column(element)}_{kind}"][lacking] = np.nan
+    return columns, missing_cost(corrected, gaps, fitted, estimator)
 
 
 def _orbits(stars: pd.DataFrame, store: Store) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.options import FitOptions
 from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, silent
+from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store.manifest import ModelSummary
-from nmf_core.store.models import FittedModel
+from nmf_core.store.models import FittedModel, fit_table
 from nmf_core.store.stars import measurements, star_columns
 
 
@@ -73,6 +73,7 @@ class Fitter:
         self._training_stars = (
             self._stars if training is None else self._stars.take(np.flatnonzero(training))
         )
+        self._has_gaps = any(stars[abundance_column(x)].hasnans for x in elements)
 
     def count_floored(self) -> int:
         """Count the errors that are raised to the floor."""
@@ -96,18 +97,15 @@ class Fitter:
             model.learn(self._training_stars, progress=progress)
             progress("Projecting all stars", 0, 1)
             fit = model.project(self._stars)
-        channels = fraction_columns(n_channels)
-        amplitude = fit.coefficients.sum(axis=1)
-        columns = dict(zip(channels, fit.fractions.T, strict=True))
-        columns |= {"chi2": fit.chi2, "chi2_red": fit.chi2_red}
-        columns |= {"amplitude": amplitude, "offset": fit.offset}
-        # A star that lies below a global shift has no fractions, and so no fit at all.
-        fitted = amplitude > 0
-        fits = {name: np.where(fitted, v, np.nan).astype(np.float32) for name, v in columns.items()}
+        if self._has_gaps:
+            pulse = Pulse(progress)
+            pulse.start("Measuring the cost of missing elements")
+            fit = model.withhold_unconstrained(fit, self._stars, pulse)
+        fits = fit_table(fit)
         summary = ModelSummary(
             loss=model.loss_,
             names=model.names_,
-            stars=int(np.count_nonzero(fitted)),
+            stars=int(fits["f1"].count()),
             training_stars=model.n_stars_,
             starts=model.n_starts_,
             finds=model.n_finds_,
@@ -116,10 +114,8 @@ class Fitter:
             corrections=self.corrections,
             global_offset=model.global_offset_,
         )
-        patterns = pd.DataFrame(model.patterns_, channels, model.elements_)
-        return FittedModel(
-            summary, pd.DataFrame(fits, copy=False), patterns.reset_index(names="channel")
-        )
+        patterns = pd.DataFrame(model.patterns_, fraction_columns(n_channels), model.elements_)
+        return FittedModel(summary, fits, patterns.reset_index(names="channel"))
 
     def _require_parameters(self, stars: pd.DataFrame) -> None:
         """Refuse to remove a trend from a minority, as the patterns would keep it."""

@@ -1,16 +1,20 @@
 """One model of a store's stars, stored or refitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats
 from nmf_core.channels.measurements import Measurements
-from nmf_core.columns import abundance_column
+from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.store.manifest import ModelSummary
 from nmf_core.store.stars import Getters, difference
+
+if TYPE_CHECKING:
+    from nmf_core.channels.stars import Projection
 
 Model = int | str
 """The M of a stored model, or the key of a refit."""
@@ -18,11 +22,15 @@ Model = int | str
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
+    """A model's summary, its patterns, and its fit to each star."""
+
     summary: ModelSummary
     fits: pd.DataFrame
     """f1..fM, chi2, chi2_red, amplitude and offset of every star."""
     patterns: pd.DataFrame
     """A column `channel`, then one for each element."""
+    cache: dict[str, object] = field(default_factory=dict, init=False, repr=False)
+    """What the store has worked out for this model."""
 
     def columns(self, stars: pd.DataFrame, measured: Getters) -> Getters:
         """The model's own columns around those of the stars."""
@@ -35,13 +43,31 @@ class FittedModel:
         return getters
 
     def _generated(self, element: str, stars: pd.DataFrame) -> Floats:
-        """With the corrections put back, so that it compares with the measured [X/H]."""
+        """Return the model's [X/H] with the corrections put back; NaN where none was measured."""
         fits = self.fits
         shares = zip(self.patterns["channel"], self.patterns[element], strict=True)
         mixture = sum(fits[channel].to_numpy() * share for channel, share in shares)
         generated = np.asarray(fits["offset"].to_numpy() + fits["amplitude"].to_numpy() * mixture)
         generated += self.summary.corrections.subtracted([element], stars)[..., 0]
+        generated[np.isnan(stars[abundance_column(element)].to_numpy())] = np.nan
         return generated
+
+
+def fit_table(fit: "Projection") -> pd.DataFrame:
+    """Return a model's `fits`. A star with a withheld fraction loses all, and keeps its chi^2.
+
+    Groups, means and colours need fractions that sum to 1, so a store holds all or none.
+    """
+    amplitude, fractions = fit.coefficients.sum(axis=1), fit.fractions
+    if fit.withheld is not None and fit.withheld.any():
+        fractions = np.where(fit.withheld.any(axis=1, keepdims=True), np.nan, fractions)
+    columns = dict(zip(fraction_columns(fractions.shape[1]), fractions.T, strict=True))
+    columns |= {"chi2": fit.chi2, "chi2_red": fit.chi2_red}
+    columns |= {"amplitude": amplitude, "offset": fit.offset}
+    # A star that lies below a global shift has no fractions, and so no fit at all.
+    fitted = amplitude > 0
+    fits = {name: np.where(fitted, v, np.nan).astype(np.float32) for name, v in columns.items()}
+    return pd.DataFrame(fits, copy=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,26 +1,29 @@
 """A store in memory: its stored columns, and those that follow from them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.options import FitOptions
-from nmf_core.columns import Column, describe, fraction_columns
+from nmf_core.channels.screening import is_measured
+from nmf_core.columns import Column, abundance_column, describe, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
 from nmf_core.parallel import thread_map
+from nmf_core.progress import Pulse
 from nmf_core.store.manifest import (
     STARS_FILE,
     Manifest,
@@ -35,10 +38,13 @@ from nmf_core.store.scratch import Scratch
 from nmf_core.store.stars import measurements, star_columns
 
 if TYPE_CHECKING:
+    from nmf_core.channels.gaps import Gaps, ReferenceStars
     from nmf_core.channels.model import ChannelModel
     from nmf_core.grouping import Groups
     from nmf_core.trust.refitting import Refit
 
+
+Result = TypeVar("Result")
 
 _STARS_TO_MAP = 1_000_000
 _STARS_TO_CHECK = 2000
@@ -139,17 +145,80 @@ class Store:
         return self._models[self.resolve(n_channels)].patterns.set_index("channel")
 
     def model(self, n_channels: Model | None = None) -> "ChannelModel":
-        """The patterns as a model, which treats other stars as it did these."""
+        """Return a fitted `ChannelModel`, which treats other stars as this model did the store's.
+
+        Parameters
+        ----------
+        n_channels : int or str, optional
+            The M of a stored model, or the key of a refit.
+
+        Returns
+        -------
+        ChannelModel
+            With the fitted attributes, such as `loss_` and `doubt_`, of the original fit.
+        """
         from nmf_core.channels.model import ChannelModel
 
         patterns, summary = self.patterns(n_channels), self.summary(n_channels)
-        return ChannelModel.from_patterns(
+        options = self.options(n_channels)
+        model = ChannelModel.from_patterns(
             patterns.to_numpy(),
             list(patterns.columns),
-            self.options(n_channels).error_floor,
+            options.error_floor,
             global_offset=summary.global_offset,
             corrections=summary.corrections,
         )
+        model.set_params(solver=options.solver, random_state=options.seed)
+        model.names_, model.loss_, model.doubt_ = list(summary.names), summary.loss, summary.doubt
+        model.n_stars_ = summary.training_stars or summary.stars
+        model.n_starts_, model.n_finds_ = summary.starts, summary.finds
+        model.tie_broken_, model.reference_ = summary.tie_broken, self._reference(n_channels)
+        model.n_floored_ = self._cached(n_channels, self._count_floored)
+        return model
+
+    def has_gaps(self, n_channels: Model | None = None) -> bool:
+        """Return whether any star lacks an element of the model."""
+        return not self._incomplete.isdisjoint(self.patterns(n_channels).columns)
+
+    def gaps(self, n_channels: Model | None, rows: Integers, pulse: Pulse | None = None) -> "Gaps":
+        """Measure what missing elements do to the fractions of the stars in `rows`."""
+        from nmf_core.channels.gaps import GapEstimator
+
+        estimator = GapEstimator(
+            np.array(self.patterns(n_channels), order="C"),
+            self.summary(n_channels).global_offset,
+            self.options(n_channels).error_floor,
+            self._reference(n_channels),
+        )
+        return estimator.assess(self.measurements(n_channels).take(rows), pulse)
+
+    def fit_status(
+        self, n_channels: Model | None = None, rows: Integers | None = None
+    ) -> NDArray[np.object_]:
+        """Say of each star whether its fractions can be used, and if not, why.
+
+        Parameters
+        ----------
+        n_channels : int or str, optional
+            The M of a stored model, or the key of a refit.
+        rows : array of int, optional
+            Row numbers. By default, all stars.
+
+        Returns
+        -------
+        ndarray of str
+            "ok", or a reason such as "f4 not constrained without Ce". The fractions are then
+            NaN, except that a store written by release 0.1.0 keeps its unconstrained values.
+        """
+        from nmf_core.channels.gaps import fit_statuses
+
+        rows = np.arange(len(self)) if rows is None else np.asarray(rows, np.intp)
+        gaps = self.gaps(n_channels, rows)
+        # Rounding on another machine can put a withheld star just on the other side of the limit.
+        withheld = np.isnan(self.column("f1", n_channels)[rows])
+        gaps.unconstrained[withheld & ~gaps.unconstrained.any(axis=1)] = True
+        fitted = np.isfinite(self.column("chi2", n_channels)[rows])
+        return fit_statuses(self.measurements(n_channels).take(rows), gaps, fitted)
 
     def inputs(self, n_channels: Model | None = None, rows: Integers | None = None) -> Inputs:
         """The abundances and errors of these rows, or of all, as the model's fit saw them."""
@@ -235,6 +304,40 @@ class Store:
             fitted = ", ".join(map(str, self.channel_counts))
             raise InputError(f"this store has no model with M={n_channels}; it has M = {fitted}")
         return n_channels
+
+    def _cached(self, n_channels: Model | None, compute: Callable[[Model], Result]) -> Result:
+        """Return `compute(model)`, kept with the model so that every copy of the store has it."""
+        model = self.resolve(n_channels)
+        cache = self._models[model].cache
+        if compute.__name__ not in cache:
+            cache[compute.__name__] = compute(model)
+        return cast(Result, cache[compute.__name__])
+
+    def _reference(self, n_channels: Model | None) -> "ReferenceStars":
+        from nmf_core.channels.gaps import ReferenceStars
+
+        def reference(model: Model) -> ReferenceStars:
+            return ReferenceStars.sample(self.measurements(model))
+
+        return self._cached(n_channels, reference)
+
+    def _count_floored(self, model: Model) -> int:
+        """Count the errors of the training stars that were raised to the floor."""
+        from nmf_core.trust.refitting import training_rows
+
+        stored = measurements(self._stars, tuple(self.patterns(model).columns))
+        corrections, floor = self.summary(model).corrections, self.options(model).error_floor
+
+        def count(_: slice, abundances: Floats, sigma: Floats) -> int:
+            floored = is_measured(abundances, sigma) & (corrections.widened(sigma) < floor)
+            return int(np.count_nonzero(floored))
+
+        return sum(stored.take(training_rows(self, model)).map(count))
+
+    @cached_property
+    def _incomplete(self) -> set[str]:
+        """The elements that some star lacks."""
+        return {x for x in self.elements if self._stars[abundance_column(x)].hasnans}
 
     @cached_property
     def _empty(self) -> set[str]:

@@ -1,128 +1,50 @@
-"""Errors of each star's fractions, from redrawing its abundances within their errors."""
-
-from functools import cache
+"""Errors of the fractions of a store's stars."""
 
 import numpy as np
 import pandas as pd
 
-from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.blocks import LANES
-from nmf_core.channels.nnls import solve_block
-from nmf_core.channels.screening import is_measured
-from nmf_core.channels.stars import EPSILON
-from nmf_core.compiled import kernel
-from nmf_core.parallel import chunks, thread_map
+from nmf_core.channels.uncertainty import total_errors
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Model, Store
 from nmf_core.trust.sample import Rows, row_numbers
-
-DRAWS = LANES
-_TABLES = 61
-_STARS_PER_TASK = 2048
 
 
 def fraction_errors(
     store: Store, model: Model | None = None, rows: Rows = None, *, progress: Progress = silent
 ) -> pd.DataFrame:
-    """Columns e_f1..e_fM, indexed by row in the order given; NaN for a star without fractions.
+    """Estimate the error of each fraction of some stars, with the patterns held fixed.
 
-    Each is the standard deviation over 128 draws of the star's abundances, each shifted anew and
-    fitted with the patterns held fixed. It does not depend on which other rows are asked for.
+    The error is the standard deviation over 128 draws of the star's abundances, each shifted and
+    fitted anew. For a star that lacks elements, what their absence costs is added in quadrature.
+    A star's errors do not depend on which other rows are asked for.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model, or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers, or a mask over the store. By default, all stars.
+    progress : callable, optional
+        Called as the work advances. An exception from it cancels the work.
+
+    Returns
+    -------
+    DataFrame
+        Columns e_f1..e_fM, indexed by row in the order given. NaN where the fraction is.
     """
-    numbers = row_numbers(store, rows)
-    patterns = np.array(store.patterns(model), order="C")
-    fitted = np.flatnonzero(np.isfinite(store.column("chi2", model)[numbers]))
-    stars, offset = store.measurements(model), store.summary(model).global_offset
-    deviates = _deviates(patterns.shape[1])
-    errors = np.full((len(numbers), len(patterns)), np.nan, np.float32)
+    numbers, channels = row_numbers(store, rows), store.channels(model)
+    fractions = np.column_stack([store.column(name, model)[numbers] for name in channels])
     pulse = Pulse(progress)
-    pulse.start("Redrawing abundances", len(fitted))
-
-    def fill(part: slice) -> None:
-        own = numbers[fitted[part]]
-        abundances, sigma = stars.read(own)
-        errors[fitted[part]] = _spreads(
-            patterns,
-            abundances,
-            sigma,
-            is_measured(abundances, sigma),
-            np.nan if offset is None else offset,
-            deviates,
-            own % _TABLES,
-        )
-        pulse.beat(len(own))
-
-    thread_map(fill, chunks(len(fitted), _STARS_PER_TASK))
-    names = [f"e_{channel}" for channel in store.channels(model)]
-    return pd.DataFrame(errors, pd.Index(numbers, name="row"), names)
-
-
-@cache
-def _deviates(n_elements: int) -> Floats:
-    """Tables of normal deviates, (tables, elements, draws), which the stars share.
-
-    Each has exactly zero mean and unit covariance, so a fraction that is linear in the abundances
-    gets its exact error, and others have less noise than independent draws would leave.
-    """
-    draws = np.random.default_rng(0).normal(size=(_TABLES, n_elements, DRAWS))
-    left, _, right = np.linalg.svd(draws - draws.mean(axis=2, keepdims=True), full_matrices=False)
-    return np.asarray(np.sqrt(DRAWS) * left @ right)
-
-
-@kernel
-def _spreads(
-    patterns: Floats,
-    abundances: Floats,
-    sigma: Floats,
-    measured: Mask,
-    global_offset: float,
-    deviates: Floats,
-    tables: Integers,
-) -> Floats:
-    """A star's draws fill one block. `global_offset` is NaN under the per-star shift."""
-    n_channels, n_elements = patterns.shape
-    spreads = np.empty((len(abundances), n_channels))
-    values, weights = np.empty((n_elements, DRAWS)), np.empty((n_elements, DRAWS))
-    coefficients, free = np.empty((n_channels, DRAWS)), np.empty((n_channels, DRAWS), np.bool_)
-    offsets, scales = np.empty(DRAWS), np.empty(DRAWS)
-    for star in range(len(abundances)):
-        noise = deviates[tables[star]]
-        offsets[:] = np.inf
-        for k in range(n_elements):
-            if measured[star, k]:
-                mean, error = abundances[star, k], sigma[star, k]
-                for s in range(DRAWS):
-                    value = mean + error * noise[k, s]
-                    values[k, s] = value
-                    lowered = value - EPSILON
-                    offsets[s] = lowered if lowered < offsets[s] else offsets[s]
-        if not np.isnan(global_offset):
-            offsets[:] = global_offset
-        for k in range(n_elements):
-            if measured[star, k]:
-                weight = 1 / sigma[star, k] ** 2
-                for s in range(DRAWS):
-                    values[k, s] -= offsets[s]
-                    weights[k, s] = weight
-            else:
-                for s in range(DRAWS):
-                    values[k, s] = weights[k, s] = 0.0
-        free[:] = True
-        solve_block(patterns, values, weights, free, coefficients)
-        scales[:] = 0.0
-        for m in range(n_channels):
-            for s in range(DRAWS):
-                scales[s] += coefficients[m, s]
-        # A draw below a global shift has no fractions, and is left out.
-        usable = 0
-        for s in range(DRAWS):
-            usable += scales[s] > 0
-            scales[s] = 1 / scales[s] if scales[s] > 0 else 0.0
-        for m in range(n_channels):
-            total = squares = 0.0
-            for s in range(DRAWS):
-                fraction = coefficients[m, s] * scales[s]
-                total += fraction
-                squares += fraction**2
-            spreads[star, m] = np.sqrt(abs(squares / usable - (total / usable) ** 2))
-    return spreads
+    pulse.start("Redrawing abundances", int(np.isfinite(fractions[:, 0]).sum()))
+    errors = total_errors(
+        store.measurements(model).take(numbers),
+        fractions,
+        store.gaps(model, numbers, pulse) if store.has_gaps(model) else None,
+        np.array(store.patterns(model), order="C"),
+        store.summary(model).global_offset,
+        store.options(model).error_floor,
+        numbers,
+        pulse,
+    )
+    return pd.DataFrame(errors, pd.Index(numbers, name="row"), [f"e_{name}" for name in channels])

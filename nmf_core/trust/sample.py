@@ -48,7 +48,7 @@ def distinct_rows(store: Store, rows: Rows) -> Integers:
 def fitted_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
     """Those of `rows` that have fractions."""
     numbers = distinct_rows(store, rows)
-    return numbers[np.isfinite(store.column("chi2", model)[numbers])]
+    return numbers[np.isfinite(store.column("f1", model)[numbers])]
 
 
 def learning_rows(

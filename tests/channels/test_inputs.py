@@ -56,7 +56,9 @@ def test_fit_transform_equals_fit_then_transform_and_changes_no_input(model, exp
 def test_a_pipeline_passes_the_errors_on(model):
     pipeline = Pipeline([("channels", clone(model)), ("fractions", Normalizer("l1"))])
     fractions = pipeline.fit_transform(X, channels__sigma=SIGMA)
-    assert_allclose(fractions, model.fractions(X, sigma=SIGMA), atol=1e-12)
+    fit = model.project(X, sigma=SIGMA)
+    assert not fit.withheld[np.isfinite(X).all(axis=1)].any()
+    assert_allclose(np.where(fit.withheld, np.nan, fractions), fit.fractions, atol=1e-12)
 
 
 def test_output_can_be_a_data_frame(model):
@@ -83,7 +85,7 @@ def test_a_refit_that_fails_leaves_the_earlier_fit_whole(model, expected):
 def test_without_elements_channels_are_unnamed_and_the_largest_is_first():
     model = ChannelModel(3).fit(X, sigma=SIGMA)
     assert (model.elements_, model.names_) == (None, ["unnamed"] * 3)
-    assert (np.diff(model.fractions(X, sigma=SIGMA).mean(axis=0)) < 0).all()
+    assert (np.diff(np.nanmean(model.fractions(X, sigma=SIGMA), axis=0)) < 0).all()
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,9 @@ def test_stars_with_too_few_elements_or_no_spread_have_no_fit_and_no_say():
     abundances[0, 4:], abundances[1], abundances[2], abundances[3, 5:] = np.nan, np.nan, 0.1, np.nan
     model = ChannelModel(3)
     fit = model.fit_project(abundances, sigma=sigma)
-    for values in (fit.coefficients, fit.fractions, fit.offset, fit.chi2, fit.chi2_red):
+    assert np.isnan(fit.fractions[:3]).all()
+    assert np.isfinite(fit.fractions[4:]).all()
+    for values in (fit.coefficients, fit.offset, fit.chi2, fit.chi2_red):
         assert np.isnan(values[:3]).all()
         assert np.isfinite(values[3:]).all()
     assert model.n_stars_ == len(abundances) - 3

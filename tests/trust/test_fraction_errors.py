@@ -32,6 +32,10 @@ def test_they_are_the_spread_of_scipys_fits_to_redrawn_stars(built, recipe):
         drawn = rng.normal(star[COLUMNS].to_numpy(float), sigma)
         amounts, _ = solve_each(shifted(drawn, store.summary("R").global_offset), sigma, patterns)
         expected.append((amounts / amounts.sum(axis=1, keepdims=True)).std(axis=0))
+    # Every second star lacks an element, whose cost adds in quadrature.
+    gaps = store.gaps("R", np.arange(12)).errors
+    assert (gaps[::2].any(axis=1).all(), gaps[1::2].any()) == (True, False)
+    expected = np.hypot(expected, gaps)
     found = trust.fraction_errors(store, "R", range(12))
     assert_allclose(found, expected, rtol=0.2, atol=1.5e-3)
     assert np.median(found / np.maximum(expected, 1e-9)) == pytest.approx(1, abs=0.03)

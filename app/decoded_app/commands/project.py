@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 
 def declare(parser: ArgumentParser) -> None:
+    """Add the command's arguments to `parser`."""
     add = parser.add_argument
     add("store", type=Path, metavar="STORE")
     add("catalog", type=Path, metavar="CATALOG", help="any table that precompute reads")
@@ -21,6 +22,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Project the catalogue, write the table, and print what was read and withheld."""
     from nmf_core.export import check_output, write_table
     from nmf_core.projection import project_catalog
     from nmf_core.settings import read_settings
@@ -43,9 +45,9 @@ def _describe(path: Path, projected: "Projected") -> str:
         lines += ["", *_describe_cost(projected)]
     kind = "SYNTHETIC stars" if attrs["synthetic"] else "stars"
     summary = f"Wrote {len(stars):,} {kind} at M={attrs['M']} to {path}; "
-    summary += f"{stars['chi2'].count():,} have fractions"
+    summary += f"{(stars['fit_status'] == 'ok').sum():,} have all their fractions"
     if stars["chi2"].count():
-        summary += f", with a median reduced chi^2 of {stars['chi2_red'].median():.2f}"
+        summary += f", and the median reduced chi^2 is {stars['chi2_red'].median():.2f}"
     lines += ["", summary]
     if attrs["doubt"]:
         lines.append(f"These channels are NOT DETERMINED: {attrs['doubt']}")
@@ -57,11 +59,12 @@ def _describe_cost(projected: "Projected") -> list[str]:
         name.removesuffix("_p84") for name in projected.cost.columns if name.endswith("_p84")
     ]
     lines = [
-        "How far the fractions of the store's stars move without the same elements, as median "
-        "(84th percentile):",
-        f"{'stars':>9}  {''.join(f'{channel:<15}' for channel in channels)}missing",
+        "How far these stars' fractions move when they borrow the missing elements from similar "
+        "stars, as median (84th percentile):",
+        f"{'stars':>9}{'withheld':>10}  {''.join(f'{channel:<15}' for channel in channels)}missing",
     ]
     for row in projected.cost.to_dict("records"):
         moves = (f"{row[f'{f}_median']:.3f} ({row[f'{f}_p84']:.3f})" for f in channels)
-        lines.append(f"{row['stars']:>9,}  {''.join(f'{m:<15}' for m in moves)}{row['missing']}")
+        counts = f"{row['stars']:>9,}{row['withheld']:>10,}"
+        lines.append(f"{counts}  {''.join(f'{m:<15}' for m in moves)}{row['missing']}")
     return lines

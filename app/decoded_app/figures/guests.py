@@ -18,6 +18,9 @@ _MOST_LISTED = 200
 
 @figure("Over the disc", about_fit_quality=True)
 def guests_over_the_disc(stars: Stars) -> Chart:
+    """Draw the uploaded stars over the store's, in abundances, fit quality and fractions."""
+    from nmf_core.projection.notes import fraction_notes
+
     upload, store, model = _upload(stars), stars.dataset.store, stars.choices.model
     found = upload.projected(store, model)
 
@@ -38,13 +41,16 @@ def guests_over_the_disc(stars: Stars) -> Chart:
         return Plot(scatter.x, scatter.y, [*marks, *cut])
 
     pairs = zip(stars.channels[::2], stars.channels[1::2] + stars.channels[:1], strict=False)
-    plots, notes = parts.where_possible(plot, [("fe_h", "mg_fe"), ("fe_h", "chi2_red"), *pairs])
-    chi2 = found.stars["chi2_red"]
+    chi2, why_none = found.stars["chi2_red"], upload.why_no_fractions(store, model)
+    planes = [("fe_h", "mg_fe")] + [("fe_h", "chi2_red")] * bool(chi2.count())
+    try:
+        plots, notes = parts.where_possible(plot, planes if why_none else [*planes, *pairs])
+    except InputError as error:
+        raise InputError(f"{why_none} {error}".strip()) from None
     if chi2.count():
         poor = int((chi2 >= stars.choices.chi2_limit).sum())
         notes.insert(0, f"Their median reduced χ² is {chi2.median():.2f}; {poor:,} fail the cut.")
-    if unfitted := len(chi2) - chi2.count():
-        notes.append(f"Too few elements for fractions: {counted(unfitted)}.")
+    notes += [why_none] if why_none else fraction_notes(found.stars, stars.channels)
     if len(found.cost):
         notes.append('Some lack elements of the model: see "Missing elements".')
     return Chart(
@@ -57,33 +63,40 @@ def guests_over_the_disc(stars: Stars) -> Chart:
 
 @figure("Their fits", about_fit_quality=True)
 def guest_fits(stars: Stars) -> Chart:
+    """List the uploaded stars' fractions with their errors, or why they have none."""
     upload = _upload(stars)
     found = upload.projected(stars.dataset.store, stars.choices.model)
-    names = [
-        n for n in ("star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe") if n in found.stars
-    ]
+    table = found.stars.head(_MOST_LISTED)
+    cells = table.filter(["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"])
+    for name in stars.channels:
+        text = table[name].map("{:z.3f}".format) + table[f"e_{name}"].map(" ± {:.3f}".format)
+        cells[name] = text.where(table[name].notna(), "–")
     first = f"first {_MOST_LISTED} of the " if len(found.stars) > _MOST_LISTED else ""
-    listing = Listing.of(found.stars[names].head(_MOST_LISTED), {n: stars.label(n) for n in names})
+    listing = Listing.of(cells, {name: stars.label(name) for name in cells.columns})
     caption = f"The {first}{counted(len(found.stars))} of {upload.name}."
     return Chart(caption, [], {"stars": found.stars}, notes=found.notes, listing=listing)
 
 
 @figure("Missing elements", about_fit_quality=True)
 def missing_elements(stars: Stars) -> Chart:
+    """List what each common set of missing elements costs the uploaded stars."""
     upload = _upload(stars)
     found = upload.projected(stars.dataset.store, stars.choices.model)
     if not len(found.cost):
-        raise InputError("Every fitted star of this table has all the elements of the model.")
-    headings = {"missing": "Missing", "stars": "Your stars"}
+        raise InputError(
+            upload.why_no_fractions(stars.dataset.store, stars.choices.model)
+            or "Every fitted star of this table has all the elements of the model."
+        )
+    headings = {"missing": "Missing", "stars": "Your stars", "withheld": "With a fraction withheld"}
     for channel in stars.channels:
         headings[f"{channel}_median"] = f"{channel}: median move"
         headings[f"{channel}_p84"] = f"{channel}: 84th percentile"
     return Chart(
-        "How far the fractions of the store's own stars move when they lose the elements that "
-        f"some of the {counted(len(found.stars))} of {upload.name} lack.",
+        f"How far the fractions move for those of the {counted(len(found.stars))} of {upload.name} "
+        "that lack elements, when they borrow them from the most similar stars.",
         [],
         {"cost": found.cost},
-        listing=Listing.of(found.cost, headings),
+        listing=Listing.of(found.cost[list(headings)], headings),
     )
 
 

@@ -12,6 +12,7 @@ from decoded_app.figures.figure import Hidden, figure
 from decoded_app.figures.parts import ALERT
 from decoded_app.figures.stars import Stars
 from nmf_core import trust
+from nmf_core.channels.gaps import FIT_OK
 from nmf_core.errors import InputError
 from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
 
@@ -20,22 +21,29 @@ _NEIGHBOURS = 10
 
 @figure("Star", Hidden("star", -1), about_fit_quality=True)
 def star(stars: Stars, star: int) -> Chart:
+    """Show one star's fit, fractions, orbit and neighbours."""
     store, model = stars.dataset.store, stars.choices.model
     if not 0 <= star < len(store):
         raise InputError("Click a row of the table, or a single star in an Explore view.")
     own = stars.at_rows(np.array([star]))
     fit, fitted = star_fit(store, star, model), bool(np.isfinite(own["chi2_red"][0]))
     plots, tables, notes, listing = _fit_plots(stars, fit), {"fit": fit}, [], None
-    if fitted:
+    if np.isfinite(own["f1"][0]):
         errors = np.asarray(trust.fraction_errors(store, model, own.rows))[0]
         shares = (
             f"{stars.label(f)} {own[f][0]:z.3f} ± {error:.3f}"
             for f, error in zip(stars.channels, errors, strict=True)
         )
         notes.append(f"Fractions, with Monte Carlo errors: {', '.join(shares)}.")
+        if lacking := ", ".join(fit["element"][fit["measured"].isna()]):
+            notes.append(f"The errors include the cost of lacking {lacking}.")
+            if (status := store.fit_status(model, own.rows)[0]) != FIT_OK:
+                notes.append(f"Do not rely on these stored fractions: {status}.")
         tables["neighbours"], listing = _neighbours(stars, star)
     else:
-        notes.append("It has too few measured elements for fractions.")
+        plots = plots[:1]
+        lack = "Its fractions are withheld" if fitted else "It has no fractions"
+        notes.append(f"{lack}: {store.fit_status(model, own.rows)[0]}.")
     try:
         orbit = tables["orbit"] = star_orbit(store, star)
     except InputError as error:
