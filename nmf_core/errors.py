@@ -1,5 +1,59 @@
-"""The one exception that means "the input is at fault"."""
+"""The exceptions that mean "the input is at fault", and the advice that they can carry."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Audience = Literal["precompute", "project", "upload"]
+"""Where a message is shown: by one of two commands, or on the page that takes uploads."""
+
+_COMPLETE_SETTINGS = "Complete these lines in a settings file, and pass it with --config"
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and is shown to users without a traceback."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What a user can do about an error or a note, kept apart by where it can be done."""
+
+    precompute: str = ""
+    """Sentences on options and settings that only `decoded precompute` has."""
+    command: str = ""
+    """Sentences on those that `decoded project` has too."""
+    settings: str = ""
+    """Lines for a settings file, which both commands take."""
+    edit: str = ""
+    """Sentences on changing the table, which is all that an upload can do."""
+
+    def text(self, audience: Audience) -> str:
+        """Return the part that `audience` can act on. It may be empty."""
+        if audience == "upload":
+            parts = [self.edit]
+            if self.command or self.settings:
+                parts.append("`decoded project` takes settings for this, and shows which.")
+        else:
+            parts = [self.precompute if audience == "precompute" else "", self.command]
+            if self.settings:
+                parts.append(f"{_COMPLETE_SETTINGS}:\n\n{self.settings}")
+        return " ".join(filter(None, parts))
+
+
+class AdvisedError(InputError):
+    """Bad input, with its `cause` and its `advice` as data.
+
+    The message holds the advice that suits `audience`, which whoever catches the error may change.
+    """
+
+    def __init__(self, cause: str, advice: Advice) -> None:
+        super().__init__(cause, advice)
+        self.advice = advice
+        self.audience: Audience = "precompute"
+
+    @property
+    def cause(self) -> str:
+        """What is wrong, without the advice."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return ". ".join(filter(None, [self.cause, self.advice.text(self.audience)]))

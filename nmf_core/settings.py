@@ -10,7 +10,13 @@ from typing import Annotated, Any
 import tomli_w
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from nmf_core.catalog.choices import ColumnChoice, FileSettings, Limit, SampleSettings
+from nmf_core.catalog.choices import (
+    ColumnChoice,
+    FileSettings,
+    Limit,
+    SampleSettings,
+    VelocityConvention,
+)
 from nmf_core.channels.options import Element, FitOptions, ZeroPoint
 from nmf_core.errors import InputError
 from nmf_core.orbits import Frame, OrbitMethod
@@ -81,6 +87,7 @@ def _table_of(keys: Sequence[str]) -> type[BaseModel]:
     if keys[:1] == ["joined"]:
         return _table_of(keys[2:]) if keys[2:] else FileSettings
     tables: dict[str, type[BaseModel]] = {"frame": Frame, "columns": ColumnChoice, "limits": Limit}
+    tables["velocities"] = VelocityConvention
     return tables[keys[0]] if keys else Settings
 
 

@@ -1,5 +1,6 @@
 """From catalogue files to the sample of stars that is fitted."""
 
+from nmf_core.catalog.advice import Note
 from nmf_core.catalog.choices import CutSet, SampleSettings
 from nmf_core.catalog.results import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.catalog.sample import Sample, select_stars
@@ -10,6 +11,7 @@ __all__ = [
     "CutResult",
     "CutSet",
     "JoinResult",
+    "Note",
     "Reading",
     "Sample",
     "SampleSettings",

@@ -1,7 +1,8 @@
 """One file, read into our columns and units."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,18 @@ from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats
 from nmf_core.catalog import cells, measurements, spoilt_ids
+from nmf_core.catalog.advice import Doubt, Note, Notes, quoted, settling, unclear, unit_doubt
 from nmf_core.catalog.carried import carried_values
 from nmf_core.catalog.choices import FileSettings
-from nmf_core.catalog.doubts import Doubt, quoted, unclear, unit_doubt
 from nmf_core.catalog.formats import blaming, open_table
 from nmf_core.catalog.header import Header
 from nmf_core.catalog.layout import Layout
 from nmf_core.catalog.placeholders import without_sentinels
-from nmf_core.catalog.quantities import NUMERIC_IDS, dtype_of
+from nmf_core.catalog.quantities import NUMERIC_IDS, VALUE_OF, dtype_of
 from nmf_core.catalog.results import ColumnOrigin, Reading
 from nmf_core.catalog.sources import Source, is_sexagesimal
-from nmf_core.catalog.table import NO_LIMIT, Field, SizeLimit
-from nmf_core.errors import InputError
+from nmf_core.catalog.table import NO_LIMIT, Field, SizeLimit, TableTooLargeError
+from nmf_core.errors import Advice, InputError
 from nmf_core.progress import Progress
 
 _TEXT_KINDS = ("id", "carried")
@@ -52,26 +53,30 @@ class CatalogFile:
         self._marked_rows = False
         self._impossible: dict[str, int] = {}
         self._limits: Counter[str] = Counter()
-        self._notes: list[str] = []
+        self._notes = Notes()
+        self.flag_masks: dict[str, NDArray[np.integer]] = {}
+        """The bits that are set in each column of flags, where the survey says what they mean."""
 
     @property
     def synthetic(self) -> bool:
         return self._table.synthetic or self._marked_rows
 
     @property
-    def notes(self) -> list[str]:
-        notes = self._table.notes + self._notes
+    def notes(self) -> list[Note]:
+        """What the user should know of how the file was read."""
+        notes = Notes([*map(Note, self._table.notes), *self._notes])
         for source in self.sources.values():
             if source.rivals:
-                rivals = " or ".join(source.rivals)
-                notes.append(f"column {source.fields[0].name} was used, not {rivals}")
+                notes.add(
+                    f"column {source.fields[0].name} was used, not {' or '.join(source.rivals)}"
+                )
         for what, lost in (
             ("placeholders and impossible values", self._impossible),
             ("limits and values marked as doubtful", self._limits),
         ):
             if counts := [f"{name} {count:,}" for name, count in lost.items() if count]:
-                notes.append(f"{what} made missing: {', '.join(counts)}")
-        return [f"{self.path.name}: {note}." for note in notes]
+                notes.add(f"{what} made missing: {', '.join(counts)}")
+        return [replace(note, cause=f"{self.path.name}: {note.cause}.") for note in notes]
 
     @property
     def reading(self) -> Reading:
@@ -83,30 +88,54 @@ class CatalogFile:
         titles = [profile.title for profile in self.layout.profiles]
         return Reading(file=self.path.name, survey=" with ".join(titles) or None, columns=origins)
 
-    def require_clear(self, further: Iterable[Doubt] = ()) -> None:
-        """Stop with every doubt at once, so that one edit of the settings settles them."""
+    def require_clear(self, further: Sequence[Doubt] = (), precompute: str = "") -> None:
+        """Stop with every doubt at once. `precompute` is advice on that command's options."""
+        for name, source in list(self.sources.items()):
+            if source.optional and source.doubt and name in self.sources:
+                self._do_without(name, source.doubt)
         if doubts := [*(s.doubt for s in self.sources.values() if s.doubt), *further]:
             with blaming(self.path):
-                raise unclear(doubts, self.section)
+                raise unclear(doubts, self.section, precompute if further else "")
+
+    def _do_without(self, name: str, doubt: Doubt) -> None:
+        self._notes.warn(f"{doubt.cause}, so it was not used", settling([doubt], self.section))
+        for column in (name, f"e_{name}"):
+            self.sources.pop(column, None)
 
     def read(self, progress: Progress) -> pd.DataFrame:
         """Every row of `sources`, under our names. Abundances are not yet screened."""
         stage = f"Reading {self.path.name}"
         progress(stage, 0, 100)
         with blaming(self.path):
-            parts = self._gather(lambda share: progress(stage, min(99, int(100 * share)), 100))
+            parts = self._gather_possible(
+                lambda share: progress(stage, min(99, int(100 * share)), 100)
+            )
             columns: dict[str, Any] = {}
             doubts: list[Doubt] = []
             for name, source in list(self.sources.items()):
                 if source.is_error:
-                    self._add_errors(columns, name, parts.pop(name))
+                    self._add_errors(columns, name, parts.pop(name), doubts)
                 else:
-                    columns[name] = self._values(source, parts.pop(name), doubts)
+                    columns[name] = self._values(name, parts.pop(name), doubts)
         self.require_clear(doubts)
+        columns = {name: values for name, values in columns.items() if name in self.sources}
         self._void_limits(columns)
         progress(stage, 100, 100)
         self._marked_rows = bool(np.any(columns.pop("synthetic", False)))
         return pd.DataFrame(columns, copy=False)
+
+    def _gather_possible(self, report: Callable[[float], None]) -> dict[str, list[Any]]:
+        """Gather every source, or else all but the optional ones."""
+        try:
+            return self._gather(report)
+        except InputError as error:
+            optional = [name for name, source in self.sources.items() if source.optional]
+            if not optional or isinstance(error, TableTooLargeError):
+                raise
+            names = ", ".join(self.sources.pop(name).fields[0].name for name in optional)
+            self._notes.add(f"{names} went unused, because {error.args[0]}")
+        self._limits.clear()
+        return self._gather(report)
 
     def _gather(self, report: Callable[[float], None]) -> dict[str, list[Any]]:
         """For each source, the whole of each of its fields."""
@@ -116,6 +145,10 @@ class CatalogFile:
             [] if self.sources[name].kind in _TEXT_KINDS else bytearray() for name, _ in wanted
         ]
         rows = 0
+        has_meanings = self.layout.survey and self.layout.survey.flag_meanings
+        masks: dict[str, list[NDArray[np.integer]]] = {
+            name: [] for name, s in self.sources.items() if has_meanings and s.kind == "flag"
+        }
         for batch in self._table.batches([field for _, field in wanted]):
             for (name, field), column, store in zip(wanted, batch.columns, held, strict=True):
                 source = self.sources[name]
@@ -125,10 +158,13 @@ class CatalogFile:
                     store.append(column)
                 else:
                     store.extend(self._decoded(source, field, column).tobytes())
+                if name in masks:
+                    masks[name].append(_compact_bits(source, column))
             rows += len(batch.columns[0])
             report(batch.fraction_read)
         if not rows:
             raise InputError("the table has no rows")
+        self.flag_masks = {name: np.concatenate(found) for name, found in masks.items()}
         parts: dict[str, list[Any]] = {name: [] for name in self.sources}
         for (name, _), store in zip(wanted, held, strict=True):
             source = self.sources[name]
@@ -161,39 +197,54 @@ class CatalogFile:
             ]
             raise unclear(doubts, self.section) from None
 
-    def _values(self, source: Source, parts: list[Any], doubts: list[Doubt]) -> Any:
+    def _values(self, ours: str, parts: list[Any], doubts: list[Doubt]) -> Any:
+        source = self.sources[ours]
         raw, name = parts[0], source.fields[0].name
         if source.kind == "flag" and raw.all():
-            self._notes.append(
-                f"column {name} is never 0, so it voids every value; if a blank in it means good, "
-                f"set {_as_signs(source)} under [columns]"
+            cure = f"If a blank in it means good, set {_as_signs(source)} under [columns]."
+            self._notes.add(
+                f"column {name} is never 0, so it voids every value", Advice(command=cure)
             )
         if source.is_boolean:
             return np.logical_or.reduce(parts)
         if source.kind == "id":
             spoilt_ids.refuse_rounded(raw, name)
-            return pd.Series(spoilt_ids.without_fill(raw, source.setting), dtype="str")
+            ids = spoilt_ids.without_fill(raw, source.setting)
+            self._impossible[name] = ids.null_count - raw.null_count
+            return pd.Series(ids, dtype="str")
         if source.kind == "carried":
             return carried_values(raw.combine_chunks(), name)
         if source.kind == "raw":
             return without_sentinels(raw, positive_too=False)
         values = measurements.in_our_unit(source, raw)
         if doubt := measurements.doubt_about_unit(source, values):
-            doubts.append(doubt)
+            if source.optional:
+                self.sources[ours] = replace(source, doubt=doubt)
+            else:
+                doubts.append(doubt)
         values = measurements.possible_values(source, values)
         self._count_impossible(source, raw, values)
         return values
 
-    def _add_errors(self, columns: dict[str, Any], name: str, parts: list[Any]) -> None:
+    def _add_errors(
+        self, columns: dict[str, Any], name: str, parts: list[Any], doubts: list[Doubt]
+    ) -> None:
         source, values = self.sources[name], columns[name.removeprefix("e_")]
-        if measurements.are_bounds(source, parts, values):
-            sides = " and ".join(field.name for field in source.fields)
-            self._notes.append(
-                f"{sides} were not used: they lie either side of the values, like bounds rather "
-                "than errors"
-            )
-            del self.sources[name]
-            return
+        if len(parts) == 2:
+            kind = measurements.kind_of_pair(source, parts, values)
+            choice = self.settings.columns.get(source.setting)
+            if kind is None and choice and choice.named:
+                self._notes.warn(f"{_pair_doubt(source).cause}, but was read as the settings say")
+            elif kind is None:
+                if name in VALUE_OF:
+                    self._do_without(name, _pair_doubt(source))
+                else:  # the fit cannot do without an abundance's error
+                    doubts.append(_pair_doubt(source))
+                return
+            elif kind != source.kind:
+                source = self.sources[name] = replace(source, kind=kind)
+                sides = " and ".join(field.name for field in source.fields)
+                self._notes.add(f"{sides} were read as errors, since their values are no bounds")
         columns[name] = measurements.errors(source, parts, values)
         if len(parts) == 1:
             self._count_impossible(source, parts[0], columns[name])
@@ -216,3 +267,25 @@ class CatalogFile:
 def _as_signs(flag: Source) -> str:
     """The setting that reads a column of flags as one in which blank means good."""
     return f"{flag.setting.removesuffix('_flags')}_limit = {quoted(flag.fields[0].name)}"
+
+
+def _pair_doubt(source: Source) -> Doubt:
+    """Ask whether two columns are bounds or errors."""
+    names = [field.name for field in source.fields]
+    looks = "like bounds rather than errors" if source.kind == "mean_of" else "unlike bounds"
+    return Doubt(
+        f"the pair {' and '.join(names)} looks {looks}, going by its values",
+        f"{source.setting} = {{ ? = [{', '.join(map(quoted, names))}] }}"
+        "  # between, for bounds; mean_of, for errors",
+        f"Replace the pair by one column {source.setting}.",
+    )
+
+
+def _compact_bits(source: Source, column: pa.Array) -> NDArray[np.integer]:
+    """Return the set bits that count, in the smallest type that holds them."""
+    try:
+        masks = np.maximum(cells.bit_masks(column, source.setting)[0], 0)
+    except InputError:  # words, such as true and false
+        return np.zeros(len(column), np.uint8)
+    masks = masks if source.bits is None else masks & source.bits
+    return masks.astype(np.min_scalar_type(masks.max(initial=0)))

@@ -56,6 +56,16 @@ def flags(cells: pa.Array, column: str, *, if_missing: bool) -> NDArray[np.bool_
     return np.where(np.isnan(values), if_missing, values != 0)
 
 
+def bit_masks(cells: pa.Array, column: str) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """Return each cell's bits, and whether it is blank. A blank cell has no bit set."""
+    if not pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # floats lose the low bits
+            exact = cells.cast(pa.int64())
+            return exact.fill_null(0).to_numpy(), np.asarray(exact.is_null())
+    values = numbers(cells, column)
+    return np.nan_to_num(values, posinf=0, neginf=0).astype(np.int64), np.isnan(values)
+
+
 def ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
     """Text, digit for digit; null where blank or not positive. `numeric` refuses other names."""
     if pa.types.is_floating(cells.type):

@@ -15,6 +15,7 @@ from nmf_core.spelling import did_you_mean
 CutSet = Literal["paper2", "paper1", "none"]
 DistanceSource = Literal["r_med_geo", "distance", "r_med_photogeo", "r_est", "parallax"]
 
+_Bits = list[Annotated[int, Field(ge=0, le=62)]]
 _Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 
 
@@ -65,6 +66,8 @@ class ColumnChoice(Section):
     column: str | None = None
     unit: str | None = None
     ignore: Literal[True] | None = None
+    bits: _Bits | None = None
+    """Of a column of flags, the bits that count, from 0."""
     # The rest are for errors.
     value: Annotated[float, Field(gt=0)] | None = None
     """The same for every star."""
@@ -86,13 +89,37 @@ class ColumnChoice(Section):
     def _has_one_origin(self) -> Self:
         origins = [self.column, self.ignore, self.value, self.mean_of, self.between]
         given = sum(origin is not None for origin in origins)
-        if given > 1 or not (given or self.unit):
-            raise ValueError("give one of column, value, mean_of and between, or a unit alone")
+        if given > 1 or not (given or self.unit or self.bits is not None):
+            raise ValueError(
+                "give one of column, value, mean_of and between, or a unit or bits alone"
+            )
         return self
 
     @property
     def named(self) -> list[str]:
         return [self.column] if self.column is not None else self.mean_of or self.between or []
+
+
+class VelocityConvention(Section):
+    """What a table means by its U, V and W."""
+
+    u_toward: Literal["centre", "anticentre"]
+    relative_to: Literal["sun", "lsr"]
+    sun_uvw: tuple[float, float, float] | None = None
+    """The Sun's motion that the table's authors added, in km/s, with U toward the centre."""
+
+    @field_validator("u_toward", "relative_to", mode="before")
+    @classmethod
+    def _in_any_spelling(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return given.lower().replace("center", "centre").replace("-", "")
+        return given
+
+    @model_validator(mode="after")
+    def _has_a_use_for_the_suns_motion(self) -> Self:
+        if self.sun_uvw and self.relative_to == "sun":
+            raise ValueError('sun_uvw is for relative_to = "lsr"')
+        return self
 
 
 class FileSettings(Section):
@@ -105,6 +132,8 @@ class FileSettings(Section):
     """By our name."""
     limits: dict[str, Limit] = {}
     """By our name or the file's. Each replaces the papers' cut of that name, or adds one."""
+    velocities: VelocityConvention | None = None
+    """Without it, the file's U, V and W are not used."""
 
     @field_validator("survey")
     @classmethod
@@ -121,6 +150,8 @@ class FileSettings(Section):
         for name, choice in columns.items():
             if not name.startswith("e_") and (choice.value or choice.mean_of or choice.between):
                 raise ValueError(f"{name} is not an error, so it takes a column and a unit only")
+            if choice.bits is not None and name != "flag_bad" and not name.endswith("_flags"):
+                raise ValueError(f"{name} is not a column of flags, so it takes no bits")
             if "_fe" in name.removeprefix("e_") and name.replace("_fe", "_h") in columns:
                 raise ValueError(f"give {name} or {name.replace('_fe', '_h')}, not both")
         return columns
@@ -136,6 +167,10 @@ class SampleSettings(FileSettings):
     """By default those of the papers' 16 that the catalogue has."""
     max_missing: NonNegativeInt | None = None
     """How many fitted elements a star may lack; by default none, or any number without cuts."""
+    flag_bits: _Bits | None = None
+    """The bits of an element's flags that void its value, from 0; by default all."""
+    min_parallax_snr: Annotated[float, Field(ge=0)] = 2.0
+    """A distance inferred from a parallax of fewer times its error is not used. 0 uses all."""
     distances: Annotated[tuple[DistanceSource, ...], Field(min_length=1)] | None = None
     """In order of preference."""
     zero_points: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nmf_core.arrays import Mask
-from nmf_core.catalog.advice import costly_elements
+from nmf_core.arrays import Integers, Mask
+from nmf_core.catalog.advice import Notes
 from nmf_core.catalog.choices import CutSet, Limit, SampleSettings
 from nmf_core.catalog.identity import best_rows
 from nmf_core.catalog.quantities import flag_column
 from nmf_core.catalog.results import CutResult
 from nmf_core.columns import abundance_column, error_column
-from nmf_core.errors import InputError
+from nmf_core.errors import Advice, AdvisedError
 
 EVERY_ELEMENT = ("abundance", "e_abundance")
 """The limits that apply to each fitted element."""
@@ -54,6 +54,8 @@ _LABELS = {
     "e_abundance": ("[X/H] errors",),
 }
 
+_MOST_NAMED = 3
+
 _Passes = Callable[[Any], Mask]
 _ElementTest = tuple[str, Callable[[str], str], _Passes]
 """Its name, the column that it reads for an element, and the test."""
@@ -62,10 +64,11 @@ _ElementTest = tuple[str, Callable[[str], str], _Passes]
 class Cuts:
     """Applies them in order to screened rows, and keeps count."""
 
-    def __init__(self, rows: pd.DataFrame, settings: SampleSettings, notes: list[str]) -> None:
+    def __init__(self, rows: pd.DataFrame, settings: SampleSettings, notes: Notes) -> None:
         self.results: list[CutResult] = []
-        self.warnings: list[str] = []
         self._rows, self._settings, self._notes = rows, settings, notes
+        self._costly_elements: tuple[str, Advice] | None = None
+        self._lost_to_flags = np.zeros(len(rows), bool)
         self._kept = np.ones(len(rows), bool)
         limits = LIMITS[settings.cuts] | settings.limits
         self._limits = {key: limit for key, limit in limits.items() if limit.cuts}
@@ -92,26 +95,55 @@ class Cuts:
                     failed[element] |= ~passes(self._rows[column_of(element)].to_numpy())
             if spare is not None:
                 self._kept &= _count(failed) <= spare
+            if column_of is flag_column:
+                self._lost_to_flags = reached & ~self._kept
             skipped = len(absent) == len(elements)
             self._record(name, int(self._kept.sum()), absent[0] if skipped else None)
             if absent and not skipped:
-                self._notes.append(f"The cut '{name}' was applied without {', '.join(absent)}.")
+                self._notes.add(f"The cut '{name}' was applied without {', '.join(absent)}.")
         if spare != 0:
             self._blank(failed)
         if spare is not None and 2 * self._kept.sum() < reached.sum():
             candidates = {element: mask[reached] for element, mask in failed.items()}
-            self.warnings.append(costly_elements(candidates, _count(candidates), spare))
+            self._costly_elements = _costly_elements(candidates, _count(candidates), spare)
+
+    def count_flag_bits(
+        self, masks: Mapping[str, NDArray[np.integer]], meanings: Mapping[int, str]
+    ) -> None:
+        """Note how many rows each bit of the flags cost. `masks` holds them by element."""
+        lost = {x: mask[self._lost_to_flags].astype(np.int64) for x, mask in masks.items()}
+        if not lost or not self._lost_to_flags.any():
+            return
+        of_any_element = np.bitwise_or.reduce(list(lost.values()))
+        counts = []
+        for bit in range(int(of_any_element.max()).bit_length()):
+            if rows := np.count_nonzero(of_any_element >> bit & 1):
+                worst = max(lost, key=lambda x: np.count_nonzero(lost[x] >> bit & 1))
+                meaning = f" ({meanings[bit]})" if bit in meanings else ""
+                alone = np.count_nonzero(of_any_element == 1 << bit)
+                counts.append(
+                    f"bit {bit}{meaning} {rows:,}, alone {alone:,}, most often in {worst}"
+                )
+        if blank := np.count_nonzero(of_any_element == 0):
+            counts.append(f"a blank flag or a marked limit {blank:,}")
+        self._notes.add(
+            f"Rows lost to the elements' flags: {len(of_any_element):,}. By bit: "
+            f"{'; '.join(counts)}.",
+            Advice(precompute="The setting flag_bits chooses the bits that count."),
+        )
 
     def best_rows(self) -> NDArray[np.intp]:
         """The positions of the rows that remain, one for each star, in order."""
         rows, candidates = self._rows, np.flatnonzero(self._kept)
         if 2 * len(candidates) < len(rows):
             self._report_losses(len(candidates))
+        if self._costly_elements:
+            self._notes.warn(*self._costly_elements)
         best = best_rows(rows, "star_id", candidates)
         missing = None if rows["star_id"].notna().any() else "star_id"
         self._record("One row per star", len(best), missing)
         if len(best) < len(candidates) and "snr" not in rows:
-            self._notes.append(
+            self._notes.add(
                 "With no snr column to choose by, each repeated star's first row was kept."
             )
         return best
@@ -148,22 +180,44 @@ class Cuts:
                 for name in (value, error):
                     self._rows[name] = self._rows[name].mask(mask)
         if counts:
-            self._notes.append(f"Abundances made missing by the limits: {', '.join(counts)}.")
+            self._notes.add(f"Abundances made missing by the limits: {', '.join(counts)}.")
 
     def _report_losses(self, left: int) -> None:
         rows, worst = len(self._rows), max(self.results, key=lambda result: result.removed)
         cause = f"'{worst.name}' removed the most, {worst.removed:,} of {rows:,} rows"
         cure = "loosen the settings' limits" if self._settings.cuts == "none" else "try --cuts none"
         if not left:
-            message = f"no stars pass the cuts: {cause} (a missing value fails a cut); {cure}"
-            raise InputError(". ".join([message, *self.warnings]))
+            elements, advice = self._costly_elements or ("", Advice())
+            message = f"no stars pass the cuts: {cause} (a missing value fails a cut). {elements}"
+            options = f"To keep some, {cure}. {advice.precompute}".strip()
+            raise AdvisedError(message.rstrip(". "), Advice(precompute=options))
         aim = "" if self._settings.cuts == "none" else " The papers' cuts select disc giants."
-        self.warnings.insert(
-            0,
-            f"The cuts remove most of the catalogue, leaving {left:,} rows: {cause}.{aim} "
-            f"To keep more, {cure}.",
+        self._notes.warn(
+            f"The cuts remove most of the catalogue, leaving {left:,} rows: {cause}.{aim}",
+            Advice(precompute=f"To keep more, {cure}."),
         )
 
 
 def _count(failed: Mapping[str, Mask]) -> NDArray[np.uint8]:
     return np.asarray(sum(mask.view(np.uint8) for mask in failed.values()))
+
+
+def _costly_elements(
+    failed: Mapping[str, Mask], failures: Integers, spare: int
+) -> tuple[str, Advice]:
+    """Name the worst elements. `failed` marks unusable values, and `failures` counts a row's."""
+    counts = {element: int(mask.sum()) for element, mask in failed.items()}
+    ranked = sorted((x for x in counts if counts[x]), key=counts.__getitem__, reverse=True)
+    worst = ranked[0]
+    others = "".join(f", {x} in {counts[x]:,}" for x in ranked[1:_MOST_NAMED])
+    without = np.count_nonzero(failures - failed[worst] <= spare)
+    cause = (
+        f"Poorly measured elements cost most of the sample: {worst} is missing, flagged or beyond "
+        f"the limits in {counts[worst]:,} of the {len(failures):,} rows that pass the other "
+        f"cuts{others}."
+    )
+    options = (
+        f"Leaving {worst} out of --elements keeps {without:,}; --max-missing {spare + 1} keeps "
+        f"{np.count_nonzero(failures <= spare + 1):,}."
+    )
+    return cause, Advice(precompute=options)

@@ -1,14 +1,22 @@
 """Each star's distance and radial velocity, from the best source that it has."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from nmf_core.catalog.quantities import DISTANCES
+from nmf_core.catalog.advice import Note, Notes
+from nmf_core.catalog.quantities import DISTANCES, PARALLAX_CHECKS
+from nmf_core.errors import Advice
 
 LARGEST_PARALLAX_ERROR = 0.2
 """Relative. Beyond it, 1/parallax is a biased distance."""
+
+_WIDTH_OF_A_PRIOR = 0.3
+"""The relative error that marks a distance as mostly its prior, where the parallax is unknown."""
+_WARNING_SHARE = 0.1
+_PARALLAX_COLUMNS = ("parallax", "e_parallax", "e_parallax_dr2", *PARALLAX_CHECKS)
 
 _STORED_AS = dict.fromkeys(DISTANCES, "distance") | {"spare_v_rad": "v_rad"}
 STORED_AS = _STORED_AS | {f"e_{name}": f"e_{stored}" for name, stored in _STORED_AS.items()}
@@ -18,35 +26,98 @@ _LABELS = {"distance": "the catalogued distance", "parallax": "1/parallax"}
 _Candidates = dict[str, tuple[pd.Series, pd.Series | None]]
 
 
-def add_distances(stars: pd.DataFrame, order: Sequence[str], notes: list[str]) -> None:
-    """Set `distance` and `e_distance`, in kpc, if any of the columns in `order` can give them."""
+def add_distances(
+    stars: pd.DataFrame,
+    order: Sequence[str],
+    least_snr: float,
+    distance_column: str,
+    notes: Notes,
+) -> None:
+    """Set `distance` and `e_distance`, in kpc, if any of the columns in `order` can give them.
+
+    A distance that was inferred from a parallax of under `least_snr` times its error is passed
+    over. `distance_column` is the file's name for `distance`, which may show it to be of that kind.
+    """
     candidates: _Candidates = {}
+    seen = passed_over = unchecked = pd.Series(False, index=stars.index)
     for name in order:
         if name not in stars:
             continue
         label, value, error = _LABELS.get(name, name), stars[name], stars.get(f"e_{name}")
         if name != "parallax":
+            if least_snr and (name != "distance" or _is_from_parallax(stars, distance_column)):
+                weak, unknown = _mostly_prior(stars, name, least_snr)
+                passed_over = passed_over | (weak & value.notna() & ~seen)
+                value = value.mask(weak)
+                unchecked = unchecked | (unknown & value.notna() & ~seen)
+            seen = seen | value.notna()
             candidates[label] = value, error
         elif error is None:
-            notes.append(
-                "Parallaxes gave no distances: without e_parallax their quality is unknown."
-            )
+            notes.add("Parallaxes gave no distances: without e_parallax their quality is unknown.")
         else:
             relative = error / value.where(value > 0)
             # Rounded, or float32 would let some errors of exactly 20% pass and others fail.
-            precise = value.where(relative.astype(float).round(6) < LARGEST_PARALLAX_ERROR)
+            largest = 1 / max(least_snr, 1 / LARGEST_PARALLAX_ERROR)
+            precise = value.where(relative.astype(float).round(6) < largest)
             candidates[label] = 1 / precise, relative / precise
     for name in {"distance", "e_distance"} & set(stars.columns):
         del stars[name]  # they may be left out of the order
     if candidates:
-        notes.append(f"Stars' distances: {_take_first(stars, 'distance', candidates)}.")
+        notes.add(f"Stars' distances: {_take_first(stars, 'distance', candidates)}.")
+    if passed_over.any():
+        lost = (passed_over & stars["distance"].isna()).sum()
+        notes.append(
+            Note(
+                f"Distances that are mostly the prior were not used: {passed_over.sum():,} stars "
+                f"have a parallax of under {least_snr:g} times its error, or none and a distance "
+                f"error of {_WIDTH_OF_A_PRIOR:.0%} or more. Of these, {lost:,} have no other "
+                "distance, and so no orbit.",
+                Advice(command="The setting min_parallax_snr = 0 uses them, as the papers do."),
+                is_warning=bool(lost > _WARNING_SHARE * len(stars)),
+            )
+        )
+    if unchecked.any():
+        notes.add(
+            "Distances that may be mostly the prior, with no parallax and no error to check them "
+            f"by: {unchecked.sum():,}.",
+            Advice(command="--join a file with parallax and parallax_error to have them checked."),
+        )
 
 
-def fill_velocities(stars: pd.DataFrame, notes: list[str]) -> None:
+def _is_from_parallax(stars: pd.DataFrame, column: str) -> bool:
+    """Whether the catalogued distance has Bailer-Jones's name, or is just 1/parallax."""
+    if re.search(r"(?i)(^|_)(r_med|r_est|rp?geo)", column):
+        return True
+    if "parallax" not in stars:
+        return False
+    product = (stars["distance"] * stars["parallax"]).dropna()
+    # Those of good parallaxes are 1/parallax by any method, so they show nothing.
+    poor = product[_parallax_snr(stars, "distance") < 1 / LARGEST_PARALLAX_ERROR]
+    return bool(((poor - 1).abs() < 0.01).mean() > 0.9)
+
+
+def _parallax_snr(stars: pd.DataFrame, distance: str) -> pd.Series:
+    """Return parallax over error, by preference from the Gaia release that gave the distance."""
+    columns = stars.reindex(columns=_PARALLAX_COLUMNS).astype(float)
+    latest = (columns["parallax"] / columns["e_parallax"]).fillna(columns["parallax_over_error"])
+    dr2 = columns["parallax_dr2"] / columns["e_parallax_dr2"]
+    # Rounded, or float32 would let some ratios of exactly 2 pass and others fail.
+    return (dr2.fillna(latest) if distance == "r_est" else latest.fillna(dr2)).round(5)
+
+
+def _mostly_prior(stars: pd.DataFrame, name: str, least_snr: float) -> tuple[pd.Series, pd.Series]:
+    """Return which distances say little more than their prior, and which cannot be judged."""
+    snr = _parallax_snr(stars, name)
+    width = stars.get(f"e_{name}", np.nan) / stars[name]
+    weak = (snr < least_snr) | (snr.isna() & (width >= _WIDTH_OF_A_PRIOR))
+    return weak, snr.isna() & width.isna()
+
+
+def fill_velocities(stars: pd.DataFrame, notes: Notes) -> None:
     if "spare_v_rad" in stars:
         names = [name for name in ("v_rad", "spare_v_rad") if name in stars]
         candidates = {name: (stars[name], stars.get(f"e_{name}")) for name in names}
-        notes.append(f"Stars' radial velocities: {_take_first(stars, 'v_rad', candidates)}.")
+        notes.add(f"Stars' radial velocities: {_take_first(stars, 'v_rad', candidates)}.")
 
 
 def _take_first(stars: pd.DataFrame, column: str, candidates: _Candidates) -> str:

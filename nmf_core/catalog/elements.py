@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from nmf_core.catalog.advice import Doubt, Note, Notes, quoted, unclear
 from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.doubts import Doubt, quoted, unclear
 from nmf_core.catalog.quantities import flag_column, limit_column
 from nmf_core.catalog.sources import Sources
 from nmf_core.channels.screening import is_measured
 from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
-from nmf_core.errors import InputError
+from nmf_core.errors import Advice, AdvisedError, InputError
 
 ALWAYS_READ = ("Mg", "Fe")
 """The [Fe/H] cut and the alpha plane need these even where they are not fitted."""
@@ -26,7 +26,7 @@ def parse_elements(asked: Sequence[str]) -> list[str]:
     return [element for element in SYMBOLS if element in symbols]
 
 
-def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: list[str]) -> list[str]:
+def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: Notes) -> list[str]:
     """Read those asked for, or else those of the 16 that the file has; returns which to fit."""
     offered = {x: sources for x in SYMBOLS if (sources := file.layout.element_columns(x))}
     used = [element for element in asked or ELEMENTS if element in offered]
@@ -40,13 +40,16 @@ def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: list[st
             file.sources |= offered[element]
     if "Fe" not in offered and (ratios := _over_iron(file.sources)):
         cause = f"{', '.join(ratios)} are given as [X/Fe], but no column of [Fe/H] was found"
-        raise unclear([Doubt(cause, 'fe_h = "?"')], file.section)
+        raise unclear([Doubt(cause, 'fe_h = "?"', "Name that column fe_h.")], file.section)
     if absent:
-        notes.append(f"The catalogue has no column for {', '.join(absent)}.")
-    if unused := [element for element in offered if element not in used]:
-        notes.append(f"Also in the catalogue, for --elements: {', '.join(unused)}.")
-    if _over_iron(file.sources):
         notes.append(
+            Note(f"The catalogue has no column for {', '.join(absent)}.", precompute_only=True)
+        )
+    if unused := [element for element in offered if element not in used]:
+        cause = f"Also in the catalogue, for --elements: {', '.join(unused)}."
+        notes.append(Note(cause, precompute_only=True))
+    if _over_iron(file.sources):
+        notes.add(
             "[X/H] is [X/Fe] + [Fe/H], with the error of [X/Fe] unchanged: what all of a star's "
             "elements share drops out of the fit."
         )
@@ -58,10 +61,11 @@ def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
     names = [f"e_{file.sources[abundance_column(x)].setting}" for x in lacking]
     cause = (
         f"no error column for {', '.join(lacking)}, such as {''.join(names[:1])}, and the fit is "
-        "weighted by the errors (--elements can leave an element out)"
+        "weighted by the errors"
     )
     hint = "# its column, or { value = ? } for one error in dex for all stars"
-    return [Doubt(cause, f'{name} = "?"  {hint}') for name in names]
+    edit = "Add a column of errors for each, or remove the element."
+    return [Doubt(cause, f'{name} = "?"  {hint}', edit) for name in names]
 
 
 def _not_found(
@@ -73,18 +77,23 @@ def _not_found(
     if asked:
         columns = ", ".join(map(abundance_column, absent))
         return InputError(f"no column {columns} for the elements asked for, nor [X/Fe]; {has}")
-    cure = "choose them with --elements" if offered else "name yours under [columns] in --config"
-    return InputError(
+    return AdvisedError(
         f"no [X/H] columns were found for the papers' elements, such as mg_h, [Mg/H] or MG_FE; "
-        f"{has}; {cure}"
+        f"{has}",
+        Advice(precompute="Choose them with --elements.")
+        if offered
+        else Advice(command="Name yours under [columns] in a --config file."),
     )
 
 
 def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
     """Columns named Mg and so on. One letter alone is more often a magnitude or a velocity."""
     cause = "columns named by an element alone may be [X/H] or [X/Fe]"
+    edit = "Rename them, as in [Mg/H] or [Mg/Fe]."
     return [
-        Doubt(cause, f"{x}_? = {quoted(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}")
+        Doubt(
+            cause, f"{x}_? = {quoted(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}", edit
+        )
         for x in map(str.lower, elements)
         if len(x) > 1 and (fields := file.header.by_key.get(x))
     ]
@@ -95,7 +104,7 @@ def _over_iron(sources: Sources) -> list[str]:
 
 
 def screen(
-    rows: pd.DataFrame, sources: Sources, zero_points: Mapping[str, float], notes: list[str]
+    rows: pd.DataFrame, sources: Sources, zero_points: Mapping[str, float], notes: Notes
 ) -> None:
     """Turn [X/Fe] into [X/H], and make value and error NaN wherever they are no measurement."""
     present = [element for element in SYMBOLS if abundance_column(element) in rows]
@@ -119,29 +128,29 @@ def screen(
     for element in present:
         if shift := zero_points.get(element):
             rows[abundance_column(element)] -= shift
-            notes.append(f"A zero point of {shift:g} dex was subtracted from [{element}/H].")
+            notes.add(f"A zero point of {shift:g} dex was subtracted from [{element}/H].")
     if screened := [f"{x} {counts[x]:,}" for x in present if counts[x]]:
-        notes.append(
+        notes.add(
             "Abundances made missing before the cuts, being flagged, unphysical or without a "
             f"valid error: {', '.join(screened)}."
         )
 
 
-def measured_elements(rows: pd.DataFrame, elements: Sequence[str], notes: list[str]) -> list[str]:
+def measured_elements(rows: pd.DataFrame, elements: Sequence[str], notes: Notes) -> list[str]:
     """Drop the elements that nobody has, which would otherwise fail every star."""
     kept = [element for element in elements if rows[abundance_column(element)].notna().any()]
     cause = "every value is missing, flagged, unphysical or without a valid error"
     if not kept:
         raise InputError(f"no element is measured: {cause}")
     if dropped := [element for element in elements if element not in kept]:
-        notes.append(f"Dropped {', '.join(dropped)}: {cause}.")
+        notes.add(f"Dropped {', '.join(dropped)}: {cause}.")
     return kept
 
 
-def raise_errors(stars: pd.DataFrame, floors: Mapping[str, float], notes: list[str]) -> None:
+def raise_errors(stars: pd.DataFrame, floors: Mapping[str, float], notes: Notes) -> None:
     """The store keeps the raised errors, so that every later fit of its stars uses them too."""
     for element, floor in floors.items():
         if (name := error_column(element)) in stars:
             raised = (stars[name] < floor).sum()
             stars[name] = np.maximum(stars[name], np.float32(floor))
-            notes.append(f"Errors of {element} raised to {floor:g} dex: {raised:,}.")
+            notes.add(f"Errors of {element} raised to {floor:g} dex: {raised:,}.")

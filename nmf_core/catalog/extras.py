@@ -4,22 +4,25 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from nmf_core.catalog.advice import Notes
 from nmf_core.catalog.carried import PREFIX, free_name
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.cuts import EVERY_ELEMENT, LIMITS
 from nmf_core.catalog.formats import blaming
+from nmf_core.catalog.quantities import UVW
 from nmf_core.catalog.results import CarriedColumn
 from nmf_core.catalog.sources import Source, Sources
 from nmf_core.errors import InputError
 from nmf_core.spelling import did_you_mean
 
 
-def plan_carried(files: Sequence[CatalogFile], notes: list[str]) -> None:
+def plan_carried(files: Sequence[CatalogFile], notes: Notes) -> None:
     """The main catalogue's list may name any file's columns: the first to have one gives it."""
     main, *others = files
     wanted = [(_first_with(name, files, notes), name) for name in main.settings.carry]
     wanted += [(file, name) for file in others for name in file.settings.carry]
-    taken: list[str] = []
+    has_velocities = any(file.settings.velocities for file in files)
+    taken = [*UVW, *(f"e_{name}" for name in UVW)] if has_velocities else []
     for file, name in wanted:
         with blaming(file.path):
             field = file.header.named(name, "carry")
@@ -28,14 +31,14 @@ def plan_carried(files: Sequence[CatalogFile], notes: list[str]) -> None:
             file.sources[PREFIX + taken[-1]] = Source("", "carried", (field,), field.unit)
 
 
-def _first_with(name: str, files: Sequence[CatalogFile], notes: list[str]) -> CatalogFile:
+def _first_with(name: str, files: Sequence[CatalogFile], notes: Notes) -> CatalogFile:
     having = [file for file in files if file.header.matching(name)]
     if not having:
         hint = did_you_mean(name, (field.name for file in files for field in file.header.fields))
         raise InputError(f"no file has a column {name!r} to carry{hint}")
     if len(having) > 1:
         others = " or ".join(file.path.name for file in having[1:])
-        notes.append(f"{name} is carried from {having[0].path.name}, not from {others}.")
+        notes.add(f"{name} is carried from {having[0].path.name}, not from {others}.")
     return having[0]
 
 

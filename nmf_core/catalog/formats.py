@@ -19,7 +19,6 @@ from nmf_core.catalog.table import (
     START_BYTES,
     SizeLimit,
     Table,
-    TableTooLargeError,
     unpacked,
 )
 from nmf_core.catalog.vo_table import VoTable
@@ -86,10 +85,10 @@ def blaming(path: Path) -> Iterator[None]:
     """Turn a failure to read or use `path` into one line that starts with its name."""
     try:
         yield
-    except TableTooLargeError as error:
-        raise TableTooLargeError(f"{path.name}: {error}") from error
     except InputError as error:
-        raise InputError(f"{path.name or path}: {error}") from error
+        # In place, so that the error keeps its class and its advice.
+        error.args = (f"{path.name or path}: {error.args[0]}", *error.args[1:])
+        raise
     except FileNotFoundError as error:
         address = re.match(r"\w{2,}:/", path.as_posix())
         hint = "; addresses are not opened, so download it first" if address else ""

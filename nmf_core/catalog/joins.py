@@ -8,16 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nmf_core.catalog.advice import Note, Notes
 from nmf_core.catalog.carried import PREFIX
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.distance import STORED_AS
 from nmf_core.catalog.extras import plan_limits
 from nmf_core.catalog.formats import blaming
 from nmf_core.catalog.identity import best_rows
-from nmf_core.catalog.quantities import IDS, QUANTITIES, SURVEY_IDS, VALUE_OF
+from nmf_core.catalog.quantities import IDS, PARALLAX_CHECKS, QUANTITIES, SURVEY_IDS, VALUE_OF
 from nmf_core.catalog.results import JoinResult
 from nmf_core.columns import ELEMENTS
-from nmf_core.errors import InputError
+from nmf_core.errors import Advice, AdvisedError, InputError
 from nmf_core.progress import Progress
 
 # A spectrum's id goes before a star's: it cannot pair a star with another observation's row.
@@ -51,7 +52,7 @@ class Join:
         file.require_clear()
 
     def add_to(
-        self, stars: pd.DataFrame, catalog_ids: pd.DataFrame, progress: Progress, notes: list[str]
+        self, stars: pd.DataFrame, catalog_ids: pd.DataFrame, progress: Progress, notes: Notes
     ) -> JoinResult:
         """The index of `stars` holds their positions among `catalog_ids`, the main file's."""
         other = self.file.read(progress)
@@ -77,8 +78,12 @@ class Join:
             stars[name] = other[name].array.take(source, allow_fill=True)
 
         name = self.file.path.name
-        notes += self.file.notes + [f"{name}: {r}." for r in remarks + self._unused(added)]
-        stored = (STORED_AS.get(column, column).removeprefix(PREFIX) for column in added)
+        notes += self.file.notes + [Note(f"{name}: {r}.") for r in remarks + self._unused(added)]
+        stored = (
+            STORED_AS.get(column, column).removeprefix(PREFIX)
+            for column in added
+            if column.removeprefix("e_") not in PARALLAX_CHECKS
+        )
         matched = int((source >= 0).sum())
         return JoinResult(file=name, key=key, matched=matched, columns=list(dict.fromkeys(stored)))
 
@@ -113,10 +118,13 @@ def _shared_ids(present: Collection[str], file: CatalogFile) -> list[str]:
             return shared
     ours = ", ".join(name for name in SURVEY_IDS if name in present) or "no survey's id"
     theirs = ", ".join(name for name in IDS if name in file.sources) or f"none: {file.header}"
-    raise InputError(
+    raise AdvisedError(
         f"{file.path.name}: no star id to join on: the catalogue has {ours}, and this file has "
-        f'{theirs}. For another id, set star_id = "its column" under both [columns] and '
-        f"[{file.section}columns] in a --config file"
+        f"{theirs}",
+        Advice(
+            command='For another id, set star_id = "its column" under both [columns] and '
+            f"[{file.section}columns] in a --config file."
+        ),
     )
 
 

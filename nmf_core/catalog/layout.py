@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from nmf_core.catalog.choices import FileSettings
-from nmf_core.catalog.doubts import Doubt, quoted
+from nmf_core.catalog.advice import Doubt, quoted
+from nmf_core.catalog.choices import FileSettings, SampleSettings
 from nmf_core.catalog.header import Header, split_name
 from nmf_core.catalog.profiles import (
     ABUNDANCE_SIGNS,
@@ -13,10 +13,20 @@ from nmf_core.catalog.profiles import (
     FLAGS,
     LIMIT_SIGNS,
     USUAL,
+    VELOCITY_NAMES,
     Spelling,
     ratio_spellings,
 )
-from nmf_core.catalog.quantities import ERROR_OF, IDS, MARKS, QUANTITIES, flag_column, limit_column
+from nmf_core.catalog.quantities import (
+    ERROR_OF,
+    IDS,
+    MARKS,
+    OPTIONAL,
+    QUANTITIES,
+    UVW,
+    flag_column,
+    limit_column,
+)
 from nmf_core.catalog.source_units import with_unit
 from nmf_core.catalog.sources import Kind, Source, Sources
 from nmf_core.catalog.surveys import SURVEYS, profiles_for
@@ -35,6 +45,7 @@ class Layout:
         self.profiles = profiles_for(header.by_key, settings.survey)
         self.survey = next((p for p in self.profiles if p.name in SURVEYS), None)
         self._choices = settings.columns
+        self._flag_bits = settings.flag_bits if isinstance(settings, SampleSettings) else None
         self._chosen = {
             name: tuple(header.named(column, f"columns.{name}") for column in choice.named)
             for name, choice in settings.columns.items()
@@ -54,14 +65,34 @@ class Layout:
         for name in (*IDS, *MARKS):
             kind: Kind = "id" if name in IDS else "mark"
             found[name], _ = self._find(name, self._spellings(name), kind)
-        for name in QUANTITIES:
+        for name in (name for name in QUANTITIES if name not in UVW):
             found[name], found[f"e_{name}"] = self._measurement(name, self._spellings(name))
             if self._chosen.get(f"e_{name}") and not found[name]:
                 raise InputError(f"columns.e_{name} is given, but no column was found for {name}")
-            if (value := found[name]) and name in ERROR_OF:
+            if (value := found[name]) and name in ERROR_OF and name not in OPTIONAL:
                 keys = [split_name(value.fields[0].name)[0]]
                 found[f"{name}_limit"] = self._signs(f"{name}_limit", _beside(keys, LIMIT_SIGNS))
-        return _present(found)
+        return self._marked_optional(_present(found))
+
+    def velocity_columns(self) -> Sources:
+        """Return U, V and W with their errors; nothing unless all three may be velocities."""
+        for pattern in VELOCITY_NAMES:
+            found: dict[str, Source | None] = {}
+            for name in UVW:
+                spellings = [Spelling(pattern.format(name.lower()))]
+                found[name], found[f"e_{name}"] = self._measurement(name, spellings)
+            # A unit that is not a speed, such as mag or dex, leaves no conversion.
+            if all((s := found[name]) and (s.conversion or name in self._choices) for name in UVW):
+                return self._marked_optional(_present(found))
+        return {}
+
+    def _marked_optional(self, sources: Sources) -> Sources:
+        return {
+            name: replace(source, optional=True)
+            if name.removeprefix("e_") in OPTIONAL and name not in self._choices
+            else source
+            for name, source in sources.items()
+        }
 
     def element_columns(self, element: str) -> Sources:
         """Value, error and flags under their [X/H] names; nothing if the file has no value."""
@@ -108,7 +139,7 @@ class Layout:
         if value is None:
             return None, None
         # The survey vouches for no column that the user has added.
-        survey = self.survey if spelling in spellings else None
+        survey = self.survey if spelling in spellings and name not in UVW else None
         value = with_unit(value, self._chosen_unit(name), survey, spelling.unit)
         if name in QUANTITIES and name not in ERROR_OF:
             return value, None
@@ -129,19 +160,27 @@ class Layout:
         if fields := self._chosen.get(name):
             key = split_name(fields[0].name)[0]
             spelling = next((known for known in spellings if known.key == key), Spelling(key))
-            return Source(name, kind, fields, bits=spelling.bits), spelling
+            return Source(name, kind, fields, bits=self._bits(name, kind, spelling)), spelling
         present = [
             spelling for spelling in spellings if spelling.key and spelling.key in self._free
         ]
         if not present:
             if name in self._choices:
-                raise InputError(f"columns.{name} gives a unit, but no column was found for it")
+                given = "a unit" if self._choices[name].unit else "bits"
+                raise InputError(f"columns.{name} gives {given}, but no column was found for it")
             return None, _NOTHING
         taken = present[0]
         rivals = dict.fromkeys(self._free[s.key][0].name for s in present if s.key != taken.key)
         field, doubt = self._only(name, taken.key)
-        source = Source(name, kind, (field,), bits=taken.bits, rivals=tuple(rivals), doubt=doubt)
-        return source, taken
+        bits = self._bits(name, kind, taken)
+        return Source(name, kind, (field,), bits=bits, rivals=tuple(rivals), doubt=doubt), taken
+
+    def _bits(self, name: str, kind: Kind, spelling: Spelling) -> int | None:
+        """Return the mask of the bits that count in a column of flags; None if all do."""
+        bits = self._choices[name].bits if name in self._choices else None
+        if bits is None and kind == "flag":
+            bits = self._flag_bits
+        return spelling.bits if bits is None else sum(1 << bit for bit in set(bits))
 
     def _only(self, name: str, key: str) -> tuple[Field, Doubt | None]:
         fields = self._free[key]
@@ -153,7 +192,7 @@ class Layout:
             return fields[0], None
         cause = f"{len(fields)} columns are named {fields[0].name}, but for case and punctuation"
         names = " or ".join(quoted(field.name) for field in fields)
-        return fields[0], Doubt(cause, f'{name} = "?"  # {names}')
+        return fields[0], Doubt(cause, f'{name} = "?"  # {names}', "Remove all but one of them.")
 
     def _error(self, name: str, value: Spelling, keys: Sequence[str]) -> Source | None:
         spellings = [Spelling(value.error), *_beside(keys, ERRORS)]
@@ -167,7 +206,7 @@ class Layout:
                 return Source(name, "mean_of", sides)
             if not any(spelling.key and spelling.key in self._free for spelling in spellings):
                 if sides := self._all_of(value.sides):
-                    return Source(name, "mean_of", sides)
+                    return Source(name, "between", sides, either_kind=True)
                 if bounds := self._all_of(value.bounds) or self._vizier_pair("b", value.key):
                     return Source(name, "between", bounds)
         return self._find(name, spellings, "number")[0]

@@ -1,14 +1,18 @@
 """From a file's numbers to values and errors in our units, NaN where there is no measurement."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nmf_core.arrays import Floats
-from nmf_core.catalog.doubts import Doubt, unit_doubt
+from nmf_core.catalog.advice import Doubt, unit_doubt
 from nmf_core.catalog.placeholders import without_nines, without_piled_zeros, without_sentinels
 from nmf_core.catalog.quantities import DISTANCES, lookalike_unit, quantity_of
-from nmf_core.catalog.sources import Source
+from nmf_core.catalog.sources import Kind, Source
 from nmf_core.catalog.units import Conversion
 
+_NEARLY_ALL = 0.9
+_FEWEST_TO_JUDGE = 10
 _LARGEST_ERROR_IN_DEX = 9
 """9.99 and the like stand for no error."""
 
@@ -58,11 +62,28 @@ def errors(source: Source, raw: list[Floats], values: Floats) -> Floats:
     return np.where((widths > 0) & (widths < largest), widths, np.nan)
 
 
-def are_bounds(source: Source, raw: list[Floats], values: Floats) -> bool:
-    """Whether two supposed errors lie either side of the values, as StarFlow's could."""
-    if source.kind != "mean_of":
-        return False
-    lower, upper = (in_our_unit(source, part) for part in raw)
-    given = np.isfinite(values + lower + upper)
-    bracketed = (lower >= 0) & (lower <= values) & (values <= upper)
-    return bool(bracketed.sum() > 0.9 * given.sum())
+def kind_of_pair(source: Source, raw: list[Floats], values: Floats) -> Kind | None:
+    """Judge by their values whether two columns are bounds ("between") or errors ("mean_of").
+
+    Returns None where the values contradict the columns' names, so that neither is safe.
+    """
+    as_bounds = replace(source, kind="between")
+    if as_bounds.conversion is None:  # in per cent or in dex
+        return source.kind
+    lower, upper = (in_our_unit(as_bounds, part) for part in raw)
+    given = np.isfinite(values + lower + upper) & ((lower != 0) | (upper != 0))
+    if not given.any():
+        return source.kind
+    lower, upper, values = lower[given], upper[given], values[given]
+    ordered = np.mean(lower <= upper) > _NEARLY_ALL
+    signed = np.mean((lower < 0) & (upper > 0)) > _NEARLY_ALL
+    if source.kind == "mean_of":
+        inside = np.mean((lower <= values) & (values <= upper) & (lower < upper))
+        enough = 0.5 if len(values) >= _FEWEST_TO_JUDGE else _NEARLY_ALL
+        return None if ordered and not signed and inside > enough else "mean_of"
+    # The most likely value can lie outside the percentiles, but not far outside in most rows.
+    width = upper - lower
+    are_bounds = ordered and np.mean((lower - width <= values) & (values <= upper + width)) >= 0.5
+    if source.either_kind:
+        return "between" if are_bounds and not signed else "mean_of"
+    return "between" if are_bounds else None

@@ -16,7 +16,7 @@ class Spelling:
     bounds: tuple[str, ...] = ()
     """The 16th and 84th percentiles."""
     sides: tuple[str, ...] = ()
-    """The lower and the upper error."""
+    """A lower and an upper column that are bounds, unless their values show them to be errors."""
     bits: int | None = None
     """Of a flag, those that count; by default all."""
 
@@ -34,6 +34,10 @@ class Profile:
     over_iron: bool = False
     """Whether the survey's own abundances are its [X/Fe] columns."""
     cuts_bad_stars: bool = False
+    flag_meanings: Mapping[int, str] = field(default_factory=dict)
+    """What each bit of an element's flags means."""
+    note_on_cuts: str = ""
+    """Shown when the papers' cuts are applied."""
     trusted_units: bool = True
     """Whether the header's units go before the documented ones."""
     motions_in: str = ""
@@ -75,15 +79,26 @@ USUAL: dict[str, tuple[Spelling, ...]] = {
     "r_med_photogeo": (bailer_jones("r_med_photogeo"), Spelling("rpgeo")),
     "r_est": (bailer_jones("r_est"),),
     "parallax": _plain("parallax plx"),
+    "parallax_dr2": (Spelling("parallax_dr2", "mas", error="parallax_error_dr2"),),
+    "parallax_over_error": _plain("parallax_over_error rplx"),
     "pmra": _plain("pmra pm_ra pmra_cosdec pm_ra_cosdec"),
     "pmdec": _plain("pmdec pmde pm_dec pm_de"),
     "v_rad": _plain("v_rad vrad hrv rv radial_velocity vhelio v_helio vlos v_los"),
+    "pmra_pmdec_corr": _plain("pmra_pmdec_corr pmrapmdecor"),
+    "parallax_pmra_corr": _plain("parallax_pmra_corr plxpmracor"),
+    "parallax_pmdec_corr": _plain("parallax_pmdec_corr plxpmdecor"),
     "teff": _plain("teff t_eff"),
     "logg": _plain("logg log_g"),
     "snr": _plain("snr s_n"),
     "age": (Spelling("age", sides=("e_n_age", "e_p_age")), Spelling("age_gyr", "Gyr")),
 }
 """In order of preference."""
+
+VELOCITY_NAMES = (
+    "{}_helio", "{}helio", "{}_hel", "{}hel", "{}vel", "{}_vel", "vel_{}", "{}_lsr", "{}lsr",
+    "{0}{0}", "{}",
+)  # fmt: skip
+"""In order of preference, with u, v and w in turn for {}. All three must be spelt alike."""
 
 # In these, {} is the key of the value.
 ERRORS = ("e_{}", "{}_error", "{}_err", "err_{}", "error_{}", "{}err", "{}_unc", "{}_uncertainty")

@@ -13,6 +13,12 @@ SURVEY_IDS = ("sdss_id", "apogee_id", "gaia_id", "galah_id")
 IDS = ("star_id", *SURVEY_IDS)
 NUMERIC_IDS = ("sdss_id", "gaia_id", "galah_id")
 MARKS = ("flag_bad", "synthetic")
+UVW = ("U", "V", "W")
+CORRELATIONS = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
+PARALLAX_CHECKS = ("parallax_dr2", "parallax_over_error")
+"""Read only to judge the distances, and not stored."""
+OPTIONAL = (*UVW, *CORRELATIONS, *PARALLAX_CHECKS)
+"""A fault in one of these costs the column, not the run, unless the settings name it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ def _distance(customary: str | None) -> Quantity:
     return Quantity("kpc", 1e-6, 1e4, customary, {"kpc": (0, 0.03), "pc": (100, inf)}, rare=90)
 
 
+_PARALLAX = Quantity("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}, rare=90)
 _MOTION = Quantity("mas/yr", -9990, 9990, "mas/yr", {"arcsec/yr": (0, 0.2)}, rare=900)
 _VELOCITY = Quantity("km/s", -3000, 3000, "km/s", {"m/s": (700, inf)}, rare=900)
 _AGE_UNITS = {"log10(Gyr)": (0, 1.2), "log10(yr)": (6, 10.3), "yr": (1e5, inf), "Myr": (20, inf)}
@@ -44,18 +51,23 @@ QUANTITIES = {
     "distance": _distance(None),
     "r_med_photogeo": _distance("pc"),
     "r_est": _distance("pc"),
-    "parallax": Quantity("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}, rare=90),
+    "parallax": _PARALLAX,
+    "parallax_dr2": _PARALLAX,
+    "parallax_over_error": Quantity("", -inf, inf, ""),
     "pmra": _MOTION,
     "pmdec": _MOTION,
     "v_rad": _VELOCITY,
     "spare_v_rad": _VELOCITY,
+    **dict.fromkeys(CORRELATIONS, Quantity("", -1, 1, "")),
+    **dict.fromkeys(UVW, _VELOCITY),
     "teff": Quantity("K", 1000, 200_000, "K", {"log10(K)": (3, 5.5)}),
     "logg": Quantity("dex", -2, 9.9, "dex"),
     "snr": Quantity("", 0, 1e9, ""),
     "age": Quantity("Gyr", 1e-6, 990, "Gyr", _AGE_UNITS, rare=90),
 }
 DISTANCES = ("r_med_geo", "distance", "r_med_photogeo", "r_est")
-ERROR_OF = {name: f"e_{name}" for name in QUANTITIES if name not in ("ra", "dec", "snr")}
+_WITHOUT_ERROR = ("ra", "dec", "snr", "parallax_over_error", *CORRELATIONS)
+ERROR_OF = {name: f"e_{name}" for name in QUANTITIES if name not in _WITHOUT_ERROR}
 VALUE_OF = {error: name for name, error in ERROR_OF.items()}
 
 # Abundances are screened together with their errors and flags, so any value may pass here.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class PublishedFile:
     name: str
     holds: str
-    folder: str | None
-    """The address of its folder, if that is known."""
+    folder: str
+    """The address of its folder."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,13 @@ RELEASES = {
             "APOGEE DR17",
             "https://data.sdss.org/sas/dr17/apogee/spectro/aspcap/dr17/synspec_rev1/",
         ),
-        (PublishedFile("apogee_astroNN-DR17.fits", "astroNN's ages and distances", None),),
+        (
+            PublishedFile(
+                "apogee_astroNN-DR17.fits",
+                "astroNN's ages and distances",
+                "https://data.sdss.org/sas/dr17/apogee/vac/apogee-astronn/",
+            ),
+        ),
     ),
     "galah4": Release(
         PublishedFile("galah_dr4_allstar_240705.fits", "GALAH DR4", _GALAH_DR4),

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from nmf_core.catalog import advice
 from nmf_core.catalog import elements as abundances
+from nmf_core.catalog.advice import Note, Notes
 from nmf_core.catalog.carried import PREFIX
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.choices import CutSet, FileSettings, SampleSettings
@@ -17,11 +17,20 @@ from nmf_core.catalog.extras import carried_columns, plan_carried, plan_limits
 from nmf_core.catalog.formats import blaming
 from nmf_core.catalog.identity import star_ids
 from nmf_core.catalog.joins import Join
-from nmf_core.catalog.quantities import DISTANCES, IDS, QUANTITIES
+from nmf_core.catalog.quantities import (
+    DISTANCES,
+    IDS,
+    PARALLAX_CHECKS,
+    QUANTITIES,
+    SURVEY_IDS,
+    UVW,
+    flag_column,
+)
 from nmf_core.catalog.results import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.catalog.table import SizeLimit
+from nmf_core.catalog.velocities import convert_velocities, plan_velocities
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
-from nmf_core.errors import InputError
+from nmf_core.errors import Advice, InputError
 from nmf_core.progress import Progress, silent
 from nmf_core.spelling import did_you_mean
 
@@ -40,12 +49,20 @@ class Sample:
     cuts: list[CutResult]
     """In the order applied; the removal of duplicates comes last."""
     joins: list[JoinResult]
-    notes: list[str]
-    """Sentences for the user on what was absent, screened or chosen."""
-    warnings: list[str]
-    """Sentences on what cost most of the stars."""
+    remarks: list[Note]
+    """The notes and the warnings, each with its cause and its advice apart."""
     synthetic: bool
     """Whether any input is marked as synthetic."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what was absent, screened or chosen, with advice for `precompute`."""
+        return [note.text() for note in self.remarks if not note.is_warning]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences on what cost many stars, or a column that the user would expect."""
+        return [note.text() for note in self.remarks if note.is_warning]
 
 
 def select_stars(
@@ -67,11 +84,14 @@ def select_stars(
     main, *others = files = _open(
         Path(catalog), [Path(path) for path in joins], settings, size_limit
     )
-    notes: list[str] = []
+    notes = Notes()
 
     with blaming(main.path):
         used = abundances.plan_elements(main, settings.elements, notes)
-    main.require_clear(abundances.missing_errors(main, used))
+    with_velocities = plan_velocities(files, notes)
+    main.require_clear(
+        abundances.missing_errors(main, used), "--elements can leave an element out."
+    )
     limit_columns = plan_limits(main)
     plan_carried(files, notes)
     plans: list[Join] = []
@@ -87,6 +107,13 @@ def select_stars(
         cutter = Cuts(rows, settings, notes)
         cutter.on_stars(limit_columns, _cuts_bad_stars(settings, main))
         cutter.on_elements(used)
+        if survey := main.layout.survey:
+            masks = {
+                x: main.flag_masks[c] for x in used if (c := flag_column(x)) in main.flag_masks
+            }
+            cutter.count_flag_bits(masks, survey.flag_meanings)
+            if survey.note_on_cuts and settings.cuts != "none":
+                notes.add(survey.note_on_cuts)
         kept = cutter.best_rows()
         catalog_ids = rows.filter(IDS)
         # Column by column, so that a large catalogue is never held twice.
@@ -94,17 +121,25 @@ def select_stars(
             {name: rows.pop(name).array.take(kept) for name in rows.columns}, index=kept, copy=False
         )
         used = abundances.measured_elements(stars, used, notes)
-    notes += advice.doubtful_stars(stars, main)
+    _note_doubtful_stars(stars, main, notes)
     abundances.raise_errors(stars, settings.error_floors, notes)
 
     join_results = [plan.add_to(stars, catalog_ids, progress, notes) for plan in plans]
-    notes += advice.joined_too_late(cutter.results, join_results)
+    _note_late_joins(cutter.results, join_results, notes)
     if "parallax" in stars and (shift := settings.zero_points.get("parallax")):
         stars["parallax"] -= shift
-        notes.append(f"A zero point of {shift:g} mas was subtracted from the parallaxes.")
-    add_distances(stars, _distance_order(settings, files), notes)
+        notes.add(f"A zero point of {shift:g} mas was subtracted from the parallaxes.")
+    named = (
+        file.sources["distance"].fields[0].name for file in files if "distance" in file.sources
+    )
+    add_distances(
+        stars, _distance_order(settings, files), settings.min_parallax_snr, next(named, ""), notes
+    )
     fill_velocities(stars, notes)
-    notes += advice.missing_for_orbits(stars, main)
+    if with_velocities:
+        convert_velocities(stars, with_velocities, notes)
+        join_results = [_without_unused_velocities(join, stars) for join in join_results]
+    _note_missing_for_orbits(stars, main, notes)
 
     return Sample(
         stars=_stored(stars, used),
@@ -114,8 +149,7 @@ def select_stars(
         carried=carried_columns(files, stars),
         cuts=cutter.results,
         joins=join_results,
-        notes=notes,
-        warnings=cutter.warnings,
+        remarks=list(notes),
         synthetic=any(file.synthetic for file in files),
     )
 
@@ -166,8 +200,59 @@ def _stored(stars: pd.DataFrame, used: Sequence[str]) -> pd.DataFrame:
         if element in used or element in abundances.ALWAYS_READ:
             names += [abundance_column(element), error_column(element)]
     for name in QUANTITIES:
-        if STORED_AS.get(name, name) == name:
+        if STORED_AS.get(name, name) == name and name not in PARALLAX_CHECKS:
             names += [name, f"e_{name}"]
     names += [name for name in stars.columns if name.startswith(PREFIX)]
     stored = stars[[name for name in names if name in stars]].reset_index(drop=True)
     return stored.rename(columns=lambda name: name.removeprefix(PREFIX))
+
+
+def _without_unused_velocities(join: JoinResult, stars: pd.DataFrame) -> JoinResult:
+    kept = [name for name in join.columns if name in stars or name.removeprefix("e_") not in UVW]
+    return join.model_copy(update={"columns": kept})
+
+
+def _note_doubtful_stars(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -> None:
+    """Count the flagged and the possibly repeated stars that the selection lets through."""
+    if "flag_bad" in stars and (bad := stars["flag_bad"].sum()):
+        notes.add(
+            f"{main.sources['flag_bad']} is set for {bad:,} of the selected stars.",
+            Advice(precompute="The setting cut_bad_stars = true removes them."),
+        )
+    nameless = stars["star_id"].isna().sum()
+    if nameless == len(stars):
+        notes.add(
+            "No star has an id, so repeats cannot be told apart.",
+            Advice(
+                command='If a column holds one, name it in the settings, as in star_id = "Name" '
+                "under [columns].",
+                edit="If a column holds one, rename it to star_id.",
+            ),
+        )
+    elif nameless:
+        notes.add(f"Rows without an id, each kept as a star of its own: {nameless:,}.")
+    for name in SURVEY_IDS:
+        if name in stars and (repeats := stars[name].dropna().duplicated().sum()):
+            notes.add(
+                f"Stars that repeat another's {name} under a different star_id, and so may be "
+                f"counted twice: {repeats:,}."
+            )
+
+
+def _note_late_joins(cuts: Sequence[CutResult], joins: Sequence[JoinResult], notes: Notes) -> None:
+    """Name the joined columns whose cut would seem to have been made, but was skipped."""
+    skipped = {cut.missing_column for cut in cuts}
+    if late := [name for join in joins for name in join.columns if name in skipped]:
+        notes.add(f"The cuts read the main catalogue only, so not the joined {', '.join(late)}.")
+
+
+def _note_missing_for_orbits(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -> None:
+    motions = UVW if "U" in stars else ("pmra", "pmdec", "v_rad")
+    if absent := [name for name in ("ra", "dec", "distance", *motions) if name not in stars]:
+        companion = main.layout.survey and "pmra" in absent and main.layout.survey.motions_in
+        cure = (
+            f"--join {companion or 'a file that has them'}, or name their columns in the settings"
+        )
+        notes.add(
+            f"No orbits, for want of {', '.join(absent)}.", Advice(command=f"To get them, {cure}.")
+        )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nmf_core.catalog.doubts import unit_doubt
+from nmf_core.catalog.advice import unit_doubt
 from nmf_core.catalog.profiles import Profile
 from nmf_core.catalog.quantities import quantity_of
 from nmf_core.catalog.sources import Source, UnitBasis

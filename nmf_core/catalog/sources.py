@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nmf_core.arrays import Floats, Mask
+from nmf_core.arrays import Floats
 from nmf_core.catalog import cells
+from nmf_core.catalog.advice import Doubt
 from nmf_core.catalog.carried import trimmed_text
-from nmf_core.catalog.doubts import Doubt
 from nmf_core.catalog.quantities import dtype_of
 from nmf_core.catalog.table import Field
 from nmf_core.catalog.units import SEXAGESIMAL, Conversion, conversion
@@ -47,6 +47,10 @@ class Source:
     """Columns that could have been taken instead."""
     doubt: Doubt | None = None
     """It matters only if the column ends up being read."""
+    optional: bool = False
+    """Whether the run goes on without the column if it is unclear or cannot be read."""
+    either_kind: bool = False
+    """Whether the names of a pair leave it open whether they are bounds or errors."""
 
     @property
     def over_iron(self) -> bool:
@@ -75,9 +79,9 @@ class Source:
                 return f"the mean of {names[0]} and {names[1]}"
             case "between":
                 return f"half of {names[1]} - {names[0]}"
-        if self.bits:
+        if self.bits is not None:
             bits = [str(n) for n in range(self.bits.bit_length()) if self.bits >> n & 1]
-            return f"{names[0]} bit {' or '.join(bits)}"
+            return f"{names[0]} bit {' or '.join(bits)}" if bits else f"no bit of {names[0]}"
         return f"{names[0]} + [Fe/H]" if self.over_iron else " or ".join(names)
 
     def decode(self, field: Field, column: pa.Array) -> NDArray[np.generic]:
@@ -85,8 +89,9 @@ class Source:
         if self.kind == "sign":
             unset = pc.match_substring_regex(trimmed_text(column, field.name), _NO_SIGN)
             return ~np.asarray(unset.fill_null(True))
-        if self.bits:
-            return _any_bit(column, field.name, self.bits)
+        if self.bits is not None:
+            masks, blank = cells.bit_masks(column, field.name)
+            return np.where(blank, self.kind == "flag" and self.bits > 0, masks & self.bits != 0)
         if self.is_boolean:
             # An abundance whose flag is unknown cannot be trusted.
             return cells.flags(column, field.name, if_missing=self.kind == "flag")
@@ -102,14 +107,6 @@ Sources = dict[str, Source]
 
 def is_sexagesimal(column: pa.Array, name: str) -> bool:
     return cells.first_match(trimmed_text(column, name), _ANGLE) is not None
-
-
-def _any_bit(column: pa.Array, name: str, bits: int) -> Mask:
-    if pa.types.is_integer(column.type):
-        masks = column.fill_null(0).to_numpy()
-    else:
-        masks = np.nan_to_num(cells.numbers(column, name), posinf=0, neginf=0)
-    return np.asarray(masks.astype(np.int64) & bits != 0)
 
 
 def _sexagesimal(column: pa.Array, name: str, unit: str) -> Floats:

@@ -1,14 +1,16 @@
 """Ids that look whole, but that another program has rounded or filled in."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmf_core.catalog.cells import LOST_DIGITS
 from nmf_core.errors import InputError
 
-_FILL_VALUE = "999999"
-"""NumPy's, for a masked integer."""
+_INTEGER_LIMITS = [2**bits - 1 for bits in (15, 16, 31, 32, 63, 64)]
+_FILL = rf"(?i)^(9{{2,}}(\.9+)?|{'|'.join(map(str, _INTEGER_LIMITS))}|unknown|missing|masked)$"
+"""Runs of nines, such as NumPy's 999999 for a masked integer, the largest integers, and words."""
 _ALWAYS_LONG = ("gaia_id", "galah_id")
 
 _SAMPLE = 1000
@@ -18,8 +20,23 @@ _CHANCE = 1e-6
 
 
 def without_fill(ids: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    """Otherwise all the stars without an id would be merged into one."""
-    return pc.if_else(pc.equal(ids, _FILL_VALUE), None, ids) if name in _ALWAYS_LONG else ids
+    """Make fill values null, or all the stars without an id would be taken for one star."""
+    suspects = pc.unique(ids.filter(pc.match_substring_regex(ids, _FILL))).to_pylist()
+    fills = [text for text in suspects if name in _ALWAYS_LONG or not _is_serial_number(text, ids)]
+    if not fills:
+        return ids
+    return pc.if_else(pc.is_in(ids, pa.array(fills, ids.type)), None, ids)
+
+
+def _is_serial_number(text: str, ids: pa.ChunkedArray) -> bool:
+    """Whether an id such as 9999 only has its turn in a numbering, and does not pile up."""
+    if not text.isdecimal():
+        return False
+    counts = pd.Series(ids, dtype="str").value_counts()
+    has_neighbour = str(int(text) - 1) in counts or str(int(text) + 1) in counts
+    others = counts[~counts.index.str.match(_FILL)]
+    piles_up = counts[text] > others.to_numpy().max(initial=1)
+    return (has_neighbour or len(text) <= 3) and not piles_up
 
 
 def refuse_rounded(ids: pa.ChunkedArray, column: str) -> None:

@@ -9,6 +9,18 @@ _MILKY_WAY_MAPPER = Profile(
     "mwm",
     "Milky Way Mapper DR19 or DR20",
     ({"sdss_id", "spectrum_pk"}, {"sdss_id", "sdss4_apogee_id", "mg_h_flags"}),
+    flag_meanings={
+        **{bit: f"upper limit, {bit + 1}% threshold" for bit in range(5)},
+        5: "censored by Teff",
+        6: "censored by low Teff and microturbulence",
+        7: "unphysical",
+        8: "at the grid's edge",
+        9: "near the grid's edge",
+        10: "unreliable at this Teff",
+        11: "unreliable at this [M/H]",
+    },
+    note_on_cuts="The papers used Astra 0.5.0. DR19 and DR20 are Astra 0.6.0, which adds upper "
+    "limits to the elements' flags, so the same cuts keep other stars than in the papers.",
 )
 
 _APOGEE = Profile(
@@ -64,6 +76,15 @@ _GALAH_DR4 = Profile(
     ignored=("flag_fe_h",),  # a bug sets it for up to a third of the stars
     over_iron=True,
     cuts_bad_stars=True,
+    flag_meanings={
+        0: "upper limit",
+        1: "line undetectable",
+        2: "no convergence",
+        3: "above the range",
+        4: "below the range",
+        5: "C, N or O doubtful",
+        6: "Li, Ca or Ba doubtful",
+    },
     trusted_units=False,
     motions_in="galah_dr4_vac_wise_tmass_gaiadr3_240705.fits",
 )
@@ -82,6 +103,7 @@ _GALAH_DR3 = Profile(
     },
     over_iron=True,
     cuts_bad_stars=True,
+    flag_meanings={0: "upper limit", 5: "no reliable value"},
     motions_in="GALAH_DR3_VAC_GaiaEDR3_v2.fits",
 )
 

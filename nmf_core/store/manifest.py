@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.channels.corrections import Corrections
@@ -72,6 +72,12 @@ class Manifest(BaseModel, frozen=True):
     versions: dict[str, str]
     files: dict[str, str] = {}
     """The SHA-256 of each Parquet file."""
+
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _as_they_were_applied(cls, settings: Any) -> Any:
+        """Release 0.1.0 had no such setting, and used every distance."""
+        return {"min_parallax_snr": 0} | settings if isinstance(settings, dict) else settings
 
     @property
     def expected_files(self) -> list[str]:

@@ -72,8 +72,8 @@ def milky_way_mapper(stars):
         {
             "sdss_id": main["sdss_id"],
             "age": stars["age"],
-            "e_p_age": 1.5 * stars["e_age"],
-            "e_n_age": -0.5 * stars["e_age"],
+            "e_p_age": stars["age"] + 1.5 * stars["e_age"],
+            "e_n_age": stars["age"] - 0.5 * stars["e_age"],
             "training_density": 5e9,
             "BITMASK": 0,
         }

@@ -107,17 +107,6 @@ def test_a_parallax_without_error_gives_no_distance(giants, save):
     assert any("without e_parallax" in note for note in sample.notes)
 
 
-def test_starflow_errors_are_averaged(giants, save):
-    table = giants(age=[5.0, 8, -9999], e_p_age=[1, 2, -9999], e_n_age=[-2, 1, -9999])
-    assert_allclose(select_stars(save(table)).stars["e_age"], [1.5, 1.5, NAN])
-
-
-def test_age_bounds_are_not_taken_for_errors(giants, save):
-    sample = select_stars(save(giants(age=[5.0, 8, 2], e_p_age=[6, 9, 3], e_n_age=[4, 7, 1])))
-    assert "e_age" not in sample.stars
-    assert any("like bounds" in note for note in sample.notes)
-
-
 @pytest.mark.parametrize("name", ["stars.csv", "stars.fits", "stars.parquet"])
 def test_star_id_is_each_rows_first_id(giants, save, name):
     table = giants(

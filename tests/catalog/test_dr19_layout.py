@@ -34,5 +34,7 @@ def test_synthetic_dr19_file_matches_astropy_and_pandas(tmp_path):
     same = [*values, *errors, "ra", "teff", "snr", "v_rad"]
     assert_array_equal(sample.stars[same], expected[same])
     assert_array_equal(sample.stars["pmdec"], expected["pmde"])
-    geometric = (expected["r_med_geo"] > 0).to_numpy()
+    geometric = (expected["plx"] >= 2 * expected["e_plx"]).to_numpy()
+    assert_array_equal(sample.stars["distance"].notna(), geometric)
+    assert_allclose(sample.stars["e_age"], (expected["e_p_age"] - expected["e_n_age"]) / 2, 1e-5)
     assert_allclose(sample.stars["distance"][geometric], expected["r_med_geo"][geometric] / 1000)

@@ -55,7 +55,7 @@ def archive(giants, save, monkeypatch):
 
     def served(file, content):
         server.files[file.name] = gzip.compress(content) if file.name.endswith(".gz") else content
-        return replace(file, folder=file.folder and server.url)
+        return replace(file, folder=server.url)
 
     for name, release in releases.RELEASES.items():
         companions = tuple(served(file, ages) for file in release.companions)
@@ -105,15 +105,11 @@ def test_files_already_there_are_not_fetched_again(archive, tmp_path, monkeypatc
     assert sorted(archive.requests) == fetched != []
 
 
-def test_a_table_of_unknown_address_is_joined_once_it_is_there(archive, folder, capsys):
+def test_dr17_comes_with_astronn(archive, folder, capsys):
     astronn = folder / "apogee_astroNN-DR17.fits"
     assert main(["fetch", "dr17", "-o", str(folder)]) == 0
-    output = capsys.readouterr().out
-    assert f"Not fetched: {astronn.name}" in output
-    assert "--join" not in printed_command(output)
-    astronn.write_bytes(archive.files[astronn.name])
-    assert main(["fetch", "dr17", "-o", str(folder)]) == 0
-    assert str(astronn) in printed_command(capsys.readouterr().out)
+    assert astronn.read_bytes() == archive.files[astronn.name]
+    assert printed_command(capsys.readouterr().out)[3:5] == ["--join", str(astronn)]
 
 
 @pytest.mark.parametrize("name", [CATALOG, AGES])

@@ -73,3 +73,28 @@ def test_ids_that_a_float_can_hold_are_not_suspected(giants, configured):
 def test_stars_whose_id_was_filled_in_are_not_merged(giants, configured, column, cells, last):
     stars = configured(giants(without=["sdss_id"], **{column: cells})).stars
     assert list(stars["star_id"].fillna("")) == ["", "", last]
+
+
+@pytest.mark.parametrize("column", ["star_id", "sdss_id", "apogee_id", "gaia_id", "galah_id"])
+@pytest.mark.parametrize("fill", [999999, 9999, 99999999, 2**31 - 1, 2**63 - 1])
+def test_a_fill_value_neither_merges_nor_joins_stars(giants, configured, column, fill):
+    for ids in ([fill, fill, 70000001], [fill, 70000002, 70000001]):
+        table = giants(without=["sdss_id"]).assign(**{column: ids})
+        sample = configured(table, ages={column: [fill, 70000001], "age": [3.0, 5.0]})
+        assert list(sample.stars["age"].fillna(0)) == [0, 0, 5]
+        assert any(f"made missing: {column} {ids.count(fill)}" in note for note in sample.notes)
+
+
+@pytest.mark.parametrize(
+    ("ids", "kept"),
+    [
+        ([999998, 999999, 1000000], ["999998", "999999", "1000000"]),
+        ([999998, 999999, 999999], ["999998", "", ""]),
+        ([5, 99, 400], ["5", "99", "400"]),
+        ([5, 99, 99], ["5", "", ""]),
+        (["Vega", "unknown", "unknown"], ["Vega", "", ""]),
+    ],
+)
+def test_nines_are_an_id_only_in_their_turn(giants, configured, ids, kept):
+    stars = configured(giants(without=["sdss_id"], star_id=ids)).stars
+    assert list(stars["star_id"].fillna("")) == kept

@@ -118,5 +118,5 @@ def test_astrometric_and_age_errors_are_honest(rows):
 
     aged = rows.dropna(subset="age")
     assert np.log10(aged["age"] / aged["true_age"]).std() == pytest.approx(0.15, abs=0.01)
-    covered = aged["true_age"].between(aged["age"] - aged["e_n_age"], aged["age"] + aged["e_p_age"])
+    covered = aged["true_age"].between(aged["e_n_age"], aged["e_p_age"])
     assert covered.mean() == pytest.approx(0.68, abs=0.015)

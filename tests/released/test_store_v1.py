@@ -99,3 +99,7 @@ def test_the_commands_describe_and_export_it(released, tmp_path, capsys):
     exported = pd.read_parquet(tmp_path / "stars.parquet")
     assert list(exported["gaia_id"]) == list(on_disk("stars")["gaia_id"])
     assert_array_equal(exported["f3"], on_disk("channels_3")["f3"])
+
+
+def test_its_settings_say_that_every_distance_was_used(released):
+    assert released.manifest.settings.min_parallax_snr == 0

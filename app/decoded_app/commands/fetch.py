@@ -30,11 +30,6 @@ def run(options: Namespace) -> None:
             target = folder / file.name
             if target.is_file():
                 report.append(f"Already there: {target} ({file.holds})")
-            elif file.folder is None:
-                report.append(
-                    f"Not fetched: {file.name} ({file.holds}), whose address is not known. "
-                    f"To use it, get it from the survey, put it in {folder} and run this again."
-                )
             else:
                 try:
                     download_table(file.folder + file.name, target, progress)

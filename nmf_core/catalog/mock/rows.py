@@ -72,12 +72,12 @@ def draw_rows(rng: np.random.Generator, stars: slice) -> Columns:
 
 
 def _observe_ages(rng: np.random.Generator, truth: Columns) -> Columns:
-    """Ages as StarFlow lists them, for giants only, with errors as positive offsets."""
+    """Ages as StarFlow lists them, for giants only, with an upper and a lower bound."""
     n = len(truth["age"])
     width: Floats = _AGE_ERROR_DEX * rng.lognormal(0, 0.15, n)
     age = truth["age"] * 10 ** rng.normal(0, width)
     age[(truth["logg"] > 3.5) | (rng.random(n) < 0.05)] = np.nan
-    return {"age": age, "e_p_age": age * (10**width - 1), "e_n_age": age * (1 - 10**-width)}
+    return {"age": age, "e_p_age": age * 10**width, "e_n_age": age / 10**width}
 
 
 def _lookalikes(rng: np.random.Generator, rows: Columns) -> Columns:
