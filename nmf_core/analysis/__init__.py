@@ -3,7 +3,13 @@
 from nmf_core.analysis.ages import AGE_LIMITS, AgeWindow, age_window
 from nmf_core.analysis.alpha import AlphaLine, alpha_valley, split_groups
 from nmf_core.analysis.azimuthal import DiscResiduals, disc_residuals
-from nmf_core.analysis.balance import Crossover, channel_contrast, crossover, prompt_and_delayed
+from nmf_core.analysis.balance import (
+    Crossover,
+    channel_contrast,
+    crossover,
+    peak_scaled,
+    prompt_and_delayed,
+)
 from nmf_core.analysis.bins import Axis, Bins
 from nmf_core.analysis.chi2 import Chi2Summary, chi2_by_channels, chi2_summary
 from nmf_core.analysis.comparison import MATCHING_CELL, Comparison, compare_subsets
@@ -95,6 +101,7 @@ __all__ = [
     "median_errors",
     "mono_age",
     "paths_with_null",
+    "peak_scaled",
     "prompt_and_delayed",
     "published_values",
     "radial_modes",

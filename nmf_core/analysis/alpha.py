@@ -13,6 +13,9 @@ from nmf_core.analysis.tables import sorted_quantiles
 from nmf_core.arrays import Floats, Mask
 from nmf_core.limits import LEAST_MEMBERS
 
+LEAST_FOR_VALLEY = 1000
+"""Among fewer stars even the disc's plain valley may not be significant."""
+
 
 @dataclass(frozen=True)
 class AlphaLine:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import linregress
 
 from nmf_core.analysis.bins import AUTOMATIC, Bins
 from nmf_core.analysis.inputs import Table, aligned, complete, named
@@ -18,6 +19,8 @@ class DiscResiduals:
     """Mean residuals of "fe_h", where it was given, and of each channel."""
     gradient: float | None
     """The slope of [Fe/H] that was taken out, in dex/kpc."""
+    gradient_error: float | None = None
+    """Its standard error, from the stars' scatter about the line."""
 
 
 def disc_residuals(
@@ -43,17 +46,16 @@ def disc_residuals(
     across, up, *columns = aligned(x, y, *channels.values())
     radius = np.sqrt(across**2 + up**2)
     radius[~modes.covers(radius)] = np.nan
-    residuals, gradient = {}, None
+    residuals, gradient, error = {}, None, None
     if fe_h is not None:
         place, metallicity = complete(radius, fe_h)
         if len(place) > 2 and np.ptp(place) > 0:
-            offsets = place - place.mean()
-            gradient = float((offsets * metallicity).sum() / (offsets**2).sum())
-            line = metallicity.mean() + gradient * (radius - place.mean())
-            residuals["fe_h"] = aligned(fe_h)[0] - line
+            line = linregress(place, metallicity)
+            gradient, error = float(line.slope), float(line.stderr)
+            residuals["fe_h"] = aligned(fe_h)[0] - (line.intercept + gradient * radius)
     models = modes.fit(n_modes).at(modes.radii)
     for name, column, model in zip(channels, columns, models, strict=True):
         residuals[name] = column - np.interp(radius, modes.radii, model)
     across[np.isnan(radius)] = np.nan
     maps = mean_maps(across, up, residuals, x_bins=x_bins, y_bins=y_bins, least=least)
-    return DiscResiduals(maps, gradient)
+    return DiscResiduals(maps, gradient, error)

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from nmf_core.analysis.inputs import Table, aligned, named
 from nmf_core.analysis.trends import SMOOTHING, STARS_PER_BIN, mean_trend
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Integers
 from nmf_core.channels.naming import AGB, CORE_COLLAPSE, EARLY, LATE, TYPE_IA
 from nmf_core.errors import InputError
+
+_PROMPT, _DELAYED = (EARLY, LATE, CORE_COLLAPSE), (TYPE_IA, AGB)
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,59 @@ class Crossover:
     crossings: tuple[float, ...]
     trend: pd.DataFrame
     """`mean_trend` of "prompt", "delayed" and their "difference"."""
+    low: float | None = None
+    high: float | None = None
+    """The 68% interval of `x`: where the two means are within one error of each other."""
+
+
+def peak_scaled(fractions: Table, patterns: ArrayLike) -> dict[str, Floats]:
+    """Return the fractions that the same fit has when each pattern peaks at 1.
+
+    The scale of a pattern is a convention: it changes no fit, but it changes every fraction.
+
+    Parameters
+    ----------
+    fractions : table of shape (stars, M)
+        The fractions of `patterns`.
+    patterns : array of shape (M, elements)
+
+    Returns
+    -------
+    dict of arrays of shape (stars,)
+        By channel. They sum to 1.
+    """
+    columns, peaks = named(fractions), np.nanmax(np.asarray(patterns, np.float64), axis=1)
+    if len(columns) != len(peaks):
+        raise InputError(f"There are {len(peaks)} patterns for {len(columns)} channels.")
+    amounts = np.array(aligned(*columns.values())) * peaks[:, None]
+    amounts /= amounts.sum(axis=0)
+    return dict(zip(columns, amounts, strict=True))
+
+
+def prompt_names(names: Sequence[str]) -> list[str]:
+    """Return those of the channels' names that stand for SN II."""
+    return [name for name in names if name in _PROMPT]
+
+
+def delayed_names(names: Sequence[str]) -> list[str]:
+    """Return those of the channels' names that stand for SN Ia or AGB stars."""
+    return [name for name in names if name in _DELAYED]
+
+
+def contrast_names(names: Sequence[str]) -> tuple[str, str]:
+    """Return the names of the two channels that `channel_contrast` takes the difference of."""
+    return TYPE_IA, CORE_COLLAPSE if CORE_COLLAPSE in names and EARLY not in names else EARLY
 
 
 def prompt_and_delayed(fractions: Table, names: Sequence[str]) -> tuple[Floats, Floats]:
     """Each star's summed SN II fractions, and its summed SN Ia and AGB fractions."""
-    return _sum(fractions, names, EARLY, LATE, CORE_COLLAPSE), _sum(fractions, names, TYPE_IA, AGB)
+    return _sum(fractions, names, *_PROMPT), _sum(fractions, names, *_DELAYED)
 
 
 def channel_contrast(fractions: Table, names: Sequence[str]) -> Floats:
     """The SN Ia fraction less the early (or only) SN II fraction: the papers' f3 - f1."""
-    prompt = (EARLY,) if EARLY in names else (CORE_COLLAPSE, EARLY)
-    return _sum(fractions, names, TYPE_IA) - _sum(fractions, names, *prompt)
+    delayed, prompt = contrast_names(names)
+    return _sum(fractions, names, delayed) - _sum(fractions, names, prompt)
 
 
 def crossover(
@@ -51,14 +95,24 @@ def crossover(
     lead = trend[trend["name"] == "difference"]
     place, gap, error, stars = lead[["x_smooth", "smooth", "smooth_error", "stars"]].to_numpy().T
     balance = np.cumsum(np.sign(gap) * stars)
-    merits = {}
+
+    def zeros(curve: Floats, left: int, right: int) -> tuple[Integers, Floats]:
+        at = left + np.flatnonzero(np.diff(curve[left : right + 1] > 0))
+        return at, place[at] + (place[at + 1] - place[at]) * curve[at] / (curve[at] - curve[at + 1])
+
+    merits, intervals = {}, {}
     for left, right in pairwise(np.flatnonzero(np.abs(gap) > significance * error)):
         if gap[left] * gap[right] < 0:
-            flips = left + np.flatnonzero(np.diff(gap[left : right + 1] > 0))
-            at = flips[len(flips) // 2]
-            zero = place[at] + (place[at + 1] - place[at]) * gap[at] / (gap[at] - gap[at + 1])
+            at, zero = (found[len(found) // 2] for found in zeros(gap, left, right))
             merits[float(zero)] = abs(2 * balance[at] - balance[-1])
-    return Crossover(max(merits, key=merits.__getitem__, default=None), tuple(merits), trend)
+            ends = np.r_[
+                zero, zeros(gap - error, left, right)[1], zeros(gap + error, left, right)[1]
+            ]
+            intervals[float(zero)] = float(ends.min()), float(ends.max())
+    if not merits:
+        return Crossover(None, (), trend)
+    best = max(merits, key=merits.__getitem__)
+    return Crossover(best, tuple(merits), trend, *intervals[best])
 
 
 def _sum(fractions: Table, names: Sequence[str], *wanted: str) -> Floats:

@@ -37,7 +37,13 @@ def group_medians(
     """
     columns = named(coordinates)
     members = Members(labels, list(columns.values()), least)
-    return members.table().assign(**members.medians(columns | named(carried)))
+    # A coordinate may be carried as well, but no other column may take its name.
+    others = {
+        name: column
+        for name, column in named(carried).items()
+        if name not in columns or not _same(column, columns[name])
+    }
+    return members.table(members.medians(columns), members.medians(others))
 
 
 def group_dispersions(
@@ -62,9 +68,9 @@ def group_dispersions(
     column, sigma, ages = members.columns
     variance = moments(members.index, column, len(members)).variance
     explained = noise_variance(members.index, sigma, len(members), noise)
-    means = members.means(named(carried) | {"age": ages})
-    return members.table().assign(
-        age=means.pop("age"), **means, **dispersion_columns(variance, explained)
+    others = {k: v for k, v in named(carried).items() if k != "age" or not _same(v, age)}
+    return members.table(
+        members.means({"age": ages}), members.means(others), dispersion_columns(variance, explained)
     )
 
 
@@ -84,3 +90,7 @@ def mono_age(
     resolved = groups["intrinsic"][groups["resolved"]].to_numpy(np.float64)
     median = float(np.median(resolved)) if len(resolved) else None
     return MonoAge(1 - len(resolved) / len(groups), median, groups)
+
+
+def _same(first: ArrayLike, second: ArrayLike) -> bool:
+    return np.array_equal(floats(first), floats(second), equal_nan=True)

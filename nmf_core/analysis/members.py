@@ -1,5 +1,6 @@
 """The groups that have enough stars with the values that an analysis needs."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -42,8 +43,14 @@ class Members:
     def __len__(self) -> int:
         return len(self.groups)
 
-    def table(self) -> pd.DataFrame:
-        return pd.DataFrame({"group": self.groups, "stars": self.sizes})
+    def table(self, *parts: Mapping[str, Any]) -> pd.DataFrame:
+        """Return the columns group and stars, then those of `parts`. No name may repeat."""
+        columns: dict[str, Any] = {"group": self.groups, "stars": self.sizes}
+        for part in parts:
+            if taken := [name for name in part if name in columns]:
+                raise InputError(f"Two columns would be called {taken[0]}: rename one.")
+            columns |= part
+        return pd.DataFrame(columns)
 
     def medians(self, table: Table | None) -> dict[str, Floats]:
         """NaN where fewer than `least` members have a value."""

@@ -145,5 +145,5 @@ def _trace(
     products = np.bincount(runs, (x - across.mean[runs]) * y)
     extended = across.variance > (1e-9 * across.mean) ** 2
     slope = products / np.where(extended, across.variance * (lengths - 1), np.nan)
-    groups = members.table().assign(points=lengths, slope=slope, **members.medians(carried))
+    groups = members.table({"points": lengths, "slope": slope}, members.medians(carried))
     return Paths(pd.DataFrame({"group": members.groups[runs], "x": x, "y": y}), groups)

@@ -15,6 +15,8 @@ from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX
 
 ONE_SIGMA = 0.6827
+LEAST_FOR_SHARE = 30
+"""The fewest stars or groups from which a figure or the report quotes a percentage."""
 
 
 def fit_rate(

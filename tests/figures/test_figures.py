@@ -2,12 +2,15 @@
 
 import io
 import re
+from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+from decoded_app.charts import paper
 from decoded_app.charts.files import chart_files
 from decoded_app.charts.layers import flatten
 from decoded_app.colours import channel_colours
@@ -24,6 +27,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 NEED_AN_UPLOAD = {"guests_over_the_disc", "guest_fits", "missing_elements"}
 WHATEVER_THE_SELECTION = {"cuts", "patterns", "star", "ready_made_views", "glossary"}
+OWN_REASONS = {
+    "train_and_test": "No star has the values needed for learning the patterns.",
+    "two_subsets": "The first subset has no stars, and a comparison needs 3.",
+}
 
 
 @pytest.fixture(scope="module")
@@ -71,13 +78,18 @@ def test_a_full_store_supports_every_figure(store, key):
         assert re.search(r"([0-9]|one) (low-α )?stars?", chart.caption)
     if chart.tables:
         numbers = pd.read_csv(io.BytesIO(chart_files(chart, ["csv"], True)["csv"]), dtype=str)
-        assert len(numbers) == sum(map(len, chart.tables.values()))
+        own = numbers["table"].isin(chart.tables)
+        assert own.sum() == sum(map(len, chart.tables.values()))
         assert set(numbers["synthetic"]) == {"True"}
 
 
 @pytest.mark.parametrize("key", sorted(set(FIGURES) - WHATEVER_THE_SELECTION))
 def test_an_empty_selection_gives_a_reason(store, key):
-    assert re.search("star|Upload", outcome(view_of(store, "fe_h > 5"), key))
+    reason = outcome(view_of(store, "fe_h > 5"), key)
+    if key in NEED_AN_UPLOAD:
+        assert reason.startswith("Upload a table with [X/H] or [X/Fe] and their errors")
+    else:
+        assert reason == OWN_REASONS.get(key, "No star is selected.")
 
 
 @pytest.mark.parametrize("stars", [1, 2, 12, 60])
@@ -126,13 +138,30 @@ def test_a_map_is_drawn_the_right_way_up(store):
     assert layers.y == (cells.y.edges[0], cells.y.edges[-1])
 
 
-def test_files_keep_a_visitors_names_as_text(store):
+@pytest.mark.parametrize("name", [r"$\alpha$ <b>", r"$\frac{ a", "=1+1"])
+def test_files_keep_a_visitors_names_as_text(store, name, monkeypatch):
+    """Matplotlib would typeset the first, fail on the second, and a spreadsheet run the third."""
+    monkeypatch.setitem(paper._STYLE, "svg.fonttype", "none")  # text, in place of its outlines
     view = view_of(store)
-    view.state.rename("f1", r"$\frac{ <b> a_b")
-    files = chart_files(view.chart("dominant_channel"), ["pdf", "svg", "png"], synthetic=True)
+    view.state.rename("f1", name)
+    chart = view.chart("dominant_channel")
+    chart = replace(chart, plots=[*chart.plots, replace(chart.plots[0], title=name)])
+    files = chart_files(chart, ["pdf", "svg", "png", "csv"], synthetic=True)
+    texts = ElementTree.fromstring(files["svg"]).iter("{http://www.w3.org/2000/svg}text")
+    shown, literal = {"".join(text.itertext()) for text in texts}, name.replace("\\", "∖")
+    assert {f"f1 ({literal})", literal, "Synthetic data: no star is real"} <= shown
+    titles = set(pd.read_csv(io.BytesIO(files["csv"]), dtype=str)["title"])
+    assert {f"f1 ({name})", "'=1+1" if name == "=1+1" else name} <= titles
     assert files["pdf"].startswith(b"%PDF") and b"/Type3" not in files["pdf"]
-    assert b"Synthetic data" in files["svg"] and b"<b>" not in files["svg"]
     assert Image.open(io.BytesIO(files["png"])).width > 2000
+
+
+def test_a_doubt_is_printed_on_every_file(store, monkeypatch):
+    monkeypatch.setitem(paper._STYLE, "svg.fonttype", "none")
+    assert not view_of(store).chart("coverage").warning
+    chart = view_of(store).chart("coverage").with_doubt("they follow noise")
+    for content in chart_files(chart, ["svg", "csv"], synthetic=False).values():
+        assert b"These channels are in doubt: they follow noise." in content
 
 
 def test_the_docs_map_each_of_the_thirty_figures(pytestconfig):

@@ -9,8 +9,12 @@ from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
 from decoded_app.figures.papers import PAPER_FIGURES
 from decoded_app.report import writer
-from decoded_app.report.contents import blank_entries, fill_entry, headlines
+from decoded_app.report.contents import blank_entries, fill_entry
+from decoded_app.report.headlines import headlines
 from nmf_core import open_store
+from nmf_core.analysis import PUBLISHED
+from nmf_core.precompute import precompute
+from nmf_core.settings import Settings
 
 
 def test_a_report_holds_all_thirty_figures(small_store, tmp_path, capsys):
@@ -29,18 +33,91 @@ def test_a_report_holds_all_thirty_figures(small_store, tmp_path, capsys):
     assert float(row[1]) == pytest.approx(100 * (chi2 < 3).mean(), abs=0.05)
 
 
-def test_the_giants_give_their_published_numbers_or_a_reason(giants_store):
+@pytest.fixture(scope="module")
+def giants(giants_store):
     dataset = Dataset(open_store(giants_store))
-    choices = Choices.of(dataset.store)
-    entries = [fill_entry(entry, dataset, choices) for entry in blank_entries()]
-    numbers = {line.quantity: line.value for line in headlines(entries, dataset, choices)}
-    assert numbers["Stars"] == 47_819
-    assert numbers["Reduced χ² < 5"] == pytest.approx(89.7, abs=0.05)
-    assert numbers["Mode of reduced χ²"] == pytest.approx(1.1, abs=0.05)
-    assert numbers["Failures at [Fe/H] < -0.6"] == pytest.approx(26, abs=1)
-    assert numbers["Prompt/delayed crossover in [Mg/Fe]"] == pytest.approx(0.03, abs=0.01)
-    reasons = {entry.number: entry.reason for entry in entries if entry.chart is None}
-    assert "lower k" in reasons["II.7"]
+    return dataset, Choices.of(dataset.store)
+
+
+@pytest.fixture(scope="module")
+def numbers(giants):
+    return {line.key: line for line in headlines(*giants)}
+
+
+def entry(number, dataset, choices):
+    (blank,) = (entry for entry in blank_entries() if entry.number == number)
+    return fill_entry(blank, dataset, choices)
+
+
+def test_the_giants_give_their_reference_numbers(numbers):
+    value = {key: line.estimate.value for key, line in numbers.items()}
+    assert value["stars"] == 47_819
+    assert value["below_5"] == pytest.approx(89.7, abs=0.05)
+    assert value["chi2_mode"] == pytest.approx(1.1, abs=0.05)
+    assert value["metal_poor_failures"] == pytest.approx(26, abs=1)
+    assert value["crossover_mg_fe"] == pytest.approx(0.03, abs=0.01)
+
+
+def test_every_number_has_its_stars_and_an_error_or_a_reason(numbers):
+    assert set(numbers) == {published.key for published in PUBLISHED}
+    for key, line in numbers.items():
+        found = line.estimate
+        if found.value is None:
+            assert found.remark.strip().endswith("."), key
+        elif not key.endswith(("stars", "elements", "groups")):
+            assert found.interval[0] < found.value < found.interval[1], key
+            assert re.search(r"\d (stars|groups)", found.basis), key
+
+
+def test_the_valley_needs_no_orbit_or_age(giants, numbers):
+    found = numbers["alpha_valley"].estimate
+    assert (found.value, found.basis) == (pytest.approx(0.212, abs=0.001), "42,900 stars")
+    by_age, _, by_alpha = entry("II.3", *giants).chart.plots[:3]
+    assert (by_alpha.title, by_alpha.count.stars) == ("α valley at 0.21", (42_900,))
+    assert by_age.count.stars == (11_892,)
+    assert entry("II.5", *giants).chart.plots[0].count.groups > 400
+
+
+def test_a_sample_of_the_papers_limits_only_the_orbits(giants):
+    store = giants[0].store
+    near = store.passing() & (abs(store.column("z")) < 1.5) & (store.column("R") < 20)
+    near &= store.column("e_parallax") < 0.2 * store.column("parallax")
+    assert entry("II.1a", *giants).chart.plots[0].count.stars == (near.sum(),)
+    assert "lower k" in entry("II.7", *giants).reason
+
+
+def test_a_rate_from_a_handful_of_stars_is_withheld(giants, numbers):
+    found, store = numbers["eccentric_failures"].estimate, giants[0].store
+    few = store.column("chi2_red")[(store.column("L_z") < 1000) & (store.column("ecc") > 0.5)]
+    quoted = f"{(few >= 5).sum()} of {len(few)}"
+    assert found.value is None and f"{quoted} stars" in found.remark
+    assert f"{quoted} (too few for a rate)" in entry("I.10", *giants).chart.notes[0]
+
+
+def test_numbers_that_the_scale_decides_have_their_range(giants, numbers):
+    assert numbers["prompt_dominant"].scale_range == "60.9 to 75.3"
+    assert "75.3%, or in 60.9%" in " ".join(entry("I.13a", *giants).chart.notes)
+    crossover = numbers["crossover_mg_fe"]
+    assert crossover.estimate.value < 0.05 < crossover.at_peak.value  # Paper I's lies between
+    for key in ("crossover_age", "groups", "group_size", "mono_age_share", "age_dispersion"):
+        assert numbers[key].at_peak.value not in (None, numbers[key].estimate.value)
+    assert numbers["alpha_valley"].scale_range == numbers["below_5"].scale_range == ""
+
+
+def test_a_store_without_orbits_keeps_its_chemical_and_age_results(small_store, tmp_path):
+    stars = open_store(small_store).stars
+    kept = [name for name in stars if re.fullmatch(r"(e_)?([a-z]{1,2}_h|age)", name)]
+    stars[kept].to_parquet(tmp_path / "bare.parquet")
+    settings = Settings(cuts="none", channels=(4,))
+    precompute(tmp_path / "bare.parquet", tmp_path / "store", settings=settings)
+    dataset = Dataset(open_store(tmp_path / "store"))
+    choices = Choices.of(dataset.store, k=60)
+    found = {line.key: line.estimate for line in headlines(dataset, choices)}
+    assert found["groups"].value == 60 and found["mono_age_share"].value is not None
+    assert "no orbits" in found["low_L_z_failures"].remark
+    assert "all heights are used" in found["transition_age"].remark
+    assert len(entry("II.3", dataset, choices).chart.plots) == 6
+    assert "no orbits" in entry("II.1a", dataset, choices).reason
 
 
 def test_a_later_report_leaves_no_figure_of_an_earlier_one(small_store, tmp_path, monkeypatch):

@@ -1,19 +1,35 @@
 """A chart: its plots, its caption and the numbers behind it."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from math import ceil, log
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import ceil, inf, log
 
 import pandas as pd
 
 from decoded_app.charts.listing import Listing
 from decoded_app.charts.marks import Bars, Line, Mark, Points, Rule
 from decoded_app.colours import ColourBar, Scale
+from nmf_core.errors import InputError
 
 SUBSCRIPT = re.compile(r"(?<=\b[^\W\d_])_([A-Za-zφαδ]+)(?![A-Za-z0-9_])")
 """What follows the underscore in a label such as J_z."""
 _GAP_COST = 0.4
+
+Limits = tuple[float, float]
+Zooms = Mapping[int, tuple[Limits, Limits]]
+"""The limits in x and in y of some plots, which are numbered from 1 in reading order."""
+
+
+def counted(stars: int) -> str:
+    """Write a number of stars, as in "1,200 stars"."""
+    return "1 star" if stars == 1 else f"{stars:,} stars"
+
+
+def counted_range(counts: Iterable[int]) -> str:
+    """Write the least and the greatest of several numbers of stars."""
+    least, *_, most = sorted([*counts] * 2)
+    return counted(most) if least == most else f"{least:,} to {most:,} stars"
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,43 @@ class Ruler:
 
 
 @dataclass(frozen=True)
+class Count:
+    """The stars that one plot is drawn from, and how they are binned."""
+
+    stars: tuple[int, ...]
+    """One number, or one for each series where the series have different stars."""
+    bins: str = ""
+    """As in "800 per bin"."""
+    columns: tuple[str, ...] = ()
+    """Those in which a star needs a value to be drawn."""
+    groups: int | None = None
+    unlike_rest: bool = False
+    """Whether the stars that have these columns differ from those that lack them."""
+
+    @classmethod
+    def of(
+        cls,
+        stars: int | Iterable[int],
+        bins: str = "",
+        columns: Iterable[str] = (),
+        groups: int | None = None,
+    ) -> "Count":
+        """Make a count from one number of stars, or from one for each series."""
+        numbers = stars if isinstance(stars, Iterable) else [stars]
+        return cls(tuple(sorted({int(n) for n in numbers})), bins, tuple(columns), groups)
+
+    def __str__(self) -> str:
+        text = counted_range(self.stars)
+        if self.groups is not None:
+            text += f" in {self.groups:,} group{'s' * (self.groups != 1)}"
+        text += ", unlike the rest" * self.unlike_rest
+        return f"{text}; {self.bins}" if self.bins else text
+
+
+@dataclass(frozen=True)
 class Plot:
+    """One panel of a chart."""
+
     x: Ruler
     y: Ruler
     marks: Sequence[Mark]
@@ -39,6 +91,8 @@ class Plot:
     scale: Scale | None = None
     square: bool = False
     """Whether a unit is as long in x as in y."""
+    count: Count | None = None
+    """Written above the plot."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +117,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Chart:
+    """A figure as plain data, which can be drawn on the page or written to a file."""
+
     caption: str
     """One sentence: what is plotted, and from how many stars."""
     plots: Sequence[Plot]
@@ -71,12 +127,36 @@ class Chart:
     """By default, as many as suit the shape of the page."""
     notes: Sequence[str] = ()
     """Results, and what was left out."""
-    numbers: Mapping[str, float | None] = field(default_factory=dict)
-    """By their keys in `nmf_core.analysis.PUBLISHED`."""
     listing: Listing | None = None
     links: Mapping[str, str] = field(default_factory=dict)
     is_draft: bool = False
     """Whether it still lacks bands, which take longer."""
+    warning: str = ""
+    """The one of the notes that is also printed on a picture, which has no caption."""
+
+    def with_doubt(self, doubt: str | None) -> "Chart":
+        """Return the chart with a warning, if there is a doubt about its channels."""
+        if not doubt:
+            return self
+        warning = f"These channels are in doubt: {doubt}."
+        return replace(self, notes=[*self.notes, warning], warning=warning)
+
+    def zoomed(self, zooms: Zooms) -> "Chart":
+        """Return the chart with other limits for some of its plots.
+
+        Parameters
+        ----------
+        zooms : mapping
+            ``{plot: ((x_low, x_high), (y_low, y_high))}``, in the axes' own values. Plots are
+            numbered from 1, in reading order.
+        """
+        plots = list(self.plots)
+        for number, (x, y) in zooms.items():
+            if number not in range(1, len(plots) + 1):
+                raise InputError(f"This figure has {len(plots)} plots, and no plot {number!r}.")
+            plot = plots[number - 1]
+            plots[number - 1] = replace(plot, x=_limited(plot.x, x), y=_limited(plot.y, y))
+        return replace(self, plots=plots)
 
     @property
     def legend(self) -> list[Key]:
@@ -109,6 +189,14 @@ class Chart:
 
         cells = [cell(place, plot) for place, plot in enumerate(plots)]
         return [cells[first : first + columns] for first in range(0, len(cells), columns)]
+
+
+def _limited(ruler: Ruler, limits: Limits) -> Ruler:
+    low, high = map(float, limits)
+    if not (0 if ruler.log else -inf) < low < high < inf:
+        kind = "positive" if ruler.log else "finite"
+        raise InputError(f"An axis's limits must be {kind} and rise, not {low:g} to {high:g}.")
+    return replace(ruler, low=low, high=high)
 
 
 def _bar(plot: Plot) -> ColourBar | None:

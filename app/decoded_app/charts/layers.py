@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decoded_app.charts.chart import Limits as Limits
 from decoded_app.charts.chart import Plot, Ruler
 from decoded_app.charts.marks import (
     Band,
@@ -19,11 +20,12 @@ from decoded_app.charts.marks import (
     Tracks,
 )
 from decoded_app.colours import rgb_table
-from nmf_core.arrays import Floats, Integers
+from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.grouping import NO_GROUP
 
-Limits = tuple[float, float]
 _MARGIN = 0.04
+_SHORTEST_TRACK = 0.01
+"""Of the span of all tracks. A shorter line might cover no pixel, so it gets a dot."""
 
 
 class Stroke(NamedTuple):
@@ -112,6 +114,10 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
             ):
                 tip = "" if group == NO_GROUP else f"group {group}"
                 layers.strokes.append(Stroke(x, y, rgba, 1, False, tip, value, group))
+            if (short := _too_short(mark)).any():
+                x, y = (_array([line[0] for line in lines])[short] for lines in (mark.xs, mark.ys))
+                own = None if mark.groups is None else groups[short]
+                _add_points(layers, Points(x, y, size=2.5, values=values[short], groups=own), plot)
         case Map() if mark.rgba is not None:
             layers.image = Image(mark, mark.rgba)
         case Map():
@@ -122,6 +128,15 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
             layers.image = Image(mark, pixels)
         case Text():
             layers.texts.append(mark)
+
+
+def _too_short(mark: Tracks) -> Mask:
+    starts = np.cumsum([0, *map(len, mark.xs)])[:-1]
+    short = np.ones(len(starts), np.bool_)
+    for side in map(np.concatenate, (mark.xs, mark.ys)):
+        spans = np.maximum.reduceat(side, starts) - np.minimum.reduceat(side, starts)
+        short &= spans <= _SHORTEST_TRACK * np.ptp(side)
+    return short
 
 
 def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:

@@ -17,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from decoded_app.charts.chart import SUBSCRIPT, Cell, Chart, Key, Ruler
 from decoded_app.charts.layers import Layers, Limits, flatten
-from decoded_app.colours import ColourBar
+from decoded_app.colours import MUTED, ColourBar
 
 SYNTHETIC_MARK = "Synthetic data: no star is real"
 
@@ -60,7 +60,8 @@ def _figure(chart: Chart, synthetic: bool) -> Figure:
     width = max(_PAGE if wide else _COLUMN, 1.6 * columns)
     per_row = max(1, int(15 * width / (8 + max((len(key.label) for key in legend), default=0))))
     height = len(grid) * np.clip(0.8 * width / columns, 1.55, 2.9)
-    height += 0.18 * (-(-len(legend) // per_row) + synthetic)
+    warnings = [SYNTHETIC_MARK] * synthetic + textwrap.wrap(chart.warning, int(16 * width))
+    height += 0.18 * (-(-len(legend) // per_row) + len(warnings)) + 0.14 * len(grid)
     figure = Figure((width, height), layout="constrained")
     places = figure.add_gridspec(len(grid), columns)
     for row, cells in enumerate(grid):
@@ -70,8 +71,9 @@ def _figure(chart: Chart, synthetic: bool) -> Figure:
         labels = [_typeset(key.label) for key in legend]
         options = {"ncols": per_row, "frameon": False, "fontsize": 8}
         figure.legend(map(_handle, legend), labels, loc="outside lower center", **options)
-    if synthetic:
-        figure.suptitle(SYNTHETIC_MARK, color="#8a4b00", fontsize=8, fontweight="bold")
+    if warnings:
+        text = _typeset("\n".join(warnings))
+        figure.suptitle(text, color="#8a4b00", fontsize=8, fontweight="bold")
     return figure
 
 
@@ -84,13 +86,24 @@ def _draw_cell(axes: Any, cell: Cell, inches: float) -> None:
         axes.tick_params("x", labelrotation=90, labelsize=6.5)
     if plot.square:
         axes.set_aspect("equal")
-    axes.set_title(_typeset(textwrap.fill(plot.title, int(17 * inches))))
+    count = _count_lines(str(plot.count or ""), int(23 * inches) - 6 * bool(plot.scale))
+    axes.set_title(_typeset(textwrap.fill(plot.title, int(17 * inches))), pad=3 + 7 * len(count))
+    if count:
+        above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
+        text = _typeset("\n".join(count))
+        axes.annotate(text, (0.5, 1), (0, 2), va="bottom", fontsize=6, color=MUTED, **above)
     if plot.note:
         backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
         options = {"va": "top", "fontsize": 6.5, "bbox": backing, "in_layout": False}
         axes.text(0.04, 0.96, _typeset(plot.note), transform=axes.transAxes, zorder=6, **options)
     if cell.bar:
         _draw_bar(axes, cell.bar)
+
+
+def _count_lines(count: str, letters: int) -> list[str]:
+    """Break a plot's count into lines, at its semicolons if it does not fit in one."""
+    clauses = count.replace("; ", ";\n").splitlines() if len(count) > letters else [count]
+    return [line for clause in clauses for line in textwrap.wrap(clause, letters)]
 
 
 def _draw_layers(axes: Any, layers: Layers) -> None:
@@ -115,7 +128,8 @@ def _draw_layers(axes: Any, layers: Layers) -> None:
         areas = (_POINTS_PER_PIXEL * dots.size) ** 2
         axes.scatter(dots.x, dots.y, areas, dots.rgba / 255, linewidths=0, zorder=3)
     for text in layers.texts:
-        axes.text(text.x, text.y, f" {_typeset(text.text)}", va="center", fontsize=7.5)
+        # Unlike plain text, an annotation is left out where a zoom leaves out its place.
+        axes.annotate(f" {_typeset(text.text)}", (text.x, text.y), va="center", fontsize=7.5)
 
 
 def _set_axis(axes: Any, side: str, ruler: Ruler, limits: Limits, label: str, ticks: int) -> None:
@@ -123,7 +137,9 @@ def _set_axis(axes: Any, side: str, ruler: Ruler, limits: Limits, label: str, ti
     axes.set(**{f"{side}lim": limits, f"{side}label": _typeset(label)})
     axis = getattr(axes, f"{side}axis")
     if ruler.names:
-        axis.set_ticks(range(len(ruler.names)), map(_typeset, ruler.names))
+        # A tick beyond the limits would widen them.
+        places = [place for place in range(len(ruler.names)) if limits[0] <= place <= limits[1]]
+        axis.set_ticks(places, [_typeset(ruler.names[place]) for place in places])
         return
     plain = FuncFormatter(lambda value, _: f"{round(value, 10):zg}".replace("-", "−"))
     axis.set_major_formatter(plain)

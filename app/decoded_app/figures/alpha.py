@@ -1,14 +1,17 @@
 """Are the high- and low-alpha discs made of the same channels?"""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot
+from decoded_app.charts.chart import Chart, Count, Plot
 from decoded_app.charts.marks import Line, Mark, Points, Rule
 from decoded_app.colours import INK
 from decoded_app.figures import parts
+from decoded_app.figures.counts import binned_count, group_count
 from decoded_app.figures.figure import AnyColumn, Number, figure
-from decoded_app.figures.parts import ALERT, MEMBERS, counted_groups
+from decoded_app.figures.parts import ALERT, MEMBERS, counted
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE
@@ -30,25 +33,28 @@ def alpha_sequences(
     labels, line = stars.groups, analysis.AlphaLine(alpha_level, alpha_slope)
     coordinates = {name: stars[name] for plane in _PLANES for name in plane}
     medians = analysis.group_medians(
-        labels, coordinates, {groups_by: stars[groups_by]}, least=members
+        labels, coordinates, {"colour": stars[groups_by]}, least=members
     )
     split = analysis.split_groups(labels, stars["fe_h"], stars["mg_fe"], line=line, least=members)
     table = medians.merge(split.drop(columns="stars"), on="group")
-    scale = parts.value_scale(stars.label(groups_by), table[groups_by])
+    scale = parts.value_scale(stars.label(groups_by), table["colour"])
     plots = []
     for name, high in (("high α", True), ("low α", False)):
         own = table[table["high_alpha"] == high]
         for x, y in _PLANES:
             # The other sequence lies behind in grey, so that both rows have the same axes.
             behind = Points(table[x], table[y], "#e3e6ea", size=4)
-            points = Points(own[x], own[y], values=own[groups_by], groups=own["group"])
+            points = Points(own[x], own[y], values=own["colour"], groups=own["group"])
             title = f"{name}: {len(own):,} of {len(table):,}" if x == _PLANES[0][0] else ""
-            plots.append(Plot(stars.ruler(x), stars.ruler(y), [behind, points], title, scale=scale))
+            rulers, count = (stars.ruler(x), stars.ruler(y)), group_count(own, *coordinates)
+            plots.append(Plot(*rulers, [behind, points], title, scale=scale, count=count))
+    colour = f"median {groups_by}" if groups_by in table else groups_by
     return Chart(
-        f"Medians of {counted_groups(table['stars'])}, divided by which side of the α line their "
-        "mean abundances lie on.",
+        f"Medians of {len(table):,} group{'s' * (len(table) > 1)} with "
+        f"{counted(table['stars'].sum())} in all, divided by which side of the α line their mean "
+        "abundances lie on.",
         plots,
-        {"groups": table},
+        {"groups": table.rename(columns={"colour": colour})},
         columns=len(_PLANES),
         notes=parts.group_notes(stars, table["stars"], members),
     )
@@ -91,7 +97,6 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
         | {"density": density.table},
         columns=3,
         notes=[note.replace("-alpha", "-α") for note in notes],
-        numbers={"low_alpha_stars": low, "high_alpha_stars": high},
     )
 
 
@@ -102,11 +107,14 @@ def _chi2_plots(
     bins = analysis.Bins(low=0.1, high=100, log=True)
     plots, tables = [], {}
     for population, members in (("low-α stars", found.low), ("high-α stars", found.high)):
+        counts = []
         marks: list[Mark] = [Rule(stars.choices.chi2_limit, label="χ² cut")]
         for basis, (chi2, colour) in bases.items():
             table = tables[f"{population} on the {basis}"] = analysis.histogram(
                 chi2[members], bins=bins
             )
             marks += parts.histogram_marks(table, colour, basis)
-        plots.append(parts.histogram_plot(stars.ruler("chi2_red"), marks, population))
+            counts.append(binned_count(table, log=True))
+        plot = parts.histogram_plot(stars.ruler("chi2_red"), marks, population)
+        plots.append(replace(plot, count=Count.of((c.stars[0] for c in counts), counts[0].bins)))
     return plots, tables

@@ -1,12 +1,15 @@
 """What are the channels, and how well do they generate the abundances?"""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Line, Map, Mark, Points, Rule
 from decoded_app.colours import FAINT, INK, MOST_POINTS, MUTED
 from decoded_app.figures import parts
+from decoded_app.figures.counts import binned_count, map_count, stars_in
 from decoded_app.figures.figure import Number, OneOf, figure
 from decoded_app.figures.parts import ALERT, counted, counted_range
 from decoded_app.figures.stars import Stars
@@ -36,10 +39,11 @@ def patterns(stars: Stars) -> Chart:
         tables |= {"less one error": bands.low, "plus one error": bands.high}
         typical = np.median((bands.error / bands.patterns).to_numpy()[bands.patterns > 0.02])
         notes = [f"Entries above 0.02 have a median error of {typical:.1%}.", bands.caveat or ""]
+    x, count = Ruler("", names=tuple(table.columns)), Count.of(stars.learned_on(model))
     return Chart(
         f"Each element's share of the {len(table)} patterns, with 68% bootstrap bands, as learned "
         f"on {counted(stars.learned_on(model))} whatever the selection.",
-        [Plot(Ruler("", names=tuple(table.columns)), Ruler("Share of the pattern"), marks)],
+        [Plot(x, Ruler("Share of the pattern"), marks, count=count)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
         notes=notes,
     )
@@ -61,7 +65,7 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     return Chart(
         "The mode and the median of reduced χ² at each stored M, "
         f"for {counted_range(table['stars'])}.",
-        [Plot(x, Ruler("Reduced χ²", low=0), marks)],
+        [Plot(x, Ruler("Reduced χ²", low=0), marks, count=Count.of(table["stars"]))],
         {"chi2": table},
         notes=["These stars have no mode at some M."] if table["mode"].isna().any() else [],
     )
@@ -79,15 +83,14 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
         marks.append(Rule(summary.mode, label=f"mode {summary.mode:.2f}", colour=INK))
     shares = ", ".join(f"{share:.1%} below {end:g}" for end, share in summary.below.items())
     beyond = summary.stars - table["stars"].sum()
+    plot = parts.histogram_plot(Ruler("Reduced χ²", low=0, high=top), marks)
+    plots = [replace(plot, count=binned_count(table))]
     return Chart(
-        f"The distribution of reduced χ² for {counted(summary.stars)}.",
-        [parts.histogram_plot(Ruler("Reduced χ²", low=0, high=top), marks)],
+        f"The distribution of reduced χ² for {counted(summary.stars)}, with {stars_in(plots)} "
+        "within the axis.",
+        plots,
         {"histogram": table, "summary": pd.DataFrame([summary.row()])},
         notes=[f"Median {summary.median:.2f}; {shares}; {beyond:,} beyond the axis."],
-        numbers={
-            "chi2_mode": summary.mode,
-            **{f"below_{end:g}": 100 * share for end, share in summary.below.items()},
-        },
     )
 
 
@@ -116,10 +119,12 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         spread = f"{intrinsic:.3f}" if row["resolved"] else intrinsic
         note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
-        plots.append(Plot(*rulers, [mark, equal], element, note, scale))
+        needed = f"{element.lower()}_h"
+        count = map_count(cells, needed) if dense else Count.of(row["stars"], columns=[needed])
+        plots.append(Plot(*rulers, [mark, equal], element, note, scale, count=count))
     return Chart(
-        "Generated against measured abundances, with the bias and scatter of measured − generated "
-        f"in dex, for {counted_range(table['stars'])}.",
+        f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "
+        f"bias and scatter of measured − generated in dex over {counted_range(table['stars'])}.",
         plots,
         {"elements": table},
     )
@@ -144,7 +149,8 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
     plots = []
     for row, star in parts.by_name(table, "row").items():
         fit = f"[Fe/H] {few['fe_h'][row]:+.2f}, χ² {few['chi2_red'][row]:.2f}"
-        plots.append(Plot(*rulers, parts.abundance_marks(star), f"{ids[row]}: {fit}"))
+        marks = parts.abundance_marks(star)
+        plots.append(Plot(*rulers, marks, f"{ids[row]}: {fit}", count=Count.of(1)))
     table.insert(0, "star_id", ids[table.pop("row")])
     pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))
     return Chart(

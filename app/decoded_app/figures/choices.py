@@ -25,6 +25,8 @@ class Choices:
     derived: tuple[tuple[str, str], ...] = ()
     """Each derived column's name and expression."""
     upload: Upload | None = None
+    trusted_orbits: Selection | None = None
+    """If given, other stars count as having no position or orbit, but keep their chemistry."""
 
     @classmethod
     def of(

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.listing import Listing
 from decoded_app.charts.marks import Points, Rule
 from decoded_app.figures.figure import AnySubset, OneOf, figure
-from decoded_app.figures.parts import counted
+from decoded_app.figures.parts import counted, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core.analysis import compare_subsets
 from nmf_core.columns import describe
@@ -67,7 +67,8 @@ def _ranking(kind: str, table: pd.DataFrame) -> Plot:
     effect, error = table["effect"], table["effect_error"]
     labels = tuple(map(_short_label, table["name"]))
     points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
-    return Plot(Ruler("", names=labels), Ruler("Effect"), [Rule(y=0), points], kind)
+    count = Count.of(table["stars_first"], f"against {counted_range(table['stars_second'])}")
+    return Plot(Ruler("", names=labels), Ruler("Effect"), [Rule(y=0), points], kind, count=count)
 
 
 def _short_label(name: str) -> str:

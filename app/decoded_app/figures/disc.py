@@ -1,18 +1,19 @@
 """How are the channels arranged in the disc's height, radius and azimuth?"""
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Line, Map, Mark, Points
 from decoded_app.colours import INK
 from decoded_app.figures import parts
+from decoded_app.figures.counts import map_count, stars_in, trend_count
 from decoded_app.figures.figure import Number, OneOf, figure
-from decoded_app.figures.parts import ALERT, LEAST, PER_BIN, SMOOTH, counted, counted_range
+from decoded_app.figures.parts import ALERT, LEAST, PER_BIN, SMOOTH, counted
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.radial import PAPERS_MODE_COUNT, SEPARATE, SHARED
 
-_MOST_MODES = 9
+MOST_MODES = 9
 _RADIAL = (
-    Number("n_modes", "Modes, D", PAPERS_MODE_COUNT, 1, _MOST_MODES),
+    Number("n_modes", "Modes, D", PAPERS_MODE_COUNT, 1, MOST_MODES),
     Number("radial_bin", "Bin width (kpc)", 0.5, 0.1, 5),
     Number("radial_height", "|z| below (kpc)", 3.0, 0.01, 1000),
 )
@@ -49,15 +50,20 @@ def vertical_motion(
         channel = fit["name"]
         marks = parts.trend_marks(trend, stars.colours[channel])
         marks.append(Line(trend["x"], trend["line"], INK, "linear fit", dashed=True, width=1))
-        slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}"
-        trends.append(Plot(energy, Ruler("Mean fraction"), marks, stars.label(channel), slope))
-        layer = layers[f"{channel} in z, v_z"] = scatter.layer(stars[channel], int(LEAST.default))
+        slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}\nper 100 km/s"
+        title, count = stars.label(channel), trend_count(trend, "z", "v_z")
+        trends.append(Plot(energy, Ruler("Mean fraction"), marks, title, slope, count=count))
+        layer = layers[f"{channel} in z, v_z"] = scatter.layer(channel, int(LEAST.default))
         maps.append(scatter.plot(layer, parts.value_scale("", layer.values)))
     return Chart(
         "Mean fractions against a proxy of vertical energy, with slopes per 100 km/s, and "
-        f"fractions in z and v_z, for {counted(found.fits['stars'].max())} {place}.",
+        f"fractions in z and v_z, for {stars_in([*trends, *maps])} {place}.",
         [*trends, *maps],
-        {"linear fits": found.fits, "trends": found.trend, **parts.layer_tables(layers)},
+        {
+            "linear fits": found.fits.assign(slope_unit="per km/s"),
+            "trends": found.trend,
+            **parts.layer_tables(layers),
+        },
         columns=len(trends),
     )
 
@@ -68,7 +74,7 @@ def radial_modes(
 ) -> Chart:
     stars = _near_the_plane(stars, radial_height)
     found = analysis.radial_modes(
-        stars["R"], stars.fractions, width=radial_bin, most_modes=_MOST_MODES
+        stars["R"], stars.fractions, width=radial_bin, most_modes=MOST_MODES
     )
     drawn, notes = _fitted_count(found, n_modes, basis)
     curves, profiles = found.curves(drawn, basis), parts.by_name(found.profile)
@@ -89,13 +95,14 @@ def radial_modes(
         f"BIC {row['bic']:,.0f}"
         for row in at_d
     )
-    shared = found.scores[found.scores["basis"] == SHARED].set_index("n_modes")
+    count = Count.of(found.stars, f"bins of {radial_bin:g} kpc", ["R"])
+    y = Ruler("AIC and BIC (lower is better)", log=True)
     return Chart(
         f"Mean fractions in {radial_bin:g} kpc bins, fitted with {drawn} {basis} damped modes "
         f"exp(−aR) cos(bR), for {counted(found.stars)} at |z| < {radial_height:g} kpc.",
         [
-            Plot(stars.ruler("R"), Ruler("Mean fraction"), marks),
-            Plot(Ruler("Modes, D"), Ruler("AIC and BIC (lower is better)", log=True), scores),
+            Plot(stars.ruler("R"), Ruler("Mean fraction"), marks, count=count),
+            Plot(Ruler("Modes, D"), y, scores, count=count),
         ],
         {
             "profiles": found.profile,
@@ -105,7 +112,6 @@ def radial_modes(
         },
         columns=2,
         notes=[f"At D = {drawn}, {quoted}.", *notes],
-        numbers={"best_radial_modes": float(shared.index[int(shared["bic"].argmin())])},
     )
 
 
@@ -115,7 +121,7 @@ def face_on_residuals(
 ) -> Chart:
     stars = _near_the_plane(stars, radial_height)
     modes = analysis.radial_modes(
-        stars["R"], stars.fractions, width=radial_bin, most_modes=_MOST_MODES, separate=False
+        stars["R"], stars.fractions, width=radial_bin, most_modes=MOST_MODES, separate=False
     )
     drawn, notes = _fitted_count(modes, n_modes, SHARED)
     fe_h = stars["fe_h"] if stars.has("fe_h") else None
@@ -141,15 +147,16 @@ def face_on_residuals(
             "",
             parts.signed_scale("", cells.values),
             square=True,
+            count=map_count(cells, "x", "y"),
         )
         for name, cells in found.maps.items()
     ]
     if found.gradient is not None:
-        notes.append(f"The line taken from [Fe/H] has a slope of {found.gradient:+.4f} dex/kpc.")
-    counts = counted_range(cells.stars for cells in found.maps.values())
+        slope = f"{found.gradient:+.4f} ± {found.gradient_error:.4f} dex/kpc"
+        notes.append(f"The line taken from these stars' [Fe/H] has a slope of {slope}.")
     return Chart(
         f"Mean fractions less {drawn} shared radial modes, and [Fe/H] less a straight line in R, "
-        f"for {counts} at |z| < {radial_height:g} kpc.",
+        f"for {stars_in(plots)} at |z| < {radial_height:g} kpc.",
         plots,
         {name: cells.table() for name, cells in found.maps.items()},
         notes=notes,

@@ -1,18 +1,23 @@
 """Which stars do the channels fail to generate?"""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 from bokeh.palettes import interp_palette
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Line, Map, Mark, Points, Rule
 from decoded_app.colours import FAINT, INK, MOST_POINTS, MUTED, ramp
 from decoded_app.figures import parts
+from decoded_app.figures.counts import binned_count, map_count, stars_in
 from decoded_app.figures.figure import AnyColumn, Number, figure
-from decoded_app.figures.parts import ALERT, LEAST, counted, counted_range
+from decoded_app.figures.parts import ALERT, LEAST, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.failures import METAL_POOR, METAL_RICH
 from nmf_core.analysis.inputs import known
+from nmf_core.analysis.rates import LEAST_FOR_SHARE
 
 _GOOD = Number("chi2_good", "Well fitted: χ² below", 3.0, 0.1, 10_000)
 _POOR = Number("metal_poor", "Metal-poor: [Fe/H] below", METAL_POOR, -5, 2)
@@ -34,10 +39,12 @@ def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
         colour = ALERT if limit == stars.choices.chi2_limit else INK
         marks.append(Line(rates["x"], 100 * rates["rate"], colour, f"reduced χ² < {limit:g}"))
         marks.append(parts.rate_points(rates, colour))
+    count = binned_count(rates, rate_against, log=x.log)
+    plots = [Plot(x, Ruler("Stars (%)", low=0, high=102), marks, count=count)]
     return Chart(
         f"The share of stars that are well fitted against {x.label}, with 68% binomial intervals, "
-        f"for {counted(table['stars'].sum() // len(thresholds))} within the axis.",
-        [Plot(x, Ruler("Stars (%)", low=0, high=102), marks)],
+        f"for {stars_in(plots)} within the axis.",
+        plots,
         {"rates": table},
     )
 
@@ -45,10 +52,10 @@ def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
 @figure("Circularity", LEAST, about_fit_quality=True)
 def chi2_by_circularity(stars: Stars, least: int) -> Chart:
     scatter = parts.Scatter(stars, "mg_fe", "eta")
-    layer = scatter.layer(stars["chi2_red"], least)
+    layer = scatter.layer("chi2_red", least)
     what = "Reduced χ²" if scatter.is_sparse else "Mean reduced χ²"
     return Chart(
-        f"{what} by orbital circularity and [Mg/Fe], for {counted(layer.stars)}.",
+        f"{what} by orbital circularity and [Mg/Fe], for {counted_range(layer.count.stars)}.",
         [scatter.plot(layer, parts.value_scale(what, layer.values, log=True))],
         {"chi2_red": layer.table},
     )
@@ -71,10 +78,12 @@ def failures_by_orbit(
     x, y = stars.ruler("L_z"), stars.ruler("ecc")
     if placed.sum() > MOST_POINTS:
         scale = ramp("Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1)
-        plane = Plot(x, y, [Map(found.rate), *rules], scale=scale)
+        count = map_count(found.rate, "L_z", "ecc")
+        plane = Plot(x, y, [Map(found.rate), *rules], scale=scale, count=count)
     else:
         failed = Points(L_z[found.failed_rows], ecc[found.failed_rows], ALERT, "failure")
-        plane = Plot(x, y, [Points(L_z[placed], ecc[placed], FAINT, size=4), failed, *rules])
+        marks = [Points(L_z[placed], ecc[placed], FAINT, size=4), failed, *rules]
+        plane = Plot(x, y, marks, count=Count.of(placed.sum(), columns=("L_z", "ecc")))
     margins, rates = {"L_z": found.by_L_z, "ecc": found.by_ecc}, found.regions
     if stars.has("fe_h") and known(stars["fe_h"], chi2).any():
         margins["fe_h"] = analysis.failure_rate(stars["fe_h"], chi2, chi2_max=limit)
@@ -83,22 +92,32 @@ def failures_by_orbit(
         )
         rates = pd.concat([rates, tails], ignore_index=True)
     plots = [
-        Plot(stars.ruler(name), _FAILING, [parts.rate_points(table, ALERT)])
+        Plot(
+            stars.ruler(name),
+            _FAILING,
+            [parts.rate_points(table, ALERT)],
+            count=binned_count(table, name),
+        )
         for name, table in margins.items()
     ]
-    percent = dict(zip(rates["name"], 100 * rates["rate"], strict=True))
-    quoted = (f"{r['name']} {r['rate']:.1%} of {r['stars']:,}" for r in rates.to_dict("records"))
+    quoted = map(_quoted_rate, rates.to_dict("records"))
     return Chart(
         f"Where fits fail (reduced χ² of {limit:g} or more), with 68% binomial intervals, for "
-        f"{counted(int(placed.sum()))} with orbits; the rate by [Fe/H] needs none.",
+        f"{stars_in([plane, *plots])} within the axes; the rate by [Fe/H] needs no orbit.",
         [plane, *plots],
         {"rate in L_z, ecc": found.rate.table(), **margins, "regions": rates},
         columns=2,
         notes=[f"Failures: {'; '.join(quoted)}."],
-        numbers={
-            "low_L_z_failures": percent.get("low L_z"),
-            "eccentric_failures": percent.get("low L_z, eccentric"),
-        },
+    )
+
+
+def _quoted_rate(row: Mapping[Any, Any]) -> str:
+    name = "all with orbits" if row["name"] == "all" else row["name"]
+    counts = f"{name} {row['count']:,} of {row['stars']:,}"
+    if row["stars"] < LEAST_FOR_SHARE:
+        return f"{counts} (too few for a rate)"
+    return (
+        f"{counts} ({row['rate']:.1%}, from {100 * row['rate_low']:.1f} to {row['rate_high']:.1%})"
     )
 
 
@@ -125,16 +144,13 @@ def failures_by_element(
         marks.append(Line(places, medians["median"], colour, label, name == "well fitted"))
         marks.append(Points(places, medians["median"], colour))
     rates = analysis.tail_failures(fe_h, chi2, **tails)
-    percent = dict(zip(rates["name"], 100 * rates["rate"], strict=True))
+    x, y = Ruler("", names=tuple(stars.elements)), Ruler("Median χ²", low=0)
+    plots = [Plot(x, y, marks, count=Count.of(table["stars"]))]
     return Chart(
         f"Each element's median χ² in well-fitted stars and in failures (reduced χ² of {limit:g} "
-        f"or more) at [Fe/H] < {metal_poor:g} and > {metal_rich:g}, from {counted(len(stars))}.",
-        [Plot(Ruler("", names=tuple(stars.elements)), Ruler("Median χ²", low=0), marks)],
+        f"or more) at [Fe/H] < {metal_poor:g} and > {metal_rich:g}, of {stars_in(plots)} each.",
+        plots,
         {"elements": table, "failure rates": rates},
-        numbers={
-            "metal_poor_failures": percent.get("metal-poor"),
-            "metal_rich_failures": percent.get("metal-rich"),
-        },
     )
 
 

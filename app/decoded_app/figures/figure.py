@@ -8,6 +8,7 @@ from typing import Any
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset, Work
 from decoded_app.figures.choices import Choices
+from decoded_app.figures.counts import with_differences
 from decoded_app.figures.stars import Stars
 from nmf_core.progress import Progress, silent
 
@@ -110,22 +111,20 @@ class Figure:
         progress: Progress = silent,
         allow_draft: bool = False,
     ) -> Chart:
+        """Draw the figure from the chosen stars, with notes on how far it can be trusted."""
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
         stars = Stars(dataset, choices, rows, progress)
         work: tuple[Work, int] = ("fit", len(dataset)) if self.fits_again else ("figure", len(rows))
         with dataset.turn(*work, progress):
-            chart = self.draw(stars, **self.values(options))
+            chart = with_differences(self.draw(stars, **self.values(options)), stars)
         if stars.put_off and not allow_draft:
             for model in stars.put_off:  # outside the turn, as they can take half a minute
                 dataset.bands(model, progress)
             return self.chart(dataset, choices, options, progress)
         if stars.put_off:
             chart = replace(chart, is_draft=True, notes=[*chart.notes, "The bands are on the way."])
-        if doubt := dataset.store.summary(choices.model).doubt:
-            warning = f"These channels are not determined: {doubt}."
-            return replace(chart, notes=[*chart.notes, warning])
-        return chart
+        return chart.with_doubt(dataset.store.summary(choices.model).doubt)
 
 
 def figure(

@@ -1,13 +1,15 @@
 """The 30 figures of Ness et al. (2026, I and II), and the papers' samples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from decoded_app.figures.choices import Choices
 from decoded_app.figures.figure import Figure
 from decoded_app.figures.pages import FIGURES
-from nmf_core.analysis import Sample
+from nmf_core.analysis import SAMPLES, Sample
 from nmf_core.errors import InputError
 from nmf_core.selection import Expression, Scope, where
 from nmf_core.store import Model, Store
@@ -19,6 +21,7 @@ class Piece:
 
     key: str
     sample: str | None = None
+    """The key of the sample whose conditions on astrometry apply."""
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -52,7 +55,7 @@ PAPER_FIGURES: dict[str, tuple[Piece, ...]] = {
     "II.2": (Piece("radial_modes", "radial"),),
     "II.3": (Piece("transition", "analysis"),),
     "II.4": (Piece("group_medians", "analysis", {"medians_by": ""}),),
-    "II.5": (Piece("dispersions", "analysis"),),
+    "II.5": (Piece("dispersions"),),
     "II.6": (Piece("paths", "analysis"),),
     "II.7": (Piece("height_paths", "analysis"),),
     "II.8": (Piece("low_alpha_basis"),),
@@ -68,6 +71,26 @@ UNCUT = ("I.1", "I.2")
 def paper_numbers(figure: Figure) -> list[str]:
     pairs = PAPER_FIGURES.items()
     return [number for number, pieces in pairs if any(p.key == figure.key for p in pieces)]
+
+
+def with_sample(choices: Choices, key: str | None, store: Store) -> tuple[Choices, str]:
+    """Apply one of the papers' samples to positions and orbits only, and say so in a sentence.
+
+    A star that fails a condition on astrometry loses its orbit, and still counts in a plot that
+    needs none. Ages have their own window, and the choices their own cut on χ².
+    """
+    if key is None:
+        return choices, ""
+    sample = SAMPLES[key]
+    astrometric = tuple(c for c in sample.conditions if c.column not in ("age", "chi2_red"))
+    with suppress(InputError):  # a figure that needs orbits will say that there are none
+        trusted, caveat = sample_selection(
+            replace(sample, conditions=astrometric), store, choices.model
+        )
+        conditions = ", ".join(map(str, astrometric))
+        sentence = f"As in the {sample.name}, a position or orbit is used if {conditions}."
+        return replace(choices, trusted_orbits=trusted), f"{sentence} {caveat}".strip()
+    return choices, ""
 
 
 def sample_selection(sample: Sample, store: Store, model: Model) -> tuple[Expression, str]:

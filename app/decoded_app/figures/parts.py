@@ -1,7 +1,7 @@
 """Plots and options that several figures share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import colorcet
@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 from bokeh.palettes import Viridis256
 
-from decoded_app.charts.chart import Plot, Ruler
+from decoded_app.charts.chart import Count, Plot, Ruler
+from decoded_app.charts.chart import counted as counted
+from decoded_app.charts.chart import counted_range as counted_range
 from decoded_app.charts.marks import Band, Line, Map, Mark, Points
 from decoded_app.colours import INK, MOST_POINTS, MUTED, Scale, bulk, density_scale, ramp
+from decoded_app.figures.counts import binned_count, map_count
 from decoded_app.figures.figure import Number
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
@@ -43,26 +46,27 @@ ALERT = "#AA3377"
 """For failures: no channel has this colour."""
 
 
-def counted(stars: int) -> str:
-    return "1 star" if stars == 1 else f"{stars:,} stars"
-
-
-def counted_range(counts: Iterable[int]) -> str:
-    least, *_, most = sorted([*counts] * 2)
-    return counted(most) if least == most else f"{least:,} to {most:,} stars"
-
-
 def of_available(used: int, available: int) -> str:
     return counted(used) if used == available else f"a random {used:,} of {counted(available)}"
 
 
-def counted_groups(sizes: "pd.Series[int]") -> str:
-    groups = "1 group that holds" if len(sizes) == 1 else f"{len(sizes):,} groups that hold"
-    return f"{groups} {counted(int(sizes.sum()))}"
+def counted_groups(plots: Iterable[Plot]) -> str:
+    """Write how many groups these plots draw, and how many stars those hold."""
+    counts = [plot.count for plot in plots if plot.count and plot.count.groups]
+    least, most = (pick(count.groups or 0 for count in counts) for pick in (min, max))
+    groups = f"{most:,}" if least == most else f"{least:,} to {most:,}"
+    hold = "group that holds" if most == 1 else "groups that hold"
+    return f"{groups} {hold} {counted_range(n for count in counts for n in count.stars)}"
+
+
+def are_few_groups(groups: int, k: int) -> bool:
+    """Return whether so few of the k groups are drawn that a lower k is called for."""
+    return groups < min(_FEW_GROUPS, k / 2)
 
 
 def group_notes(stars: Stars, sizes: "pd.Series[int]", members: int) -> list[str]:
-    if len(sizes) >= min(_FEW_GROUPS, stars.choices.k / 2):
+    """Suggest a lower k where few groups can be drawn."""
+    if not are_few_groups(len(sizes), stars.choices.k):
         return []
     return [f"Few groups have {members} of these stars with these values: try a lower k."]
 
@@ -91,8 +95,10 @@ def windowed(stars: Stars, name: str, oldest: float) -> Floats:
     return analysis.age_window(stars[name], (0, oldest)).age if name == "age" else stars[name]
 
 
-def age_notes(stars: Stars, oldest: float) -> list[str]:
-    left_out = stars.has("age") and analysis.age_window(stars["age"], (0, oldest)).left_out
+def age_notes(stars: Stars, oldest: float, *needed: str) -> list[str]:
+    """Say how many stars with the `needed` columns the window of ages leaves out."""
+    age = stars["age"][known(*(stars[name] for name in ("age", *needed)))]
+    left_out = analysis.age_window(age, (0, oldest)).left_out
     return [f"Ages outside 0 to {oldest:g} Gyr leave out {counted(left_out)}."] if left_out else []
 
 
@@ -119,6 +125,19 @@ def histogram_marks(table: pd.DataFrame, colour: str = MUTED, label: str = "") -
 
 def histogram_plot(x: Ruler, marks: Sequence[Mark], title: str = "", note: str = "") -> Plot:
     return Plot(x, Ruler("Stars per bin", low=0), marks, title, note)
+
+
+def histogram_panel(
+    x: Ruler,
+    table: pd.DataFrame,
+    *columns: str,
+    colour: str = MUTED,
+    title: str = "",
+    note: str = "",
+) -> Plot:
+    """Plot one histogram, of the stars that have `columns`."""
+    plot = histogram_plot(x, histogram_marks(table, colour), title, note)
+    return replace(plot, count=binned_count(table, *columns, log=x.log))
 
 
 def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]:
@@ -164,11 +183,11 @@ class Layer:
     mark: Map | Points
     values: Floats
     table: pd.DataFrame
-    stars: int
+    count: Count
 
 
-def map_layer(cells: analysis.BinnedMap) -> Layer:
-    return Layer(Map(cells), cells.values, cells.table(), cells.stars)
+def _map_layer(cells: analysis.BinnedMap, *columns: str) -> Layer:
+    return Layer(Map(cells), cells.values, cells.table(), map_count(cells, *columns))
 
 
 class Scatter:
@@ -187,6 +206,7 @@ class Scatter:
         self.name = f"{x}, {y}"
         self.x, self.y = stars.ruler(x), stars.ruler(y)
         self._columns = columns or (stars[x], stars[y])
+        self._stars, self._needed = stars, () if columns else (x, y)
         self._square = (x, y) == ("x", "y")
         self._placed: Mask = known(*self._columns)
         count = int(np.count_nonzero(self._placed))
@@ -203,25 +223,33 @@ class Scatter:
     def is_sparse(self) -> bool:
         return self._cells is None
 
-    def layer(self, values: Floats, least: int, median: bool = False) -> Layer:
-        """Each cell's mean or median, or each star's own value."""
+    def layer(self, name: str, least: int, median: bool = False) -> Layer:
+        """Return each cell's mean or median of a column, or each star's own value."""
+        values, needed = self._stars[name], (*self._needed, name)
         shown = self._placed & np.isfinite(values)
         if self._cells and np.count_nonzero(shown) > MOST_POINTS:
-            return map_layer((self._cells.median if median else self._cells.mean)(values, least))
+            average = self._cells.median if median else self._cells.mean
+            return _map_layer(average(values, least), *needed)
         x, y, own = (column[shown] for column in (*self._columns, values))
         table = pd.DataFrame({"x": x, "y": y, "stars": 1, "value": own})
-        return Layer(Points(x, y, size=4, values=own), own, table, len(own))
+        return Layer(
+            Points(x, y, size=4, values=own), own, table, Count.of(len(own), columns=needed)
+        )
 
     def plot(self, layer: Layer, scale: Scale | None, title: str = "", *over: Mark) -> Plot:
-        return Plot(self.x, self.y, [layer.mark, *over], title, scale=scale, square=self._square)
+        """Plot a layer, with any other marks over it."""
+        marks = [layer.mark, *over]
+        return Plot(self.x, self.y, marks, title, "", scale, self._square, layer.count)
 
     def density(self, title: str = "", *over: Mark) -> tuple[Plot, Layer]:
+        """Plot where the stars are, and return the plot and its layer."""
         if self._cells is None:
             x, y = (column[self._placed] for column in self._columns)
             table = pd.DataFrame({"x": x, "y": y, "stars": 1})
-            layer = Layer(Points(x, y, INK, size=3), np.ones(len(x)), table, len(x))
+            count = Count.of(len(x), columns=self._needed)
+            layer = Layer(Points(x, y, INK, size=3), np.ones(len(x)), table, count)
             return self.plot(layer, None, title, *over), layer
-        layer = map_layer(self._cells.count())
+        layer = _map_layer(self._cells.count(), *self._needed)
         return self.plot(layer, count_scale(layer.values), title, *over), layer
 
 

@@ -1,17 +1,20 @@
 """Where do the stars of each group lie, and would any stars do the same?"""
 
+from dataclasses import replace
+from math import ceil
+
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Line, Map, Tracks
 from decoded_app.figures import parts
+from decoded_app.figures.counts import cell_size, group_count
 from decoded_app.figures.figure import Number, OneOf, figure
 from decoded_app.figures.parts import MEMBERS, OLDEST, counted_groups
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.paths import PATH_SMOOTHING, STARS_PER_POINT
-from nmf_core.arrays import Floats
 
 _TRACING = (
     Number("per_point", "Stars per point", STARS_PER_POINT, 1, 10_000),
@@ -21,15 +24,17 @@ _TRACING = (
 )
 _NULL = OneOf("null", "Shuffle the labels", {"all": "Over all stars", "age": "Within 1 Gyr bins"})
 _FEW_AGES = 0.2
-_MOST_VERTICES = 40
-"""Of a drawn path. A smooth one looks the same with more, and the tables have them all."""
+_MOST_POINTS = 100_000
+"""Of all the paths in a plot. More would be slow to send and to draw."""
 
 
 @figure("Paths", *_TRACING)
 def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest: float) -> Chart:
+    """Plot each group's running mean in R and [Fe/H], and in L_z and eccentricity."""
     labels = stars.groups
+    per_point, members, remarks = _tracing(stars, per_point, members)
 
-    def trace(columns: tuple[str, str, str]) -> tuple[str, Plot, analysis.Paths]:
+    def trace(columns: tuple[str, str, str]) -> tuple[str, Plot, analysis.Paths, list[str]]:
         x, y, colour = columns
         found = analysis.group_paths(
             labels,
@@ -41,18 +46,20 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
             least=members,
         )
         scale = parts.value_scale(f"{stars.label(colour)}, median", found.groups[colour])
-        marks = [_tracks(found, colour, True)]
-        return f"{x}, {y}", Plot(stars.ruler(x), stars.ruler(y), marks, scale=scale), found
+        marks, count = [_tracks(found, colour, True)], _count(found, per_point, x, y)
+        plot = Plot(stars.ruler(x), stars.ruler(y), marks, scale=scale, count=count)
+        return f"{x}, {y}", plot, found, _colour_notes(stars, found, colour, members, oldest)
 
     planes = [("R", "fe_h", _time(stars)), ("L_z", "ecc", "abs_z")]
     found, notes = parts.where_possible(trace, planes)
-    sizes = found[0][2].groups["stars"]
+    plots = [plot for _, plot, _, _ in found]
+    notes += parts.group_notes(stars, found[0][2].groups["stars"], members)
     return Chart(
-        f"Smoothed running means, one for each group, through {counted_groups(sizes)}.",
-        [plot for _, plot, _ in found],
-        {k: t for name, _, traced in found for k, t in _tables(name, traced).items()},
+        f"Smoothed running means, one for each group, through {counted_groups(plots)}.",
+        plots,
+        {k: t for name, _, traced, _ in found for k, t in _tables(name, traced).items()},
         columns=len(found),
-        notes=notes + parts.group_notes(stars, sizes, members) + parts.age_notes(stars, oldest),
+        notes=[*remarks, *notes, *(note for *_, own in found for note in own)],
     )
 
 
@@ -66,7 +73,9 @@ def height_paths(
     oldest: float,
     seed: int,
 ) -> Chart:
-    colour = _time(stars)
+    """Plot each group's running mean in R and height, and the same with shuffled groups."""
+    colour, needed = _time(stars), ["R", "abs_z", *["age"] * (null == "age")]
+    per_point, members, notes = _tracing(stars, per_point, members)
     found = analysis.paths_with_null(
         stars.groups,
         stars["R"],
@@ -91,18 +100,23 @@ def height_paths(
         ("shuffled labels", found.null, found.null_map, "null_"),
     ):
         ridge = Line(found.ridge["x"], found.ridge[f"{prefix}mean"], "#EE6677", "mean of the paths")
-        plots.append(Plot(x, y, [_tracks(traced, colour, not prefix)], title, scale=by_time))
-        plots.append(Plot(x, y, [Map(cells, "points"), ridge], title, scale=by_share))
-    notes = parts.group_notes(stars, found.paths.groups["stars"], members)
-    notes += parts.age_notes(stars, oldest)
-    if found.spread is not None and found.null_spread is not None:
+        tracks, count = _tracks(traced, colour, not prefix), _count(traced, per_point, *needed)
+        plots.append(Plot(x, y, [tracks], title, scale=by_time, count=count))
+        count = replace(count, bins=cell_size(cells))
+        plots.append(Plot(x, y, [Map(cells, "points"), ridge], title, scale=by_share, count=count))
+    notes += parts.group_notes(stars, found.paths.groups["stars"], members)
+    notes += parts.age_notes(stars, oldest, *needed) if null == "age" else []
+    notes += _colour_notes(stars, found.paths, colour, members, oldest)
+    if len(found.paths.groups) == 1:
+        notes.append("With one group, shuffling changes nothing and tests nothing.")
+    elif found.spread is not None and found.null_spread is not None:
         notes.append(
             f"At fixed R the paths scatter by {found.spread:.3f} kpc in height, and by "
             f"{found.null_spread:.3f} kpc once shuffled."
         )
     shuffled = "within 1 Gyr bins of age" if null == "age" else "over all stars"
     return Chart(
-        f"Paths in R and height of {counted_groups(found.paths.groups['stars'])}, their density "
+        f"Paths in R and height of {counted_groups(plots)}, their density "
         f"normalised in each column, and both again with the labels shuffled {shuffled}.",
         plots,
         {
@@ -126,14 +140,37 @@ def _time(stars: Stars) -> str:
     return "mg_fe" if stars.has("mg_fe") else "f1"
 
 
-def _tracks(found: analysis.Paths, colour: str, real: bool) -> Tracks:
-    def thinned(line: Floats) -> Floats:
-        if len(line) <= _MOST_VERTICES:
-            return line
-        return line[np.linspace(0, len(line) - 1, _MOST_VERTICES).round().astype(int)]
+def _tracing(stars: Stars, per_point: int, members: int) -> tuple[int, int, list[str]]:
+    """The stars per point and the fewest in a group with which every path can be drawn in full."""
+    notes = []
+    if (fewest := ceil(np.count_nonzero(np.isfinite(stars["R"])) / _MOST_POINTS)) > per_point:
+        per_point = fewest
+        notes.append(f"A point holds {per_point} stars, to keep to {_MOST_POINTS:,} points.")
+    if members < 2 * per_point:
+        members = 2 * per_point
+        notes.append(f"A path needs two points, and so a group of {members:,} stars.")
+    return per_point, members, notes
 
-    xs, ys = ([thinned(line) for line in lines] for lines in found.lines())
-    return Tracks(xs, ys, found.groups[colour], found.groups["group"] if real else None)
+
+def _count(found: analysis.Paths, per_point: int, *columns: str) -> Count:
+    return group_count(found.groups, *columns, bins=f"{per_point:,} or more per point")
+
+
+def _colour_notes(
+    stars: Stars, found: analysis.Paths, colour: str, members: int, oldest: float
+) -> list[str]:
+    """A colour costs a path no star, but may be missing."""
+    notes = []
+    if colour == "age" and analysis.age_window(stars["age"], (0, oldest)).left_out:
+        notes.append(f"The colours use ages from 0 to {oldest:g} Gyr.")
+    if grey := int(found.groups[colour].isna().sum()):
+        lack = f"under {members:,} of their stars have {stars.choices.symbol(colour)}"
+        notes.append(f"Paths are grey where {lack} ({grey:,} of {len(found.groups):,}).")
+    return notes
+
+
+def _tracks(found: analysis.Paths, colour: str, real: bool) -> Tracks:
+    return Tracks(*found.lines(), found.groups[colour], found.groups["group"] if real else None)
 
 
 def _tables(name: str, found: analysis.Paths) -> dict[str, pd.DataFrame]:

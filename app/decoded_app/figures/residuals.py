@@ -3,8 +3,9 @@
 from decoded_app.charts.chart import Chart, Plot
 from decoded_app.charts.marks import Map
 from decoded_app.figures import parts
+from decoded_app.figures.counts import stars_in
 from decoded_app.figures.figure import OneOf, figure
-from decoded_app.figures.parts import LEAST, counted_range
+from decoded_app.figures.parts import LEAST
 from decoded_app.figures.stars import Stars
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
@@ -41,7 +42,7 @@ def possible_causes(stars: Stars, least: int) -> Chart:
     found = {name: cause for causes_in_plane in rows for name, cause in causes_in_plane.items()}
     return Chart(
         "Quantities that the model does not see, in the planes of the residual maps, by star or as "
-        f"medians in cells, for {counted_range(layer.stars for _, layer in found.values())}.",
+        f"medians in cells, for {stars_in(plot for plot, _ in found.values())}.",
         [plot for plot, _ in found.values()],
         {name: layer.table for name, (_, layer) in found.items()},
         columns=len(causes),
@@ -52,7 +53,7 @@ def possible_causes(stars: Stars, least: int) -> Chart:
 def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -> Chart:
     scatter = parts.Scatter(stars, *plane)
     columns = [f"{element.lower()}_h_resid" for element in stars.elements]
-    layers = thread_map(lambda name: scatter.layer(stars[name], least), columns)
+    layers = thread_map(lambda name: scatter.layer(name, least), columns)
     common = parts.signed_scale("dex", *(layer.values for layer in layers)) if shared else None
     plots = [
         scatter.plot(layer, common or parts.signed_scale("", layer.values), element)
@@ -61,19 +62,20 @@ def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -
     names = [name for name in _CAUSES if stars.has(name)]
     causes = thread_map(lambda name: _cause(stars, scatter, name, least), names)
     tables = zip([*stars.elements, *names], [*layers, *(layer for _, layer in causes)], strict=True)
+    plots += [plot for plot, _ in causes]
     mean = "" if scatter.is_sparse else "mean "
     median = "medians of " if any(isinstance(layer.mark, Map) for _, layer in causes) else ""
     beside = f", beside {median}quantities that the model does not see" if causes else ""
     return Chart(
         f"Each element's {mean}residual (measured − generated, in dex){beside}, for "
-        f"{counted_range(layer.stars for layer in layers)}.",
-        [*plots, *(plot for plot, _ in causes)],
+        f"{stars_in(plots)}.",
+        plots,
         parts.layer_tables(dict(tables)),
     )
 
 
 def _cause(stars: Stars, scatter: parts.Scatter, name: str, least: int) -> tuple[Plot, parts.Layer]:
-    layer = scatter.layer(stars[name], least, median=True)
+    layer = scatter.layer(name, least, median=True)
     return scatter.plot(layer, parts.value_scale("", layer.values), stars.label(name)), layer
 
 

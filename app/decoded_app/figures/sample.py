@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Band, Mark, Points, Text
 from decoded_app.colours import FAINT, MUTED
 from decoded_app.figures import parts
+from decoded_app.figures.counts import stars_in
 from decoded_app.figures.figure import AnyColumn, figure
 from decoded_app.figures.parts import counted, counted_range
 from decoded_app.figures.stars import Stars
@@ -37,7 +38,7 @@ def cuts(stars: Stars) -> Chart:
     x = Ruler("Stars left", low=0, high=1.45 * manifest.rows)
     return Chart(
         f"Stars left after each cut, from {manifest.rows:,} rows to {counted(len(stars))}.",
-        [Plot(x, Ruler("", names=tuple(table["cut"][::-1])), marks)],
+        [Plot(x, Ruler("", names=tuple(table["cut"][::-1])), marks, count=Count.of(len(stars)))],
         {"cuts": table},
     )
 
@@ -49,7 +50,7 @@ def coverage(stars: Stars) -> Chart:
         return scatter.name, *scatter.density()
 
     found, notes = parts.where_possible(density, [("R", "z"), ("fe_h", "mg_fe")])
-    counts = counted_range(layer.stars for _, _, layer in found)
+    counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Where the sample lies, for {counts} within the axes.",
         [plot for _, plot, _ in found],
@@ -65,11 +66,11 @@ def distributions(stars: Stars, histogram_of: str) -> Chart:
         ruler, values = stars.ruler(name), stars[name]
         table = analysis.histogram(values, bins=analysis.Bins(log=ruler.log))
         note = f"median {np.median(values[np.isfinite(values)]):.4g}"
-        return name, parts.histogram_plot(ruler, parts.histogram_marks(table), note=note), table
+        return name, parts.histogram_panel(ruler, table, name, note=note), table
 
     usual = [name for name in _USUAL_COLUMNS if stars.has(name)] or ["chi2_red"]
     found, notes = parts.where_possible(distribution, [histogram_of] if histogram_of else usual)
-    counts = counted_range(table["stars"].sum() for _, _, table in found)
+    counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Histograms of {counts} within the axes.",
         [plot for _, plot, _ in found],
@@ -87,7 +88,7 @@ def median_errors(stars: Stars) -> Chart:
     return Chart(
         "Each element's median catalogued error, with bars from the 16th to the 84th percentile, "
         f"for {counted_range(table['stars'])}.",
-        [Plot(x, y, [points])],
+        [Plot(x, y, [points], count=Count.of(table["stars"]))],
         {"errors": table},
     )
 

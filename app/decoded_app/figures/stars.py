@@ -1,6 +1,6 @@
 """The stars that a figure is drawn from, under one model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from decoded_app.charts.chart import Ruler
 from decoded_app.colours import channel_colours
 from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
-from nmf_core.analysis import element_table
+from nmf_core.analysis import element_table, peak_scaled
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe, error_column
 from nmf_core.errors import InputError
@@ -51,6 +51,8 @@ class Stars:
     def column(self, name: str, model: Model) -> Floats:
         self.require_some()
         values = column_values(self.dataset, name, model)
+        if (trusted := self.choices.trusted_orbits) is not None and is_orbital(name):
+            values = np.where(self.dataset.mask(model, np.inf, trusted), values, np.nan)
         return values if self.rows is self._all_rows else values.take(self.rows)
 
     def require_some(self) -> None:
@@ -94,6 +96,16 @@ class Stars:
     @property
     def fractions(self) -> dict[str, Floats]:
         return {channel: self[channel] for channel in self.channels}
+
+    @cached_property
+    def peak_fractions(self) -> dict[str, Floats]:
+        """The fractions if each pattern peaked at 1, where the stored ones sum to 1."""
+        return peak_scaled(self.fractions, self.dataset.store.patterns(self.choices.model))
+
+    def channels_named(self, names: Collection[str]) -> list[str]:
+        """Return the channels, such as "f1", whose suggested name is among these."""
+        pairs = zip(self.channels, self.suggested_names, strict=True)
+        return [channel for channel, name in pairs if name in names]
 
     @property
     def suggested_names(self) -> list[str]:
@@ -163,10 +175,14 @@ class Stars:
         return Ruler(self.label(name), describe(name).log)
 
 
+def is_orbital(name: str) -> bool:
+    """Return whether only stars with an orbit have this column."""
+    return describe(name).topic in ("Orbit", "Position and velocity")
+
+
 def _lacking(name: str) -> str:
-    column = describe(name)
-    if column.topic in ("Orbit", "Position and velocity"):
+    if is_orbital(name):
         return _NO_ORBITS
     if name == "age":
         return _NO_AGES
-    return f"This store has no {column.label}: its catalogue would need the column {name}."
+    return f"This store has no {describe(name).label}: its catalogue would need the column {name}."

@@ -2,27 +2,29 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from bokeh.palettes import Cividis256
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Line, Mark, Points, Rule
 from decoded_app.colours import MUTED
-from decoded_app.figures import parts
+from decoded_app.figures import counts, parts
 from decoded_app.figures.figure import Number, figure
-from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH, counted, counted_range
+from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
+from nmf_core.analysis.alpha import LEAST_FOR_VALLEY
+from nmf_core.analysis.balance import contrast_names
 from nmf_core.analysis.inputs import known
 from nmf_core.analysis.transition import DEFAULT_TRANSITION
 from nmf_core.arrays import Floats
 from nmf_core.errors import InputError
 
 _KERNEL = Number("age_kernel", "Slope's kernel (Gyr)", DEFAULT_TRANSITION.bandwidth, 0.1, 5)
-_CONTRAST = "SN Ia − SN II fraction"
 _HEIGHT_COLOURS = dict(zip(analysis.HEIGHT_EDGES, Cividis256[::55], strict=False))
 
 _RESULT = ("stars", "age", "low", "high", "bias", "reason")
@@ -35,15 +37,22 @@ _Found = tuple[Plot, Plot, _Tables]
 def transition(
     stars: Stars, age_kernel: float, per_bin: int, smooth: float, oldest: float
 ) -> Chart:
+    """Plot where [Mg/Fe] and the balance of the channels change fastest with age."""
     alpha, z = stars["mg_fe"], stars["z"] if stars.has("z") else None
     contrast = analysis.channel_contrast(stars.fractions, stars.suggested_names)
+    pair = [stars.channels_named([name])[0] for name in contrast_names(stars.suggested_names)]
+    difference = " − ".join(pair)
+    rulers = {
+        "[Mg/Fe]": stars.ruler("mg_fe"),
+        difference: Ruler(" − ".join(map(stars.label, pair))),
+    }
     e_age = stars["e_age"] if stars.has("e_age") else None
     settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
     results: dict[str, str] = {}
-    numbers: dict[str, float | None] = {"alpha_valley": analysis.alpha_valley(alpha)}
 
-    def trends(name: str, x: Floats, y: Floats) -> tuple[list[Mark], _Tables]:
+    def trends(name: str, x: Floats, y: Floats, column: str) -> tuple[list[Mark], Count, _Tables]:
         tables = {name: analysis.mean_trend(x, y, per_bin=per_bin, smooth=smooth)}
+        count = counts.trend_count(tables[name], column)
         marks: list[Mark] = []
         with suppress(InputError):  # few of the stars may have heights
             if z is not None:
@@ -52,11 +61,13 @@ def transition(
                 for low, trend in parts.by_name(layers, "z_low").items():
                     label = f"|z| {low:g}–{trend['z_high'].iloc[0]:g} kpc"
                     marks += parts.trend_marks(trend, _HEIGHT_COLOURS[low], label)
-        return marks + parts.trend_marks(tables[name], ALERT, "all stars"), tables
+                layered = f"{layers['stars'].sum():,} by height, {counts.per_bin(layers['stars'])}"
+                count = replace(count, bins=f"{count.bins}; {layered}")
+        return marks + parts.trend_marks(tables[name], ALERT, "all stars"), count, tables
 
     def against_age(label: str, values: Floats) -> _Found:
         age, ruler = parts.windowed(stars, "age", oldest), stars.ruler("age")
-        marks, tables = trends(f"{label} against age", age, values)
+        marks, count, tables = trends(f"{label} against age", age, values, "age")
         whole = analysis.transition_age(age, values, e_age, settings=settings)
         row = {name: getattr(whole, name) for name in _RESULT}
         found = pd.DataFrame([row]).astype(dict.fromkeys(_RESULT[1:-1], float))
@@ -66,42 +77,44 @@ def transition(
                 layers = analysis.transition_by_height(age, values, z, e_age, settings=settings)
                 found, lowest = pd.concat([found, layers]), layers.iloc[0]
                 results[label] += f"; at |z| < {lowest['z_high']:g} kpc: {_describe(lowest)}"
-                if label == _CONTRAST:
-                    numbers["transition_age"] = lowest["age"]
         tables[f"transition in {label}"] = found
         title = "no transition age" if whole.age is None else f"steepest at {whole.age:.1f} Gyr"
         if whole.age is not None:
             marks.append(Rule(whole.age, label="steepest, for all stars", colour=ALERT))
-        below = _distribution(ruler, age) if label == _CONTRAST else _bias(age, e_age, settings)
-        return Plot(ruler, Ruler(label), marks, title), below[0], tables | below[1]
+        below = (
+            _distribution(stars, "age", age) if label == difference else _bias(age, e_age, settings)
+        )
+        return Plot(ruler, rulers[label], marks, title, count=count), below[0], tables | below[1]
 
     def against_alpha() -> _Found:
-        marks, tables = trends(f"{_CONTRAST} against [Mg/Fe]", alpha, contrast)
-        valley, ruler = numbers["alpha_valley"], stars.ruler("mg_fe")
+        marks, count, tables = trends(f"{difference} against [Mg/Fe]", alpha, contrast, "mg_fe")
+        valley = analysis.alpha_valley(alpha)
         title = "no significant α valley" if valley is None else f"α valley at {valley:.2f}"
         if valley is not None:
             marks.append(Rule(valley, label="α valley"))
-        below, counts = _distribution(ruler, alpha)
-        return Plot(ruler, Ruler(_CONTRAST), marks, title), below, tables | counts
+        elif count.stars[0] < LEAST_FOR_VALLEY:
+            title = "too few stars to find an α valley"
+        below, histogram = _distribution(stars, "mg_fe", alpha)
+        above = Plot(rulers["[Mg/Fe]"], rulers[difference], marks, title, count=count)
+        return above, below, tables | histogram
 
     columns: list[Callable[[], _Found]] = [
         lambda: against_age("[Mg/Fe]", alpha),
-        lambda: against_age(_CONTRAST, contrast),
+        lambda: against_age(difference, contrast),
         against_alpha,
     ]
     found, notes = parts.where_possible(lambda column: column(), columns)
-    counts = counted_range(next(iter(tables.values()))["stars"].sum() for *_, tables in found)
+    means = [above for above, _, _ in found]
+    notes += parts.age_notes(stars, oldest) if results else []
+    if z is not None and any(name.endswith("by height") for *_, own in found for name in own):
+        notes += filter(None, [counts.difference_note(stars, "z")])
     return Chart(
-        f"Running means of {counts}, also by height, over the distributions that they rest on.",
-        [*(above for above, _, _ in found), *(below for _, below, _ in found)],
+        f"Running means of {counts.stars_in(means)}, also by height, over the distributions that "
+        "they rest on.",
+        [*means, *(below for _, below, _ in found)],
         {name: table for *_, tables in found for name, table in tables.items()},
         columns=len(found),
-        notes=[
-            *(f"{result}." for _, result in sorted(results.items(), reverse=True)),
-            *notes,
-            *parts.age_notes(stars, oldest),
-        ],
-        numbers=numbers,
+        notes=[*(f"{result}." for _, result in sorted(results.items())), *notes],
     )
 
 
@@ -119,13 +132,15 @@ def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: 
         Line(table["planted"], table["found"]),
         Points([planted], [found], ALERT, "your step", 10),
     ]
+    count = replace(_with_errors(age, e_age), columns=("age", "e_age"))
+    plots = [Plot(Ruler("Planted at (Gyr)"), Ruler("Found at (Gyr)"), marks, count=count)]
     outcome = "is lost" if np.isnan(found) else f"is found at {found:.1f} Gyr"
     return Chart(
         "Where the estimator finds a step that is planted in age and blurred by the age errors of "
-        f"{counted(int(np.count_nonzero(known(age, e_age) & (e_age >= 0))))}.",
-        [Plot(Ruler("Planted at (Gyr)"), Ruler("Found at (Gyr)"), marks)],
+        f"{counts.stars_in(plots)}.",
+        plots,
         {"steps": table},
-        notes=[f"A step at {planted:g} Gyr {outcome}.", *parts.age_notes(stars, oldest)],
+        notes=[f"A step at {planted:g} Gyr {outcome}.", *parts.age_notes(stars, oldest, "e_age")],
     )
 
 
@@ -139,10 +154,13 @@ def _describe(found: "pd.Series[Any]") -> str:
     )
 
 
-def _distribution(ruler: Ruler, values: Floats) -> tuple[Plot, _Tables]:
-    table = analysis.histogram(values)
-    plot = parts.histogram_plot(ruler, parts.histogram_marks(table))
-    return plot, {f"histogram of {ruler.label}": table}
+def _distribution(stars: Stars, name: str, values: Floats) -> tuple[Plot, _Tables]:
+    ruler, table = stars.ruler(name), analysis.histogram(values)
+    return parts.histogram_panel(ruler, table, name), {f"histogram of {ruler.label}": table}
+
+
+def _with_errors(age: Floats, e_age: Floats) -> Count:
+    return Count.of(np.count_nonzero(known(age, e_age) & (e_age >= 0)))
 
 
 def _bias(
@@ -150,12 +168,12 @@ def _bias(
 ) -> tuple[Plot, _Tables]:
     x, y = Ruler("Age of a planted step (Gyr)"), Ruler("Found − planted (Gyr)")
     title = "bias from these stars' age errors"
+    e_age = age * np.nan if e_age is None else e_age
+    count = _with_errors(age, e_age)
     try:
-        table = analysis.transition_bias(
-            age, age * np.nan if e_age is None else e_age, settings=settings
-        )
+        table = analysis.transition_bias(age, e_age, settings=settings)
     except InputError:
-        return Plot(x, y, [], title, "Too few stars have age errors"), {}
+        return Plot(x, y, [], title, "Too few stars have age errors", count=count), {}
     planted, bias = table["planted"], table["bias"]
-    plot = Plot(x, y, [Line(planted, bias, MUTED), Points(planted, bias), Rule(y=0)], title)
-    return plot, {"bias from age errors": table}
+    marks: list[Mark] = [Line(planted, bias, MUTED), Points(planted, bias), Rule(y=0)]
+    return Plot(x, y, marks, title, count=count), {"bias from age errors": table}

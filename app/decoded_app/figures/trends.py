@@ -1,21 +1,23 @@
 """How does the mixture of channels change across the disc and with time?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from decoded_app.charts.chart import Chart, Plot, Ruler
 from decoded_app.charts.marks import Mark, Rule
 from decoded_app.figures import parts
+from decoded_app.figures.counts import stars_in, trend_count
 from decoded_app.figures.figure import AnyColumn, OneOf, figure
-from decoded_app.figures.parts import LEAST, OLDEST, PER_BIN, SMOOTH, counted, counted_range
+from decoded_app.figures.parts import LEAST, OLDEST, PER_BIN, SMOOTH, counted
 from decoded_app.figures.stars import Stars
 from decoded_app.figures.transition import transition
 from nmf_core import analysis
-from nmf_core.channels.naming import CORE_COLLAPSE, EARLY, LATE
+from nmf_core.analysis.balance import delayed_names, prompt_names
+from nmf_core.analysis.rates import LEAST_FOR_SHARE
 from nmf_core.errors import InputError
 
 _PLANES = {
@@ -36,38 +38,53 @@ _WHICH_PLANES = OneOf(
         "actions": "Actions",
     },
 )
+_PEAK_SCALE = "if each pattern is scaled to a peak of 1"
+_PUBLISHED_CROSSOVERS = ("mg_fe", "age")
 _AGAINST = AnyColumn("against", "Against", otherwise="The papers' choice")
 
 
 @figure("Mean fractions", _AGAINST, PER_BIN, SMOOTH, OLDEST)
 def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, oldest: float) -> Chart:
-    fractions, crossings = stars.fractions, {}
-    balance = None
+    """Plot each channel's running mean, and where prompt and delayed enrichment cross."""
+    fractions, suggested, balance = stars.fractions, stars.suggested_names, None
     with suppress(InputError):  # channels without names have no crossover
-        balance = analysis.prompt_and_delayed(fractions, stars.suggested_names)
+        balance = analysis.prompt_and_delayed(fractions, suggested)
+    sides = (stars.channels_named(kind(suggested)) for kind in (prompt_names, delayed_names))
+    legend = f"crossover: {' = '.join(map(' + '.join, sides))}"
 
-    def trend(name: str) -> tuple[str, Plot, pd.DataFrame]:
+    def trend(name: str) -> tuple[str, Plot, pd.DataFrame, list[str]]:
         x = parts.windowed(stars, name, oldest)
         table = analysis.mean_trend(x, fractions, per_bin=per_bin, smooth=smooth)
         marks: list[Mark] = []
         for channel, means in parts.by_name(table).items():
             marks += parts.trend_marks(means, stars.colours[channel], stars.label(channel))
-        at = analysis.crossover(x, *balance, per_bin=per_bin, smooth=smooth).x if balance else None
-        crossings[name] = at
-        if at is not None:
-            marks.append(Rule(at, label="crossover: SN II = SN Ia + AGB"))
-        title = "" if at is None else f"crossover at {at:.3g}"
-        return name, Plot(stars.ruler(name), Ruler("Mean fraction", low=0), marks, title), table
+        title, notes = "", []
+        cross = partial(analysis.crossover, x, per_bin=per_bin, smooth=smooth)
+        if balance and (found := cross(*balance)).x is not None:
+            marks.append(Rule(found.x, label=legend))
+            title = f"crossover at {found.x:.3g}"
+            note = (
+                f"{stars.choices.symbol(name)} {found.x:.3g} ({found.low:.3g} to {found.high:.3g})"
+            )
+            if name in _PUBLISHED_CROSSOVERS:
+                other = cross(*analysis.prompt_and_delayed(stars.peak_fractions, suggested)).x
+                note += f", or {'none' if other is None else f'{other:.3g}'} {_PEAK_SCALE}"
+            notes.append(note)
+        y = Ruler("Mean fraction", low=0)
+        plot = Plot(stars.ruler(name), y, marks, title, count=trend_count(table, name))
+        return name, plot, table, notes
 
     names = [against] if against else ["fe_h", "mg_fe", "abs_z", "R", "age"]
     found, notes = parts.where_possible(trend, names)
-    counts = counted_range(table["stars"].sum() // len(fractions) for _, _, table in found)
+    plots = [plot for _, plot, _, _ in found]
+    if crossovers := [note for *_, own in found for note in own]:
+        notes.insert(0, f"Crossovers, with 68% intervals: {'; '.join(crossovers)}.")
     return Chart(
-        f"Smoothed mean fractions in equally full bins, with their standard errors, for {counts}.",
-        [plot for _, plot, _ in found],
-        {name: table for name, _, table in found},
-        notes=notes + _age_notes(stars, names, oldest),
-        numbers={f"crossover_{name}": at for name, at in crossings.items()},
+        "Smoothed mean fractions in equally full bins, with their standard errors, for "
+        f"{stars_in(plots)}.",
+        plots,
+        {name: table for name, _, table, _ in found},
+        notes=notes + _age_notes(stars, plots, oldest),
     )
 
 
@@ -78,7 +95,8 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
         for channel in stars.channels:
             scatter = parts.Scatter(stars, name, channel, (x, stars[channel]))
             plot, layer = scatter.density(stars.label(channel))
-            found.append((scatter.name, replace(plot, y=Ruler("Fraction")), layer))
+            plot = replace(plot, y=Ruler("Fraction"), count=replace(layer.count, columns=(name,)))
+            found.append((scatter.name, plot, layer))
         if found[0][1].scale is None:
             return found
         scale = parts.count_scale(*(layer.values for _, _, layer in found))
@@ -86,11 +104,8 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
 
     names = [against] if against else ["age", "fe_h", "v_z"]
     rows, notes = parts.where_possible(row, names)
-    return _by_channel(
-        "Each star's fractions, for {} within the axes.",
-        rows,
-        notes + _age_notes(stars, names, oldest),
-    )
+    notes += _age_notes(stars, (plot for row in rows for _, plot, _ in row), oldest)
+    return _by_channel("Each star's fractions, for {} within the axes.", rows, notes)
 
 
 @figure("Maps", _WHICH_PLANES, LEAST)
@@ -98,7 +113,7 @@ def fraction_maps(stars: Stars, planes: str, least: int) -> Chart:
     def row(plane: tuple[str, str]) -> list[tuple[str, Plot, parts.Layer]]:
         scatter, found = parts.Scatter(stars, *plane), []
         for channel in stars.channels:
-            layer = scatter.layer(stars[channel], least)
+            layer = scatter.layer(channel, least)
             plot = scatter.plot(layer, parts.value_scale("", layer.values), stars.label(channel))
             found.append((f"{channel} in {scatter.name}", plot, layer))
         return found
@@ -118,8 +133,8 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
         x = stars.ruler(name)
         table = analysis.dominant_histograms(stars[name], fractions, bins=analysis.Bins(log=x.log))
         plots = [
-            parts.histogram_plot(
-                x, parts.histogram_marks(bins, stars.colours[channel]), stars.label(channel)
+            parts.histogram_panel(
+                x, bins, name, colour=stars.colours[channel], title=stars.label(channel)
             )
             for channel, bins in parts.by_name(table).items()
         ]
@@ -127,26 +142,41 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
 
     usual = ["z", "R"] if stars.has("R") else ["fe_h", "mg_fe"]
     found, notes = parts.where_possible(row, [against] if against else usual)
-    quoted = ", ".join(f"{r['name']} {r['share']:.1%}" for r in shares.to_dict("records"))
-    prompt = np.isin(stars.suggested_names, (EARLY, LATE, CORE_COLLAPSE))
+    at_peak = analysis.dominant_shares(stars.peak_fractions)
+    shares["share_with_peak_of_1"] = at_peak["share"]
+    plots = _titled_once([plots for _, plots, _ in found])
     return Chart(
-        "Histograms of the stars in which each channel has the largest fraction, for "
-        f"{counted_range(table['stars'].sum() for _, _, table in found)} within the axes.",
-        _titled_once([plots for _, plots, _ in found]),
+        "Histograms of the stars in which each channel has the largest fraction, with "
+        f"{stars_in(plots)} in each.",
+        plots,
         {name: table for name, _, table in found} | {"shares": shares},
         columns=len(fractions),
-        notes=[f"Dominant among all {counted(shares['stars'].sum())}: {quoted}.", *notes],
-        numbers={"prompt_dominant": 100 * shares["share"][prompt].sum() if prompt.any() else None},
+        notes=[*_share_notes(stars, shares), *notes],
     )
+
+
+def _share_notes(stars: Stars, shares: pd.DataFrame) -> list[str]:
+    total, rows = shares["stars"].sum(), shares.to_dict("records")
+    few = total < LEAST_FOR_SHARE
+    quoted = (f"{r['name']} {r['stars']}" if few else f"{r['name']} {r['share']:.1%}" for r in rows)
+    notes = [f"Dominant among all {counted(total)}: {', '.join(quoted)}."]
+    prompt = shares[shares["name"].isin(stars.channels_named(prompt_names(stars.suggested_names)))]
+    if len(prompt) and not few:
+        notes.append(
+            f"An SN II channel dominates in {prompt['share'].sum():.1%}, or in "
+            f"{prompt['share_with_peak_of_1'].sum():.1%} {_PEAK_SCALE}."
+        )
+    return notes
 
 
 def _by_channel(
     caption: str, rows: list[list[tuple[str, Plot, parts.Layer]]], notes: list[str]
 ) -> Chart:
     layers = {name: layer for row in rows for name, _, layer in row}
+    plots = _titled_once([[plot for _, plot, _ in row] for row in rows])
     return Chart(
-        caption.format(counted_range(layer.stars for layer in layers.values())),
-        _titled_once([[plot for _, plot, _ in row] for row in rows]),
+        caption.format(stars_in(plots)),
+        plots,
         parts.layer_tables(layers),
         columns=len(rows[0]),
         notes=notes,
@@ -157,8 +187,9 @@ def _titled_once(rows: list[list[Plot]]) -> list[Plot]:
     return [*rows[0], *(replace(plot, title="") for row in rows[1:] for plot in row)]
 
 
-def _age_notes(stars: Stars, names: Sequence[str], oldest: float) -> list[str]:
-    return parts.age_notes(stars, oldest) if "age" in names else []
+def _age_notes(stars: Stars, plots: Iterable[Plot], oldest: float) -> list[str]:
+    by_age = any(plot.count and "age" in plot.count.columns for plot in plots)
+    return parts.age_notes(stars, oldest) if by_age else []
 
 
 FIGURES = (mean_fractions, star_fractions, fraction_maps, dominant_channel, transition)

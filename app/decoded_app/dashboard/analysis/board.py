@@ -8,7 +8,7 @@ import panel as pn
 import param
 from panel.custom import Child, Children
 
-from decoded_app.charts.chart import Cell, Chart
+from decoded_app.charts.chart import Cell, Chart, Zooms
 from decoded_app.dashboard.analysis.plot import Drawing, LivePlot
 from decoded_app.dashboard.components import Component, bar_data, script
 
@@ -55,6 +55,7 @@ class Board:
         self.ready = False
         """The browser misses changes to the plots while it is still building the grid."""
         self._plots: list[LivePlot] = []
+        self._drawn = 0
         self.layout = ChartGrid(self._note_ready, sizing_mode="stretch_both")
 
     def _note_ready(self, _: object) -> None:
@@ -62,12 +63,19 @@ class Board:
             self.ready = True
             self._on_ready()
 
+    @property
+    def zooms(self) -> Zooms:
+        """The limits of those plots in sight that the visitor has zoomed or moved."""
+        plots = enumerate(self._plots[: self._drawn], 1)
+        return {number: zoom for number, plot in plots if (zoom := plot.zoom)}
+
     def report(self, progress: str) -> None:
         self.layout.progress = progress
 
     def draw(self, sheet: Sheet) -> None:
         new = [LivePlot(self._on_group) for _ in sheet.drawings[len(self._plots) :]]
         self._plots += new
+        self._drawn = len(sheet.drawings)
         self.ready = self.ready and not new
         for plot, drawing in zip(self._plots, sheet.drawings, strict=False):
             plot.draw(drawing, ticks=max(3, min(6, 8 - sheet.content["columns"])))
@@ -79,6 +87,7 @@ class Board:
 def _labels(cell: Cell) -> dict[str, Any]:
     labels = {
         "title": cell.plot.title,
+        "count": str(cell.plot.count or ""),
         "note": cell.plot.note,
         "x": cell.x_label,
         "y": cell.y_label,

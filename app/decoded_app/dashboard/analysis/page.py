@@ -151,12 +151,16 @@ class AnalysisPage:
 
     def _download(self, suffix: str) -> None:
         request, synthetic = self._wanted(), self._state.store.manifest.synthetic
+        # Until the wanted figure is drawn, the plots in sight are another's.
+        zooms = self._board.zooms if self._shown and self._shown.request == request else {}
         if request and suffix == "py":
             self._visit.messenger.send("figure.py", script(self._state, None).encode)
         elif request and suffix in FORMATS:
             self._visit.messenger.send(
                 f"{request.figure.key}.{suffix}",
-                lambda: chart_files(self._chart(request, silent), [suffix], synthetic)[suffix],
+                lambda: chart_files(
+                    self._chart(request, silent).zoomed(zooms), [suffix], synthetic
+                )[suffix],
             )
 
     def _select_group(self, group: int) -> None:

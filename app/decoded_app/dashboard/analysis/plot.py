@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from bokeh import events, models
 
-from decoded_app.charts.chart import Plot
+from decoded_app.charts.chart import Limits, Plot
 from decoded_app.charts.layers import Layers, Stroke, flatten
 from decoded_app.colours import INK
 from decoded_app.dashboard import theme
@@ -53,6 +53,7 @@ class LivePlot(Canvas):
         super().__init__(min_border=5, min_border_left=38, min_border_right=10)
         self._on_group = on_group
         self._drawing: Drawing | None = None
+        self._home: list[Limits] = []
         self._size, self._ticks, self._draws = [0, 0], 5, 0
         lines = {"xs": "xs", "ys": "ys", "line_color": "colour", "line_width": "width"}
         self._vertices = models.ColumnDataSource({"x": [], "y": []})
@@ -122,18 +123,25 @@ class LivePlot(Canvas):
         self.set_tooltips(self._hovers["lines"], [("", "@tip"), *position("$snap_"), *value])
         self.set_tooltips(self._hovers["points"], [("", "@tip"), *position("@"), *value])
 
+    @property
+    def zoom(self) -> tuple[Limits, Limits] | None:
+        """The limits in x and y that the visitor has moved to; None if they are the plot's own."""
+        x, y = ((float(r.start), float(r.end)) for r in (self.plot.x_range, self.plot.y_range))
+        return None if [x, y] == self._home else (x, y)
+
     def _go_home(self) -> None:
         if self._drawing is None:
             return
         plot, limits = self._drawing.plot, [self._drawing.layers.x, self._drawing.layers.y]
         if plot.square and all(self._size):
             limits = equal_spans(limits, self._size)
+        self._home = limits
         for side, ruler, ends in zip("xy", (plot.x, plot.y), limits, strict=True):
             self.set_axis(side, ends, ruler.log, ruler.names, self._ticks if side == "x" else 5)
 
     def _resize(self, attr: str, old: int, new: int) -> None:
         self._size[attr == "inner_height"] = new
-        if self._drawing and self._drawing.plot.square:
+        if self._drawing and self._drawing.plot.square and self.zoom is None:
             self._go_home()
 
     def _pick(self, event: Any) -> None:
@@ -164,7 +172,7 @@ class LivePlot(Canvas):
 def _along(stroke: Stroke) -> tuple[Floats, Floats, Integers]:
     """Points on the path, close enough together for a click between two vertices to find it."""
     vertices = np.arange(len(stroke.x))
-    steps = np.linspace(0, vertices[-1], 200)
+    steps = np.linspace(0, vertices[-1], max(200, 2 * len(vertices)))
     x, y = (np.interp(steps, vertices, values) for values in (stroke.x, stroke.y))
     return x, y, np.full(len(steps), stroke.group)
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Line, Map, Mark, Points
 from decoded_app.dashboard.canvas import Columns, unpacked
 from decoded_app.dashboard.explore.medians import group_medians
 from decoded_app.dashboard.explore.picture import Painter, Picture, data_limits
 from decoded_app.dashboard.explore.scene import Frame, Scene
+from decoded_app.figures.counts import cell_size
 from decoded_app.figures.parts import counted
 from decoded_app.view.state import ViewState
 from nmf_core.analysis import Axis, BinnedMap
@@ -39,6 +40,7 @@ class LinkedChart:
         return cls(Scene.of(state), frame, labels, k)
 
     def draw(self) -> Chart:
+        """Paint the view within the limits that it has been zoomed to."""
         viewport = self.frame.viewport(self.scene)
         plane, limits = viewport.plane, data_limits(viewport)
         picture = Painter(self.scene).paint(viewport, None)
@@ -57,6 +59,10 @@ class LinkedChart:
             solid = picture.points["faded"] == 0
             own = {name: picture.points[name][solid] for name in ("star", "x", "y")}
             tables["stars"] = pd.DataFrame(own | self._values(picture.points, solid))
+        if self.scene.selection:
+            behind = picture.backdrop.counts
+            grey = BinnedMap(cells.x, cells.y, np.where(behind > 0, behind, np.nan), behind)
+            tables["cells of all stars"] = grey.table().drop(columns="value")
         if self.k is not None:
             (medians,) = group_medians(self.scene, self.k, (plane,)).markers
             pixels[..., 3] //= 3
@@ -73,7 +79,9 @@ class LinkedChart:
             )
         )
         caption = f"{y.label} against {x.label}, for {counted(picture.in_view)} in view."
-        return Chart(caption, [Plot(x, y, marks, scale=picture.scale)], tables)
+        count = Count.of(picture.in_view, cell_size(cells) if cells.counts.any() else "")
+        chart = Chart(caption, [Plot(x, y, marks, scale=picture.scale, count=count)], tables)
+        return chart.with_doubt(self.scene.dataset.store.summary(self.scene.model).doubt)
 
     def _values(self, columns: Columns, kept: object) -> Columns:
         arrays = (columns[f"v{place}"] for place in range(len(self.scene.colouring.labels)))

@@ -32,8 +32,8 @@ export function render({ model, view }) {
     grid.style.gridTemplate = `repeat(${Math.ceil(cells.length / columns) || 1}, auto minmax(105px, 1fr) auto)
       / repeat(${columns}, auto minmax(${columns > 6 ? 150 : 110}px, 1fr) auto)`
     slots.forEach((slot, cell) => { place(slot, cell, 2, 2).hidden = cell >= cells.length })
-    cells.forEach(({ title, note, x, y, bar }, cell) => grid.append(
-      place(text("title", title), cell, 1, 2),
+    cells.forEach(({ title, count, note, x, y, bar }, cell) => grid.append(
+      place(element("div", "title", text("", title), text("stars", count)), cell, 1, 2),
       place(text("note", note), cell, 2, 2),
       place(text("across", x), cell, 3, 2),
       place(text("upright", y), cell, 2, 1),
