@@ -12,14 +12,16 @@ from tornado.websocket import websocket_connect
 
 class WireVisitor:
     @classmethod
-    async def open(cls, url, token=None):
+    async def open(cls, url, token=None, cookie=""):
         """`url` is that of the page itself."""
         if token is None:
-            page = await AsyncHTTPClient().fetch(url, request_timeout=300)
+            page = await AsyncHTTPClient().fetch(
+                url, headers={"Cookie": cookie}, request_timeout=300
+            )
             token = re.search(r'"token":\s*"(.*?)"', page.body.decode())[1]
         request = HTTPRequest(
             f"ws{url.removeprefix('http').partition('?')[0].rstrip('/')}/ws",
-            headers={"Origin": f"http://{urlsplit(url).netloc}"},
+            headers={"Origin": f"http://{urlsplit(url).netloc}", "Cookie": cookie},
             request_timeout=300,
         )
         visitor = cls()
