@@ -17,17 +17,19 @@ _TOPICS = (
 
 
 def by_topic(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Make a table of `columns`, ordered by their topics."""
     names = sorted(columns, key=lambda name: _TOPICS.index(describe(name).topic))
     return pd.DataFrame({name: columns[name] for name in names})
 
 
 def meaning(table: pd.DataFrame, name: str) -> str:
+    """Return the description of a column, for a file's header."""
     return str(table.attrs.get("meanings", {}).get(name, describe(name).meaning))
 
 
 def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -> dict[str, Any]:
-    """A table's `attrs`, but for its units. `names` replace the channels' suggested ones."""
-    suggested = store.names(model)
+    """Return a table's `attrs`, except its units. `names` replace the suggested channel names."""
+    summary, suggested = store.summary(model), store.names(model)
     if names is not None and len(names) != len(suggested):
         raise InputError(f"there are {len(suggested)} channels, but {len(names)} names")
     return {
@@ -38,7 +40,9 @@ def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -
         "M": len(suggested),
         "refit": store.options(model).model_dump(mode="json") if isinstance(model, str) else None,
         "names": suggested if names is None else list(names),
-        "doubt": store.summary(model).doubt,
-        "trends_removed": store.summary(model).corrections.describe_trends(store.stars),
+        "doubt": summary.doubt,
+        "caveats": summary.caveats,
+        "support": summary.support.model_dump() if summary.support else None,
+        "trends_removed": summary.corrections.describe_trends(store.stars),
         "patterns": store.patterns(model).to_dict("list"),
     }

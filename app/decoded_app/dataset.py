@@ -100,8 +100,11 @@ class Dataset:
         return extended
 
     def has_quick_bands(self, model: Model) -> bool:
-        """Undetermined channels can take half a minute, and millions of stars gigabytes."""
-        return not self.store.summary(model).doubt and len(self) < _MANY_STARS
+        """Whether the bands are cheap enough to compute unasked.
+
+        Undetermined channels can take half a minute, and millions of stars take gigabytes.
+        """
+        return "not determined" not in self.store.summary(model).caveats and len(self) < _MANY_STARS
 
     def knows_bands(self, model: Model) -> bool:
         return model in self._owner(model)._bands

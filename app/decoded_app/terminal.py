@@ -12,6 +12,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from nmf_core.catalog import Reading
+from nmf_core.channels.support import caveat_sentences
 from nmf_core.progress import Progress
 from nmf_core.store import Store
 from nmf_core.store.manifest import Manifest, ModelSummary
@@ -23,7 +24,7 @@ _UNIT_BASES = {"customary": ", as is customary", "settings": ", by the settings"
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
-    """Bars on a terminal, a few lines a stage in a log. Both go to standard error."""
+    """Show progress on standard error: bars on a terminal, or a few lines a stage in a log."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield _progress_lines()
@@ -54,6 +55,7 @@ def _progress_lines() -> Progress:
 
 
 def describe_store(path: Path, manifest: Manifest) -> str:
+    """Summarise a store: its columns, cuts, joins, models and orbits."""
     width = max(len(cut.name) for cut in manifest.cuts)
     lines = [f"{manifest.inputs[0].name}: {manifest.rows:,} rows", ""]
     for reading in manifest.readings:
@@ -122,7 +124,7 @@ def _describe_reading(reading: Reading) -> list[str]:
 
 
 def describe_settings(manifest: Manifest) -> str:
-    """A settings file that starts with the command and the inputs that go with it."""
+    """Return a settings file that starts with the command and the inputs that go with it."""
     catalog, *joins = (shlex.quote(file.name) for file in manifest.inputs)
     command = " --join ".join([catalog, *joins])
     comments = [f"decoded precompute {command} --config THIS_FILE -o STORE"]
@@ -140,23 +142,25 @@ def _describe_model(n_channels: int, model: ModelSummary, n_stars: int) -> str:
         line += f"\n     stars with too few elements for fractions: {n_stars - model.stars:,}"
     if model.tie_broken:
         line += "\n     other patterns fit as well; these are the tightest around the stars"
-    if model.doubt:
-        line += f"\n     NOT DETERMINED: {model.doubt}"
+    for label, clause in model.caveats.items():
+        line += f"\n     {label.upper()}: {clause}"
     return line
 
 
 def describe_patterns(store: Store) -> str:
+    """Format the default model's patterns as a table."""
     patterns = store.patterns().rename_axis(None)
     patterns.index += " " + pd.Index(store.names())
     return f"Patterns at M={store.default_channels}\n{patterns.to_string(float_format='%.3f')}"
 
 
 def describe_export(path: Path, table: pd.DataFrame, k: int) -> str:
+    """Say what an export wrote, with the caveats of its model."""
     kind = "SYNTHETIC stars" if table.attrs["synthetic"] else "stars"
     capped = f" (k={k:,} is more than there are)" if table.attrs["k"] < k else ""
     line = (
         f"Wrote {len(table):,} {kind} at M={table.attrs['M']} to {path}; "
         f"{table['group'].count():,} pass the chi^2 cut, in {table.attrs['k']:,} groups{capped}"
     )
-    doubt = table.attrs["doubt"]
-    return f"{line}\nThese channels are NOT DETERMINED: {doubt}" if doubt else line
+    trends = [f"In the fit: {trend}." for trend in table.attrs["trends_removed"]]
+    return "\n".join([line, *trends, *caveat_sentences(table.attrs["caveats"], loud=True)])

@@ -1,9 +1,6 @@
 """How many channels the stars support, judged by how well hidden abundances are predicted."""
 
-from typing import Literal
-
 import numpy as np
-from pydantic import BaseModel
 
 from nmf_core.arrays import Floats
 from nmf_core.channels.blocks import LANES, Blocks, pack, unpack
@@ -11,11 +8,10 @@ from nmf_core.channels.descent import descend, unit_sum
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.screening import is_measured
 from nmf_core.channels.stars import SPARE_ELEMENTS, Stars, draw_salt, solve
+from nmf_core.channels.support import Support, Verdict
 from nmf_core.channels.sweep import Objective
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Pulse
-
-Verdict = Literal["supported", "too many channels", "too few channels", "too few stars"]
 
 _FEWEST_TEST_STARS = 30
 _LARGEST_SQUARE = 25
@@ -29,41 +25,6 @@ _STARS_TO_SCORE_DIRECTLY = 16_384
 _QUICK_STARTS = 3
 _STARS_PER_START = 1024
 _FIRST_RIVALS = 5
-
-
-class Support(BaseModel, frozen=True):
-    """Whether the training stars support a model's number of channels.
-
-    Attributes
-    ----------
-    verdict : str
-        "supported", "too many channels", "too few channels", or "too few stars" to tell.
-    test_stars : int
-        How many stars had their abundances predicted.
-    best : int or None
-        The M of lowest held-out error.
-    held_out, best_held_out : float or None
-        The mean of min(z^2, 25) for this M, and for `best`.
-    """
-
-    verdict: Verdict
-    test_stars: int
-    best: int | None = None
-    held_out: float | None = None
-    best_held_out: float | None = None
-
-    def doubt(self, n_channels: int) -> str | None:
-        """Say in one clause why `n_channels` is not supported, or return None if it is."""
-        if self.verdict == "supported":
-            return None
-        if self.held_out is None or self.best_held_out is None:
-            return f"there are too few stars to test whether they support M = {n_channels}"
-        too_many = self.verdict == "too many channels"
-        return (
-            f"the stars support M = {self.best} but not M = {n_channels} (held-out error "
-            f"{self.best_held_out:.2f} against {self.held_out:.2f}), so some channels "
-            + ("may describe noise" if too_many else "are blends of several")
-        )
 
 
 class SupportTest:

@@ -43,6 +43,13 @@ def _write_parquet(table: pd.DataFrame, file: BinaryIO) -> None:
 
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
+    """Write plain CSV. It has no metadata, so a doubt about the model becomes a last column."""
+    if table.attrs.get("doubt"):
+        name = "model_doubt"
+        while name in table:
+            name += "_"
+        labels = pd.Categorical(["; ".join(table.attrs["caveats"])]).repeat(len(table))
+        table = table.assign(**{name: labels})
     # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
     defused = {
         name: table[name].str.replace(_FORMULA, r"'\1", regex=True)

@@ -53,10 +53,7 @@ def scale_notes(store: Store, model: Model, sample: Sample, sigma: Floats) -> li
         notes.append(f"Errors that count as the model's floor of {floor:g} dex: {floored:,}.")
     if corrections.zero_points:
         notes.append(f"The model takes zero points off {', '.join(corrections.zero_points)}.")
-    for name in corrections.parameters:
-        lacking = sample.stars[name].isna().sum()
-        but = f", except from the {lacking:,} stars that lack it" if lacking else ""
-        notes.append(f"The store's trends with {name} are removed in the fit{but}.")
+    notes += [f"In the fit: {trend}." for trend in corrections.describe_trends(sample.stars)]
     survey = sample.readings[0].survey
     if survey is None or survey not in [reading.survey for reading in store.manifest.readings[:1]]:
         notes.append(

@@ -10,6 +10,8 @@ from nmf_core.channels.corrections import Corrections, Parameter, Trend
 from nmf_core.channels.detrending import learn_trends
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.options import FitOptions
+from nmf_core.channels.support import Support, join_doubts
+from nmf_core.channels.validation import SupportTest
 from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress, Pulse, silent
@@ -74,6 +76,7 @@ class Fitter:
             self._stars if training is None else self._stars.take(np.flatnonzero(training))
         )
         self._has_gaps = any(stars[abundance_column(x)].hasnans for x in elements)
+        self._support_tests: dict[tuple[object, ...], SupportTest] = {}
 
     def count_floored(self) -> int:
         """Count the errors that are raised to the floor."""
@@ -81,7 +84,7 @@ class Fitter:
         return sum(self._stars.map(lambda _, __, sigma: int(np.count_nonzero(sigma < floor))))
 
     def fit(self, n_channels: int, progress: Progress = silent) -> FittedModel:
-        """Learn the patterns on the training stars, and project every star onto them."""
+        """Learn the patterns on the training stars, judge M, and project every star onto them."""
         options, training = self._options, self._training
         model = ChannelModel(
             n_channels,
@@ -102,6 +105,7 @@ class Fitter:
             pulse.start("Measuring the cost of missing elements")
             fit = model.withhold_unconstrained(fit, self._stars, pulse)
         fits = fit_table(fit)
+        support = self._judge(model, progress)
         summary = ModelSummary(
             loss=model.loss_,
             names=model.names_,
@@ -110,12 +114,25 @@ class Fitter:
             starts=model.n_starts_,
             finds=model.n_finds_,
             tie_broken=model.tie_broken_,
-            doubt=model.doubt_,
+            doubt=join_doubts(n_channels, support, model.doubt_),
+            support=support,
             corrections=self.corrections,
             global_offset=model.global_offset_,
         )
         patterns = pd.DataFrame(model.patterns_, fraction_columns(n_channels), model.elements_)
         return FittedModel(summary, fits, patterns.reset_index(names="channel"))
+
+    def _judge(self, model: ChannelModel, progress: Progress) -> Support:
+        pulse, options = Pulse(progress), self._options
+        pulse.start("Testing the number of channels")
+        # Both can change with M, which decides the stars that have enough elements.
+        key = model.elements_, model.global_offset_
+        if key not in self._support_tests:
+            stars = self._training_stars.of_elements(np.isin(self._elements, model.elements_ or ()))
+            self._support_tests[key] = SupportTest(
+                stars, options.error_floor, model.global_offset_, options.seed
+            )
+        return self._support_tests[key].judge(model.patterns_, pulse)
 
     def _require_parameters(self, stars: pd.DataFrame) -> None:
         """Refuse to remove a trend from a minority, as the patterns would keep it."""

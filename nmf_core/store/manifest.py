@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.channels.corrections import Corrections
+from nmf_core.channels.support import Support, label_caveats
 from nmf_core.errors import InputError
 from nmf_core.files import MANIFEST_FILE, STORE_FORMAT
 from nmf_core.settings import Settings
@@ -41,11 +42,19 @@ class ModelSummary(BaseModel, frozen=True):
     finds: int
     tie_broken: bool
     doubt: str | None
+    """Why the stars do not support this M, or why the channels are not determined."""
     training_stars: int | None = None
     """How many the patterns were learned on, and `loss` sums over. None stands for `stars`."""
     corrections: Corrections = Corrections()
     global_offset: float | None = None
     """What the global shift subtracts; None under the per-star shift."""
+    support: Support | None = None
+    """The verdict on M. None in a store of format 1, whose models were never judged."""
+
+    @property
+    def caveats(self) -> dict[str, str]:
+        """A clause for each of "not supported", "not tested" and "not determined" that applies."""
+        return label_caveats(len(self.names), self.doubt, self.support)
 
 
 class Manifest(BaseModel, frozen=True):

@@ -32,7 +32,8 @@ def measurements(giants):
 def test_the_losses_are_the_reference_minima(giants, n_channels, loss):
     model = giants.manifest.models[n_channels]
     assert model.loss == pytest.approx(loss, rel=1e-5)
-    assert (model.stars, model.doubt) == (47_819, None)
+    assert model.stars == 47_819
+    assert "not determined" not in model.caveats
 
 
 def test_the_four_patterns_and_their_mean_fractions(giants):

@@ -8,19 +8,43 @@ from nmf_core import ChannelModel, trust
 from nmf_core.channels.matching import match_channels
 from nmf_core.errors import InputError
 from nmf_core.selection import Expression
-from tests.trust.planting import QUIET_MARKER, plant, refitted
+from tests.trust.planting import QUIET_MARKER, build, plant, refitted
 
 
-def test_bands_cover_the_planted_patterns_about_68_percent_of_the_time(large):
+def test_one_error_covers_the_planted_patterns_about_68_percent_of_the_time(large):
     truth = large.truth.patterns[large.order()]
     covered = []
     for seed, rows in enumerate(np.arange(40_000).reshape(20, -1)):
         bands = trust.pattern_bands(large.store, rows=rows, resamples=40, seed=seed)
-        covered.append((bands.low <= truth) & (truth <= bands.high))
+        covered.append(abs(bands.patterns - truth) <= bands.error)
     covered = np.array(covered)
     assert covered[:, truth > 0].mean() == pytest.approx(0.68, abs=0.05)
     # An entry of 0 lies on the boundary, where a band can miss on one side only.
     assert covered[:, truth == 0].mean() > 0.6
+
+
+@pytest.fixture(scope="module")
+def noisy(tmp_path_factory):
+    """Many stars near a boundary, and a lowest element as noisy as the others."""
+    truth = plant(16_000, concentration=0.3, marker=(0.02, 0.02))
+    return build(tmp_path_factory.mktemp("noisy"), truth)
+
+
+@pytest.mark.parametrize("n_stars", [1000, 16_000])
+def test_bands_cover_the_planted_patterns_where_the_lowest_element_is_noisy(noisy, n_stars):
+    truth = noisy.truth.patterns[noisy.order()]
+    samples = np.arange(16_000).reshape(-1, n_stars)[:10]
+    bands = [trust.pattern_bands(noisy.store, rows=rows, resamples=20) for rows in samples]
+    covered = np.array([(band.low <= truth) & (truth <= band.high) for band in bands])
+    assert covered[:, truth > 0.02].mean() >= 0.6
+    assert covered[:, truth <= 0.02].mean() >= 0.6
+
+
+def test_the_bias_is_most_of_the_miss_of_the_planted_patterns(noisy):
+    bands = trust.pattern_bands(noisy.store, resamples=10)
+    miss = (bands.patterns - noisy.truth.patterns[noisy.order()]).to_numpy()
+    assert np.abs(miss).max() > 10 * bands.error.to_numpy().mean()
+    assert np.linalg.norm(miss - bands.bias) < 0.3 * np.linalg.norm(miss)
 
 
 def test_the_errors_are_those_of_full_fits_to_stars_drawn_with_replacement(store):

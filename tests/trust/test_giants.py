@@ -1,11 +1,16 @@
 """47,819 APOGEE DR17 giants, against reference values from a separate implementation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from nmf_core import open_store, trust
+from nmf_core.columns import abundance_column
+from nmf_core.errors import InputError
+from nmf_core.precompute import precompute
 from nmf_core.selection import Expression
+from nmf_core.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +44,36 @@ def test_bands_of_small_samples_cover_the_patterns_of_all_stars(giants):
     whole = giants.patterns().to_numpy()
     samples = np.random.default_rng(0).permutation(len(giants))[:46_000].reshape(23, -1)
     bands = [trust.pattern_bands(giants, rows=rows, resamples=30) for rows in samples]
-    covered = np.array([(band.low <= whole) & (whole <= band.high) for band in bands])
+    # The fit to all stars has the same bias, so the bootstrap error alone must reach it.
+    covered = np.array([abs(band.patterns - whole) <= band.error for band in bands])
     assert covered[:, whole > 0.02].mean() == pytest.approx(0.68, abs=0.07)
+
+
+def test_the_giants_support_two_to_four_channels(giants):
+    verdicts = [giants.summary(m).support.verdict for m in range(2, 9)]
+    assert verdicts == ["supported"] * 3 + ["too many channels"] * 4
+    assert giants.summary(4).doubt is None
+
+
+@pytest.mark.parametrize("true_m", [2, 3, 4])
+def test_giants_regenerated_from_a_fit_support_only_its_m(giants, true_m, tmp_path):
+    rng, table = np.random.default_rng(0), {}
+    for name in map(abundance_column, giants.elements):
+        sigma = table[f"e_{name}"] = giants.column(f"e_{name}")
+        table[name] = giants.column(f"{name}_model", true_m) + rng.normal(0, sigma)
+    pd.DataFrame(table).to_parquet(tmp_path / "regenerated.parquet")
+    settings = Settings(cuts="none", channels=(2, 3, 4))
+    precompute(tmp_path / "regenerated.parquet", tmp_path / "store", settings=settings)
+    store = open_store(tmp_path / "store")
+    for m in (2, 3, 4):
+        assert store.summary(m).support.best == true_m
+        assert (f"but not M = {m}" in (store.summary(m).doubt or "")) == (m != true_m)
+    assert trust.choose_channels(store, channel_counts=range(2, 6), starts=2).best == true_m
+
+
+def test_a_trend_that_only_747_giants_can_be_corrected_for_is_refused(giants):
+    with pytest.raises(InputError, match="Only 747 of the 47,819 training stars have logg"):
+        trust.refit(giants, trust.Recipe(detrend=["logg"]))
 
 
 def test_late_sn_ii_follows_log_g(giants):

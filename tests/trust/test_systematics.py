@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from decoded_app.cli import main
+from decoded_app.dataset import Dataset
+from decoded_app.figures.choices import Choices
+from decoded_app.figures.models import compared_patterns
+from decoded_app.notebook import open_view
+from decoded_app.view.refits import add_refit
 from nmf_core import trust
 from nmf_core.errors import InputError
+from nmf_core.export import star_table
+from nmf_core.projection import project_catalog
+from nmf_core.selection import Expression
 from tests.trust.planting import COLUMNS, QUIET_MARKER, build, plant, refitted
 
 SLOPE = 1e-4
@@ -53,6 +62,46 @@ def test_a_refit_removes_it(tilted):
     # 13 noisy elements, less 3 channels.
     assert np.mean(store.column("chi2", "R")) == pytest.approx(10, rel=0.05)
     assert np.mean(store.column("chi2", 3)) > 12
+
+
+def with_log_g(n_stars):
+    truth = plant(400)
+    truth.table.loc[n_stars:, "logg"] = np.nan
+    return truth
+
+
+def test_a_correction_is_reported_with_the_number_of_stars_corrected(built, capsys):
+    said = "logg trend removed from 300 of 400 stars"
+    made = built(with_log_g(300), detrend=["logg"])
+    assert star_table(made.store).attrs["trends_removed"] == [said]
+    folder = str(made.store.path)
+    for command in (["info", folder], ["export", folder, "-o", str(made.catalog) + ".csv"]):
+        assert not main(command)
+        assert said in capsys.readouterr().out
+    assert said in " ".join(project_catalog(made.store, made.catalog).notes)
+    store = refitted(made.store, n_channels=2)
+    chart = compared_patterns.chart(Dataset(store), Choices.of(store), {"other_model": "R"})
+    assert sum(said in note for note in chart.notes) == 2
+
+
+def test_a_trend_that_would_stay_in_most_training_stars_is_refused(built):
+    store = built(with_log_g(100)).store
+    with pytest.raises(InputError, match="Only 100 of the 400 training stars have logg") as refusal:
+        refitted(store, detrend=["logg"])
+    advised = Expression(expression=str(refusal.value).rpartition(": ")[2])
+    assert refitted(store, detrend=["logg"], selection=advised).summary("R").training_stars == 100
+    with pytest.raises(InputError, match="Only 100 of the 400"):
+        built(with_log_g(100), detrend=["logg"])
+
+
+def test_a_saved_view_that_holds_such_a_refit_still_opens(built, tmp_path):
+    store = built(with_log_g(100)).store
+    recipe = trust.Recipe.of(store).changed(detrend=["logg"])
+    view = open_view(store)
+    add_refit(view.state, trust.refit(store, recipe, partial_trends=True))
+    view.save(tmp_path / "view.json")
+    reopened = open_view(store, tmp_path / "view.json")
+    assert_allclose(reopened.state.store.fractions("R1"), view.state.store.fractions("R1"))
 
 
 def test_without_a_trend_the_slopes_scatter_by_their_errors(large):

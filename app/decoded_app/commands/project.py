@@ -39,6 +39,8 @@ def run(options: Namespace) -> None:
 
 
 def _describe(path: Path, projected: "Projected") -> str:
+    from nmf_core.channels.support import caveat_sentences
+
     stars, attrs = projected.stars, projected.stars.attrs
     lines = [f"Note: {note}" for note in projected.notes]
     if len(projected.cost):
@@ -48,9 +50,7 @@ def _describe(path: Path, projected: "Projected") -> str:
     summary += f"{(stars['fit_status'] == 'ok').sum():,} have all their fractions"
     if stars["chi2"].count():
         summary += f", and the median reduced chi^2 is {stars['chi2_red'].median():.2f}"
-    lines += ["", summary]
-    if attrs["doubt"]:
-        lines.append(f"These channels are NOT DETERMINED: {attrs['doubt']}")
+    lines += ["", summary, *caveat_sentences(attrs["caveats"], loud=True)]
     return "\n".join(lines)
 
 

@@ -6,12 +6,14 @@ from decoded_app.dashboard.controls import Controls, Rows
 from decoded_app.dashboard.fields import Buttons, Field, NumberField, Switch, plain
 from decoded_app.view.saved import CHI2_LIMITS
 from decoded_app.view.state import EXPLORE, ViewState
+from nmf_core.channels.support import caveat_sentences
 from nmf_core.limits import FEWEST_GROUPS, MOST_GROUPS
 
 _FOLLOWED = ["model", "dataset", "chi2_limit", "use_chi2_cut", "k", "show_groups", "page"]
 
 
 def model_controls(state: ViewState) -> Controls:
+    """Build the sidebar's controls for M, the chi^2 cut and k."""
     return Controls(state, _rows, _FOLLOWED)
 
 
@@ -35,5 +37,5 @@ def _rows(state: ViewState) -> Rows:
 
 def _caveats(state: ViewState) -> str:
     model = state.store.summary(state.model)
-    tie = "Other patterns fit as well; these are the tightest. " if model.tie_broken else ""
-    return tie + (f"These channels are not determined: {model.doubt}." if model.doubt else "")
+    tie = ["Other patterns fit as well; these are the tightest."] if model.tie_broken else []
+    return " ".join([*caveat_sentences(model.caveats), *tie])

@@ -58,7 +58,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     caveats = [f"{label}: {bands.caveat}" for label, bands in banded if bands and bands.caveat]
     learned = [stars.learned_on(model) for model in models]
     return Chart(
-        f"The patterns of {first} over those of {second}, with 68% bootstrap bands; they were "
+        f"The patterns of {first} over those of {second}, with error bands; they were "
         f"learned on {learned[0]:,} and {counted(learned[1])}.",
         plots,
         {"channels": found.channels}
@@ -174,7 +174,7 @@ def _recipe(stars: Stars, model: Model) -> str:
 
 def _doubts(found: trust.Comparison, labels: Sequence[str]) -> list[str]:
     pairs = zip(labels, found.doubts, strict=True)
-    return [f"Not determined, for {label}: {doubt}." for label, doubt in pairs if label and doubt]
+    return [f"In doubt, for {label}: {doubt}." for label, doubt in pairs if label and doubt]
 
 
 def _star_by_star(
