@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pandas as pd
 
-from decoded_app.charts.chart import Chart
+from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.files import FORMATS, chart_files
 from decoded_app.dataset import Dataset
 from decoded_app.figures.pages import FIGURES
@@ -59,9 +59,31 @@ class View:
         return shown_stars(self.state.dataset, self.state.choices, errors)
 
     def chart(
-        self, figure: str | None = None, *, plane: int | None = None, **options: Any
+        self,
+        figure: str | None = None,
+        *,
+        plane: int | None = None,
+        zoom: Zooms | None = None,
+        **options: Any,
     ) -> Chart:
-        """A figure by its key, a linked view from 1 to 6, or else the figure that is open."""
+        """Return a figure, a linked view, or else the figure that is open.
+
+        Parameters
+        ----------
+        figure : str, optional
+            A figure's key.
+        plane : int, optional
+            A linked view, from 1 to 6.
+        zoom : mapping, optional
+            ``{plot: ((x_low, x_high), (y_low, y_high))}``: the limits of some plots, which are
+            numbered from 1 in reading order.
+        **options
+            The figure's options.
+
+        Returns
+        -------
+        Chart
+        """
         state = self.state
         if figure is not None and figure not in FIGURES:
             raise InputError(f"There is no figure {figure!r}; there are {', '.join(FIGURES)}.")
@@ -69,12 +91,16 @@ class View:
         if plane is not None or chosen is None:
             from decoded_app.dashboard.explore.chart import LinkedChart
 
-            return LinkedChart.of(state, (1 if plane is None else plane) - 1).draw()
+            return (
+                LinkedChart.of(state, (1 if plane is None else plane) - 1).draw().zoomed(zoom or {})
+            )
         known = {option.name: option for option in chosen.options}
         for name, value in options.items():
             if name not in known or not known[name].accepts(value):
                 raise InputError(f"{name}={value!r} is no option of {chosen.key}: {known}")
-        return chosen.chart(state.dataset, state.choices, state.options | options)
+        return chosen.chart(state.dataset, state.choices, state.options | options).zoomed(
+            zoom or {}
+        )
 
     def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:
         """Write `chart` as PDF, SVG or PNG, or its numbers as CSV."""

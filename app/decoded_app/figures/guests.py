@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Plot
+from decoded_app.charts.chart import Chart, Count, Plot
 from decoded_app.charts.listing import Listing
 from decoded_app.charts.marks import Map, Mark, Points, Rule
 from decoded_app.colours import FAINT, faded
@@ -30,7 +30,8 @@ def guests_over_the_disc(stars: Stars) -> Chart:
         scatter = parts.Scatter(stars, *plane, fine=True, taking_in=(x, np.r_[y, limit]))
         if not np.isfinite(x + y).any():
             raise InputError(f"No uploaded star has both {scatter.x.label} and {scatter.y.label}.")
-        behind = scatter.density()[1].mark
+        layer = scatter.density()[1]
+        behind, count = layer.mark, Count.of(np.isfinite(x + y).sum(), f"over {layer.count}")
         marks: list[Mark] = [
             Map(behind.cells, rgba=faded(behind.cells.counts))
             if isinstance(behind, Map)
@@ -38,7 +39,7 @@ def guests_over_the_disc(stars: Stars) -> Chart:
             Points(x, y, ALERT, "your stars", 6 if len(x) < 300 else 3),
         ]
         cut = [Rule(y=at, label="χ² cut") for at in limit]
-        return Plot(scatter.x, scatter.y, [*marks, *cut])
+        return Plot(scatter.x, scatter.y, [*marks, *cut], count=count)
 
     pairs = zip(stars.channels[::2], stars.channels[1::2] + stars.channels[:1], strict=False)
     chi2, why_none = found.stars["chi2_red"], upload.why_no_fractions(store, model)

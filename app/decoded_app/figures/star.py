@@ -1,9 +1,11 @@
 """One star: its fit, its orbit and the stars most like it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.listing import Listing
 from decoded_app.charts.marks import Bars, Line, Mark, Points, Rule
 from decoded_app.colours import MUTED
@@ -55,7 +57,7 @@ def star(stars: Stars, star: int) -> Chart:
     quality = f", with a reduced χ² of {own['chi2_red'][0]:.2f}" if fitted else ""
     return Chart(
         f"The one star {own.ids[0]}{quality}.",
-        plots,
+        [replace(plot, count=Count.of(1)) for plot in plots],
         tables,
         columns=2,
         notes=notes,

@@ -1,11 +1,14 @@
 """Might a channel be an artefact of the spectra, or rest on a single element?"""
 
+from dataclasses import replace
+
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Band, Bars, Line, Mark, Points, Rule, Text
 from decoded_app.colours import INK
 from decoded_app.figures import parts
+from decoded_app.figures.counts import per_bin
 from decoded_app.figures.figure import figure
 from decoded_app.figures.parts import counted, counted_range, of_available
 from decoded_app.figures.stars import Stars
@@ -24,7 +27,12 @@ def stellar_parameters(stars: Stars) -> Chart:
                 at, mean, error = (own[channel][name] for name in ("at", "mean", "error"))
                 marks.append(Band(at, mean - error, mean + error, colour))
                 marks.append(Line(at, mean, colour, stars.label(channel)))
-        curves.append(Plot(stars.ruler(parameter), Ruler("Fraction left over"), marks))
+        count = Count.of(table["stars"], columns=[parameter])
+        sizes = found.curves.loc[found.curves["parameter"] == parameter, "stars"]
+        binned = replace(count, bins=per_bin(sizes) if len(sizes) else "")
+        curves.append(
+            Plot(stars.ruler(parameter), Ruler("Fraction left over"), marks, count=binned)
+        )
         names = np.where(table["kind"] == "channel", table["column"], table["label"])
         bars: list[Mark] = [
             Bars([place], [0], [correlation], stars.colours.get(name, INK))
@@ -33,7 +41,7 @@ def stellar_parameters(stars: Stars) -> Chart:
             )
         ]
         x = Ruler("Channel, or element's residual", names=tuple(names))
-        ranks.append(Plot(x, Ruler("Correlation"), [*bars, Rule(y=0)]))
+        ranks.append(Plot(x, Ruler("Correlation"), [*bars, Rule(y=0)], count=count))
     strongest = found.table.iloc[int(found.table["correlation"].abs().fillna(-1).argmax())]
     notes = [
         f"The strongest is {stars.choices.symbol(str(strongest['column']))} with "
@@ -68,8 +76,10 @@ def leaving_out(stars: Stars) -> Chart:
         "How each channel changes when the fit is made without one element, for "
         f"{of_available(found.stars, found.available)}.",
         [
-            Plot(x, Ruler("Cosine with the full pattern"), similar),
-            Plot(x, Ruler("Median change of the fraction", low=0), moved),
+            Plot(x, Ruler("Cosine with the full pattern"), similar, count=Count.of(found.stars)),
+            Plot(
+                x, Ruler("Median change of the fraction", low=0), moved, count=Count.of(found.stars)
+            ),
         ],
         {"elements": found.elements, "channels": found.channels},
         columns=1,
@@ -91,7 +101,7 @@ def explained(stars: Stars) -> Chart:
     return Chart(
         "The share of each fraction's variance that [Fe/H] and [Mg/Fe] already explain, for "
         f"{counted(found.stars)}.",
-        [Plot(x, Ruler("Explained (%)", low=0, high=106), marks)],
+        [Plot(x, Ruler("Explained (%)", low=0, high=106), marks, count=Count.of(found.stars))],
         {"explained": found.table},
         notes=["The rest holds both what other elements add and their measurement noise."],
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.listing import Listing
 from decoded_app.charts.marks import Line, Mark, Points
 from decoded_app.colours import FAINT
@@ -42,12 +42,18 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
     agreed = 100 * table["agreement"]
     agreement: list[Mark] = [Line(places, agreed), Points(places, agreed)]
     used = of_available(found.train_stars + found.test_stars, found.available)
+    count = Count.of(found.train_stars + found.test_stars)
     return Chart(
         f"Three tests of each M, learned on one half and judged on the other of {used}.",
         [
-            Plot(x, Ruler("Held-out error, mean min(z², 25)"), held_out),
-            Plot(x, Ruler("Mode of reduced χ²", low=0), modes),
-            Plot(x, Ruler("Starts that found the best fit (%)", low=0, high=103), agreement),
+            Plot(x, Ruler("Held-out error, mean min(z², 25)"), held_out, count=count),
+            Plot(x, Ruler("Mode of reduced χ²", low=0), modes, count=count),
+            Plot(
+                x,
+                Ruler("Starts that found the best fit (%)", low=0, high=103),
+                agreement,
+                count=count,
+            ),
         ],
         {"choice": table},
         columns=3,
@@ -64,8 +70,10 @@ def fraction_errors(stars: Stars) -> Chart:
     for channel, colour in stars.colours.items():
         own = errors[f"e_{channel}"].to_numpy()
         tables[channel] = analysis.histogram(own)
-        marks, note = parts.histogram_marks(tables[channel], colour), f"median {np.median(own):.3f}"
-        spreads.append(parts.histogram_plot(Ruler("Error"), marks, stars.label(channel), note))
+        labels = {"title": stars.label(channel), "note": f"median {np.median(own):.3f}"}
+        spreads.append(
+            parts.histogram_panel(Ruler("Error"), tables[channel], colour=colour, **labels)
+        )
         maps.append(parts.Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
     return Chart(
@@ -87,7 +95,9 @@ def orbit_errors(stars: Stars) -> Chart:
     def plot(name: str) -> Plot:
         x = stars.ruler(name)
         points = Points(drawn[name], found.error[name], size=4)
-        return Plot(x, Ruler("Its error", log=bool((found.error[name] > 0).any())), [points])
+        y = Ruler("Its error", log=bool((found.error[name] > 0).any()))
+        count = Count.of(np.isfinite(drawn[name] + found.error[name]).sum(), columns=[name])
+        return Plot(x, y, [points], count=count)
 
     summary = found.summary.assign(quantity=found.summary["quantity"].map(stars.label))
     headings = {

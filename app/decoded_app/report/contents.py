@@ -8,7 +8,6 @@ from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
 from decoded_app.figures.papers import PAPER_FIGURES, UNCUT, Piece, with_sample
 from decoded_app.figures.parts import are_few_groups
-from decoded_app.report import headlines as estimates
 from nmf_core.errors import InputError
 
 
@@ -55,8 +54,3 @@ def fill_entry(entry: Entry, dataset: Dataset, choices: Choices) -> Entry:
         reason = f"Only {max(groups)} of the {choices.k:,} groups can be drawn: choose a lower k."
         return replace(entry, sample=sample, reason=reason)
     return replace(entry, sample=sample, chart=chart)
-
-
-def headlines(_: list[Entry], dataset: Dataset, choices: Choices) -> list[estimates.Headline]:
-    """Return the numbers that are set beside the papers'."""
-    return estimates.headlines(dataset, choices)

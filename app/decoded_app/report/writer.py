@@ -15,7 +15,8 @@ from joblib import Parallel, delayed
 from decoded_app.charts.files import chart_files
 from decoded_app.dataset import Dataset
 from decoded_app.figures.choices import Choices
-from decoded_app.report.contents import Entry, blank_entries, fill_entry, headlines
+from decoded_app.report.contents import Entry, blank_entries, fill_entry
+from decoded_app.report.headlines import headlines
 from nmf_core.errors import InputError
 from nmf_core.files import draft_of, replace_files, sha256
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
@@ -114,7 +115,8 @@ def _page(entries: list[Entry], images: dict[str, str], dataset: Dataset, choice
         choices=choices,
         entries=entries,
         images=images,
-        headlines=headlines(entries, dataset, choices),
+        headlines=headlines(dataset, choices),
+        doubt=dataset.store.summary(choices.model).doubt,
         version=version("decoded-abundances"),
     )
 

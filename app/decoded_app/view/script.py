@@ -2,6 +2,7 @@
 
 import textwrap
 
+from decoded_app.charts.chart import Zooms
 from decoded_app.view.restoring import save
 from decoded_app.view.state import ViewState
 from nmf_core.selection.syntax import LONGEST_EXPRESSION
@@ -30,17 +31,18 @@ try:
     stars_file, figure_file = unused_names("stars.parquet", "figure.pdf")
     write_table(stars, stars_file)
     print(f"Wrote {{len(stars):,}} stars to {{stars_file}}")
-    view.save_figure(figure_file{plane})
+    view.save_figure(figure_file{plane}{zoom})
     print(f"Wrote {{figure_file}}")
 except InputError as error:
     sys.exit(f"Error: {{error}}")
 '''
 
 
-def script(state: ViewState, plane: int | None) -> str:
+def script(state: ViewState, plane: int | None, zooms: Zooms | None = None) -> str:
     """Return the script's text, which holds no path of the server.
 
-    `plane` is the linked view to draw, from 1; None for the figure that is open.
+    `plane` is the linked view to draw, from 1; None for the figure that is open, whose plots
+    have the limits in `zooms`. A linked view's zoom is part of the state.
     """
     saved, selection = save(state), state.selection
     where = selection.text() if selection else None
@@ -57,4 +59,5 @@ def script(state: ViewState, plane: int | None) -> str:
             f'    "{line}"' for line in textwrap.wrap(saved.token(), 92, break_on_hyphens=False)
         ),
         plane="" if plane is None else f", plane={plane}",
+        zoom=f", zoom={dict(zooms)!r}" if zooms else "",
     )

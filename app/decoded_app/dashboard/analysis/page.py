@@ -154,7 +154,7 @@ class AnalysisPage:
         # Until the wanted figure is drawn, the plots in sight are another's.
         zooms = self._board.zooms if self._shown and self._shown.request == request else {}
         if request and suffix == "py":
-            self._visit.messenger.send("figure.py", script(self._state, None).encode)
+            self._visit.messenger.send("figure.py", script(self._state, None, zooms).encode)
         elif request and suffix in FORMATS:
             self._visit.messenger.send(
                 f"{request.figure.key}.{suffix}",
