@@ -158,4 +158,4 @@ def test_own_stars_and_a_link_from_another_store(
 
     elsewhere = visit(small_server + "app?" + page.link().split("?")[1])
     expect(elsewhere.page.locator(".banner")).to_contain_text("made on another store")
-    expect(elsewhere.page.locator(".banner")).to_contain_text("no room for the uploaded stars")
+    expect(elsewhere.page.locator(".banner")).to_contain_text("which it does not include")

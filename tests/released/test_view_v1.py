@@ -1,6 +1,8 @@
 """A view file and a link of format version 1, made on store_v1. Never make them again."""
 
 import json
+import zlib
+from base64 import urlsafe_b64encode
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +12,7 @@ from matplotlib.path import Path as Outline
 from decoded_app.notebook import open_view
 from decoded_app.view.planes import Axis, Plane, Window
 from decoded_app.view.restoring import save
+from decoded_app.view.saved import SavedView
 
 HERE = Path(__file__).parent
 SAVED = {"file": HERE / "view_v1.json", "link": (HERE / "link_v1.txt").read_text().strip()}
@@ -47,5 +50,39 @@ def test_it_opens_whole(kind):
 
 
 def test_no_field_is_lost():
-    again = save(open_view(HERE / "store_v1", file=SAVED["file"]).state).to_file()
-    assert json.loads(again) == json.loads(SAVED["file"].read_bytes()) | {"format_version": 2}
+    again = save(open_view(HERE / "store_v1", file=SAVED["file"]).state, with_upload=True).to_file()
+    added = {"format_version": 2, "upload_withheld": False}
+    assert json.loads(again) == json.loads(SAVED["file"].read_bytes()) | added
+
+
+def link_with(**fields):
+    """A link as version 1 wrote it."""
+    content = json.dumps(json.loads(SAVED["file"].read_bytes()) | fields).encode()
+    return urlsafe_b64encode(zlib.compress(content)).decode().rstrip("=")
+
+
+def test_a_link_with_an_upload_opens_with_it_and_does_not_pass_it_on():
+    state = open_view(HERE / "store_v1", link=link_with()).state
+    assert (state.upload.name, state.upload.content[:4]) == ("own.csv", b"o_h,")
+    assert b"own.csv" not in save(state).to_file()
+
+
+def test_a_link_that_had_no_room_for_its_upload_withholds_it():
+    saved = SavedView.from_token(link_with(upload=None, left_out=["the uploaded stars"]))
+    assert (saved.format_version, saved.left_out, saved.upload_withheld) == (2, (), True)
+
+
+def test_negations_and_crossed_polygons_keep_their_stars():
+    stars = pd.read_parquet(HERE / "store_v1/stars.parquet")
+    old = {"kind": "expression", "expression": "age > 8"}
+    twice_round = [[0, -9], [30, -9], [30, 9], [0, 9]] * 2
+    lasso = {"kind": "polygon", "x": {"name": "R"}, "y": {"name": "z"}, "vertices": twice_round}
+    late = {"kind": "expression", "expression": "f3[3] > 0.3"}
+    labelled = {"not old": {"kind": "not", "part": old}, "R, z": lasso, "f3 > 0.3": late}
+    parts = [{"label": label, "selection": each} for label, each in labelled.items()]
+    state = open_view(HERE / "store_v1", link=link_with(parts=parts)).state
+    young, nobody, _ = (part.selection.mask(state.dataset) for part in state.parts)
+    assert stars.age.isna().any()
+    assert young.tolist() == (stars.age <= 8).tolist()
+    assert not nobody.any()
+    assert [part.label for part in state.parts] == ["not old", "R, z", "f3 > 0.3 at M=3"]

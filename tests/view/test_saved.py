@@ -54,7 +54,7 @@ def test_a_link_and_a_file_hold_the_whole_view(worked_on, state, store, tmp_path
     own = store.stars.filter(regex="_h$").head(5).to_csv(index=False).encode()
     by_link = open_view(store, link=f"http://localhost:5006/app?view={token}")
     by_link.state.upload = state.upload = Upload("own.csv", own)
-    worked_on.save(tmp_path / "view.json")
+    (tmp_path / "view.json").write_bytes(save(state, with_upload=True).to_file())
     for other in (by_link, open_view(store, file=tmp_path / "view.json")):
         for name in set(ViewState.param) - {"name", "dataset", "upload"}:
             assert getattr(other.state, name) == getattr(state, name), name
@@ -114,7 +114,7 @@ def packed(content):
 def test_bad_links_are_refused(state):
     token = save(state).token()
     for bad, cause in [
-        (token[:-30], "cut short"),
+        *((token[:-cut], "cut short") for cut in range(30, 34)),
         ("not a link ü", "damaged"),
         (packed(b"0" * 10**8), "limit"),
         (packed(b"[" * 100_000), "not a saved view"),
@@ -169,3 +169,25 @@ def test_only_refits_that_nothing_rests_on_are_discarded(view, state, store):
 def test_a_view_knows_whether_it_may_be_slow_to_open(state, text, slow):
     selecting.enter(state, text)
     assert save(state).may_be_slow == slow
+
+
+def test_an_upload_leaves_only_when_it_is_asked_for(view, state, store, tmp_path):
+    own = store.stars.filter(regex="_h$").head(2).to_csv(index=False).encode()
+    plain = json.loads(save(state).to_file())
+    state.upload = Upload("unpublished.csv", own)
+    view.save(tmp_path / "view.json")
+    link = save(state, with_upload=True).for_link().token()
+    for content in ((tmp_path / "view.json").read_bytes(), SavedView.from_token(link).to_file()):
+        assert json.loads(content) == plain | {"upload_withheld": True}
+    assert open_view(store, link=link).state.upload is None
+    assert save(state).token() == link  # which is what a script holds
+
+
+def test_a_refit_that_a_running_one_is_trained_on_is_not_discarded(view, state, store):
+    for seed in range(2):
+        add_refit(state, refit(store, Recipe(n_channels=2, seed=seed)))
+    view.select("f1 > 0.5")
+    running = Recipe(n_channels=2, selection=state.selection)
+    state.param.update(parts=(), options={}, model=4)
+    discard_unused(state, running)
+    assert list(state.store.refits) == ["R2"]

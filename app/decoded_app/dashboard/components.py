@@ -1,6 +1,8 @@
 """Light browser components. Panel's own panes lay out the whole page again when they change."""
 
+import json
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import param
@@ -12,16 +14,21 @@ from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.colours import ColourBar
 from decoded_app.dashboard.layouts import OwnStyles
 from decoded_app.dashboard.theme import STATIC
+from decoded_app.view.columns import menu_key
+from decoded_app.view.saved import LARGEST_FILE
 from nmf_core.errors import InputError
 
 TEMPLATES = Environment(loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined)
 TEMPLATES.filters["thousands"] = "{:,}".format
+TEMPLATES.filters["menu_key"] = menu_key
 TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
     Markup("<sub>{}</sub>").format(part) if place % 2 else part
     for place, part in enumerate(SUBSCRIPT.split(text))
 )
 _STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
 _GRADIENT_STOPS = 24
+_LONGEST_TRANSFER = 2 * LARGEST_FILE
+"""Characters in the pieces of one message. The largest view fits, encoded."""
 
 Action = Callable[[dict[str, Any]], object]
 
@@ -35,6 +42,7 @@ def sentence(error: InputError) -> str:
 
 
 def script(*file_names: str) -> str:
+    """Join static JavaScript files into one module."""
     return "".join((STATIC / name).read_text(encoding="utf-8") for name in file_names)
 
 
@@ -52,6 +60,27 @@ def bar_data(bar: ColourBar) -> dict[str, Any]:
     }
 
 
+@dataclass
+class _Transfer:
+    """A long message, which sending.js has cut into pieces."""
+
+    number: int = 0
+    pieces: dict[int, str] = field(default_factory=dict)
+    characters: int = 0
+
+    def add(self, message: dict[str, Any]) -> Any:
+        """Take one piece, and return the whole message if this completes it."""
+        self.characters += len(message["piece"])
+        if self.characters > _LONGEST_TRANSFER:  # the page refuses such input before sending it
+            self.pieces.clear()
+            return None
+        self.pieces[message["place"]] = message["piece"]
+        if len(self.pieces) < message["pieces"]:
+            return None
+        pieces, self.pieces = self.pieces, {}
+        return json.loads("".join(pieces[place] for place in sorted(pieces)))
+
+
 class Component(OwnStyles, JSComponent):
     """Passes the messages of its script to `on_action`."""
 
@@ -60,6 +89,7 @@ class Component(OwnStyles, JSComponent):
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(margin=0, **params)
         self._on_action = on_action
+        self._incoming = _Transfer()
 
     @classmethod
     def _patch_datamodel_ref(cls, props: Any, ref: str, *_: Any, **__: Any) -> None:
@@ -75,6 +105,11 @@ class Component(OwnStyles, JSComponent):
             self._set_on_model(msg, root, model.data)
 
     def _handle_msg(self, data: Any) -> None:
+        if isinstance(data, dict) and "piece" in data:
+            if data["transfer"] != self._incoming.number:
+                self._incoming = _Transfer(data["transfer"])
+            if (data := self._incoming.add(data)) is None:
+                return
         if self._on_action:
             self._on_action(data)
 
@@ -83,13 +118,14 @@ class Template(Component):
     """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
 
     markup = param.String()
-    _esm = script("morph.js", "template.js")
+    _esm = script("morph.js", "sending.js", "template.js")
 
     def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(on_action, **params)
         self._template = TEMPLATES.get_template(file_name)
 
     def fill(self, **context: Any) -> None:
+        """Render the template with these values."""
         self.markup = self._template.render(**context)
 
     def reset_fields(self) -> None:

@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from decoded_app.view.columns import menu_key
 from nmf_core.errors import InputError
+
+_LONGEST_TEXT = 1000
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class Field:
         return str(self.value)
 
     def read(self, text: str) -> Any:
+        """Turn what was entered into the field's value, or raise an InputError."""
+        if len(text) > _LONGEST_TEXT:
+            raise InputError(f"Up to {_LONGEST_TEXT:,} characters")
         return text
 
 
@@ -64,7 +70,7 @@ class Menu(Field):
     """Labels by value, under headings. The empty heading is not shown."""
 
     def read(self, text: str) -> Any:
-        offers = {str(value): value for group in self.groups.values() for value in group}
+        offers = {menu_key(value): value for group in self.groups.values() for value in group}
         if text not in offers:
             raise InputError("That is no longer on offer.")
         return offers[text]

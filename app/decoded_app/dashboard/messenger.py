@@ -20,33 +20,41 @@ from nmf_core.progress import Progress
 Result = TypeVar("Result")
 
 _LOG = logging.getLogger(__name__)
+_PIECE = 4_000_000
+"""In bytes. Bokeh's limit for a message is 20 MiB."""
+_NOT_KEPT = (
+    "This browser would not store what the link leaves out, so a reload would lose it: "
+    "use Save view."
+)
 
 
 class Messenger(Component):
+    """Carries what is not drawn between the server and the tab."""
+
     status = param.String(doc="Shown at the foot of the window, with a button to cancel")
-    token = param.String(doc="The view, for the address bar")
+    running = param.String(doc="The title of the job that is under way")
+    address = param.Dict({}, doc="The link's token, and the revision of what is kept beside it")
     recalling = param.Boolean(False, doc="Whether the tab is asked for the view that it kept")
-    _esm = script("typeset.js", "keeping.js", "messenger.js")
+    ready = param.Boolean(False, doc="Whether the tab listens, and has answered `recalling`")
+    _esm = script("typeset.js", "sending.js", "keeping.js", "messenger.js")
 
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(self._act)
         self._document, self._state = document, state
         self._job: Job | None = None
-        self.running = ""
-        """The title of the job that is under way."""
-        self._recalled: Callable[[bytes | None], None] | None = None
+        self._recalled: Callable[[bytes], None] | None = None
+        self._revision = 0
 
     def run(
         self, title: str, work: Callable[[Progress], Result], finish: Callable[[Result], object]
     ) -> None:
         """`work` runs off the event loop. Whatever goes wrong is told to the visitor."""
-        if self._job:
+        if self._job or self._recalled:
             self._state.notice = "Wait for the job at the foot of the window, or cancel it."
             return
 
         def done(outcome: Future[Result]) -> None:
             cancelled, self._job, self.status = job.cancelled, None, ""
-            self.running = ""
             try:
                 if not cancelled:
                     finish(outcome.result())
@@ -55,29 +63,41 @@ class Messenger(Component):
             except Exception:
                 _LOG.exception("%s failed", title)
                 self._state.notice = f"{title} failed. The server's log says why."
+            self.running = ""
 
         self.running, self.status = title, f"{title}…"
         job = self._job = Job(self._document, lambda text: setattr(self, "status", text))
         job.start(work, done)
 
     def send(self, file_name: str, make: Callable[[], bytes]) -> None:
+        """Make a file off the event loop, and have the browser download it."""
         name = ("synthetic_" if self._state.store.manifest.synthetic else "") + file_name
-        self.run(
-            f"Writing {name}",
-            lambda _: make(),
-            lambda content: self._send_msg({"name": name, "content": content}),
-        )
+        self.run(f"Writing {name}", lambda _: make(), lambda made: self._transfer(made, name=name))
 
-    def keep(self, view: bytes) -> None:
-        """Have the tab keep a whole view beside its link."""
-        self._send_msg({"keep": view})
+    def set_address(self, token: str, kept: bytes | None = None) -> None:
+        """Show a link in the address bar. `kept` replaces the view that the tab keeps beside it."""
+        if kept is not None:
+            self._revision += 1
+            self._transfer(kept, revision=self._revision)
+        self.address = {"token": token, "revision": self._revision}
 
-    def recall(self, then: Callable[[bytes | None], None]) -> None:
-        self.recalling, self._recalled = True, then
+    def recall(self, then: Callable[[bytes], None]) -> None:
+        """Ask the tab for the view that it kept, which is empty if there is none."""
+        self.recalling, self._recalled, self.status = True, then, "Opening the view…"
+
+    def _transfer(self, content: bytes, **purpose: object) -> None:
+        for start in range(0, len(content) or 1, _PIECE):
+            end = start + _PIECE
+            self._send_msg({**purpose, "piece": content[start:end], "last": end >= len(content)})
 
     def _act(self, message: dict[str, Any]) -> None:
-        if message["action"] == "recalled" and (then := self._recalled):
-            self._recalled = None
-            then(message["content"].encode() if message.get("content") else None)
-        elif message["action"] == "cancel" and self._job:
-            self._job.cancelled, self.status = True, "Cancelling…"
+        match message["action"]:
+            case "ready":
+                then, self._recalled = self._recalled, None
+                if then:
+                    then(message["kept"].encode())
+                self.ready = True
+            case "not kept":
+                self._state.notice = _NOT_KEPT
+            case "cancel" if self._job:
+                self._job.cancelled, self.status = True, "Cancelling…"

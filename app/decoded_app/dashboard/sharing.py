@@ -1,6 +1,7 @@
 """Keeping the view in the address bar, and saving and opening it as a file."""
 
 from base64 import b64decode
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,81 +14,114 @@ from nmf_core.errors import InputError
 
 _PAUSE = 200
 """In milliseconds. The address waits, so that it never holds up a repaint."""
+_OPENING = "Opening the view"
+_UPLOAD_WITHHELD = (
+    "This view was made with an uploaded table, which it does not include. "
+    "To see those stars, upload the table on the Your stars page."
+)
 
 
 class Sharing:
+    """The address bar, and the buttons that save and open a view.
+
+    An upload goes only into the visitor's own browser, and into a file that is asked for with it.
+    """
+
     def __init__(self, visit: Visit) -> None:
         self._visit, self._state = visit, visit.state
-        self._pending, self._left_out = False, tuple[str, ...]()
+        self._outdated = self._scheduled = False
+        self._left_out = tuple[str, ...]()
         self._kept: dict[str, Any] = {}
         self.layout = Template("source.html", self._act, sizing_mode="stretch_width")
-        self.layout.fill(manifest=self._state.store.manifest, limit=LARGEST_FILE)
+        self._show()
+        self._state.param.watch(self._show, "upload")
 
     def open_link(self, token: str) -> None:
-        """At once, unless that may hold up other visitors."""
+        """Open a link's view: at once, unless that may hold up other visitors."""
         try:
-            saved = SavedView.from_token(token)
+            link = SavedView.from_token(token)
         except InputError as error:
             self._state.notice = f"{error} This is the opening view."
             return
-        if saved.left_out:
-            self._visit.messenger.recall(lambda kept: self._complete(saved, kept))
-        elif saved.may_be_slow:
-            self._open(saved)
+        if link.left_out or link.upload_withheld:
+            self._visit.messenger.recall(lambda kept: self._open(lambda: _completed(link, kept)))
+        elif link.may_be_slow:
+            self._open(lambda: link)
         else:
-            self._apply(restore(saved, self._state.stored))
-
-    def _complete(self, link: SavedView, kept: bytes | None) -> None:
-        """After a reload, the tab still has what its own link had no room for."""
-        if kept:
-            with suppress(InputError):
-                missing = link.missing(SavedView.from_file(kept))
-                link = link.model_copy(update=missing | {"left_out": ()})
-        self._open(link)
+            self._apply(restore(link, self._state.stored))
 
     def keep_address(self) -> None:
+        """From here on, write every change of the state to the address bar."""
         names = [name for name in ViewState.param if name not in ("name", "notice")]
         self._state.param.watch(self._note_change, names)
+        self._visit.messenger.param.watch(self._schedule, ["ready", "running"])
+
+    def _show(self, *_: object) -> None:
+        state = self._state
+        self.layout.fill(manifest=state.store.manifest, limit=LARGEST_FILE, upload=state.upload)
 
     def _note_change(self, *_: object) -> None:
-        if not self._pending:
-            self._pending = True
+        self._outdated = True
+        self._schedule()
+
+    def _schedule(self, *_: object) -> None:
+        if self._outdated and not self._scheduled:
+            self._scheduled = True
             self._visit.document.add_timeout_callback(self._write_address, _PAUSE)
 
     def _write_address(self) -> None:
-        self._pending = False
-        whole = save(self._state)
-        view = whole.for_link()
-        if (missing := view.missing(whole)) != self._kept:
+        self._scheduled, messenger = False, self._visit.messenger
+        if not messenger.ready or messenger.running == _OPENING:
+            return  # the address may hold the only copy of the view that is being opened
+        self._outdated = False
+        whole = save(self._state, with_upload=True)
+        link, kept = whole.for_link(), None
+        lacking = " and ".join(link.left_out)
+        if set(link.left_out) - set(self._left_out):
+            self._add_notice(f"A link has no room for {lacking}: to share all, use Save view.")
+        self._left_out = link.left_out
+        if (missing := link.missing(whole)) != self._kept:
             self._kept = missing
-            self._visit.messenger.keep(whole.model_dump_json().encode() if missing else b"")
-        self._visit.messenger.token = view.token()
-        if set(view.left_out) - set(self._left_out):
-            lacking = " and ".join(view.left_out)
-            self._state.notice = f"A link has no room for {lacking}: to share all, use Save view."
-        self._left_out = view.left_out
+            try:
+                kept = whole.to_file() if missing else b""
+            except InputError as error:
+                kept = b""
+                self._add_notice(f"{error} Until then, a reload loses {lacking}.")
+        messenger.set_address(link.token(), kept)
+
+    def _add_notice(self, text: str) -> None:
+        """Keep what the banner says, which may be a warning about the view just opened."""
+        if text not in self._state.notice:
+            self._state.notice = f"{self._state.notice} {text}".lstrip()
 
     def _act(self, message: dict[str, Any]) -> None:
-        if message["action"] == "save":
-            self._visit.messenger.send("view.json", save(self._state).to_file)
-            return
         name = message["value"]
-        try:
-            if "content" not in message:
-                raise InputError(f"{name} is over {LARGEST_FILE // 10**6} MB, so it is no view.")
-            self._open(SavedView.from_file(b64decode(message["content"]), name))
-        except InputError as error:
-            self._state.notice = str(error)
+        if message["action"] == "save":
+            saved = save(self._state, with_upload="upload" in message)
+            stem = "view_with_upload" if saved.upload else "view"
+            self._visit.messenger.send(f"{stem}.json", saved.to_file)
+        elif "content" in message:
+            self._open(lambda: SavedView.from_file(b64decode(message["content"]), name))
+        else:
+            self._state.notice = f"{name} is over {LARGEST_FILE // 10**6} MB, so it is no view."
 
-    def _open(self, saved: SavedView) -> None:
+    def _open(self, read: Callable[[], SavedView]) -> None:
         stored = self._state.stored
         self._visit.messenger.run(
-            "Opening the view", lambda progress: restore(saved, stored, progress), self._apply
+            _OPENING, lambda progress: restore(read(), stored, progress), self._apply
         )
 
     def _apply(self, restored: Restored) -> None:
-        self._state.param.update(
-            **restored.values,
-            views_opened=self._state.views_opened + 1,
-            notice=" ".join(restored.problems),
-        )
+        state, values, notices = self._state, restored.values, restored.problems
+        if restored.upload_withheld:
+            values = values | {"upload": state.upload}
+            notices = notices if state.upload else [*notices, _UPLOAD_WITHHELD]
+        state.param.update(**values, views_opened=state.views_opened + 1, notice=" ".join(notices))
+
+
+def _completed(link: SavedView, kept: bytes) -> SavedView:
+    """Add what the link leaves out, which its own tab still has after a reload."""
+    with suppress(InputError):
+        missing = link.missing(SavedView.from_file(kept))
+        return link.model_copy(update=missing | {"left_out": (), "upload_withheld": False})
+    return link

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import inf
 from typing import Any, TypeVar
 
 from decoded_app.dataset import Dataset
@@ -22,9 +23,10 @@ _COLUMNS = ("colour_channel", "colour_minus", "colour_column")
 _CHECKED = ("model", "planes", "zooms", "figures", "options", "parts", "subsets", "derived")
 
 
-def save(state: ViewState) -> SavedView:
+def save(state: ViewState, with_upload: bool = False) -> SavedView:
+    """Describe the state as a saved view. An upload is left out unless it is asked for."""
     upload = state.upload
-    return SavedView(
+    view = SavedView(
         format=FORMAT,  # type: ignore[arg-type]
         format_version=FORMAT_VERSION,
         store=StoreMark.of(state.store),
@@ -33,14 +35,18 @@ def save(state: ViewState) -> SavedView:
         upload=upload and SavedUpload(name=upload.name, content=upload.content),
         **{name: getattr(state, name) for name in (*_AS_THEY_ARE, *_CHOICES, *_COLUMNS, *_CHECKED)},
     )
+    return view if with_upload else view.without_upload()
 
 
 @dataclass(frozen=True)
 class Restored:
+    """As much of a saved view as holds for a store."""
+
     values: dict[str, Any]
     """For `ViewState.param.update`."""
     problems: list[str]
     """Why this is not the view that was saved; empty if it is."""
+    upload_withheld: bool
 
 
 def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> Restored:
@@ -80,7 +86,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
     blank.set_model(model)
 
     def selects(piece: Any) -> None:
-        piece.selection.mask(dataset)
+        dataset.mask(model, inf, piece.selection)
 
     def has(*names: str) -> None:
         for name in names:
@@ -91,7 +97,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
     ) or [()]
     derived = usable(saved.derived.items(), lambda d: has(FORMULA + d[1]), "A derived column")
     planes = usable(saved.planes, lambda p: has(p.x.name, p.y.name), "A plane")
-    upload = saved.upload and Upload(saved.upload.name, saved.upload.content)
+    upload = saved.upload and Upload(saved.upload.name[-100:], saved.upload.content)
     uploads = usable([upload] if upload else [], lambda u: u.projected(store, model), "The upload")
     options = {option.name: option for figure in FIGURES.values() for option in figure.options}
     channels = store.channels(model)
@@ -132,4 +138,4 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         known = getattr(saved, name) in blank.param[name].objects
         values[name] = getattr(saved if known else blank, name)
     values |= {name: getattr(saved, name) for name in _AS_THEY_ARE}
-    return Restored(values, list(dict.fromkeys(problems)))
+    return Restored(values, list(dict.fromkeys(problems)), saved.upload_withheld)

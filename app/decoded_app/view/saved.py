@@ -18,8 +18,8 @@ from nmf_core.trust import Recipe
 
 FORMAT = "decoded-abundances view"
 FORMAT_VERSION = 2
-LARGEST_FILE = 14_000_000
-"""In bytes."""
+LARGEST_FILE = 64_000_000
+"""In bytes. The longest list of Gaia ids fits in every subset, beside the largest upload."""
 LONGEST_LINK = 6000
 """Of the token, in characters. Proxies refuse addresses of over 8 kB."""
 _LARGEST_UNPACKED_LINK = 200_000
@@ -27,7 +27,6 @@ MOST_REFITS = 6
 CHI2_LIMITS = (0.01, 1e6)
 _HOLDING_COLUMNS = {"planes", "colour_column", "parts", "subsets", "derived"}
 _DISPENSABLE: dict[str, dict[str, Any]] = {
-    "the uploaded stars": {"upload": None},
     "the subsets": {"subsets": ()},
     "the selection": {"parts": ()},
     "the derived columns and options": {"derived": {}, "options": {}},
@@ -41,6 +40,8 @@ class _Data(BaseModel):
 
 
 class StoreMark(_Data):
+    """Identifies the store that a view was made on."""
+
     catalog: str
     stars: int
     fingerprint: str
@@ -56,6 +57,8 @@ class StoreMark(_Data):
 
 
 class SavedUpload(_Data):
+    """An uploaded table, as the file that it came in."""
+
     name: str
     content: bytes
 
@@ -88,6 +91,8 @@ class SavedView(_Data):
     """The model, the channel and the visitor's name for it."""
     refits: Annotated[dict[Name, Recipe], Field(max_length=MOST_REFITS)] = {}
     upload: SavedUpload | None = None
+    upload_withheld: bool = False
+    """Whether the view was made with an upload that it does not include."""
     left_out: tuple[str, ...] = ()
     """What was too large for a link."""
 
@@ -98,6 +103,7 @@ class SavedView(_Data):
         return bool(self.refits or self.upload or re.search(r"e_f[0-9]|group", columns))
 
     def to_file(self) -> bytes:
+        """Return the content of a view file, or raise an InputError if it is too large."""
         content = self.model_dump_json().encode()
         if len(content) > LARGEST_FILE:
             raise InputError(f"The view is over {LARGEST_FILE // 10**6} MB: remove a list of ids.")
@@ -105,6 +111,7 @@ class SavedView(_Data):
 
     @classmethod
     def from_file(cls, content: bytes, what: str = "The file") -> "SavedView":
+        """Read a view of this or an earlier format. `what` names it in an InputError."""
         if len(content) > LARGEST_FILE:
             raise InputError(f"{what} is over {LARGEST_FILE // 10**6} MB, so it is no saved view.")
         try:
@@ -132,7 +139,9 @@ class SavedView(_Data):
 
     @classmethod
     def from_token(cls, token: str, largest: int = _LARGEST_UNPACKED_LINK) -> "SavedView":
+        """Read the text that `token` wrote, unpacking at most `largest` bytes."""
         unpacker = zlib.decompressobj()
+        token = token[:-1] if len(token) % 4 == 1 else token  # cut within a byte
         try:
             content = unpacker.decompress(urlsafe_b64decode(token + "=="), largest)
         except (ValueError, zlib.error):
@@ -143,9 +152,14 @@ class SavedView(_Data):
             raise InputError("The link has been cut short.")
         return cls.from_file(content, "The link")
 
+    def without_upload(self) -> "SavedView":
+        """Return the view with nothing of its upload, not even the file's name."""
+        withheld = {"upload": None, "upload_withheld": True}
+        return self.model_copy(update=withheld) if self.upload else self
+
     def for_link(self) -> "SavedView":
-        """Without what would make the address too long, which `left_out` then names."""
-        view = self
+        """Drop the upload, and what would make the address too long, which `left_out` names."""
+        view = self.without_upload()
         for label, changes in _DISPENSABLE.items():
             if view._fits_a_link():
                 break
@@ -155,12 +169,14 @@ class SavedView(_Data):
 
     def missing(self, whole: "SavedView") -> dict[str, Any]:
         """The fields that this link left out, as `whole` has them."""
-        names = (name for label in self.left_out for name in _DISPENSABLE.get(label, ()))
+        names = [name for label in self.left_out for name in _DISPENSABLE.get(label, ())]
+        names += ["upload"] if self.upload_withheld else []
         return {name: getattr(whole, name) for name in names}
 
     def _fits_a_link(self) -> bool:
-        if self.upload and len(self.upload.content) > _LARGEST_UNPACKED_LINK:
-            return False
+        pieces: list[Part | Subset] = [*self.parts, *self.subsets]
+        if sum(piece.selection.size().characters for piece in pieces) > 2 * _LARGEST_UNPACKED_LINK:
+            return False  # without writing out megabytes of ids
         small = len(self.model_dump_json().encode()) < _LARGEST_UNPACKED_LINK
         return small and len(self.token()) <= LONGEST_LINK
 
@@ -169,6 +185,11 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     """Migrate a view of format 1 to format 2.
 
     Its selections stay as they are, and so keep their stars: a `not` does not become a
-    `complement`. `Part` adds the missing M to its labels.
+    `complement`. `Part` adds the missing M to its labels. A link that had no room for its
+    upload counts as withholding it.
     """
+    left_out = fields.get("left_out")
+    if isinstance(left_out, list) and "the uploaded stars" in left_out:
+        others = [label for label in left_out if label != "the uploaded stars"]
+        fields = fields | {"left_out": others, "upload_withheld": True}
     return fields | {"format_version": 2}

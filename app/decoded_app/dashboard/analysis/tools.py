@@ -22,6 +22,10 @@ from nmf_core.selection import Scope, compile_expression
 
 _FORMATS = {"fits": "FITS", "parquet": "Parquet", "csv": "CSV", "ecsv": "ECSV"}
 _MOST_EXPORTED = 300_000
+_LONGEST_SHOWN = 500_000
+"""Characters in a text box. Two such boxes fit one message to the browser, however escaped."""
+_LONGEST_ARGUMENT = 128 * 1024
+"""In bytes: what Linux allows one argument of a command."""
 
 
 def sample_tools(visit: Visit) -> Any:
@@ -44,11 +48,17 @@ def star_tools(visit: Visit) -> Any:
     def show(unknown: list[str]) -> None:
         selection = shown_selection(state.choices)
         text, portable = selection.text() if selection else "", True
+        if len(text) > _LONGEST_SHOWN:
+            text, portable = "", False
         try:
             compile_expression(text or "0", Scope(state.stored))
         except InputError:
             portable = False
-        shown.fill(unknown=unknown, expression=text, portable=portable)
+        portable &= len(text.encode(errors="replace")) < _LONGEST_ARGUMENT
+        listed = "\n".join(unknown)
+        if len(listed) > _LONGEST_SHOWN:
+            listed = listed[:_LONGEST_SHOWN].rpartition("\n")[0] + "\n… and more"
+        shown.fill(unknown=unknown, listed=listed, expression=text, portable=portable)
 
     def act(message: dict[str, Any]) -> None:
         if message["action"] == "ids":

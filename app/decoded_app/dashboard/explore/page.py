@@ -14,7 +14,7 @@ from decoded_app.dashboard.explore.view import LinkedView
 from decoded_app.dashboard.layouts import Column, Grid
 from decoded_app.dashboard.newest import Newest
 from decoded_app.dashboard.visit import Visit
-from decoded_app.view.columns import column_choices
+from decoded_app.view.columns import column_choices, menu_key
 from decoded_app.view.planes import Plane
 from decoded_app.view.state import EXPLORE
 from nmf_core.limits import LEAST_MEMBERS
@@ -109,7 +109,11 @@ class ExplorePage:
         if painted is None:
             return
         pictures, totals, means = painted
-        choices = json.dumps(column_choices(self._state))
+        menus = {
+            topic: {menu_key(name): label for name, label in labels.items()}
+            for topic, labels in column_choices(self._state).items()
+        }
+        choices = json.dumps(menus)
         for view, picture in zip(self._views, pictures, strict=True):
             view.draw(picture, choices)
         self._counts.draw(totals)

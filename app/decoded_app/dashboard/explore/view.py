@@ -15,6 +15,7 @@ from decoded_app.dashboard.explore.brushes import brush, outline
 from decoded_app.dashboard.explore.figure import ViewFigure
 from decoded_app.dashboard.explore.picture import Picture, data_limits
 from decoded_app.figures.choices import Choices
+from decoded_app.view.columns import column_choices, menu_key
 from decoded_app.view.planes import Axis, Plane, Window
 from decoded_app.view.state import ViewState
 from nmf_core.errors import InputError
@@ -22,6 +23,7 @@ from nmf_core.errors import InputError
 _LIKELY_SIZE = (240, 210)
 """Of the plot's frame, in pixels, until the browser has said."""
 _MOST_STRETCH, _MOST_DISTORTION = 0.15, 0.04
+_LONGEST_LABEL = 200
 
 
 class LinkedView:
@@ -72,11 +74,13 @@ class LinkedView:
             self._plot.set_overlays(picture.overlays)
         own = [part for part in state.parts if part.slot == state.references(plane)]
         self._plot.set_outline(outline(own[0].selection) if own else ())
-        self._axis_labels = [state.label(axis.name) for axis in (plane.x, plane.y)]
+        self._axis_labels = [state.label(axis.name)[:_LONGEST_LABEL] for axis in (plane.x, plane.y)]
         self.layout.param.update(
             axes={
-                side: {"name": axis.name, "label": state.label(axis.name), "log": axis.log}
-                for side, axis in (("x", plane.x), ("y", plane.y))
+                side: {"name": menu_key(axis.name), "label": label, "log": axis.log}
+                for side, axis, label in zip(
+                    "xy", (plane.x, plane.y), self._axis_labels, strict=True
+                )
             },
             choices=choices,
             pictures=self.layout.pictures + bool(picture),
@@ -134,8 +138,10 @@ class LinkedView:
         if "log" in message:
             axis = replace(getattr(self._plane, side), log=bool(message["log"]))
         else:
-            state.dataset.check_column(message["name"], state.model)
-            axis = Axis.usual(message["name"])
+            names = (name for labels in column_choices(state).values() for name in labels)
+            name = next((n for n in names if menu_key(n) == message["name"]), message["name"])
+            state.dataset.check_column(name, state.model)
+            axis = Axis.usual(name)
         state.set_plane(self._place, replace(self._plane, **{side: axis}))
 
     def _pick(self, first: list[float], second: list[float]) -> None:

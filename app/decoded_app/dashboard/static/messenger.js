@@ -1,4 +1,8 @@
 const RETRY = 2000 // milliseconds
+const MOST_RELOADS = 3 // in a row, before the visitor is asked
+const STEADY = 20_000 // milliseconds; a page that is used after this long has recovered
+
+const remember = (fields, address) => history.replaceState({ ...history.state, ...fields }, "", address)
 
 // The address holds the view, so a new connection is a reload once the server answers again.
 async function reloadWhenBack() {
@@ -10,40 +14,83 @@ async function reloadWhenBack() {
   location.reload()
 }
 
+// The view itself may be what ends each connection, so the reloads are counted.
+function reconnect(toast) {
+  const reloads = history.state?.reloads ?? 0
+  toast.hidden = false
+  if (reloads < MOST_RELOADS) {
+    remember({ reloads: reloads + 1 })
+    toast.replaceChildren("The connection was lost. This view comes back when the server answers.")
+    return reloadWhenBack()
+  }
+  const again = element("button", "", "Try again"), afresh = element("button", "", "Open without this view")
+  again.onclick = () => location.reload()
+  afresh.onclick = () => location.assign(location.pathname)
+  toast.replaceChildren("The connection keeps being lost.", again, afresh)
+}
+
+// The address changes only once what it leaves out is stored, so that a reload gets a matching pair.
+function followAddress(model) {
+  const keys = new Map([[0, null]]) // of the stored views, by the server's revision
+  // A duplicated tab starts with the key of a view that its original still needs.
+  if (performance.getEntriesByType("navigation")[0]?.type === "reload") keys.set(-1, history.state?.kept)
+  const show = () => {
+    const { token, revision } = model.address
+    if (!token || !keys.has(revision)) return
+    const address = new URL(location)
+    address.searchParams.set("view", token)
+    remember({ kept: keys.get(revision) }, address)
+    for (const [earlier, key] of keys) if (earlier < revision && keys.delete(earlier) && key) discard(key)
+  }
+  model.on("address", show)
+  return async (revision, blob) => {
+    const fail = () => void model.send_msg({ action: "not kept" })
+    keys.set(revision, blob.size ? await keep(blob).catch(fail) : null)
+    show()
+  }
+}
+
+function download(name, blob) {
+  const link = element("a", "")
+  link.download = name
+  link.href = URL.createObjectURL(blob)
+  link.click()
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000)
+}
+
 export function render({ model }) {
   // The login page hands on a long link this way.
   if (location.hash.startsWith("#view=")) location.replace(`?${location.hash.slice(1)}`)
   const text = element("span", ""), cancel = element("button", "", "Cancel")
   const toast = element("div", "toast", text, cancel)
+  let connected = true
   const show = () => {
     text.textContent = model.status
-    toast.hidden = !model.status
+    toast.hidden = connected && !model.status
   }
   cancel.onclick = () => model.send_msg({ action: "cancel" })
   model.on("status", show)
-  model.on("token", () => {
-    const address = new URL(location)
-    address.searchParams.set("view", model.token)
-    history.replaceState(history.state, "", address)
+
+  const keepView = followAddress(model)
+  let pieces = []
+  model.on("msg:custom", ({ name, revision, piece, last }) => {
+    pieces.push(piece)
+    if (!last) return
+    const blob = new Blob(pieces)
+    pieces = []
+    name ? download(name, blob) : keepView(revision, blob)
   })
-  model.on("msg:custom", ({ name, content, keep: view }) => {
-    if (view) return keep(view)
-    const link = element("a", "")
-    link.download = name
-    link.href = URL.createObjectURL(new Blob([content]))
-    link.click()
-    setTimeout(() => URL.revokeObjectURL(link.href), 60_000)
-  })
+
+  const start = Date.now()
+  addEventListener("pointerdown", () => {
+    if (connected && history.state?.reloads && Date.now() - start > STEADY) remember({ reloads: 0 })
+  }, true)
   Bokeh.documents[0].on_event("connection_lost", () => {
-    text.textContent = "The connection was lost. This view comes back when the server answers."
-    toast.hidden = false
-    cancel.remove()
-    reloadWhenBack()
+    if (connected) reconnect(toast)
+    connected = false
   })
-  if (model.recalling) {
-    const answer = (content) => model.send_msg({ action: "recalled", content: content ?? "" })
-    recall().then(answer, () => answer(""))
-  }
+  const greet = (kept) => send(model, { action: "ready", kept: kept ?? "" })
+  model.recalling ? recall().then(greet, () => greet()) : greet()
   show()
   return toast
 }

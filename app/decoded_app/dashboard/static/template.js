@@ -5,6 +5,16 @@ const base64 = (file) => new Promise((resolve) => {
 })
 
 const LONGEST_PRESS = 500 // milliseconds
+const LONGEST_TEXT = 4_000_000 // characters: the limit of an expression and of pasted ids
+
+// Says so at the field, where sending it only to have it refused could take minutes.
+function isTooLong(field) {
+  if (!(field.value?.length > LONGEST_TEXT)) return false
+  field.setCustomValidity(`This is over ${LONGEST_TEXT.toLocaleString("en")} characters, which is the limit.`)
+  field.reportValidity()
+  field.addEventListener("input", () => field.setCustomValidity(""), { once: true })
+  return true
+}
 
 let pressed = false
 for (const type of ["pointerdown", "pointerup"]) {
@@ -35,9 +45,10 @@ export function render({ model }) {
     if (!source || event.type !== awaited) return
     // The second half of a double click would hit whatever has moved into the removed item's place.
     if ("once" in source.dataset && event.detail > 1) return
+    if (event.type === "submit") event.preventDefault()
+    if ([...source.elements ?? [source]].some(isTooLong)) return
     const message = { ...source.dataset, value: String(source.type === "checkbox" ? source.checked : source.value ?? "") }
     if (event.type === "submit") {
-      event.preventDefault()
       const fields = new FormData(source, event.submitter)
       for (const [name, value] of fields) message[name] = name.endsWith("[]") ? fields.getAll(name) : value
     } else if (source.files) {
@@ -48,7 +59,7 @@ export function render({ model }) {
       if (file.size <= Number(source.dataset.limit)) message.content = await base64(file)
     }
     for (const field of source.elements ?? [source]) sent.add(field)
-    model.send_msg(message)
+    send(model, message)
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
   model.on("markup", () => afterPress(draw))
