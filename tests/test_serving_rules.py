@@ -42,9 +42,9 @@ def test_without_a_login_only_this_machine_is_admitted(environment):
     assert admitted("192.0.2.7")
 
 
-def test_a_login_admits_its_users_and_no_guests(environment, passwords):
+def test_a_login_admits_its_users_whatever_their_names(environment, passwords):
     pn.config.basic_auth = str(passwords)
-    assert [admitted("192.0.2.7", user) for user in ("one", "guest", None)] == [True, False, False]
+    assert [admitted("192.0.2.7", user) for user in ("one", "guest", None)] == [True, True, False]
     pn.config.basic_auth = None
     environment |= OAUTH | {"DECODED_USERS": "One, two"}
     assert [admitted("192.0.2.7", user) for user in ("one", "three")] == [True, False]

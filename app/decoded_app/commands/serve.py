@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from decoded_app.commands.values import whole_number
@@ -37,10 +38,11 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from decoded_app.serving.server import Listening, configure_access, serve
+    with suppress(KeyboardInterrupt):  # a server that is stopped while it starts has not failed
+        from decoded_app.serving.server import ServerConfig, configure_access, serve
 
-    configure_access(options.basic_auth, options.public)
-    prefix = f"/{options.prefix.strip('/')}".rstrip("/")
-    origins = options.allow_websocket_origin
-    listening = Listening(options.address, options.port, origins, prefix, options.processes)
-    serve(options.store, listening, options.show)
+        configure_access(options.basic_auth, options.public)
+        prefix = f"/{options.prefix.strip('/')}".rstrip("/")
+        origins = options.allow_websocket_origin
+        config = ServerConfig(options.address, options.port, origins, prefix, options.processes)
+        serve(options.store, config, options.show)

@@ -1,5 +1,6 @@
 """The frame of the dashboard: header, sidebar and the page that is open."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import panel as pn
@@ -23,10 +24,19 @@ from decoded_app.view.state import EXPLORE, QUESTIONS, ViewState
 TITLE = "Decoded abundances"
 
 
+@dataclass(frozen=True)
+class Account:
+    """Who is logged in, and the address that logs them out."""
+
+    name: str
+    logout_url: str
+
+
 class Shell:
     """One visitor's dashboard. A page is built when it is first opened, and then kept."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, account: Account | None = None) -> None:
+        self._account = account
         state = self._state = ViewState(dataset)
         document = pn.state.curdoc or Document()
         document.theme, document.title = theme.BOKEH, TITLE
@@ -67,7 +77,13 @@ class Shell:
         kind = EXPLORE if state.page == EXPLORE else "figures"
         with pn.io.hold(self._visit.document):
             synthetic = state.store.manifest.synthetic
-            self._header.fill(title=TITLE, pages=QUESTIONS, chosen=state.page, synthetic=synthetic)
+            self._header.fill(
+                title=TITLE,
+                pages=QUESTIONS,
+                chosen=state.page,
+                synthetic=synthetic,
+                account=self._account,
+            )
             if kind not in self._built:
                 self._built[kind] = page, controls = self._build(kind)
                 self._main.append(page)

@@ -11,6 +11,7 @@ from decoded_app.dashboard.explore.picture import Painter
 from decoded_app.dashboard.explore.scene import Frame, Scene
 from decoded_app.dashboard.shell import Shell
 from decoded_app.dataset import Dataset
+from decoded_app.serving.compat import release_root
 from decoded_app.view.state import ViewState
 
 _LOG = logging.getLogger(__name__)
@@ -30,14 +31,17 @@ def render(dataset: Dataset) -> None:
             document.add_root(root)
             document.to_json()
         finally:
-            page._cleanup(root)
+            release_root(page, root)
 
 
 class Health:
+    """The outcome of the latest attempt to draw the dashboard."""
+
     def __init__(self, dataset: Dataset) -> None:
         self._dataset, self._good, self._due = dataset, False, 0.0
 
     def is_good(self) -> bool:
+        """Return whether the dashboard can be drawn, trying again if the last try is old."""
         if time.monotonic() >= self._due:
             try:
                 render(self._dataset)
@@ -50,6 +54,8 @@ class Health:
 
 
 class HealthHandler(RequestHandler):
+    """Answers 200 while the dashboard can be drawn, and 503 otherwise."""
+
     def initialize(self, health: Health) -> None:
         self._health = health
 

@@ -1,24 +1,26 @@
 """`decoded serve`: listening, logins, worker processes and a clean stop."""
 
-import asyncio
 import os
 import re
 import secrets
 import signal
+import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import panel as pn
+from bokeh.server.server import BaseServer
 from panel import auth
 from panel.io.server import get_server
-from tornado.ioloop import PeriodicCallback
+from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.web import RedirectHandler
 
 from decoded_app.dashboard.newest import cancel_all
 from decoded_app.dashboard.shell import TITLE
 from decoded_app.serving.access import HOW_TO_OPEN, has_login, is_loopback, is_public
+from decoded_app.serving.compat import add_routes
 from decoded_app.serving.health import Health, HealthHandler
 from decoded_app.serving.visits import prepare, visit
 from nmf_core.errors import InputError
@@ -29,7 +31,9 @@ _SHORTEST_SECRET = 32
 
 
 @dataclass(frozen=True)
-class Listening:
+class ServerConfig:
+    """Where and how the server listens."""
+
     address: str
     port: int
     origins: Sequence[str]
@@ -38,6 +42,7 @@ class Listening:
     processes: int
 
     def check(self) -> None:
+        """Refuse values that make no sense, and a server that would be open unintentionally."""
         if not 1 <= self.port <= _HIGHEST_PORT:
             raise InputError(f"the port must be from 1 to {_HIGHEST_PORT}, not {self.port}")
         if not 1 <= self.processes <= _MOST_PROCESSES:
@@ -66,15 +71,18 @@ def configure_access(password_file: str | None, public: bool) -> None:
     pn.config.basic_auth = password_file  # type: ignore[misc]
 
 
-def serve(path: Path | None, listening: Listening, show: bool) -> None:
-    listening.check()
+def serve(path: Path | None, config: ServerConfig, show: bool) -> None:
+    """Serve a store, or the one that `find_store` gives, until a signal stops the server."""
+    config.check()
     login = _login_options()
-    dataset, parent = prepare(path), os.getpid()
-    address, port, prefix = listening.address, listening.port, listening.prefix
+    dataset = prepare(path)
+    address, port, prefix = config.address, config.port, config.prefix
     own_names = [
         f"{host}:{port}" for host in ("localhost", "127.0.0.1", address) if ":" not in host
     ]
+    shutdown = _Shutdown()
     try:
+        # With several processes only the workers return. Their parent waits for them, and exits.
         server = get_server(
             lambda: visit(dataset),
             title=TITLE,
@@ -84,27 +92,26 @@ def serve(path: Path | None, listening: Listening, show: bool) -> None:
             # Where a login leads. Later versions of Panel add the prefix themselves.
             root_path=None if hasattr(auth, "normalize_root_path") else f"{prefix}/",
             cookie_path=f"{prefix}/",
-            websocket_origin=[*own_names, *listening.origins],
-            num_procs=listening.processes,
+            websocket_origin=[*own_names, *config.origins],
+            num_procs=config.processes,
             use_xheaders=True,
             # The page's token comes back in a header, which proxies limit in length.
             include_headers=[],
-            include_cookies=["user", "is_guest"],
+            include_cookies=[],
             **login,
         )
-    except KeyboardInterrupt:  # in the parent of the workers, which waits here
-        return
     except OSError as error:
         raise InputError(f"cannot listen on {address}:{port}: {error.strerror}") from error
     # Outside the prefix, so that a container's check need not know it.
     routes: list[Any] = [("/health", HealthHandler, {"health": Health(dataset)})]
     if prefix:  # OAuth comes back without the last slash
         routes.append((prefix, RedirectHandler, {"url": f"{prefix}/", "permanent": False}))
-    server._tornado.add_handlers(".*", routes)
+    add_routes(server, routes)
     print(f"Serving at http://{own_names[-1]}{prefix}/", flush=True)
     if show:
         server.io_loop.add_callback(server.show, "/")
-    _run(server, parent)
+    shutdown.serve_until_signalled(server)
+    cancel_all()
 
 
 def _login_options() -> dict[str, Any]:
@@ -123,12 +130,31 @@ def _login_options() -> dict[str, Any]:
     return login | {"cookie_secret": secret}
 
 
-def _run(server: Any, parent: int) -> None:
-    loop: asyncio.AbstractEventLoop = server.io_loop.asyncio_loop
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(loop.stop))
-    if os.getpid() != parent:  # a signal reaches the parent alone
-        PeriodicCallback(lambda: loop.stop() if os.getppid() != parent else None, 500).start()
-    server.start()
-    server.io_loop.start()
-    cancel_all()
+class _Shutdown:
+    """Stops all of a server's processes when any of them gets a signal.
+
+    An exception from a signal's handler is lost if it strikes during a fork. So the signal only
+    leaves a byte in a socket, which nobody reads and every worker watches, whenever it starts.
+    """
+
+    def __init__(self) -> None:
+        self._parent = os.getpid()
+        self._signalled, self._sender = socket.socketpair()
+        self._sender.setblocking(False)
+        self._catch_signals()
+
+    def serve_until_signalled(self, server: BaseServer) -> None:
+        self._catch_signals()  # again, since Panel and a fork can each undo it
+        loop = server.io_loop
+        loop.add_handler(self._signalled, lambda *_: loop.stop(), IOLoop.READ)
+        if os.getpid() != self._parent:  # SIGKILL leaves no byte
+            PeriodicCallback(lambda: os.getppid() == self._parent or loop.stop(), 500).start()
+        server.start()
+        loop.start()
+
+    def _catch_signals(self) -> None:
+        signal.set_wakeup_fd(self._sender.fileno(), warn_on_full_buffer=False)
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) is not signal.SIG_IGN:  # as under `nohup`
+                signal.signal(number, lambda *_: None)

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 
 import panel as pn
-from panel import auth
 from panel.io.resources import LOCAL_DIST
 from panel.viewable import Viewable
 from tornado.websocket import WebSocketClosedError
@@ -19,7 +18,8 @@ from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.freeing import share_one_heap
 from decoded_app.serving.access import refusal
-from decoded_app.serving.delivery import send_every_message
+from decoded_app.serving.authentication import NOT_SET_UP, account_of, install_authentication
+from decoded_app.serving.compat import original_request, send_every_message
 from decoded_app.serving.warming import warm_up
 from nmf_core.errors import InputError
 from nmf_core.store import open_store
@@ -40,9 +40,7 @@ def prepare(path: Path | None = None) -> Dataset:
     dataset = Dataset(store)
     warm_up(dataset)
     send_every_message()
-    # Panel's own pages load a logo and fonts from other hosts.
-    for page, name in {"login": "BASIC_LOGIN", "logout": "LOGOUT", "refused": "ERROR"}.items():
-        setattr(auth, f"{name}_TEMPLATE", TEMPLATES.get_template(f"{page}.html"))
+    install_authentication()
     # Panel collects garbage after each visit, which would stall the others to scan every library.
     gc.collect()
     gc.freeze()
@@ -62,17 +60,19 @@ def visit(dataset: Dataset | None = None) -> Viewable:
     # Else a page that a worker first meets on the websocket takes its styles from Panel's CDN.
     local = "/".join(filter(None, (pn.state.rel_path, LOCAL_DIST)))
     pn.state.curdoc.template_variables.update(dist_url=local, app_favicon=ICON)
+    request = original_request(context)
+    account = account_of(request)
     try:
-        # The request itself: the headers of Bokeh's stand-in are whatever the visitor's token says.
-        reason = refusal(context.request._request, pn.state.user)
+        reason = refusal(request, account.name if account else None)
     except InputError as error:
         _LOG.error("decoded: error: %s", error)
-        reason = "This server's login is not set up properly. Its log says why."
+        reason = NOT_SET_UP
     if not reason and len(_open_pages) >= MOST_PAGES:
         reason = f"This server has {MOST_PAGES} pages open, its limit. Try again in a minute."
     if reason:
-        return pn.pane.HTML(TEMPLATES.get_template("turned_away.html").render(reason=reason))
-    page: Viewable = Shell(dataset or prepare()).page
+        template = TEMPLATES.get_template("turned_away.html")
+        return pn.pane.HTML(template.render(reason=reason, account=account))
+    page: Viewable = Shell(dataset or prepare(), account).page
     _open_pages.add(context.id)
     pn.state.on_session_destroyed(lambda closed: _open_pages.discard(closed.id))
     return page
