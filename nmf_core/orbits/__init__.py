@@ -1,7 +1,14 @@
 """Galactic positions, velocities and orbits. galpy is imported by the first computation."""
 
-from nmf_core.orbits.compute import OrbitMethod, compute_orbits
-from nmf_core.orbits.frame import Frame
-from nmf_core.orbits.schema import ORBIT_COLUMNS, Status
+from nmf_core.orbits.compute import OrbitModel, compute_orbits
+from nmf_core.orbits.conventions import ORBIT_COLUMNS, POTENTIALS, Frame, OrbitMethod, Status
 
-__all__ = ["ORBIT_COLUMNS", "Frame", "OrbitMethod", "Status", "compute_orbits"]
+__all__ = [
+    "ORBIT_COLUMNS",
+    "POTENTIALS",
+    "Frame",
+    "OrbitMethod",
+    "OrbitModel",
+    "Status",
+    "compute_orbits",
+]

@@ -36,11 +36,11 @@ with warnings.catch_warnings():  # also puts `warnings.showwarning` back
     from galpy import potential
     from galpy.actionAngle import actionAngleStaeckel
     from galpy.orbit import Orbit
-    from galpy.orbit.integrateFullOrbit import integrateFullOrbit_c
+    from galpy.potential.interpRZPotential import eval_potential_c
     from galpy.util import galpyWarningVerbose
     from galpy.util.conversion import time_in_Gyr
 
 if _first_import:  # galpy's own `showwarning` would have hidden these from the caller's script
     warnings.filterwarnings("ignore", category=galpyWarningVerbose)
 
-__all__ = ["Orbit", "actionAngleStaeckel", "integrateFullOrbit_c", "potential", "time_in_Gyr"]
+__all__ = ["Orbit", "actionAngleStaeckel", "eval_potential_c", "potential", "time_in_Gyr"]
