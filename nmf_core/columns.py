@@ -77,6 +77,7 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
         ("r_peri", "r_peri", "kpc", "Pericentre"),
         ("r_apo", "r_apo", "kpc", "Apocentre"),
         ("nu_z", "ν_z", "km/(s kpc)", "Vertical frequency in the plane at the star's R"),
+        ("R_guide", "Guiding radius", "kpc", "Radius of the circular orbit of equal |L_z|"),
         ("orbit_status", "Orbit status", "", "'ok', or why the star has no orbit"),
     ],
     "Star": [
@@ -91,6 +92,8 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
     "Astrometry": [
         ("ra", "RA", "deg", "Right ascension, ICRS"),
         ("dec", "Dec", "deg", "Declination, ICRS"),
+        ("gal_l", "Galactic l", "deg", "Galactic longitude, from 0 to 360"),
+        ("gal_b", "Galactic b", "deg", "Galactic latitude"),
         ("distance", "Distance", "kpc", "Distance from the Sun, as used for the orbit"),
         ("e_distance", "Distance error", "kpc", "Error of distance"),
         ("parallax", "Parallax", "mas", "Parallax"),
@@ -115,6 +118,17 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
         ("synthetic", "Synthetic", "", "In exports of synthetic stores only, and always true"),
     ],
 }
+_TOPICS["Errors"] = [
+    (f"e_{name}", f"{label} error", unit, f"Error of {name}, from redrawing the astrometry")
+    for name, label, unit, _ in _TOPICS["Position and velocity"] + _TOPICS["Orbit"]
+    if name not in ("abs_z", "orbit_status")
+]
+# Stores and saved views of the first release may have columns of their own with these names.
+_UNRESERVED = {
+    "R_guide", "gal_l", "gal_b", "U", "V", "W", "e_U", "e_V", "e_W",
+    "pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr",
+    *(row[0] for row in _TOPICS["Errors"]),
+}  # fmt: skip
 _LOGARITHMIC = {"chi2", "chi2_red", "J_R", "J_z", "z_max"}
 _FIXED = {
     row[0]: Column(*row, topic=topic, log=row[0] in _LOGARITHMIC)
@@ -148,8 +162,13 @@ def describe(name: str) -> Column:
 
 
 def is_ours(name: str) -> bool:
-    """Whether one of our columns has this name in any letter case, which FITS ignores."""
+    """Whether this name is reserved for one of our columns, in any letter case, which FITS ignores.
+
+    A few names are taken only in a table that has that column, so check the table's names too.
+    """
     lower = name.lower()
+    if lower in map(str.lower, _UNRESERVED):
+        return False
     return lower in map(str.lower, _FIXED) or describe(lower).topic != CARRIED
 
 

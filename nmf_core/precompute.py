@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nmf_core.catalog import select_stars
@@ -14,19 +14,21 @@ from nmf_core.channels.model import check_channel_count
 from nmf_core.errors import InputError
 from nmf_core.files import sha256
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
-from nmf_core.orbits import compute_orbits
-from nmf_core.orbits.astrometry import COORDINATES
-from nmf_core.orbits.checkpoints import Checkpoints
-from nmf_core.orbits.compute import check_scheduler
+from nmf_core.orbits import OrbitModel
+from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
+from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL
+from nmf_core.orbits.uncertainties import ERRORS_JOB, error_columns
 from nmf_core.progress import Progress, silent
 from nmf_core.selection import Expression
 from nmf_core.settings import Settings
 from nmf_core.store.fitting import Fitter, chosen_elements
 from nmf_core.store.manifest import (
+    POTENTIAL_FILE,
     STARS_FILE,
     InputFile,
     Manifest,
     ModelSummary,
+    PotentialSummary,
     fits_file,
     patterns_file,
 )
@@ -42,31 +44,60 @@ def precompute(
     *,
     joins: Sequence[str | Path] = (),
     settings: Settings | None = None,
+    potential: Any = None,
     overwrite: bool = False,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Manifest:
     """Build the store `target`. An earlier one stays whole until the new one is complete.
 
-    Integrated orbits resume from the folder `TARGET.orbits-in-progress`, and run on the Dask
-    cluster at the address `scheduler` if there is one.
+    Parameters
+    ----------
+    catalog : str or Path
+        A survey's file, or any table of stars.
+    target : str or Path
+        The folder to write. An interrupted run resumes from `TARGET.orbits-in-progress`.
+    joins : sequence of str or Path
+        Files with more columns for the same stars.
+    settings : Settings, optional
+    potential : galpy potential, optional
+        Any static axisymmetric one, in place of a name in `settings`. The store keeps its table.
+    overwrite : bool
+        Whether to replace an earlier store.
+    scheduler : str, optional
+        The address of a Dask cluster on which to compute the orbits and their errors.
+    progress : callable, optional
+        Called with the stage's name, the units done and the units in all.
+
+    Returns
+    -------
+    Manifest
+        What the store holds and how it was made.
     """
     settings = settings or Settings()
     files = [Path(path) for path in (catalog, *joins)]
     check_target(Path(target), overwrite)
     unfinished = Path(f"{Path(target).resolve()}.orbits-in-progress")
-    # A quick Staeckel run leaves the hours of an interrupted integration alone.
-    checkpoints = Checkpoints(unfinished) if settings.orbits == "integrate" else None
-    check_scheduler(scheduler, settings.orbits)
+    long_job = settings.orbits == "integrate" or settings.orbit_errors
+    checkpoints = Checkpoints(unfinished) if long_job else None
+    check_scheduler(scheduler, long_job=long_job)
+    orbit_model, settings = _choose_orbit_model(settings, potential, progress)
     sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
     inputs = [InputFile(name=f.name, bytes=f.stat().st_size, sha256=sha256(f)) for f in files]
     notes = list(sample.notes)
-    with_orbits = partial(_with_orbits, sample.stars, settings, unfinished, scheduler, progress)
-    # Orbits can take hours, so a fit that will fail goes first, unless it may need them.
+    runner = Runner(checkpoints, scheduler, progress)
+    with_orbits = partial(_with_orbits, sample.stars, orbit_model, settings, runner, notes)
+    # Orbit errors can take hours, so a fit that may fail goes first, unless it needs orbits.
     stars = with_orbits() if settings.train_on else sample.stars
     models, tables = _fit_models(stars, sample.elements, settings, notes, progress)
     tables[STARS_FILE] = stars if settings.train_on else with_orbits()
     statuses = tables[STARS_FILE]["orbit_status"].value_counts()
+    summary = None
+    if not isinstance(table := orbit_model.potential, str):
+        tables[POTENTIAL_FILE] = pd.DataFrame({"potential": table.values.ravel()})
+        summary = PotentialSummary(
+            description=table.description, zero_at_infinity=table.zero_at_infinity
+        )
     manifest = Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         synthetic=sample.synthetic,
@@ -82,13 +113,15 @@ def precompute(
         stars=len(sample.stars),
         elements=list(sample.elements),
         orbits={str(status): int(count) for status, count in statuses.items() if count},
+        potential=summary,
         models=models,
         versions={library: version(library) for library in _LIBRARIES},
     )
     progress("Writing the store", 0, 1)
     manifest = write_store(Path(target), manifest, tables, overwrite)
     if checkpoints:
-        checkpoints.remove()
+        # A quick run leaves the hours of an interrupted run with errors alone.
+        checkpoints.remove(keep=None if settings.orbit_errors else ERRORS_JOB)
     progress("Writing the store", 1, 1)
     return manifest
 
@@ -130,21 +163,32 @@ def _fit_models(
     return summaries, tables
 
 
+def _choose_orbit_model(
+    settings: Settings, potential: Any, progress: Progress
+) -> tuple[OrbitModel, Settings]:
+    """The model, and the settings as the store records them: with its potential's name and Sun."""
+    if potential is None:
+        potential = settings.potential
+    elif settings.potential not in (DEFAULT_POTENTIAL, CUSTOM):
+        raise InputError(
+            f"The settings name the potential {settings.potential}, and another is passed as "
+            "`potential`. Give only one."
+        )
+    if slow := not (isinstance(potential, str) and potential == DEFAULT_POTENTIAL):
+        progress("Preparing the potential", 0, 1)
+    model = OrbitModel.create(settings.orbits, potential, settings.frame)
+    if slow:
+        progress("Preparing the potential", 1, 1)
+    name = model.potential if isinstance(model.potential, str) else model.potential.name
+    return model, settings.model_copy(update={"potential": name, "frame": model.frame})
+
+
 def _with_orbits(
-    stars: pd.DataFrame,
-    settings: Settings,
-    checkpoints: Path,
-    scheduler: str | None,
-    progress: Progress,
+    stars: pd.DataFrame, model: OrbitModel, settings: Settings, runner: Runner, notes: list[str]
 ) -> pd.DataFrame:
-    astrometry = stars.reindex(columns=[*COORDINATES, "e_distance", "e_pmra", "e_pmdec"])
-    orbits = compute_orbits(
-        astrometry,
-        method=settings.orbits,
-        frame=settings.frame,
-        checkpoints=checkpoints,
-        scheduler=scheduler,
-        progress=progress,
-    )
-    orbits = orbits.astype(dict.fromkeys(orbits.select_dtypes("float64"), np.float32))
-    return pd.concat([stars, orbits], axis=1)
+    stars = pd.concat([stars, model.orbits(stars, runner)], axis=1)
+    if not settings.orbit_errors:
+        return stars
+    errors, remarks = error_columns(stars, model, runner)
+    notes += remarks
+    return pd.concat([stars, errors], axis=1)

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from textwrap import shorten
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
@@ -19,7 +19,13 @@ from nmf_core.catalog.choices import (
 )
 from nmf_core.channels.options import Element, FitOptions, ZeroPoint
 from nmf_core.errors import InputError
-from nmf_core.orbits import Frame, OrbitMethod
+from nmf_core.orbits.conventions import (
+    DEFAULT_POTENTIAL,
+    POTENTIAL_SCALES,
+    Frame,
+    OrbitMethod,
+    PotentialName,
+)
 from nmf_core.spelling import did_you_mean
 
 
@@ -32,12 +38,18 @@ class Settings(FitOptions, SampleSettings):
     """Some of `elements`. Unlike those, they have no say in which stars pass the cuts."""
     fit_zero_points: dict[Element, ZeroPoint] = Field(default_factory=dict)
     """Subtracted in the fit only: the cuts and the stored [X/H] are without them."""
-    orbits: OrbitMethod = "staeckel"
+    orbits: OrbitMethod = "integrate"
+    potential: PotentialName | Literal["custom"] = DEFAULT_POTENTIAL
+    """A store records "custom" for a galpy potential that was passed to `precompute`."""
+    orbit_errors: bool = False
+    """Whether to give every star errors on its orbit, which takes 100 times as long."""
     frame: Frame = Frame()
 
     def to_toml(self) -> str:
-        """With the defaults written out, which a later release may change."""
-        return tomli_w.dumps(_without_empty(self.model_dump(mode="json", exclude_none=True)))
+        """Return these settings as TOML, with the defaults, which a later release may change."""
+        frame = self.frame.with_scales(POTENTIAL_SCALES.get(self.potential), self.potential)
+        content = self.model_dump(mode="json", exclude_none=True)
+        return tomli_w.dumps(_without_empty(content | {"frame": frame.model_dump(mode="json")}))
 
 
 def read_settings(path: str | Path) -> Settings:

@@ -11,6 +11,7 @@ from nmf_core.catalog import cells
 from nmf_core.catalog.placeholders import without_sentinels
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
+from nmf_core.orbits.conventions import ERROR_COLUMNS, ORBIT_COLUMNS
 
 PREFIX = "carried:"
 """Keeps them apart from the flags and other working columns until the sample is complete."""
@@ -19,7 +20,9 @@ _LARGEST_EXACT = 2.0**53
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
-    while is_ours(name) or name.lower() in map(str.lower, taken):
+    """Prefix a carried column's name until no other column has it, in any letter case."""
+    used = {each.lower() for each in (*taken, *ORBIT_COLUMNS, *ERROR_COLUMNS)}
+    while is_ours(name) or name.lower() in used:
         name = f"cat_{name}"
     return name
 

@@ -33,7 +33,7 @@ def input_errors(stars: pd.DataFrame, rows: Integers) -> pd.DataFrame:
     The columns are distance, pmra, pmdec, v_rad, U, V and W. An unknown error is NaN, and that of
     an input which the star's orbit does not use is 0.
     """
-    by_uvw = screen(stars, rows)[1][6] > 0
+    by_uvw = screen(stars, rows)[1][6] > 0 if "U" in stars else np.zeros(len(rows), np.bool_)
     errors = {}
     for name in COORDINATES[2:] + UVW:
         error = column(stars, f"e_{name}", rows)

@@ -5,7 +5,10 @@ from pathlib import Path
 
 from decoded_app.commands.values import channel_counts, whole_number, words
 
-_SETTINGS = ("cuts", "channels", "elements", "max_missing", "carry", "orbits", "seed")
+_SETTINGS = (
+    "cuts", "channels", "elements", "max_missing", "carry", "orbits", "potential", "orbit_errors",
+    "seed",
+)  # fmt: skip
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -23,10 +26,21 @@ def declare(parser: ArgumentParser) -> None:
     add("--carry", type=_names, metavar="NAME,...", help="further columns to keep in the store")
     add(
         "--orbits",
-        choices=["staeckel", "integrate"],
-        help="integrate is exact for halo and bulge stars, and some 300 times slower",
+        choices=["integrate", "staeckel"],
+        help="default: integrate; staeckel approximates, poorly for halo and bulge stars",
     )
-    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for --orbits integrate")
+    add(
+        "--potential",
+        choices=["MWPotential2014", "McMillan17", "Cautun20", "Irrgang13"],
+        help="default: MWPotential2014; the others bring their own ro and vo",
+    )
+    add(
+        "--orbit-errors",
+        action="store_true",
+        default=None,
+        help="add errors such as e_ecc for every star, from 100 draws of its astrometry",
+    )
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster, for orbits and their errors")
     add("--seed", type=whole_number, metavar="N", help="of the fit's starts")
     add("--overwrite", action="store_true", help="replace an earlier store")
 

@@ -8,7 +8,7 @@ from scipy.ndimage import map_coordinates
 from scipy.special import gammainc, ndtr
 
 from nmf_core.arrays import Floats
-from nmf_core.orbits.frame import Frame
+from nmf_core.orbits import Frame
 
 SUN = Frame()
 
