@@ -1,7 +1,9 @@
+from functools import wraps
+
 import pytest
 
 from nmf_core.catalog.mock import write_mock
-from nmf_core.orbits import compute_orbits, integrator, pipeline
+from nmf_core.orbits import OrbitModel, compute, compute_orbits
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 from tests.orbits.interrupting import CHUNK
@@ -10,9 +12,10 @@ from tests.orbits.reference import observe, population
 
 @pytest.fixture(scope="session")
 def stars():
-    """Six chunks of orbits, the last short and with one too slow; and a star without an orbit."""
+    """Six chunks, the last short and with one orbit too slow; and two stars without an orbit."""
     stars = population("halo", 23)
     stars.loc[5, "v_rad"] = float("nan")
+    stars.loc[6, "distance"] = float("nan")
     stars.loc[22] = observe(260, -10, 80, 20, 10).iloc[0]
     return stars
 
@@ -20,7 +23,12 @@ def stars():
 @pytest.fixture(scope="session")
 def uninterrupted(stars):
     orbits = compute_orbits(stars, method="integrate")
-    assert set(orbits.orbit_status) == {"ok", "no radial velocity", "period above 5 Gyr"}
+    assert set(orbits.orbit_status) == {
+        "ok",
+        "no distance",
+        "no radial velocity",
+        "period above 5 Gyr",
+    }
     return orbits
 
 
@@ -46,12 +54,13 @@ def uninterrupted_store(catalog, settings):
 def integrated(monkeypatch):
     """Makes chunks small, and lists the size of each one that this process integrates."""
     sizes = []
-    integrate = integrator.integrate_orbits
+    solve = OrbitModel.solve
 
-    def count(start, frame):
-        sizes.append(start.shape[1])
-        return integrate(start, frame)
+    @wraps(solve)
+    def count(model, coordinates):
+        sizes.append(coordinates.shape[1])
+        return solve(model, coordinates)
 
-    monkeypatch.setattr(pipeline, "_INTEGRATION_CHUNK", CHUNK)
-    monkeypatch.setattr(integrator, "integrate_orbits", count)
+    monkeypatch.setattr(compute, "_STARS_PER_CHUNK", CHUNK)
+    monkeypatch.setattr(OrbitModel, "solve", count)
     return sizes

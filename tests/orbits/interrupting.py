@@ -7,11 +7,11 @@ import pytest
 CHUNK = 4
 
 
-def interrupt(run, after):
+def interrupt(run, after, during="Integrating"):
     """Call `run(progress=...)`, and stop it as Ctrl-C does once `after` stars are integrated."""
 
     def progress(stage, done, total):
-        if stage.startswith("Integrating") and done >= after:
+        if stage.startswith(during) and done >= after:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.orbits import Frame
-from nmf_core.orbits.guarded_galpy import Orbit, potential
+from nmf_core.orbits.guarded_galpy import Orbit, potential, time_in_Gyr
 
 GALAXY = potential.MWPotential2014
 DEFAULT_FRAME = Frame()
 STAR = {"ra": 10.0, "dec": 20.0, "distance": 1.0, "pmra": 1.0, "pmdec": 1.0, "v_rad": 10.0}
-POSITION = {"R", "x", "y", "z", "nu_z"}
+SKY = {"gal_l", "gal_b"}
+POSITION = SKY | {"R", "x", "y", "z", "nu_z"}
 MOTION = POSITION | {"v_R", "v_phi", "v_z", "L_z", "energy"}
 
 
@@ -60,6 +61,25 @@ def turning_points(orbit, **options):
     )
 
 
+def galpy_integration(stars, frame=DEFAULT_FRAME, galaxy=GALAXY, tolerance=1e-12):
+    """Turning points from 50,001 samples of a tight integration, refined by parabolas."""
+    orbit = as_orbit(stars, frame)
+    times = np.linspace(0, 5 / time_in_Gyr(frame.vo, frame.ro), 50_001)
+    orbit.integrate(times, galaxy, "dop853_c", progressbar=False, rtol=tolerance, atol=tolerance)
+    R, z = orbit.getOrbit()[..., 0] * frame.ro, orbit.getOrbit()[..., 3] * frame.ro
+    r_peri, r_apo = np.sqrt(np.maximum([-_greatest(-(R**2) - z**2), _greatest(R**2 + z**2)], 0))
+    ecc, z_max = (r_apo - r_peri) / (r_apo + r_peri), np.maximum(_greatest(z), _greatest(-z))
+    return pd.DataFrame({"ecc": ecc, "z_max": z_max, "r_peri": r_peri, "r_apo": r_apo})
+
+
+def _greatest(values):
+    star, at = np.nonzero((values[:, 1:-1] > values[:, :-2]) & (values[:, 1:-1] > values[:, 2:]))
+    before, peak, after = (values[star, at + step] for step in range(3))
+    greatest = values.max(axis=1)
+    np.maximum.at(greatest, star, peak + (after - before) ** 2 / (8 * (2 * peak - before - after)))
+    return greatest
+
+
 def galpy_staeckel(stars, frame=DEFAULT_FRAME):
     orbit = as_orbit(stars, frame)
     return turning_points(orbit, analytic=True, pot=GALAXY).assign(
@@ -71,6 +91,9 @@ def galpy_staeckel(stars, frame=DEFAULT_FRAME):
         v_phi=orbit.vT(),
         v_z=orbit.vz(),
         L_z=orbit.Lz(),
+        R_guide=orbit.rguiding(pot=GALAXY),
+        gal_l=orbit.ll(),
+        gal_b=orbit.bb(),
         J_R=orbit.jr(pot=GALAXY),
         J_z=orbit.jz(pot=GALAXY),
         energy=orbit.E(pot=GALAXY) - GALAXY(1e14, 0.0) * frame.vo**2,

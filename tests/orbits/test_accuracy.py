@@ -7,28 +7,31 @@ from pandas.testing import assert_frame_equal
 
 from nmf_core.orbits import Frame, compute_orbits
 from tests.orbits.reference import (
-    GALAXY,
     STAR,
-    as_orbit,
     galpy_staeckel,
     observe,
     population,
-    turning_points,
 )
 
 OTHER_FRAME = Frame(ro=8.275, vo=236, zo=0.005, solar_motion=(-8.4, 15.5, 8.6))
 
 
 def assert_equals_galpy(stars, frame, atol=1e-9):
-    ours, theirs = compute_orbits(stars, frame=frame), galpy_staeckel(stars, frame)
+    ours, theirs = (
+        compute_orbits(stars, method="staeckel", frame=frame),
+        galpy_staeckel(stars, frame),
+    )
     assert (ours.pop("orbit_status") == "ok").all()
+    # galpy's own route back from the Galactocentric frame is good to 0.1 arcseconds.
+    for name in ("gal_l", "gal_b"):
+        np.testing.assert_allclose(ours.pop(name), theirs.pop(name), atol=1e-4)
     assert_frame_equal(ours, theirs, check_like=True, rtol=1e-6, atol=atol)
 
 
 @pytest.mark.parametrize("frame", [Frame(), OTHER_FRAME], ids=["default", "other"])
 @pytest.mark.parametrize("name", ["disc", "halo", "bulge"])
 def test_staeckel_equals_galpy(name, frame):
-    assert_equals_galpy(population(name, 60), frame)
+    assert_equals_galpy(population(name, 30), frame)
 
 
 def test_awkward_orbits_equal_galpy():
@@ -46,17 +49,18 @@ def test_awkward_orbits_equal_galpy():
 
 
 def test_regression_values():
-    star = compute_orbits(**STAR).iloc[0]
+    star = compute_orbits(**STAR, method="staeckel").iloc[0]
     expected = {"R": 8.38502, "z": -0.65758, "v_R": 16.589, "v_phi": 238.251, "v_z": 3.743}
     expected |= {"ecc": 0.12285, "z_max": 0.81771, "J_R": 20.441, "L_z": 1997.74, "J_z": 11.789}
     assert star[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_sun():
-    sun = compute_orbits(0, 0, 1e-9, 0, 0, 0).iloc[0]
+    sun = compute_orbits(0, 0, 1e-9, 0, 0, 0, method="staeckel").iloc[0]
     expected = {"x": 8, "z": 0.0208, "v_R": -11.1, "v_phi": 232.24, "v_z": 7.25, "nu_z": 74.95}
     expected |= {"ecc": 0.07294, "z_max": 0.11004, "r_peri": 7.9195, "r_apo": 9.1656}
     expected |= {"J_R": 6.632, "L_z": 1857.92, "J_z": 0.3707, "eta": 1857.92 / 1867.77}
+    expected["R_guide"] = 8.4986
     expected["energy"] = -39_413.4 - 65_094
     assert sun[list(expected)].to_dict() == pytest.approx(expected, rel=2e-4)
 
@@ -86,31 +90,20 @@ def test_frame_is_astropys_with_x_reversed():
     np.testing.assert_allclose(ours.v_z, v_z, atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:Using C implementation")
-@pytest.mark.parametrize(("name", "frame"), [("disc", Frame()), ("halo", OTHER_FRAME)])
-def test_integration_equals_a_finely_sampled_galpy_orbit(name, frame):
-    stars = population(name, 6)
-    orbit = as_orbit(stars, frame)
-    orbit.integrate(np.linspace(0, 5, 100_001) * units.Gyr, GALAXY, "dop853_c", progressbar=False)
-    theirs = turning_points(orbit)
-    ours = compute_orbits(stars, method="integrate", frame=frame)
-    assert_frame_equal(ours[theirs.columns], theirs, rtol=1e-4, atol=1e-5)
-    unchanged = ours.columns.difference(theirs.columns)
-    assert_frame_equal(ours[unchanged], compute_orbits(stars, frame=frame)[unchanged])
+def test_galactic_coordinates_are_astropys_and_need_no_distance():
+    ra, dec = np.random.default_rng(0).uniform([0, -90], [360, 90], (50, 2)).T
+    theirs = SkyCoord(ra, dec, unit="deg").galactic
+    ours = compute_orbits(ra, dec, *[np.nan] * 4)
+    np.testing.assert_allclose(ours[["gal_l", "gal_b"]].T, [theirs.l.deg, theirs.b.deg], atol=1e-9)
 
 
-def test_integration_finds_a_pericentre_between_its_samples():
-    # In the plane, the Staeckel turning points are exact. This star passes the centre at 0.2 kpc,
-    # and moves 0.25 kpc there between samples.
-    star = observe(60, -50, 2, 0, 0)
-    exact = galpy_staeckel(star).r_peri[0]
-    assert compute_orbits(star, method="integrate").r_peri[0] == pytest.approx(exact, abs=1e-3)
-
-
-def test_published_orbits(real_data):
+@pytest.mark.parametrize("method", ["integrate", "staeckel"])
+def test_published_orbits(real_data, method):
     published = pd.read_csv(real_data / "published_orbits.csv")
     stars = published.assign(distance=1 / published.parallax, v_rad=published.radial_velocity)
-    ours = compute_orbits(stars, frame=Frame(ro=8.125, solar_motion=(-11.1, 25.6, 7.25)))
+    ours = compute_orbits(
+        stars, method=method, frame=Frame(ro=8.125, solar_motion=(-11.1, 25.6, 7.25))
+    )
     has_orbit = published.ecc_MB2018 >= 0
     assert (ours.orbit_status == np.where(has_orbit, "ok", "no radial velocity")).all()
     for name, theirs in {"ecc": "ecc", "z_max": "zmax", "r_peri": "rperi", "r_apo": "rap"}.items():

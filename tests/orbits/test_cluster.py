@@ -15,9 +15,11 @@ from pandas.testing import assert_frame_equal
 
 from decoded_app.cli import main
 from nmf_core import InputError
-from nmf_core.orbits import Frame, cluster, compute_orbits, recipe
+from nmf_core.orbits import batches, compute_orbits
 from nmf_core.precompute import precompute
+from nmf_core.settings import Settings
 from tests.orbits.interrupting import chunk_files, contents, interrupt
+from tests.orbits.reference import STAR
 
 distributed = pytest.importorskip("distributed")
 
@@ -89,7 +91,8 @@ def refusal(settings, tmp_path):
 
 
 def test_workers_import_galpy_without_the_network(client, address, home):
-    cluster.check_cluster(address)
+    compute_orbits(**STAR, scheduler=address)
+    client.run(compute_orbits, *STAR.values())
     assert list(client.run(lambda: "galpy" in sys.modules).values()) == [True, True]
     assert not {"network-was-tried", ".galpyrc"} & {file.name for file in home.iterdir()}
 
@@ -115,10 +118,17 @@ def test_the_command_gives_the_same_store(
     assert list(tmp_path.iterdir()) == [tmp_path / "store"]
 
 
+def test_orbit_errors_in_another_potential_are_the_same_on_a_cluster(address, catalog, tmp_path):
+    settings = Settings(channels=(2,), orbits="staeckel", potential="Irrgang13", orbit_errors=True)
+    here = precompute(catalog, tmp_path / "here", settings=settings)
+    there = precompute(catalog, tmp_path / "there", settings=settings, scheduler=address)
+    assert here.files == there.files
+
+
 def test_few_chunks_are_queued_at_a_time(address):
     starts = iter([START] * 40)
     places = []
-    for place, _ in cluster.integrate_on_cluster(address, starts, Frame()):
+    for place, _ in batches._run_on_cluster(address, np.negative, starts):
         taken = 40 - starts.__length_hint__()
         assert taken - len(places) <= 12
         places.append(place)
@@ -128,7 +138,7 @@ def test_few_chunks_are_queued_at_a_time(address):
 @pytest.mark.parametrize("name", ["galpy", "decoded-abundances"])
 def test_a_worker_with_another_version(name, address, on_one_worker, refusal):
     def pretend(number):
-        recipe._RECIPE[name] = number
+        batches._VERSIONS[name] = number
 
     (worker,) = on_one_worker(pretend, "0.0.1")
     message = refusal(address)
@@ -138,19 +148,19 @@ def test_a_worker_with_another_version(name, address, on_one_worker, refusal):
 
 def test_a_worker_that_changes_after_the_check(client, address):
     def pretend(number):
-        recipe._RECIPE["galpy"] = number
+        batches._VERSIONS["galpy"] = number
 
     def starts():
         client.run(pretend, "0.0.1")
         yield START
 
     with pytest.raises(InputError, match=r"a worker has galpy 0\.0\.1"):
-        list(cluster.integrate_on_cluster(address, starts(), Frame()))
+        list(batches._run_on_cluster(address, np.negative, starts()))
     client.run(pretend, version("galpy"))
 
 
 def test_a_worker_without_the_package(address, on_one_worker, refusal):
-    name = recipe.__name__
+    name = batches.__name__
     (worker,) = on_one_worker(lambda: sys.modules.update({name: None}))
     message = refusal(address)
     on_one_worker(lambda: sys.modules.pop(name))
@@ -161,11 +171,11 @@ def test_a_worker_without_the_package(address, on_one_worker, refusal):
 def test_a_worker_that_dies_changes_nothing(
     address, on_one_worker, stars, uninterrupted, integrated, tmp_path
 ):
-    def die(start, frame):
+    def die(*arguments):
         (tmp_path / "died").touch()
         os.kill(os.getpid(), signal.SIGKILL)
 
-    on_one_worker(lambda: setattr(cluster, "integrate_orbits", die))
+    on_one_worker(lambda: setattr(batches, "_check_versions", die))
     orbits = compute_orbits(stars, method="integrate", scheduler=address)
     assert (tmp_path / "died").exists()
     assert integrated == []
@@ -173,13 +183,13 @@ def test_a_worker_that_dies_changes_nothing(
 
 
 def test_a_scheduler_without_workers(refusal, monkeypatch):
-    monkeypatch.setattr(cluster, "_FIRST_WORKER_WAIT", 0.1)
+    monkeypatch.setattr(batches, "_FIRST_WORKER_WAIT", 0.1)
     with local_cluster(0) as empty:
         assert "has had no workers" in refusal(empty.scheduler_address)
 
 
 def test_a_scheduler_that_does_not_answer(refusal, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_WAIT", 0.2)
+    monkeypatch.setattr(batches, "_CONNECT_WAIT", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
@@ -194,9 +204,9 @@ def test_a_mistyped_address(mistyped, refusal):
 
 
 def test_staeckel_orbits_take_no_scheduler(refusal, stars):
-    assert "add --orbits integrate" in refusal("unused", settings=None)
+    assert "add --orbits integrate" in refusal("unused", settings=Settings(orbits="staeckel"))
     with pytest.raises(InputError, match="method='integrate'"):
-        compute_orbits(stars, scheduler="unused")
+        compute_orbits(stars, method="staeckel", scheduler="unused")
 
 
 def test_the_extra_is_named_when_it_is_missing(refusal, monkeypatch):

@@ -90,6 +90,29 @@ def test_what_a_sky_coord_lacks_is_missing(stars, without, status, frame):
     assert (orbits.orbit_status == status).all()
 
 
+def test_uvw_give_the_same_orbits_as_the_motions_that_they_stand_for(stars):
+    U, V, W = sky_coord(stars).galactic.velocity.d_xyz.to_value("km/s")
+    table, expected = stars[["ra", "dec", "distance"]].assign(V=V, W=W), compute_orbits(stars)
+    forms = [
+        compute_orbits(table.assign(U=U), uvw="right-handed"),
+        compute_orbits(**table, U=-1000 * U * units.m / units.s, uvw="left-handed"),
+        # Only the star without a proper motion uses them.
+        compute_orbits(
+            stars.assign(pmra=stars.pmra.mask([True, False, False]), U=U * [1, 0, 0], V=V, W=W),
+            uvw="right-handed",
+        ),
+    ]
+    for orbits in forms:
+        assert_frame_equal(orbits, expected, rtol=1e-5)
+    with pytest.raises(InputError, match="Say which way U points"):
+        compute_orbits(table.assign(U=U))
+
+
+def test_magnitudes_called_u_v_and_w_are_ignored_beside_a_motion(stars):
+    stars.loc[0, "v_rad"] = np.nan
+    assert_frame_equal(compute_orbits(stars.assign(U=12, V=11, W="faint")), compute_orbits(stars))
+
+
 def test_errors_come_from_the_table_or_from_keywords(stars):
     expected = ["ok", "distance error above 100%", "ok"]
     errors = stars.distance.to_numpy() * [0.1, 2, 0.9]
@@ -121,7 +144,7 @@ def test_columns_and_types(stars, size, method):
     orbits = compute_orbits(stars[:size], method=method)
     assert len(orbits) == size
     assert tuple(orbits) == ORBIT_COLUMNS
-    assert [dtype.name for dtype in orbits.dtypes] == ["float64"] * 17 + ["category"]
+    assert [dtype.name for dtype in orbits.dtypes] == ["float64"] * 20 + ["category"]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +157,9 @@ def test_columns_and_types(stars, size, method):
         ({"v_rad": None}, "missing: v_rad"),
         ({"ra": pd.DataFrame([STAR])}, "alone"),
         ({"ra": pd.Series([1, 2]), "dec": pd.Series([1, 2], index=[1, 0])}, "different indexes"),
+        ({"U": 1, "V": 2, "W": 3}, "Say which way U points"),
+        ({"U": 1, "V": 2, "uvw": "right-handed"}, "missing: W"),
+        ({"U": 1, "V": 2, "W": 3, "uvw": "lsr"}, "'right-handed' or 'left-handed'"),
         ({"method": "exact"}, "Unknown orbit method"),
     ],
 )

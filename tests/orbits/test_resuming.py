@@ -3,14 +3,13 @@ import subprocess
 import sys
 from functools import partial
 
-import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
 from decoded_app.cli import main
 from nmf_core import InputError, open_store
-from nmf_core.orbits import Frame, compute_orbits, recipe
-from nmf_core.orbits.checkpoints import Checkpoints
+from nmf_core.orbits import Frame, batches, compute_orbits
+from nmf_core.orbits.batches import Checkpoints
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 from tests.orbits.interrupting import CHUNK, chunk_files, contents, interrupt
@@ -18,7 +17,7 @@ from tests.orbits.interrupting import CHUNK, chunk_files, contents, interrupt
 KILLED_WHILE_SAVING_THE_FOURTH_CHUNK = f"""
 import os, pathlib, signal, sys
 from decoded_app.cli import main
-from nmf_core.orbits import pipeline
+from nmf_core.orbits import compute
 
 def die(event, arguments):
     if event == "os.rename" and str(arguments[1]).endswith(".orbit-chunk"):
@@ -26,7 +25,7 @@ def die(event, arguments):
             assert "distributed" not in sys.modules  # nobody asked for a cluster
             os.kill(os.getpid(), signal.SIGKILL)
 
-pipeline._INTEGRATION_CHUNK = {CHUNK}
+compute._STARS_PER_CHUNK = {CHUNK}
 sys.addaudithook(die)
 main(sys.argv[1:])
 """
@@ -55,7 +54,7 @@ def test_only_unfinished_chunks_are_integrated_again(integrate, integrated, unin
     assert integrated == [4, 4, 4, 4, 4, 2]
     assert_frame_equal(resumed, uninterrupted, check_exact=True)
     stage = "Integrating orbits (8 of 22 resumed)"
-    assert reports[1:] == [(stage, done, 22) for done in (8, 12, 16, 20, 22)]
+    assert reports == [(stage, done, 22) for done in (8, 12, 16, 20, 22)]
 
     assert_frame_equal(integrate(), uninterrupted, check_exact=True)
     assert len(integrated) == 6
@@ -86,26 +85,25 @@ def test_a_changed_star_voids_its_chunk_alone(name, integrate, integrated, stars
     assert list(after.r_apo != before.r_apo) == [False] * 4 + [True]
 
 
-def test_another_frame_voids_a_chunk_that_starts_alike(integrate, integrated, stars, monkeypatch):
-    # In natural units only the length of 5 Gyr then tells the two apart.
-    start = np.array([[1.0], [0.1], [1.0], [0.1], [0.1]])
-    monkeypatch.setattr("nmf_core.orbits.pipeline._Orbits.phase_space", lambda *_: start)
-    for frame in (Frame(), Frame(ro=8.2), Frame(vo=230), Frame()):
+def test_another_frame_or_potential_voids_a_chunk(integrate, integrated, stars):
+    for frame in (Frame(), Frame(ro=8.2), Frame(vo=230), Frame(ro=8.4, vo=242), Frame()):
         integrate(ra=stars[:1], frame=frame)
-    assert integrated == [1, 1, 1]
+    assert integrated == [1] * 4
+    integrate(ra=stars[:1], potential="Irrgang13")
+    assert integrated == [1] * 5
 
 
 @pytest.mark.parametrize("name", ["decoded-abundances", "galpy", "integration code"])
 def test_another_version_voids_a_chunk(name, integrate, integrated, stars, monkeypatch):
     integrate(ra=stars[:1])
-    assert name in recipe.recipe()
-    monkeypatch.setitem(recipe._RECIPE, name, "another")
+    assert name in batches.software_versions()
+    monkeypatch.setitem(batches._VERSIONS, name, "another")
     integrate(ra=stars[:1])
     assert integrated == [1, 1]
 
 
-def test_the_recipe_covers_the_settings_and_the_potential():
-    assert all(f"\n{name} = " in recipe._SOURCE for name in ("_TOLERANCE", "_SAMPLES", "GALAXY"))
+def test_the_version_of_the_code_covers_the_integrator_and_the_potential():
+    assert all(text in batches._SOURCE for text in (b"\n_TOLERANCE = ", b"class MilkyWay2014"))
 
 
 def test_a_killed_command_resumes_to_the_same_store(
@@ -118,7 +116,7 @@ def test_a_killed_command_resumes_to_the_same_store(
     assert list(tmp_path.iterdir()) == [folder]
 
     assert main(command) == 0
-    total = open_store(store).stars.ecc.count()
+    total = open_store(store).stars.R.count()
     assert f"Integrating orbits (12 of {total} resumed)" in capsys.readouterr().err
     assert sum(integrated) == total - 12
     assert contents(store) == contents(uninterrupted_store)
@@ -130,7 +128,7 @@ def test_chunks_outlive_a_staeckel_run_and_a_store_that_cannot_be_written(
 ):
     def another_run_takes_the_target(stage, done, total):
         if stage == "Writing the store":
-            build(settings=Settings(channels=(2,)))
+            build(settings=Settings(channels=(2,), orbits="staeckel"))
 
     with pytest.raises(InputError, match="already holds a store"):
         build(progress=another_run_takes_the_target)

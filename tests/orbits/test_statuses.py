@@ -7,23 +7,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from nmf_core.orbits import ORBIT_COLUMNS, compute_orbits, pipeline
-from tests.orbits.reference import MOTION, POSITION, STAR, known, observe, population
+from nmf_core.orbits import ORBIT_COLUMNS, compute, compute_orbits
+from tests.orbits.reference import MOTION, POSITION, SKY, STAR, known, observe, population
 
 EVERYTHING = set(ORBIT_COLUMNS) - {"orbit_status"}
 CASES = [
     ({"ra": np.nan}, "no sky position", set()),
     ({"ra": -9999}, "no sky position", set()),
     ({"dec": 90.5}, "no sky position", set()),
-    ({"distance": np.nan}, "no distance", set()),
-    ({"distance": -1}, "no distance", set()),
-    ({"distance": 0}, "no distance", set()),
-    ({"distance": np.inf}, "no distance", set()),
-    ({"distance": 999}, "no distance", set()),
-    ({"distance": np.nan, "v_rad": np.nan}, "no distance", set()),
-    ({"distance": 1500}, "distance above 1 Mpc", set()),
-    ({"e_distance": 1.1}, "distance error above 100%", set()),
-    ({"e_distance": np.inf}, "distance error above 100%", set()),
+    ({"distance": np.nan}, "no distance", SKY),
+    ({"distance": -1}, "no distance", SKY),
+    ({"distance": 0}, "no distance", SKY),
+    ({"distance": np.inf}, "no distance", SKY),
+    ({"distance": 999}, "no distance", SKY),
+    ({"distance": np.nan, "v_rad": np.nan}, "no distance", SKY),
+    ({"distance": 1500}, "distance above 1 Mpc", SKY),
+    ({"e_distance": 1.1}, "distance error above 100%", SKY),
+    ({"e_distance": np.inf}, "distance error above 100%", SKY),
     ({"pmra": np.nan}, "no proper motion", POSITION),
     ({"pmdec": np.float32(-9999.99)}, "no proper motion", POSITION),
     ({"pmdec": 1e300}, "no proper motion", POSITION),
@@ -64,16 +64,18 @@ def test_status_and_what_is_kept(change, status, kept):
 )
 def test_stars_without_a_solution_keep_their_motion(phase_space, status, method):
     star = compute_orbits(observe(*phase_space), method=method).iloc[0]
-    assert (star.orbit_status, known(star)) == (status, MOTION)
+    integrated = method == "integrate" and status == "no Staeckel solution"
+    kept = EVERYTHING - {"J_R", "J_z"} if integrated else MOTION
+    assert (star.orbit_status, known(star)) == (status, kept)
     assert (star.energy > 0) == (status == "unbound")
 
 
 def test_an_unfinished_integration_gives_no_turning_points():
     slow = observe(260, -10, 80, 20, 10)
-    assert compute_orbits(slow).orbit_status[0] == "ok"
+    assert compute_orbits(slow, method="staeckel").orbit_status[0] == "ok"
     star = compute_orbits(slow, method="integrate").iloc[0]
     assert star.orbit_status == "period above 5 Gyr"
-    assert known(star) == MOTION | {"J_R", "J_z", "eta"}
+    assert known(star) == MOTION | {"J_R", "J_z", "eta", "R_guide"}
 
 
 @pytest.mark.parametrize("method", ["staeckel", "integrate"])
@@ -82,17 +84,14 @@ def test_a_star_is_unaffected_by_its_neighbours_and_by_chunks(method, monkeypatc
     alone = compute_orbits(good, method=method)
     bad = pd.DataFrame([STAR | change for change, status, _ in CASES if status != "ok"])
     mixed = pd.concat([good, bad.set_axis(bad.index + 100)]).sample(frac=1, random_state=0)
-    monkeypatch.setattr(pipeline, "_STAECKEL_CHUNK", 4)
-    monkeypatch.setattr(pipeline, "_INTEGRATION_CHUNK", 3)
+    monkeypatch.setattr(compute, "_STARS_PER_CHUNK", 4)
     reports = []
     together = compute_orbits(mixed, method=method, progress=lambda *report: reports.append(report))
-    assert_frame_equal(together.loc[good.index], alone, rtol=1e-7)
+    assert_frame_equal(together.loc[good.index], alone, rtol=1e-9)
 
     located = together.R.count()
-    expected = [("Orbits", done, located) for done in [*range(4, located, 4), located]]
-    if method == "integrate":
-        expected += [("Integrating orbits", done, 7) for done in (3, 6, 7)]
-    assert reports == expected
+    stage = "Integrating orbits" if method == "integrate" else "Orbits"
+    assert reports == [(stage, done, located) for done in [*range(0, located, 4), located]]
 
 
 def test_threads_get_the_same_answers():
@@ -124,7 +123,7 @@ def plausible_or_wild(low, high):
 def test_every_orbit_is_complete_and_holds_its_star(rows):
     orbits = compute_orbits(*np.transpose(rows))
     solved = orbits.pop("orbit_status") == "ok"
-    assert orbits.ecc[~solved].isna().all()
+    assert orbits.loc[~solved, ["ecc", "J_R"]].isna().any(axis=1).all()
     orbits = orbits[solved]
     assert np.isfinite(orbits).all(axis=None)
     assert np.hypot(orbits.R, orbits.z).between(orbits.r_peri - 1e-6, orbits.r_apo + 1e-6).all()
