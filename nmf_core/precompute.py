@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from nmf_core.catalog import select_stars
+from nmf_core.catalog import Sample, select_stars
 from nmf_core.channels.model import check_channel_count
 from nmf_core.errors import InputError
 from nmf_core.files import sha256
@@ -86,7 +86,7 @@ def precompute(
     inputs = [InputFile(name=f.name, bytes=f.stat().st_size, sha256=sha256(f)) for f in files]
     notes = list(sample.notes)
     runner = Runner(checkpoints, scheduler, progress)
-    with_orbits = partial(_with_orbits, sample.stars, orbit_model, settings, runner, notes)
+    with_orbits = partial(_with_orbits, sample, orbit_model, settings, runner, notes)
     # Orbit errors can take hours, so a fit that may fail goes first, unless it needs orbits.
     stars = with_orbits() if settings.train_on else sample.stars
     models, tables = _fit_models(stars, sample.elements, settings, notes, progress)
@@ -184,11 +184,13 @@ def _choose_orbit_model(
 
 
 def _with_orbits(
-    stars: pd.DataFrame, model: OrbitModel, settings: Settings, runner: Runner, notes: list[str]
+    sample: Sample, model: OrbitModel, settings: Settings, runner: Runner, notes: list[str]
 ) -> pd.DataFrame:
-    stars = pd.concat([stars, model.orbits(stars, runner)], axis=1)
-    if not settings.orbit_errors:
-        return stars
-    errors, remarks = error_columns(stars, model, runner)
-    notes += remarks
-    return pd.concat([stars, errors], axis=1)
+    # A carried U, V or W may be a magnitude, or a velocity of unknown convention.
+    astrometry = sample.stars.drop(columns=list(sample.carried))
+    added = [model.orbits(astrometry, runner)]
+    if settings.orbit_errors:
+        errors, remarks = error_columns(pd.concat([astrometry, *added], axis=1), model, runner)
+        added.append(errors)
+        notes += remarks
+    return pd.concat([sample.stars, *added], axis=1)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.orbits.conventions import Handedness, Status
+from nmf_core.orbits.conventions import UDirection, Status
 
 COORDINATES = ("ra", "dec", "distance", "pmra", "pmdec", "v_rad")
 ERRORS = ("e_distance", "e_pmra", "e_pmdec")
@@ -35,16 +35,16 @@ _MAX_PROPER_MOTION = 11_000  # mas/yr, just above Barnard's star
 _MAX_VELOCITY = 5000  # km/s
 
 
-def read_astrometry(arguments: Mapping[str, Any], uvw: Handedness | None) -> pd.DataFrame:
+def read_astrometry(arguments: Mapping[str, Any], u_toward: UDirection | None) -> pd.DataFrame:
     """Tabulate the arguments of `compute_orbits`, of which `ra` may hold a whole catalogue.
 
     Returns float64 columns in the units of `nmf_core.columns`, with U right-handed and NaN where a
     value is missing.
     """
-    if uvw is not None and uvw not in get_args(Handedness):
-        raise InputError(f"uvw is 'right-handed' or 'left-handed', not {uvw!r}.")
+    if u_toward is not None and u_toward not in get_args(UDirection):
+        raise InputError(f"u_toward is 'centre' or 'anticentre', not {u_toward!r}.")
     given = {name: value for name, value in arguments.items() if value is not None}
-    wants_uvw = uvw is not None or not given.keys().isdisjoint(UVW)
+    wants_uvw = u_toward is not None or not given.keys().isdisjoint(UVW)
     if isinstance(given.get("ra"), pd.DataFrame | Table | SkyCoord):
         catalogue = given.pop("ra")
         if extra := [name for name in COORDINATES if name in given]:
@@ -55,15 +55,14 @@ def read_astrometry(arguments: Mapping[str, Any], uvw: Handedness | None) -> pd.
     needed = _POSITION + UVW if wants_uvw else COORDINATES
     if absent := [name for name in needed if name not in given]:
         raise InputError(f"Orbits need {', '.join(needed)}; missing: {', '.join(absent)}.")
-    if wants_uvw and uvw is None:
+    if wants_uvw and u_toward is None:
         raise InputError(
-            "Say which way U points: uvw='right-handed' if toward the Galactic centre, or "
-            "uvw='left-handed' if away from it. U, V and W must be relative to the Sun, not to "
-            "the local standard of rest."
+            "Say which way U points: u_toward='centre' or u_toward='anticentre'. U, V and W must "
+            "be relative to the Sun, not to the local standard of rest."
         )
     given = {name: given[name] for name in given if wants_uvw or name not in UVW}
     columns = {name: _as_floats(name, values) for name, values in given.items()}
-    if uvw == "left-handed":
+    if u_toward == "anticentre":
         columns["U"] = -columns["U"]
     return pd.DataFrame(_broadcast(columns), index=_shared_index(given), copy=False)
 

@@ -22,7 +22,7 @@ from nmf_core.orbits.conventions import (
     QUANTITIES,
     TURNING_POINTS,
     Frame,
-    Handedness,
+    UDirection,
     OrbitMethod,
     Status,
 )
@@ -58,7 +58,7 @@ def compute_orbits(
     U: Any = None,
     V: Any = None,
     W: Any = None,
-    uvw: Handedness | None = None,
+    u_toward: UDirection | None = None,
     method: OrbitMethod = "integrate",
     potential: Any = DEFAULT_POTENTIAL,
     frame: Frame = _DEFAULT_FRAME,
@@ -85,7 +85,7 @@ def compute_orbits(
         They only void the orbits of stars measured to worse than 100%.
     U, V, W : float or array_like, shape (stars,), optional
         Velocity relative to the Sun, km/s, for the stars that lack a proper motion or `v_rad`.
-    uvw : {"right-handed", "left-handed"}, optional
+    u_toward : {"centre", "anticentre"}, optional
         Whether U points toward the Galactic centre or away from it. Required with U, V and W.
     method : {"integrate", "staeckel"}
         Whether ecc, z_max, r_peri and r_apo come from 5 Gyr of each orbit, or from the Staeckel
@@ -119,7 +119,7 @@ def compute_orbits(
     stars = read_astrometry(
         {"ra": ra, "dec": dec, "distance": distance, "pmra": pmra, "pmdec": pmdec, "v_rad": v_rad}
         | {"e_distance": e_distance, "e_pmra": e_pmra, "e_pmdec": e_pmdec, "U": U, "V": V, "W": W},
-        uvw,
+        u_toward,
     )
     model = OrbitModel.create(method, potential, frame)
     integrating = method == "integrate"

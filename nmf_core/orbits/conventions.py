@@ -12,8 +12,8 @@ from nmf_core.errors import InputError
 
 OrbitMethod = Literal["integrate", "staeckel"]
 PotentialName = Literal["MWPotential2014", "McMillan17", "Cautun20", "Irrgang13"]
-Handedness = Literal["right-handed", "left-handed"]
-"""Of U, V, W: whether U points toward the Galactic centre, or away from it."""
+UDirection = Literal["centre", "anticentre"]
+"""Where a positive U points; U, V, W are right-handed if toward the Galactic centre."""
 
 POTENTIALS = get_args(PotentialName)
 DEFAULT_POTENTIAL: Final = "MWPotential2014"

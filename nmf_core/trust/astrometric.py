@@ -71,16 +71,17 @@ def orbit_errors(
 
     require_count(10, draws=draws)
     require_count(1, most_stars=most_stars)
+    stars = store.stars.drop(columns=list(store.manifest.carried))
     candidates = distinct_rows(store, rows)
-    candidates = candidates[(store.stars["orbit_status"] == Status.OK.value).to_numpy()[candidates]]
+    candidates = candidates[(stars["orbit_status"] == Status.OK.value).to_numpy()[candidates]]
     require_stars(len(candidates), 1, "an orbit")
-    candidates = candidates[(input_errors(store.stars, candidates) > 0).any(axis=1).to_numpy()]
+    candidates = candidates[(input_errors(stars, candidates) > 0).any(axis=1).to_numpy()]
     if not len(candidates):
         raise InputError("No star here has an error of its distance, proper motion or velocity.")
     numbers = np.sort(subsample(candidates, most_stars, seed))
     runner = Runner(progress=lambda _, done, total: progress("Redrawing orbits", done, total))
     options = {"draws": draws, "seed": seed, "orbits_per_chunk": _ORBITS_PER_STEP}
-    chunks = orbit_intervals(store.stars, numbers, store.orbit_model, runner, **options)
+    chunks = orbit_intervals(stars, numbers, store.orbit_model, runner, **options)
     ends = np.concatenate([found for _, found in chunks], axis=2)
     index = pd.Index(numbers, name="row")
     low, high = (pd.DataFrame(end.T, index, list(QUANTITIES)) for end in ends)
@@ -88,6 +89,6 @@ def orbit_errors(
     summary = pd.DataFrame(
         {"stars": error.count(), "median_error": error.median(), "error_90": error.quantile(0.9)}
     ).reset_index(names="quantity")
-    unknown = input_errors(store.stars, numbers).isna().sum()
+    unknown = input_errors(stars, numbers).isna().sum()
     exact = {str(name): int(count) for name, count in unknown.items() if count}
     return OrbitErrors(len(numbers), len(candidates), draws, low, high, error, summary, exact)

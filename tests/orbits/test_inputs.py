@@ -11,7 +11,12 @@ from pydantic import ValidationError
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
 from nmf_core.orbits import ORBIT_COLUMNS, Frame, compute_orbits
+from nmf_core.precompute import precompute
+from nmf_core.projection import project_catalog
+from nmf_core.settings import Settings
+from nmf_core.store import open_store
 from tests.orbits.reference import STAR, population
+from tests.trust.planting import plant
 
 OTHER_UNITS = {"ra": "rad", "distance": "pc", "pmra": "arcsec/yr", "v_rad": "m/s"}
 
@@ -94,12 +99,12 @@ def test_uvw_give_the_same_orbits_as_the_motions_that_they_stand_for(stars):
     U, V, W = sky_coord(stars).galactic.velocity.d_xyz.to_value("km/s")
     table, expected = stars[["ra", "dec", "distance"]].assign(V=V, W=W), compute_orbits(stars)
     forms = [
-        compute_orbits(table.assign(U=U), uvw="right-handed"),
-        compute_orbits(**table, U=-1000 * U * units.m / units.s, uvw="left-handed"),
+        compute_orbits(table.assign(U=U), u_toward="centre"),
+        compute_orbits(**table, U=-1000 * U * units.m / units.s, u_toward="anticentre"),
         # Only the star without a proper motion uses them.
         compute_orbits(
             stars.assign(pmra=stars.pmra.mask([True, False, False]), U=U * [1, 0, 0], V=V, W=W),
-            uvw="right-handed",
+            u_toward="centre",
         ),
     ]
     for orbits in forms:
@@ -158,8 +163,8 @@ def test_columns_and_types(stars, size, method):
         ({"ra": pd.DataFrame([STAR])}, "alone"),
         ({"ra": pd.Series([1, 2]), "dec": pd.Series([1, 2], index=[1, 0])}, "different indexes"),
         ({"U": 1, "V": 2, "W": 3}, "Say which way U points"),
-        ({"U": 1, "V": 2, "uvw": "right-handed"}, "missing: W"),
-        ({"U": 1, "V": 2, "W": 3, "uvw": "lsr"}, "'right-handed' or 'left-handed'"),
+        ({"U": 1, "V": 2, "u_toward": "centre"}, "missing: W"),
+        ({"U": 1, "V": 2, "W": 3, "u_toward": "lsr"}, "'centre' or 'anticentre'"),
         ({"method": "exact"}, "Unknown orbit method"),
     ],
 )
@@ -195,3 +200,15 @@ def test_frame_rejects_likely_mistakes(settings):
 def test_frame_survives_json():
     frame = Frame(ro=8.2, solar_motion=(-10, 11, 7))
     assert Frame.model_validate_json(frame.model_dump_json()) == frame
+
+
+def test_a_store_takes_no_carried_column_for_a_velocity(tmp_path):
+    table = plant(40).table.assign(ra=10.0, dec=20.0, dist_kpc=1.0, U=13.0, V=12.0, W=11.0)
+    table.to_csv(tmp_path / "stars.csv", index=False)
+    settings = Settings(cuts="none", channels=(2,), carry=("U", "V", "W"))
+    manifest = precompute(tmp_path / "stars.csv", tmp_path / "store", settings=settings)
+    assert manifest.orbits == {"no proper motion": 40}
+    store = open_store(tmp_path / "store")
+    assert (store.column("V")[0], store.describe("V").unit) == (12, "")
+    projected = project_catalog(store, tmp_path / "stars.csv", settings=settings).table
+    assert set(projected.orbit_status) == {"no proper motion"}

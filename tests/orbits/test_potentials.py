@@ -13,7 +13,7 @@ from nmf_core.orbits.conventions import POTENTIAL_SCALES, QUANTITIES, TURNING_PO
 from nmf_core.orbits.guarded_galpy import actionAngleStaeckel
 from nmf_core.orbits.guarded_galpy import potential as galpy
 from nmf_core.precompute import precompute
-from nmf_core.projection import project_stars
+from nmf_core.projection import project_catalog
 from nmf_core.settings import Settings, read_settings
 from nmf_core.star import star_orbit
 from tests.orbits.reference import GALAXY, STAR, as_orbit, galpy_integration, observe, population
@@ -147,7 +147,7 @@ def test_a_store_keeps_a_custom_potential_for_all_that_follows(catalog, settings
     assert_allclose(stars.z_max, compute_orbits(stars, potential=FLAT_CURVE).z_max, rtol=1e-6)
     assert np.median(abs(stars.z_max / compute_orbits(stars).z_max - 1)) > 0.02
 
-    projected = project_stars(store, catalog).table.set_index("star_id").loc[stars.star_id]
+    projected = project_catalog(store, catalog).table.set_index("star_id").loc[stars.star_id]
     assert_allclose(projected[list(QUANTITIES)], stars[list(QUANTITIES)], rtol=1e-6)
     row = stars.index[0]
     track = star_orbit(store, row, 5)
