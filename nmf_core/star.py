@@ -10,7 +10,6 @@ from nmf_core.arrays import Floats, Mask
 from nmf_core.channels.screening import is_measured
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
-from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
 
 _SIMBAD = "https://simbad.cds.unistra.fr/simbad/sim-id?Ident="
@@ -89,12 +88,9 @@ def star_orbit(store: Store, row: int, gyr: float | None = None) -> pd.DataFrame
     """Columns t (Gyr from now), x, y, z, R (kpc). By default long enough to show the shape."""
     _check_row(store, row)
     star = store.stars.iloc[row].to_dict()
-    if star["orbit_status"] != Status.OK:
+    if np.isnan(star["r_apo"]):
         raise InputError(f"This star has no orbit: {star['orbit_status']}.")
-    # Imported here, because galpy takes seconds.
-    from nmf_core.orbits.track import orbit_track
-
-    return orbit_track({str(k): v for k, v in star.items()}, store.manifest.settings.frame, gyr)
+    return store.orbit_model.track(star, gyr)
 
 
 def star_links(store: Store, row: int) -> dict[str, str]:

@@ -83,7 +83,8 @@ def describe_store(path: Path, manifest: Manifest) -> str:
         lines.append(f"Without an orbit: {'; '.join(lacking)}")
     lines += [f"\nWARNING: {warning}" for warning in manifest.warnings]
     kind = "SYNTHETIC stars" if manifest.synthetic else "stars"
-    with_orbits = f"{manifest.orbits.get('ok', 0):,} with orbits ({manifest.settings.orbits})"
+    how = f"{manifest.settings.orbits}, {manifest.settings.potential} potential"
+    with_orbits = f"{manifest.orbits.get('ok', 0):,} with orbits ({how})"
     lines += ["", f"Store {path}: {manifest.stars:,} {kind}, {with_orbits}"]
     return "\n".join(lines)
 

@@ -16,8 +16,6 @@ from nmf_core.channels.stars import SPARE_ELEMENTS, project
 from nmf_core.channels.uncertainty import total_errors
 from nmf_core.columns import abundance_column, describe, error_column
 from nmf_core.files import sha256
-from nmf_core.orbits import compute_orbits
-from nmf_core.orbits.astrometry import COORDINATES, ERRORS
 from nmf_core.projection.cost import missing_cost
 from nmf_core.projection.notes import fraction_notes, missing_notes, scale_notes, status_notes
 from nmf_core.projection.reading import projection_settings, read_stars, reading_notes
@@ -109,7 +107,7 @@ def project_catalog(
     if absent:
         fits[FIT_STATUS] = np.full(len(stars), f"no {' or '.join(absent)} for the model's trends")
     columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
-    columns |= fits | _orbits(stars, store)
+    columns |= fits | _orbits(stars.drop(columns=list(sample.carried), errors="ignore"), store)
     if synthetic := sample.synthetic or store.manifest.synthetic:
         columns["synthetic"] = np.ones(len(stars), np.bool_)
     table = by_topic(columns)
@@ -164,10 +162,10 @@ def _fit(
 
 
 def _orbits(stars: pd.DataFrame, store: Store) -> dict[str, Any]:
-    """None without positions in space, which spares importing galpy."""
-    if not {"ra", "dec", "distance"} <= set(stars.columns):
+    """Computed as the store's own were. Without distances, only the Galactic coordinates."""
+    if not {"ra", "dec"} <= set(stars.columns):
         return {}
-    astrometry, settings = stars.reindex(columns=[*COORDINATES, *ERRORS]), store.manifest.settings
-    orbits = compute_orbits(astrometry, method=settings.orbits, frame=settings.frame)
-    orbits = orbits.astype(dict.fromkeys(orbits.select_dtypes("float64"), np.float32))
+    orbits = store.orbit_model.orbits(stars)
+    if "distance" not in stars:
+        orbits = orbits[["gal_l", "gal_b"]]
     return {name: orbits[name] for name in orbits.columns}

@@ -19,12 +19,14 @@ from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.options import FitOptions
 from nmf_core.channels.screening import is_measured
-from nmf_core.columns import Column, abundance_column, describe, fraction_columns
+from nmf_core.columns import CARRIED, Column, abundance_column, describe, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
+from nmf_core.orbits import OrbitModel
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Pulse
 from nmf_core.store.manifest import (
+    POTENTIAL_FILE,
     STARS_FILE,
     Manifest,
     ModelSummary,
@@ -90,7 +92,7 @@ class Store:
             self.channel_counts, key=lambda m: abs(m - PAPERS_CHANNEL_COUNT)
         )
         self.refits: Mapping[str, Refit] = MappingProxyType({})
-        self._stars = tables[STARS_FILE]
+        self._stars, self._potential = tables[STARS_FILE], tables.get(POTENTIAL_FILE)
         self._measured = star_columns(self._stars)
         self._models: dict[Model, FittedModel] = {
             m: FittedModel(summary, tables[fits_file(m)], tables[patterns_file(m)])
@@ -111,6 +113,20 @@ class Store:
     def stars(self) -> pd.DataFrame:
         """Ids, abundances, astrometry and orbits: all that is stored and does not depend on M."""
         return self._stars.copy(deep=False)
+
+    @cached_property
+    def orbit_model(self) -> OrbitModel:
+        """The method, potential and frame of the store's orbits, for computing more like them."""
+        settings, summary = self.manifest.settings, self.manifest.potential
+        if summary is None or self._potential is None:
+            return OrbitModel.create(settings.orbits, settings.potential, settings.frame)
+        from nmf_core.orbits.potentials import TabulatedPotential
+
+        values, scales = self._potential["potential"], (settings.frame.ro, settings.frame.vo)
+        table = TabulatedPotential(
+            values.to_numpy(), settings.potential, scales=scales, **summary.model_dump()
+        )
+        return OrbitModel(settings.orbits, table, settings.frame)
 
     def with_refit(self, key: str, refit: "Refit") -> "Store":
         """A store that also has `refit` as the model `key`. This one is left as it is."""
@@ -259,7 +275,7 @@ class Store:
         """As `columns.describe`, with the unit and origin of a carried column."""
         if carried := self.manifest.carried.get(name):
             meaning = f"Column {carried.source} of {carried.file}"
-            return replace(describe(name), unit=carried.unit, meaning=meaning)
+            return Column(name, name, carried.unit, meaning, CARRIED)
         return describe(name)
 
     def fractions(self, n_channels: Model | None = None) -> Floats:

@@ -210,5 +210,5 @@ def test_a_store_takes_no_carried_column_for_a_velocity(tmp_path):
     assert manifest.orbits == {"no proper motion": 40}
     store = open_store(tmp_path / "store")
     assert (store.column("V")[0], store.describe("V").unit) == (12, "")
-    projected = project_catalog(store, tmp_path / "stars.csv", settings=settings).table
+    projected = project_catalog(store, tmp_path / "stars.csv", settings=settings).stars
     assert set(projected.orbit_status) == {"no proper motion"}

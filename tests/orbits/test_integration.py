@@ -32,7 +32,6 @@ def test_95_percent_of_stars_agree_with_galpy(name, frame):
 AWKWARD = {
     "through the axis": (8, -150, 0, 3, 130),
     "starts on the axis": (1e-9, 180, 0, 9, 20),
-    "along the axis": (1e-9, 0, 0, 6, 0),
     "crosses the plane at 1 m/s": (9, 20, 200, 0, 0.001),
     "crosses the plane at 50 m/s": (9, 20, 200, 0, 0.05),
     "at rest 1 pc above the plane": (9, 20, 200, 0.001, 0),
@@ -62,13 +61,17 @@ def test_orbits_in_the_plane_have_their_exact_turning_points(start):
     assert ours.z_max < 1e-8
 
 
-def test_a_chaotic_orbit_is_as_close_to_galpys_as_galpy_is_to_itself():
-    star = observe(1.5, -60, 3, 0.4, 90)
-    nudged = observe(1.5 + np.linspace(0, 1e-6, 6), -60, 3, 0.4, 90)
-    theirs, ours = galpy_integration(nudged, tolerance=1e-10), compute_orbits(star).iloc[0]
-    assert theirs.z_max.std() > 1e-3  # the nudge has grown a thousandfold, so it is chaotic
+def test_a_star_that_falls_along_the_axis_passes_the_centre_and_rises_as_high():
+    star = compute_orbits(observe(1e-9, 0, 0, 6, 0)).iloc[0]
+    assert (star.ecc, star.z_max, star.r_apo) == pytest.approx((1, 6, 6), rel=2e-4)
+
+
+def test_chaotic_orbits_scatter_as_galpys_do():
+    nudged = observe(5 + np.linspace(0, 1e-6, 12), 90, 5, 0, 30)
+    ours, theirs = compute_orbits(nudged), galpy_integration(nudged, tolerance=1e-10)
+    assert theirs.z_max.std() > 1e-3  # the nudge has grown a thousandfold
     for name in TURNING_POINTS:
-        assert abs(ours[name] - theirs[name].mean()) < 4 * theirs[name].std() + 1e-4
+        assert abs(ours[name].median() - theirs[name].median()) < 2 * theirs[name].std() + 1e-4
 
 
 @pytest.mark.parametrize("name", ["disc", "halo", "bulge"])

@@ -46,7 +46,9 @@ def test_a_table_of_the_default_potential_gives_its_orbits(mixed):
 def test_actions_from_a_table_are_galpys(mixed):
     ours = compute_orbits(mixed, potential=FLAT_CURVE, method="staeckel")
     R, v_R, v_phi, z, v_z, _ = as_orbit(mixed).vxvv.T
-    delta = galpy.estimateDeltaStaeckel(FLAT_CURVE, R, z, no_median=True)
+    from galpy.actionAngle import estimateDeltaStaeckel
+
+    delta = estimateDeltaStaeckel(FLAT_CURVE, R, z, no_median=True)
     solver = actionAngleStaeckel(pot=FLAT_CURVE, delta=delta, c=True, order=200)
     J_R, _, J_z = solver(R, v_R, v_phi, z, v_z)
     assert_allclose(ours[["J_R", "J_z"]].T / 1760, [J_R, J_z], rtol=2e-4)
@@ -86,10 +88,9 @@ def test_a_spherical_potential_in_python_gives_the_exact_vertical_action():
 
 
 def test_no_star_escapes_a_potential_that_rises_without_limit():
-    star = observe(8, 0, 520, 0.1, 10)
-    assert compute_orbits(star).orbit_status[0] == "unbound"
+    star = observe(8, 0, 420, 0.1, 10)
     ours = compute_orbits(star, potential=FLAT_CURVE).iloc[0]
-    assert ours.orbit_status == "ok"
+    assert (ours.orbit_status, ours.energy > 0) == ("ok", True)
     assert ours.energy == pytest.approx(as_orbit(star).E(pot=FLAT_CURVE)[0])
     theirs = galpy_integration(star, galaxy=FLAT_CURVE)
     assert ours.r_apo == pytest.approx(theirs.r_apo[0], rel=1e-4)
@@ -147,7 +148,7 @@ def test_a_store_keeps_a_custom_potential_for_all_that_follows(catalog, settings
     assert_allclose(stars.z_max, compute_orbits(stars, potential=FLAT_CURVE).z_max, rtol=1e-6)
     assert np.median(abs(stars.z_max / compute_orbits(stars).z_max - 1)) > 0.02
 
-    projected = project_catalog(store, catalog).table.set_index("star_id").loc[stars.star_id]
+    projected = project_catalog(store, catalog).stars.set_index("star_id").loc[stars.star_id]
     assert_allclose(projected[list(QUANTITIES)], stars[list(QUANTITIES)], rtol=1e-6)
     row = stars.index[0]
     track = star_orbit(store, row, 5)
