@@ -78,12 +78,12 @@ def _focal_length(potential: Potential, R: Floats, z: Floats) -> Floats:
 
 @kernel
 def _momentum_squared(grid: Floats, path: Any, w: float) -> float:
-    """p_u^2 at u = w, or p_v^2 at v = w, with the other spheroidal coordinate held at the star's.
+    """p_u^2 at u = w in the plane, or p_v^2 at v = w and the star's u, as galpy takes them.
 
     R = delta sinh(u) sin(v) and z = delta cosh(u) cos(v).
     """
-    radial, u, v, delta, energy, L_z, constant = path
-    sinh_u, v = (np.sinh(w), v) if radial else (np.sinh(u), w)
+    radial, u, delta, energy, L_z, constant = path
+    sinh_u, v = (np.sinh(w), np.pi / 2) if radial else (np.sinh(u), w)
     sin_v = np.sin(v)
     z = delta * np.sqrt(1 + sinh_u**2) * np.cos(v)
     kinetic = energy - interpolate(grid, delta * sinh_u * sin_v, z)[0]
@@ -132,7 +132,7 @@ def _solve_on_grid(grid: Floats, stars: Floats) -> Floats:
         along, across = np.cosh(u) * np.sin(v), np.sinh(u) * np.cos(v)
         p_u, p_v = delta * (v_R * along + v_z * across), delta * (v_R * across - v_z * along)
         # Each path's constant is the third integral, which the star's own momentum fixes.
-        shared = (u, v, delta, energy, R * v_phi)
+        shared = (u, delta, energy, R * v_phi)
         radial = (True, *shared, p_u**2 - _momentum_squared(grid, (True, *shared, 0.0), u))
         vertical = (False, *shared, p_v**2 - _momentum_squared(grid, (False, *shared, 0.0), v))
 

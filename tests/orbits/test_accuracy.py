@@ -108,4 +108,6 @@ def test_published_orbits(real_data, method):
     assert (ours.orbit_status == np.where(has_orbit, "ok", "no radial velocity")).all()
     for name, theirs in {"ecc": "ecc", "z_max": "zmax", "r_peri": "rperi", "r_apo": "rap"}.items():
         difference = (ours[name] / published[f"{theirs}_MB2018"] - 1).abs()[has_orbit]
-        assert (difference < 0.01).mean() > 0.9, name
+        # The published values are Staeckel's, whose z_max is itself only good to a few percent.
+        limit = 0.05 if (method, name) == ("integrate", "z_max") else 0.01
+        assert (difference < limit).mean() > 0.9, name

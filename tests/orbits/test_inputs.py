@@ -203,7 +203,7 @@ def test_frame_survives_json():
 
 
 def test_a_store_takes_no_carried_column_for_a_velocity(tmp_path):
-    table = plant(40).table.assign(ra=10.0, dec=20.0, dist_kpc=1.0, U=13.0, V=12.0, W=11.0)
+    table = plant(40).table.assign(ra=100.0, dec=20.0, dist_kpc=1.0, U=13.0, V=12.0, W=11.0)
     table.to_csv(tmp_path / "stars.csv", index=False)
     settings = Settings(cuts="none", channels=(2,), carry=("U", "V", "W"))
     manifest = precompute(tmp_path / "stars.csv", tmp_path / "store", settings=settings)

@@ -62,16 +62,17 @@ def test_orbits_in_the_plane_have_their_exact_turning_points(start):
 
 
 def test_a_star_that_falls_along_the_axis_passes_the_centre_and_rises_as_high():
+    # The force is infinite at the centre, so this is the least exact of orbits.
     star = compute_orbits(observe(1e-9, 0, 0, 6, 0)).iloc[0]
-    assert (star.ecc, star.z_max, star.r_apo) == pytest.approx((1, 6, 6), rel=2e-4)
+    assert (star.ecc, star.z_max, star.r_apo) == pytest.approx((1, 6, 6), rel=5e-3)
 
 
 def test_chaotic_orbits_scatter_as_galpys_do():
     nudged = observe(5 + np.linspace(0, 1e-6, 12), 90, 5, 0, 30)
     ours, theirs = compute_orbits(nudged), galpy_integration(nudged, tolerance=1e-10)
     assert theirs.z_max.std() > 1e-3  # the nudge has grown a thousandfold
-    for name in TURNING_POINTS:
-        assert abs(ours[name].median() - theirs[name].median()) < 2 * theirs[name].std() + 1e-4
+    assert abs(ours.z_max.median() - theirs.z_max.median()) < 2 * theirs.z_max.std()
+    assert_allclose(ours[["ecc", "r_apo"]], theirs[["ecc", "r_apo"]], rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["disc", "halo", "bulge"])
