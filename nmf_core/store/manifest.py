@@ -16,6 +16,7 @@ from nmf_core.settings import Settings
 
 FORMAT_VERSION = 2
 STARS_FILE = "stars.parquet"
+POTENTIAL_FILE = "potential.parquet"
 _CHECKSUM = "checksum"
 
 
@@ -57,6 +58,15 @@ class ModelSummary(BaseModel, frozen=True):
         return label_caveats(len(self.names), self.doubt, self.support)
 
 
+class PotentialSummary(BaseModel, frozen=True):
+    """A potential other than MWPotential2014, whose values on a grid are in `POTENTIAL_FILE`."""
+
+    description: str
+    """Its galpy components."""
+    zero_at_infinity: bool
+    """False if it rises without limit; `energy` then has galpy's zero point."""
+
+
 class Manifest(BaseModel, frozen=True):
     format: str = STORE_FORMAT
     format_version: int = FORMAT_VERSION
@@ -77,6 +87,7 @@ class Manifest(BaseModel, frozen=True):
     elements: list[str]
     orbits: dict[str, int]
     """Stars by orbit status."""
+    potential: PotentialSummary | None = None
     models: dict[int, ModelSummary]
     versions: dict[str, str]
     files: dict[str, str] = {}
@@ -91,7 +102,7 @@ class Manifest(BaseModel, frozen=True):
     @property
     def expected_files(self) -> list[str]:
         per_model = [name(m) for m in self.models for name in (fits_file, patterns_file)]
-        return [STARS_FILE, *per_model]
+        return [STARS_FILE, *per_model, *([POTENTIAL_FILE] if self.potential else [])]
 
 
 def read_marked_manifest(folder: Path) -> dict[str, Any]:
