@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.orbits.conventions import UDirection, Status
+from nmf_core.orbits.conventions import Status, UDirection
 
 COORDINATES = ("ra", "dec", "distance", "pmra", "pmdec", "v_rad")
 ERRORS = ("e_distance", "e_pmra", "e_pmdec")

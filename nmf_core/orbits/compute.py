@@ -22,9 +22,9 @@ from nmf_core.orbits.conventions import (
     QUANTITIES,
     TURNING_POINTS,
     Frame,
-    UDirection,
     OrbitMethod,
     Status,
+    UDirection,
 )
 from nmf_core.progress import Progress, silent
 

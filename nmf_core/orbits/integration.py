@@ -44,7 +44,7 @@ _ERROR_WEIGHTS = _VELOCITY_WEIGHTS - np.array(
 # compiler that they do not overlap; with separate arrays it does not vectorise the loops.
 _VECTORS = ("position", "velocity", "trial_position", "trial_velocity", "force", "error")
 _SCALARS = (
-    "step", "time_left", "accepted", "steps_taken", "r2", "sphere_pull",
+    "step", "time_left", "accepted", "steps_taken", "growth", "r2", "sphere_pull",
     "r2_min", "r2_max", "z_max", "turns", "speed2_max", "v_z2_max",
 )  # fmt: skip
 _LANES_TYPE = np.dtype(
@@ -56,6 +56,7 @@ _LANES_TYPE = np.dtype(
 # The spherical table has 32 knots for each doubling of r^2, so that the leading bits of r^2 as a
 # float are its row, and no logarithm is needed.
 _DROPPED_BITS = 52 - 5
+_CUBIC_TYPE = np.dtype([(name, "f8") for name in ("c3", "c2", "c1", "c0")])
 _LEAST_R2, _GREATEST_R2 = 2.0**-50, 2.0**30
 _FIRST_KNOT, _LAST_KNOT = np.array([_LEAST_R2, _GREATEST_R2]).view(np.int64) >> _DROPPED_BITS
 
@@ -73,8 +74,8 @@ class ForceField(NamedTuple):
 
     disc: tuple[float, float, float]
     """Mass, scale length and scale height of a Miyamoto-Nagai disc."""
-    sphere: Floats
-    """(knots, 4): cubics in r^2 for the inward acceleration over r."""
+    sphere: Any
+    """For each knot, a cubic in r^2 for the inward acceleration over r."""
     grid: Floats
     """Coefficients of a quintic B-spline of the potential on `GRID`."""
 
@@ -85,12 +86,12 @@ class ForceField(NamedTuple):
         """Combine a Miyamoto-Nagai disc with a spherical inward acceleration `pull(r)`."""
         r2 = (np.arange(_FIRST_KNOT, _LAST_KNOT + 2) << _DROPPED_BITS).view(np.float64)
         cubics = CubicSpline(r2, pull(np.sqrt(r2)) / np.sqrt(r2)).c.T
-        return cls((float(mass), a, b), np.ascontiguousarray(cubics), np.empty((0, 0)))
+        return cls((float(mass), a, b), cubics.copy().view(_CUBIC_TYPE)[:, 0], np.empty((0, 0)))
 
     @classmethod
     def of_grid(cls, coefficients: Floats) -> "ForceField":
         """Wrap the spline coefficients of a tabulated potential."""
-        return cls((0.0, 0.0, 0.0), np.empty((0, 4)), np.ascontiguousarray(coefficients))
+        return cls((0.0, 0.0, 0.0), np.empty(0, _CUBIC_TYPE), np.ascontiguousarray(coefficients))
 
     def interpolate(self, R: Floats, z: Floats) -> Floats:
         """Return the tabulated potential and its derivatives by R and z, shape (3, points)."""
@@ -211,7 +212,7 @@ def _grid_force(lanes: Any, grid: Floats) -> None:
 
 
 @kernel
-def _disc_and_sphere_force(lanes: Any, disc: tuple[float, float, float], sphere: Floats) -> None:
+def _disc_and_sphere_force(lanes: Any, disc: tuple[float, float, float], sphere: Any) -> None:
     at, force = lanes.trial_position, lanes.force
     for i in range(_LANES):
         r2 = at[0, i] ** 2 + at[1, i] ** 2 + at[2, i] ** 2
@@ -221,10 +222,8 @@ def _disc_and_sphere_force(lanes: Any, disc: tuple[float, float, float], sphere:
     for i in range(_LANES):
         knot = np.float64(lanes.r2[i]).view(np.int64) >> _DROPPED_BITS
         t = lanes.r2[i] - np.int64(knot << _DROPPED_BITS).view(np.float64)
-        k = np.uint64(knot - _FIRST_KNOT)
-        lanes.sphere_pull[i] = ((sphere[k, 0] * t + sphere[k, 1]) * t + sphere[k, 2]) * t + sphere[
-            k, 3
-        ]
+        cubic = sphere[np.uint64(knot - _FIRST_KNOT)]
+        lanes.sphere_pull[i] = ((cubic.c3 * t + cubic.c2) * t + cubic.c1) * t + cubic.c0
     mass, a, b = disc
     for i in range(_LANES):
         x, y, z = at[0, i], at[1, i], at[2, i]
@@ -274,7 +273,7 @@ def _try_step(lanes: Any, field: ForceField) -> None:
 
 @kernel
 def _judge_step(lanes: Any) -> None:
-    """Accept each step whose error is small enough. `r2` is left holding the next step's factor."""
+    """Accept each step whose error is small enough, and choose the growth of the next."""
     v, error = lanes.velocity, lanes.error
     for i in range(_LANES):
         # Errors count against the star's own speeds, so that a z_max of parsecs is as exact.
@@ -288,7 +287,7 @@ def _judge_step(lanes: Any) -> None:
         lanes.accepted[i] = 1.0 if (room >= 1) | (lanes.step[i] <= _SHORTEST_STEP) else 0.0
         # The error goes as the fifth power of the step. Square roots vectorise; powers do not.
         root = np.sqrt(np.sqrt(np.sqrt(np.sqrt(np.float32(min(room, 1e8))))))
-        lanes.r2[i] = max(0.85 * root, 0.2)
+        lanes.growth[i] = max(0.85 * root, 0.2)
 
 
 @kernel
@@ -352,7 +351,7 @@ def _advance(lanes: Any, field: ForceField) -> int:
         lanes.steps_taken[i] += 1
         left = lanes.time_left[i] - lanes.accepted[i] * lanes.step[i]
         lanes.time_left[i] = left if lanes.steps_taken[i] < _MOST_STEPS else 0.0
-        lanes.step[i] = max(lanes.step[i] * lanes.r2[i], _SHORTEST_STEP)
+        lanes.step[i] = max(lanes.step[i] * lanes.growth[i], _SHORTEST_STEP)
         running += lanes.time_left[i] > 0
     return running
 
