@@ -15,6 +15,7 @@ from decoded_app.figures.parts import ALERT, counted, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.chi2 import BANDWIDTH
+from nmf_core.analysis.inputs import known
 
 _BANDWIDTH = Number("chi2_bandwidth", "Kernel width in ln χ²", BANDWIDTH, 0.01, 2)
 _NOISE = OneOf(
@@ -34,15 +35,24 @@ def patterns(stars: Stars) -> Chart:
         marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
         marks.append(Points(places, table.loc[channel], colour, size=4))
     tables = {"patterns": table}
-    notes = [] if stars.put_off else ["There are too few stars for bootstrap bands."]
+    notes = [] if stars.put_off else ["There are too few stars for error bands."]
     if bands := stars.bands(model):
-        tables |= {"less one error": bands.low, "plus one error": bands.high}
+        tables |= {
+            "band low": bands.low,
+            "band high": bands.high,
+            "error": bands.error,
+            "bias": bands.bias,
+        }
         typical = np.median((bands.error / bands.patterns).to_numpy()[bands.patterns > 0.02])
-        notes = [f"Entries above 0.02 have a median error of {typical:.1%}.", bands.caveat or ""]
+        notes = [
+            f"Entries above 0.02 have a median bootstrap error of {typical:.1%}.",
+            bands.caveat or "",
+        ]
     x, count = Ruler("", names=tuple(table.columns)), Count.of(stars.learned_on(model))
     return Chart(
-        f"Each element's share of the {len(table)} patterns, with 68% bootstrap bands, as learned "
-        f"on {counted(stars.learned_on(model))} whatever the selection.",
+        f"Each element's share of the {len(table)} patterns, with bands of one bootstrap error "
+        f"and the shift's bias, as learned on {counted(stars.learned_on(model))} whatever the "
+        "selection.",
         [Plot(x, Ruler("Share of the pattern"), marks, count=count)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
         notes=notes,
@@ -120,7 +130,8 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
         needed = f"{element.lower()}_h"
-        count = map_count(cells, needed) if dense else Count.of(row["stars"], columns=[needed])
+        both = known(measured[element], generated[element]).sum()
+        count = map_count(cells, needed) if dense else Count.of(both, columns=[needed])
         plots.append(Plot(*rulers, [mark, equal], element, note, scale, count=count))
     return Chart(
         f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
+from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.listing import Listing
 from decoded_app.charts.marks import Line, Mark, Points, Text
 from decoded_app.colours import MUTED, channel_colours
@@ -57,6 +57,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     banded = ((model_label(model), stars.bands(model)) for model in models)
     caveats = [f"{label}: {bands.caveat}" for label, bands in banded if bands and bands.caveat]
     learned = [stars.learned_on(model) for model in models]
+    plots = [replace(plot, count=Count.of(learned)) for plot in plots]
     return Chart(
         f"The patterns of {first} over those of {second}, with error bands; they were "
         f"learned on {learned[0]:,} and {counted(learned[1])}.",
@@ -132,10 +133,11 @@ def splitting(stars: Stars) -> Chart:
         links.append(Line([x0, x1], [y0, y1], colour, width=0.4 + 28 * link["flow"]))
     reach = max(store.channel_counts) / 2 + 0.1
     x_axis = Ruler("Number of channels, M", names=tuple(map(str, store.channel_counts)))
+    y_axis = Ruler("", low=-reach, high=reach, names=("",))
     return Chart(
         "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "
         f"{counted(found.stars)}.",
-        [Plot(x_axis, Ruler("", low=-reach, high=reach, names=("",)), [*links, *nodes])],
+        [Plot(x_axis, y_axis, [*links, *nodes], count=Count.of(found.stars))],
         {"channels": found.channels, "links": found.links},
     )
 

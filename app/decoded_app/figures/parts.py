@@ -149,7 +149,7 @@ def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]
 def pattern_band(
     stars: Stars, model: Model, channel: str, elements: Sequence[str], colour: str, scale: float = 1
 ) -> list[Mark]:
-    """The 68% bootstrap band, unless the model was learned on too few stars for one."""
+    """Draw a pattern's error band, unless the model was learned on too few stars for one."""
     bands = stars.bands(model)
     if bands is None:
         return []

@@ -107,6 +107,7 @@ def _draw(
 
 
 def _page(entries: list[Entry], images: dict[str, str], dataset: Dataset, choices: Choices) -> str:
+    summary = dataset.store.summary(choices.model)
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     templates.filters["number"] = _number
@@ -116,7 +117,8 @@ def _page(entries: list[Entry], images: dict[str, str], dataset: Dataset, choice
         entries=entries,
         images=images,
         headlines=headlines(dataset, choices),
-        doubt=dataset.store.summary(choices.model).doubt,
+        doubt=summary.doubt,
+        trends=summary.corrections.describe_trends(dataset.store.stars),
         version=version("decoded-abundances"),
     )
 
