@@ -12,6 +12,10 @@ _COMPLETE_SETTINGS = "Complete these lines in a settings file, and pass it with 
 class InputError(ValueError):
     """Bad input. The message names the cause and is shown to users without a traceback."""
 
+    def prefix(self, context: str) -> None:
+        """Put `context` before the message, keeping the error's class and advice."""
+        self.args = (f"{context}{self.args[0]}", *self.args[1:])
+
 
 @dataclass(frozen=True)
 class Advice:

@@ -24,7 +24,6 @@ MOST_UPLOADED_ROWS = 20_000
 LARGEST_UNPACKED_UPLOAD = 50_000_000
 """In bytes, once decompressed."""
 _MOST_KEPT = 8
-_ADVICE = "Mend the table, or give it to `decoded project`, which shows settings that describe it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,6 @@ class Upload:
 
     def _project(self, store: Store, model: Model) -> "Projected":
         from nmf_core.catalog import SizeLimit, TableTooLargeError
-        from nmf_core.catalog.doubts import SETTINGS_ADVICE
         from nmf_core.projection import project_catalog
 
         if len(self.content) > LARGEST_UPLOAD:
@@ -74,13 +72,11 @@ class Upload:
             path.write_bytes(self.content)
             limit = SizeLimit(rows=MOST_UPLOADED_ROWS, unpacked_bytes=LARGEST_UNPACKED_UPLOAD)
             try:
-                return project_catalog(store, path, model, size_limit=limit, require_fit=False)
+                return project_catalog(
+                    store, path, model, size_limit=limit, require_fit=False, audience="upload"
+                )
             except TableTooLargeError as error:
-                cause = str(error).replace(f"{folder}/", "")
-                raise InputError(f"{cause}: use `decoded project`.") from None
-            except InputError as error:
-                cause, advice, _ = str(error).replace(f"{folder}/", "").partition(SETTINGS_ADVICE)
-                raise InputError(cause + (_ADVICE if advice else "")) from None
+                raise InputError(f"{error}: use `decoded project`.") from None
 
 
 def too_large(name: str) -> str:

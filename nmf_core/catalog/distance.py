@@ -78,8 +78,8 @@ def add_distances(
         )
     if unchecked.any():
         notes.add(
-            "Distances that may be mostly the prior, with no parallax and no error to check them "
-            f"by: {unchecked.sum():,}.",
+            "Distances that may be mostly the prior, with no parallax and parallax error to check "
+            f"them by: {unchecked.sum():,}.",
             Advice(command="--join a file with parallax and parallax_error to have them checked."),
         )
 
@@ -92,25 +92,26 @@ def _is_from_parallax(stars: pd.DataFrame, column: str) -> bool:
         return False
     product = (stars["distance"] * stars["parallax"]).dropna()
     # Those of good parallaxes are 1/parallax by any method, so they show nothing.
-    poor = product[_parallax_snr(stars, "distance") < 1 / LARGEST_PARALLAX_ERROR]
+    poor = product[_parallax_snr(stars, "distance", 0) < 1 / LARGEST_PARALLAX_ERROR]
     return bool(((poor - 1).abs() < 0.01).mean() > 0.9)
 
 
-def _parallax_snr(stars: pd.DataFrame, distance: str) -> pd.Series:
+def _parallax_snr(stars: pd.DataFrame, distance: str, least_snr: float) -> pd.Series:
     """Return parallax over error, by preference from the Gaia release that gave the distance."""
     columns = stars.reindex(columns=_PARALLAX_COLUMNS).astype(float)
     latest = (columns["parallax"] / columns["e_parallax"]).fillna(columns["parallax_over_error"])
     dr2 = columns["parallax_dr2"] / columns["e_parallax_dr2"]
-    # Rounded, or float32 would let some ratios of exactly 2 pass and others fail.
-    return (dr2.fillna(latest) if distance == "r_est" else latest.fillna(dr2)).round(5)
+    # A good DR2 parallax vouches for the better ones of later releases. A poor one says little.
+    snr = dr2.fillna(latest) if distance == "r_est" else latest.fillna(dr2.where(dr2 >= least_snr))
+    return snr.round(5)  # or float32 would let some ratios of exactly 2 pass and others fail
 
 
 def _mostly_prior(stars: pd.DataFrame, name: str, least_snr: float) -> tuple[pd.Series, pd.Series]:
     """Return which distances say little more than their prior, and which cannot be judged."""
-    snr = _parallax_snr(stars, name)
+    snr = _parallax_snr(stars, name, least_snr)
     width = stars.get(f"e_{name}", np.nan) / stars[name]
     weak = (snr < least_snr) | (snr.isna() & (width >= _WIDTH_OF_A_PRIOR))
-    return weak, snr.isna() & width.isna()
+    return weak, snr.isna()
 
 
 def fill_velocities(stars: pd.DataFrame, notes: Notes) -> None:

@@ -86,8 +86,7 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        # In place, so that the error keeps its class and its advice.
-        error.args = (f"{path.name or path}: {error.args[0]}", *error.args[1:])
+        error.prefix(f"{path.name or path}: ")
         raise
     except FileNotFoundError as error:
         address = re.match(r"\w{2,}:/", path.as_posix())

@@ -15,15 +15,11 @@ from nmf_core.catalog import (
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.elements import ALWAYS_READ
 from nmf_core.columns import describe
-from nmf_core.errors import InputError
-
-_NOTES_ON_FITTING = ("The catalogue has no column for", "Also in the catalogue")
-"""These are about the papers' elements and options of precompute, not the store's elements."""
-_ADVICE_ON_CUTS = "; the setting cut_bad_stars = true removes them"
+from nmf_core.errors import AdvisedError, Audience, InputError
 
 
 def projection_settings(stored: SampleSettings, given: SampleSettings | None) -> SampleSettings:
-    """`given` says how to read the files. Its zero points and floors win, one by one."""
+    """Combine `given`, which says how to read the files, with the store's corrections."""
     given = given or SampleSettings()
     return SampleSettings(
         survey=given.survey,
@@ -31,7 +27,10 @@ def projection_settings(stored: SampleSettings, given: SampleSettings | None) ->
         columns=given.columns,
         joined=given.joined,
         elements=given.elements,
+        flag_bits=given.flag_bits,
         distances=given.distances,
+        min_parallax_snr=given.min_parallax_snr,
+        velocities=given.velocities,
         cuts="none",
         zero_points=stored.zero_points | given.zero_points,
         error_floors=stored.error_floors | given.error_floors,
@@ -45,25 +44,30 @@ def read_stars(
     elements: Sequence[str],
     needed: int,
     size_limit: SizeLimit | None,
+    audience: Audience,
 ) -> Sample:
     """Read those of `elements` that the catalogue has, unless the settings choose others."""
     read = partial(select_stars, catalog, joins=joins, settings=settings, size_limit=size_limit)
-    if settings.elements is not None:
-        return read()
-    layout = CatalogFile(catalog, settings, size_limit=size_limit).layout
-    offered = [element for element in elements if layout.element_columns(element)]
-    if len(offered) >= needed:
-        return read(elements=offered)
-    try:  # asking for all gives the error that says what the file has instead
-        return read(elements=elements)
-    except TableTooLargeError:
-        raise
+    too_few = False
+    try:
+        if settings.elements is not None:
+            return read()
+        layout = CatalogFile(catalog, settings, size_limit=size_limit).layout
+        offered = [element for element in elements if layout.element_columns(element)]
+        too_few = len(offered) < needed
+        # Asking for all of them gives the error that says what the file has instead.
+        return read(elements=elements if too_few else offered)
     except InputError as error:
-        count = f"any {needed}" if needed > 1 else "some"
-        raise InputError(f"these channels need {count} of their elements. {error}") from None
+        if isinstance(error, AdvisedError):
+            error.audience = audience
+        if too_few and not isinstance(error, TableTooLargeError):
+            count = f"any {needed}" if needed > 1 else "some"
+            error.prefix(f"these channels need {count} of their elements. ")
+        raise
 
 
-def reading_notes(sample: Sample) -> list[str]:
+def reading_notes(sample: Sample, audience: Audience) -> list[str]:
+    """Say how the files were read, with the advice that `audience` can act on."""
     notes = [_columns_taken(reading) for reading in sample.readings]
     notes += [
         f"{join.matched:,} of the {len(sample.stars):,} stars are in {join.file}, by {join.key}."
@@ -71,8 +75,7 @@ def reading_notes(sample: Sample) -> list[str]:
     ]
     if repeats := sample.rows - len(sample.stars):
         notes.append(f"Rows left out as repeats of a star that is kept: {repeats:,}.")
-    kept = [note for note in sample.notes if not note.startswith(_NOTES_ON_FITTING)]
-    return notes + [note.replace(_ADVICE_ON_CUTS, "") for note in kept]
+    return notes + [note.text(audience) for note in sample.remarks if not note.precompute_only]
 
 
 def _columns_taken(reading: Reading) -> str:

@@ -15,6 +15,7 @@ from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.stars import SPARE_ELEMENTS, project
 from nmf_core.channels.uncertainty import total_errors
 from nmf_core.columns import abundance_column, describe, error_column
+from nmf_core.errors import Audience
 from nmf_core.files import sha256
 from nmf_core.projection.cost import missing_cost
 from nmf_core.projection.notes import fraction_notes, missing_notes, scale_notes, status_notes
@@ -57,6 +58,7 @@ def project_catalog(
     settings: SampleSettings | None = None,
     size_limit: SizeLimit | None = None,
     require_fit: bool = True,
+    audience: Audience = "project",
 ) -> Projected:
     """Fit each star of any table that `precompute` reads, without its quality cuts.
 
@@ -76,6 +78,8 @@ def project_catalog(
     require_fit : bool
         Whether a table that lacks columns which the model needs is an error. Otherwise its stars
         are returned with NaN fractions, and the reason in `fit_status`.
+    audience : {"project", "upload"}
+        Where the notes and errors are shown, which decides the advice that they give.
 
     Returns
     -------
@@ -87,7 +91,7 @@ def project_catalog(
     settings = projection_settings(store.manifest.settings, settings)
     needed = model.n_channels + SPARE_ELEMENTS
     to_read = (elements, needed) if require_fit else (store.elements, 1)
-    sample = read_stars(files[0], files[1:], settings, *to_read, size_limit)
+    sample = read_stars(files[0], files[1:], settings, *to_read, size_limit, audience)
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
     absent = (
@@ -125,7 +129,7 @@ def project_catalog(
         "units": {name: unit for name, unit in units.items() if unit},
         "meanings": {},
     }
-    notes = reading_notes(sample) + missing_notes(elements, missing)
+    notes = reading_notes(sample, audience) + missing_notes(elements, missing)
     notes += fraction_notes(table, store.channels(n_channels))
     notes += status_notes(table.get("orbit_status"), "an orbit")
     if not absent:

@@ -5,7 +5,7 @@ import pytest
 from astropy.table import Table
 from numpy.testing import assert_allclose
 
-from nmf_core.catalog import select_stars
+from nmf_core.catalog import SampleSettings, select_stars
 
 NAN = np.nan
 PARALLAX = {"parallax": [-0.02, 0.099, 0.1, 1.0], "e_parallax": 0.05}
@@ -65,13 +65,17 @@ def test_a_catalogued_inverse_parallax_is_judged_too(giants, configured):
 def test_distances_that_cannot_be_checked_are_counted(giants, configured):
     sample = configured(giants(4, r_med_geo=PARSECS))
     assert sample.stars["distance"].count() == 4
-    assert any("no error to check them by: 4." in note for note in sample.notes)
+    assert any("to check them by: 4." in note for note in sample.notes)
 
 
-def test_real_galah_stars_are_judged_by_their_dr2_parallax(real_data):
+def test_real_galah_stars_are_judged_by_the_parallax_of_the_same_release(real_data):
     path = real_data / "galah_dr3_halo.fits"
-    stars = select_stars(path, cuts="none").stars.set_index("galah_id")
+    settings = SampleSettings(cuts="none", distances=("r_est",))
+    stars = select_stars(path, settings=settings).stars.set_index("galah_id")
     rows = Table.read(path)["sobject_id", "parallax_dr2", "parallax_error_dr2"].to_pandas()
     weak = rows["sobject_id"][rows["parallax_dr2"] < 2 * rows["parallax_error_dr2"]].astype(str)
-    assert len(weak) > 0
+    assert len(weak) == 91
     assert set(stars.index[stars["distance"].isna()]) == set(weak) & set(stars.index)
+    later = select_stars(path, cuts="none")  # takes the distances of Gaia EDR3
+    assert later.stars["distance"].notna().all()
+    assert any("to check them by: 91." in note for note in later.notes)
