@@ -32,6 +32,7 @@ FIT_OK = "ok"
 UNCONSTRAINED = "not constrained without"
 """The words that mark a status of unconstrained fractions."""
 
+_LEAST_TO_POOL = 10
 _CANDIDATES = 20_000
 _TYPICAL_STARS = 768
 _STARS_PER_TASK = 256
@@ -128,17 +129,22 @@ class GapEstimator:
             for array in (known, reference.abundances, np.log(self._reference[1]))
         )
 
-    def assess(self, stars: Measurements, pulse: Pulse | None = None) -> Gaps:
-        """Find each star's gaps, their errors, and the fractions that they leave unconstrained."""
+    def assess(self, stars: Measurements, pulse: Pulse | None = None, pool: bool = True) -> Gaps:
+        """Find each star's gaps, their errors, and the fractions that they leave unconstrained.
+
+        With `pool`, a fraction that most stars with some gap lose is withheld from all with that
+        gap. Otherwise each star is judged alone.
+        """
         missing = missing_elements(stars)
         errors = np.zeros((len(stars), len(self._patterns)), np.float32)
         unconstrained = np.zeros(errors.shape, np.bool_)
-        rows = np.flatnonzero(missing.any(axis=1))
+        rows, judged = np.flatnonzero(missing.any(axis=1)), np.zeros(len(stars), np.bool_)
 
         def fill(part: slice) -> None:
             own = rows[part]
             fitted, moves = self.moves(*stars.read(own))
             own = own[fitted]
+            judged[own] = True
             errors[own] = _error_of(moves)
             unseen = ~missing[own] @ self._patterns.T < LEAST_PATTERN_SHARE
             unconstrained[own] = unseen | ~(errors[own] <= LARGEST_GAP_ERROR)
@@ -146,6 +152,8 @@ class GapEstimator:
                 pulse.beat()
 
         thread_map(fill, chunks(len(rows), _STARS_PER_TASK))
+        if pool:
+            unconstrained[judged] |= _lost_by_most(missing[judged], unconstrained[judged])
         return Gaps(missing, errors, unconstrained)
 
     def moves(self, abundances: Floats, sigma: Floats) -> tuple[Mask, Floats]:
@@ -169,6 +177,30 @@ class GapEstimator:
     def _fractions(self, abundances: Floats, sigma: Floats) -> Floats:
         stars = Measurements.of(abundances, sigma)
         return project(stars, self._patterns, self._global_offset, self._floor).fractions
+
+
+def missing_sets(missing: Mask) -> tuple[Mask, Integers, Integers]:
+    """Return the distinct rows of `missing`, each star's index among them, and their counts."""
+    packed = np.ascontiguousarray(np.packbits(missing, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, labels, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    return missing[first], labels, counts
+
+
+def _lost_by_most(missing: Mask, unconstrained: Mask) -> Mask:
+    """Mark the fractions that most stars with the same gaps, or only some of them, have lost.
+
+    Which stars escape depends on their fitted fractions, so those few would be a biased sample.
+    """
+    sets, labels, counts = missing_sets(missing)
+    losses = np.column_stack([np.bincount(labels, lost, len(sets)) for lost in unconstrained.T])
+    by_most = (2 * losses > counts[:, None]) & (counts[:, None] >= _LEAST_TO_POOL)
+    lost = np.zeros_like(by_most)
+    for costly in np.flatnonzero(by_most.any(axis=1)):
+        lost[sets[:, sets[costly]].all(axis=1)] |= by_most[costly]
+    return lost[labels]
 
 
 def _error_of(moves: Floats) -> Floats:

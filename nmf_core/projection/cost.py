@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Integers, Mask
-from nmf_core.channels.gaps import GapEstimator, Gaps
+from nmf_core.channels.gaps import GapEstimator, Gaps, missing_sets
 from nmf_core.channels.measurements import Measurements
 from nmf_core.columns import fraction_columns
 
@@ -23,9 +23,7 @@ def missing_cost(
     """
     channels, elements = fraction_columns(gaps.errors.shape[1]), np.array(stars.elements)
     rows = np.flatnonzero(fitted & gaps.missing.any(axis=1))
-    sets, labels, counts = np.unique(
-        gaps.missing[rows], axis=0, return_inverse=True, return_counts=True
-    )
+    sets, labels, counts = missing_sets(gaps.missing[rows])
 
     def cost(lost: Mask, own: Integers) -> list[object]:
         _, moves = estimator.moves(*stars.read(own[:: 1 + len(own) // _STARS_PER_SET]))
