@@ -116,7 +116,9 @@ def test_the_model_withholds_and_gives_the_errors_that_the_command_does(giants, 
     assert_allclose(model.fractions(values, sigma=sigma), galah.stars[F], atol=1e-6)
     assert_allclose(model.fraction_errors(values, sigma=sigma), galah.stars[ERRORS], atol=1e-4)
     generated = model.generate(values, sigma=sigma)
-    assert_array_equal(np.isnan(generated), galah.stars[[f"{x.lower()}_h" for x in giants.elements]].isna())
+    assert_array_equal(
+        np.isnan(generated), galah.stars[[f"{x.lower()}_h" for x in giants.elements]].isna()
+    )
 
 
 def test_a_single_star_without_cerium_is_judged_on_the_stores_stars(samples, project):

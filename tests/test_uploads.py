@@ -110,7 +110,9 @@ for path in large:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
-def test_a_small_file_of_millions_of_rows_is_refused_while_it_is_read(small_store, upload, tmp_path):
+def test_a_small_file_of_millions_of_rows_is_refused_while_it_is_read(
+    small_store, upload, tmp_path
+):
     files = dict([(upload.name, upload.content), *large_files()])
     for name, content in files.items():
         assert len(content) < LARGEST_UPLOAD

@@ -18,7 +18,10 @@ _LEFT_OUT = -1
 
 @dataclass(frozen=True)
 class Blocks:
-    """Arrays of shape (blocks, elements, LANES). Gaps and padding have value and weight 0."""
+    """Shifted abundances and their weights, each (blocks, elements, LANES).
+
+    Missing values and the padding of the last block have value and weight 0.
+    """
 
     values: Floats
     weights: Floats
@@ -30,7 +33,7 @@ class Blocks:
         return Blocks(self.values[part], self.weights[part])
 
     def take(self, blocks: Integers, lanes: Integers) -> "Blocks":
-        """The stars at these places, packed anew."""
+        """Return the stars at these block and lane indices, packed into new blocks."""
         shape = (-(-len(lanes) // LANES), self.values.shape[1], LANES)
         taken = Blocks(np.zeros(shape), np.zeros(shape))
         new_blocks, new_lanes = np.divmod(np.arange(len(lanes)), LANES)
@@ -40,7 +43,7 @@ class Blocks:
 
 
 def pack(stars: Measurements, offsets: Floats, floor: float, rows: Integers) -> Blocks:
-    """Shift and weight the stars in `rows`, in that order."""
+    """Shift and weight the stars in `rows`, and pack them into blocks in that order."""
     shape = (-(-len(rows) // LANES), stars.shape[1], LANES)
     blocks = Blocks(np.zeros(shape), np.zeros(shape))
     places = np.full(len(stars), _LEFT_OUT)
@@ -52,12 +55,12 @@ def pack(stars: Measurements, offsets: Floats, floor: float, rows: Integers) -> 
         measured = is_measured(abundances, sigma)
         _fill(abundances, sigma, measured, offsets[part], floor, places[part], values, weights)
 
-    def turn(part: slice) -> None:
+    def transpose(part: slice) -> None:
         for array in (blocks.values[part], blocks.weights[part]):
             array[...] = array.reshape(len(array), LANES, -1).transpose(0, 2, 1).copy()
 
     stars.map(fill)
-    thread_map(turn, chunks(len(blocks), BLOCKS_PER_TASK))
+    thread_map(transpose, chunks(len(blocks), BLOCKS_PER_TASK))
     return blocks
 
 
@@ -86,7 +89,7 @@ def _fill(
 
 @kernel
 def extremes(abundances: Floats, measured: Mask) -> tuple[Floats, Floats, Integers]:
-    """Each star's lowest and highest measured value, and how many it has."""
+    """Return each star's lowest and highest measured value, and its number of measurements."""
     n_stars = len(abundances)
     lowest, highest = np.empty(n_stars), np.empty(n_stars)
     counts = np.empty(n_stars, np.int64)
@@ -104,7 +107,7 @@ def extremes(abundances: Floats, measured: Mask) -> tuple[Floats, Floats, Intege
 
 @kernel
 def shuffle_keys(abundances: Floats, measured: Mask, salt: int) -> Integers:
-    """A hash of each star's values. Sorting on it shuffles any row order into the same one."""
+    """Hash each star's values. Sorting by the hash gives one shuffle whatever the input order."""
     keys = np.empty(len(abundances), np.uint64)
     bits = abundances.view(np.uint64)
     for row in range(len(abundances)):

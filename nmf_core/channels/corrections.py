@@ -17,7 +17,7 @@ PARAMETERS: tuple[Parameter, ...] = ("teff", "logg", "snr")
 
 
 def on_scale(parameter: Parameter, values: Any) -> Floats:
-    """S/N spans decades, so trends follow its logarithm."""
+    """Return a parameter on the scale of its trend: log10 for S/N, and otherwise unchanged."""
     column = np.asarray(values, np.float64)
     if parameter != "snr":
         return column
@@ -36,19 +36,22 @@ class Trend(BaseModel, frozen=True):
     """Of the two `terms`, in dex."""
 
     def terms(self, values: Any) -> Floats:
-        """(stars, 2). A star without the parameter is taken to lie at the centre."""
+        """Return the linear and quadratic terms, (stars, 2); 0 for a star without the parameter."""
         place = np.clip(on_scale(self.parameter, values), self.low, self.high) - self.centre
         place = np.nan_to_num(place / (self.high - self.low))
         return np.column_stack([place, place**2])
 
 
 class Corrections(BaseModel, frozen=True):
+    """The zero points, trends and added error that a model applies before it fits a star."""
+
     zero_points: dict[str, float] = {}
     trends: tuple[Trend, ...] = ()
     added_error: float = 0.0
 
     @property
     def parameters(self) -> list[Parameter]:
+        """The stellar parameters whose trends are removed."""
         return [trend.parameter for trend in self.trends]
 
     def count_corrected(self, parameters: Any) -> dict[Parameter, int]:
@@ -66,7 +69,7 @@ class Corrections(BaseModel, frozen=True):
         ]
 
     def subtracted(self, elements: Sequence[str], parameters: Mapping[str, Any] | Any) -> Floats:
-        """What comes off each [X/H]: (stars, elements), or (elements,) if there are no trends."""
+        """Return the total correction: (stars, elements), or (elements,) without trends."""
         total = np.array([self.zero_points.get(element, 0.0) for element in elements])
         columns = self._columns(parameters)
         for trend in self.trends:
@@ -75,7 +78,7 @@ class Corrections(BaseModel, frozen=True):
         return total
 
     def apply(self, stars: Measurements, parameters: Any) -> Measurements:
-        """The corrected stars. What was no measurement does not become one."""
+        """Return the corrected stars. A missing value stays missing."""
         if self == Corrections():
             return stars
         columns = self._columns(parameters)
@@ -95,6 +98,7 @@ class Corrections(BaseModel, frozen=True):
         return replace(stars, read=read)
 
     def widened(self, sigma: Floats) -> Floats:
+        """Return the errors with `added_error` added in quadrature."""
         return np.sqrt(sigma**2 + self.added_error**2) if self.added_error else sigma
 
     def _columns(self, parameters: Any) -> dict[Parameter, Floats]:

@@ -10,13 +10,13 @@ from nmf_core.errors import InputError
 
 LEAST_STARS = 50
 _DEGREE = 3
-_ENDS = (0.5, 99.5)
-_OUTLIER = 5
+_RANGE_PERCENTILES = (0.5, 99.5)
+_OUTLIER_SIGMAS = 5
 """In standard deviations."""
 
 
 def plane_terms(fe_h: Floats, mg_fe: Floats) -> Floats:
-    """A cubic surface over the alpha plane, (stars, 10). It has no gaps, and starts with 1."""
+    """Return the terms of a cubic polynomial in [Fe/H] and [Mg/Fe], (stars, 10), 1 first."""
     x, y = _standardised(fe_h), _standardised(mg_fe)
     terms = np.ones(((_DEGREE + 1) * (_DEGREE + 2) // 2, len(x)))
     for degree in range(1, _DEGREE + 1):
@@ -42,7 +42,7 @@ def learn_trends(
             f"Removing trends needs {LEAST_STARS} training stars with [Fe/H], [Mg/Fe] and "
             f"{', '.join(parameters)}, but there are {count}."
         )
-    trends = [_span(name, values[known]) for name, values in parameters.items()]
+    trends = [_trend_range(name, values[known]) for name, values in parameters.items()]
     parabolas = [trend.terms(parameters[trend.parameter][known]) for trend in trends]
     design = np.hstack([*parabolas, plane_terms(fe_h[known], mg_fe[known])])
     products = design.T @ design
@@ -57,8 +57,8 @@ def learn_trends(
                 f"Removing trends needs {LEAST_STARS} training stars with {element}, "
                 f"but there are {count}."
             )
-        misses = np.abs(values - design @ _least_squares(design, products, values, used))
-        used &= misses <= _OUTLIER * np.sqrt(np.mean(misses[used] ** 2))
+        residuals = np.abs(values - design @ _least_squares(design, products, values, used))
+        used &= residuals <= _OUTLIER_SIGMAS * np.sqrt(np.mean(residuals[used] ** 2))
         solution = _least_squares(design, products, values, used)
         fitted[element] = solution[: 2 * len(trends)].reshape(-1, 2).tolist()
     return tuple(
@@ -68,14 +68,16 @@ def learn_trends(
 
 
 def _least_squares(design: Floats, products: Floats, values: Floats, used: Mask) -> Floats:
-    """`products` is that of all stars, from which the few that are not used come off."""
+    """Fit the `used` stars. `products` is the normal matrix of all stars, used or not."""
     unused = design[~used]
     normal = products - unused.T @ unused
     return np.linalg.lstsq(normal, np.where(used, values, 0) @ design, rcond=1e-11)[0]
 
 
-def _span(parameter: Parameter, values: Floats) -> Trend:
-    low, centre, high = np.percentile(on_scale(parameter, values), [_ENDS[0], 50, _ENDS[1]])
+def _trend_range(parameter: Parameter, values: Floats) -> Trend:
+    low, centre, high = np.percentile(
+        on_scale(parameter, values), [_RANGE_PERCENTILES[0], 50, _RANGE_PERCENTILES[1]]
+    )
     if not high > low:
         raise InputError(f"The training stars all have the same {parameter}, so it has no trend.")
     return Trend(parameter=parameter, centre=centre, low=low, high=high)

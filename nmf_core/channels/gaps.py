@@ -23,16 +23,16 @@ from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
 from nmf_core.progress import Pulse
 
-LARGEST_GAP_ERROR = 0.1
+MAX_GAP_ERROR = 0.1
 """A fraction that missing elements make more uncertain than this is withheld."""
-LEAST_PATTERN_SHARE = 0.25
+MIN_PATTERN_SHARE = 0.25
 """So is one whose pattern has less than this share in the star's measured elements."""
 NEIGHBOURS = 32
 FIT_OK = "ok"
 UNCONSTRAINED = "not constrained without"
 """The words that mark a status of unconstrained fractions."""
 
-_LEAST_TO_POOL = 10
+_MIN_TO_POOL = 10
 _CANDIDATES = 20_000
 _TYPICAL_STARS = 768
 _STARS_PER_TASK = 256
@@ -146,8 +146,8 @@ class GapEstimator:
             own = own[fitted]
             judged[own] = True
             errors[own] = _error_of(moves)
-            unseen = ~missing[own] @ self._patterns.T < LEAST_PATTERN_SHARE
-            unconstrained[own] = unseen | ~(errors[own] <= LARGEST_GAP_ERROR)
+            unseen = ~missing[own] @ self._patterns.T < MIN_PATTERN_SHARE
+            unconstrained[own] = unseen | ~(errors[own] <= MAX_GAP_ERROR)
             if pulse:
                 pulse.beat()
 
@@ -196,7 +196,7 @@ def _lost_by_most(missing: Mask, unconstrained: Mask) -> Mask:
     """
     sets, labels, counts = missing_sets(missing)
     losses = np.column_stack([np.bincount(labels, lost, len(sets)) for lost in unconstrained.T])
-    by_most = (2 * losses > counts[:, None]) & (counts[:, None] >= _LEAST_TO_POOL)
+    by_most = (2 * losses > counts[:, None]) & (counts[:, None] >= _MIN_TO_POOL)
     lost = np.zeros_like(by_most)
     for costly in np.flatnonzero(by_most.any(axis=1)):
         lost[sets[:, sets[costly]].all(axis=1)] |= by_most[costly]

@@ -16,7 +16,7 @@ _ELEMENT = re.compile(
 
 
 def element_symbols(labels: Iterable[object]) -> tuple[str, ...] | None:
-    """Read "Mg" from "mg", "MG_H", "[Mg/H]" or "e_mg_h". None unless every label is so."""
+    """Read "Mg" from "mg", "MG_H", "[Mg/H]" or "e_mg_h". Return None if any label is not so."""
     symbols = []
     for label in labels:
         match = _ELEMENT.fullmatch(str(label).strip())
@@ -31,19 +31,22 @@ def element_symbols(labels: Iterable[object]) -> tuple[str, ...] | None:
 
 
 def column_elements(table: Any) -> tuple[str, ...] | None:
-    """None for arrays, and for tables whose columns are not named after elements."""
+    """Return the elements that a table's columns name; None for an array or other names."""
     labels = list(getattr(table, "columns", ()))
-    strangers = [label for label in labels if element_symbols([label]) is None]
+    unknown = [label for label in labels if element_symbols([label]) is None]
     # Taking such a table by position would silently pair values with the wrong elements.
-    if 0 < len(strangers) < len(labels):
-        raise InputError(f"the column {strangers[0]!r} is not an element: drop it or rename it")
+    if 0 < len(unknown) < len(labels):
+        raise InputError(f"the column {unknown[0]!r} is not an element: drop it or rename it")
     return element_symbols(labels) or None
 
 
 def aligned_arrays(
     abundances: Any, sigma: Any, elements: Sequence[str] | None
 ) -> tuple[Floats, Floats]:
-    """Tables whose columns name elements are put in the order of `elements`, with gaps as NaN."""
+    """Return [X/H] and its errors as float arrays, (stars, elements), with gaps as NaN.
+
+    A table whose columns name elements is put in the order of `elements`.
+    """
     if sigma is None:
         raise InputError("the fit is weighted, so it needs the errors: pass sigma=")
     frames = isinstance(abundances, pd.DataFrame) and isinstance(sigma, pd.DataFrame)

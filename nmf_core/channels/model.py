@@ -44,27 +44,47 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_channels : M, at most the number of elements less 2.
-    elements : the symbols of X's columns, by default those of a table. Needed for names.
-    shift : subtract each star's own lowest abundance, or the lowest of all stars.
-    solver : converged variable projection, or the papers' multiplicative updates.
-    n_starts : random starts of variable projection; by default, as many as it takes to agree.
-    max_iter : the number of multiplicative updates.
-    error_floor : smaller errors are raised to this, in dex.
-    random_state : the seed of the starts.
+    n_channels : int
+        M, at most the number of elements less 2.
+    elements : sequence of str, optional
+        The symbols of the columns of `X`, by default those of a table. Channel names need them.
+    shift : {"star", "global"}
+        Whether to subtract each star's own lowest abundance, or the lowest of all stars.
+    solver : {"varpro", "multiplicative"}
+        Converged variable projection, or the papers' multiplicative updates.
+    n_starts : int, optional
+        Random starts of variable projection. By default, as many as it takes for them to agree.
+    max_iter : int
+        The number of multiplicative updates.
+    error_floor : float
+        Smaller errors are raised to this, in dex.
+    random_state : int, optional
+        The seed of the starts.
 
     Attributes
     ----------
-    patterns_ : (M, elements), each row summing to 1. Elements that no star has are dropped.
-    elements_, names_ : the symbols of the patterns' columns, and suggested names of their rows.
-    loss_ : the sum of chi^2 over the fitted stars.
-    n_stars_, n_floored_ : the stars fitted, and the errors raised to the floor.
-    n_starts_, n_finds_ : the starts made, and how many of them found this fit.
-    tie_broken_ : other patterns fit as well, and the tightest cone around the stars was taken.
-    global_offset_ : what the global shift subtracts; None under the per-star shift.
-    corrections_ : the zero points, trends and added error of a store's model; none after `fit`.
-    doubt_ : why the channels are not determined, or None where they are.
-    reference_ : a sample of the fitted stars, on which the cost of missing elements is measured.
+    patterns_ : ndarray, (M, elements)
+        Each row sums to 1. Elements that no star has are dropped.
+    elements_ : tuple of str or None
+        The symbols of the patterns' columns.
+    names_ : list of str
+        The suggested names of the channels.
+    loss_ : float
+        The sum of chi^2 over the fitted stars.
+    n_stars_, n_floored_ : int
+        The stars fitted, and how many of their errors were raised to the floor.
+    n_starts_, n_finds_ : int
+        The starts made, and how many of them found this fit.
+    tie_broken_ : bool
+        Whether other patterns fit as well, so that the tightest cone around the stars was taken.
+    global_offset_ : float or None
+        What the global shift subtracts, in dex. None under the per-star shift.
+    corrections_ : Corrections
+        The zero points, trends and added error of a store's model. Empty after `fit`.
+    doubt_ : str or None
+        Why the channels are not determined, if they are not.
+    reference_ : ReferenceStars or None
+        A sample of the fitted stars, on which the cost of missing elements is measured.
     """
 
     reference_: ReferenceStars | None
@@ -389,6 +409,7 @@ def _generator(seed: int | None) -> np.random.Generator:
 
 
 def check_channel_count(n_channels: int, n_elements: int) -> None:
+    """Raise an InputError if there are too few elements to fit this many channels."""
     if n_channels > n_elements - SPARE_ELEMENTS:
         raise InputError(
             f"M={n_channels} is too large: it needs {n_channels + SPARE_ELEMENTS} elements, "

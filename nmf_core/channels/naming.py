@@ -15,30 +15,32 @@ _TRACERS: dict[str, tuple[Callable[[list[float]], float], tuple[str, ...]]] = {
     TYPE_IA: (mean, ("Mn", "Fe", "Ni")),
     AGB: (mean, ("Ce", "Nd", "Ba", "La", "Y")),
 }
-_LEAST_SCORE = 1.5
-_LEAST_AGB_SCORE = 2.5
-_LEAST_LEAD = 0.5
+_MIN_SCORE = 1.5
+_MIN_AGB_SCORE = 2.5
+_MIN_LEAD = 0.5
 _DOMINANT_SHARE = 0.4
 
 
 def suggest_names(patterns: Floats, elements: Sequence[str] | None) -> list[str]:
-    """Name each unit-sum pattern. Of two that claim one name, the higher score gets it."""
+    """Name each unit-sum pattern. If two qualify for one name, the higher score gets it."""
     names = [UNNAMED] * len(patterns)
     if elements is None:
         return names
-    claims = [
+    candidates = [
         (score, name, channel)
         for channel, pattern in enumerate(patterns)
-        for score, name in _claims(dict(zip(elements, pattern / pattern.mean(), strict=True)))
+        for score, name in _candidate_names(
+            dict(zip(elements, pattern / pattern.mean(), strict=True))
+        )
     ]
-    for _, name, channel in sorted(claims, reverse=True):
+    for _, name, channel in sorted(candidates, reverse=True):
         if name not in names and names[channel] == UNNAMED:
             names[channel] = name
     return names
 
 
 def channel_order(names: Sequence[str], mean_fractions: Floats) -> list[int]:
-    """Named channels in the papers' order, then the others from the largest down."""
+    """Order the channels: named ones as in the papers, then the rest by falling mean fraction."""
 
     def rank(channel: int) -> tuple[int, float]:
         name = names[channel]
@@ -47,7 +49,7 @@ def channel_order(names: Sequence[str], mean_fractions: Floats) -> list[int]:
     return sorted(range(len(names)), key=rank)
 
 
-def _claims(strengths: dict[str, float]) -> list[tuple[float, str]]:
+def _candidate_names(strengths: dict[str, float]) -> list[tuple[float, str]]:
     scores = {
         name: average(present)
         for name, (average, tracers) in _TRACERS.items()
@@ -59,15 +61,15 @@ def _claims(strengths: dict[str, float]) -> list[tuple[float, str]]:
     def leads(*names: str) -> bool:
         rest = max((score for name, score in scores.items() if name not in names), default=0.0)
         best = max(scores[name] for name in names)
-        needed = _LEAST_AGB_SCORE if AGB in names else _LEAST_SCORE
-        return best >= needed and best - rest >= _LEAST_LEAD
+        needed = _MIN_AGB_SCORE if AGB in names else _MIN_SCORE
+        return best >= needed and best - rest >= _MIN_LEAD
 
-    claims = [(score, name) for name, score in scores.items() if leads(name)]
-    if not claims and EARLY in scores and LATE in scores and leads(EARLY, LATE):
-        claims.append((max(scores[EARLY], scores[LATE]), CORE_COLLAPSE))
+    candidates = [(score, name) for name, score in scores.items() if leads(name)]
+    if not candidates and EARLY in scores and LATE in scores and leads(EARLY, LATE):
+        candidates.append((max(scores[EARLY], scores[LATE]), CORE_COLLAPSE))
     strongest = max(strengths, key=strengths.__getitem__)
     share = strengths[strongest] / len(strengths)
     if share > _DOMINANT_SHARE:
         # A share is below every passing score, so this is only ever the second choice.
-        claims.append((share, f"{strongest}-dominated"))
-    return claims
+        candidates.append((share, f"{strongest}-dominated"))
+    return candidates

@@ -8,11 +8,11 @@ import numpy as np
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.channels.blocks import LANES
-from nmf_core.channels.products import mix_rows, pair_products, triangle
+from nmf_core.channels.products import block_matmul, packed_index, pair_products
 from nmf_core.compiled import kernel
 
 _FULL_EXCHANGES = 6
-_MOST_ROUNDS = 2000
+_MAX_ROUNDS = 2000
 
 
 @kernel
@@ -28,11 +28,11 @@ def solve_block(
     for k in range(len(values)):
         for s in range(LANES):
             weighted[k, s] = weights[k, s] * values[k, s]
-    gram = mix_rows(pair_products(patterns), weights)
-    target = mix_rows(patterns, weighted)
+    gram = block_matmul(pair_products(patterns), weights)
+    target = block_matmul(patterns, weighted)
     factor = np.empty((n_channels, n_channels, LANES))
     slack = np.empty(LANES)
-    for attempt in range(_MOST_ROUNDS):
+    for attempt in range(_MAX_ROUNDS):
         _factorise(gram, free, factor)
         _substitute(factor, target, coefficients)
         # Exchanging all violators at once can cycle; one at a time (Murty's rule) cannot.
@@ -42,7 +42,7 @@ def solve_block(
             for s in range(LANES):
                 slack[s] = target[m, s]
             for n in range(n_channels):
-                pair = triangle(m, n)
+                pair = packed_index(m, n)
                 for s in range(LANES):
                     slack[s] -= gram[pair, s] * coefficients[n, s]
             for s in range(LANES):
@@ -70,7 +70,7 @@ def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
     total = np.empty(LANES)
     for n in range(n_channels):
         for m in range(n, n_channels):
-            pair = triangle(m, n)
+            pair = packed_index(m, n)
             for s in range(LANES):
                 total[s] = gram[pair, s]
             for j in range(n):

@@ -11,8 +11,8 @@ from nmf_core.compiled import kernel
 
 
 @kernel
-def mix_rows(mixtures: Floats, rows: Floats) -> Floats:
-    """`mixtures @ rows`, for rows of LANES stars."""
+def block_matmul(mixtures: Floats, rows: Floats) -> Floats:
+    """Return `mixtures @ rows`, for rows of LANES stars."""
     mixed = np.zeros((len(mixtures), LANES))
     last = len(rows) - 1
     for i in range(len(mixtures)):
@@ -30,7 +30,7 @@ def mix_rows(mixtures: Floats, rows: Floats) -> Floats:
 
 @kernel
 def add_inner_products(left: Floats, right: Floats, sums: Floats) -> None:
-    """`sums += left @ right.T`, for rows of LANES stars."""
+    """Add `left @ right.T` to `sums`, for rows of LANES stars."""
     for i in range(len(left)):
         for j in range(len(right)):
             total = 0.0
@@ -40,19 +40,19 @@ def add_inner_products(left: Floats, right: Floats, sums: Floats) -> None:
 
 
 @kernel
-def triangle(first: int, second: int) -> int:
-    """Where an entry of a symmetric matrix lies when only the lower triangle is stored."""
+def packed_index(first: int, second: int) -> int:
+    """Return the index of an entry of a symmetric matrix stored as its lower triangle."""
     row, column = max(first, second), min(first, second)
     return row * (row + 1) // 2 + column
 
 
 @kernel
 def pair_products(rows: Floats) -> Floats:
-    """The product of each pair of rows, in `triangle` order."""
-    products = np.empty((triangle(len(rows), 0), rows.shape[1]))
+    """Return the product of each pair of rows, in `packed_index` order."""
+    products = np.empty((packed_index(len(rows), 0), rows.shape[1]))
     for m in range(len(rows)):
         for n in range(m + 1):
-            pair = triangle(m, n)
+            pair = packed_index(m, n)
             for s in range(rows.shape[1]):
                 products[pair, s] = rows[m, s] * rows[n, s]
     return products

@@ -1,4 +1,4 @@
-"""Many random starts on few stars; the best distinct minima go on to ever more stars."""
+"""The global search: many random starts on subsamples, of which the best are refined."""
 
 from dataclasses import dataclass, replace
 
@@ -20,33 +20,37 @@ _FIRST_BLOCKS = 8
 _GROWTH = 8
 _STARTS_PER_SUBSAMPLE = 6
 _KEPT_PER_SUBSAMPLE = 2
-_MOST_KEPT = 8
-_SAME_PATTERNS = 0.01
+_MAX_KEPT = 8
+_SAME_PATTERN_DISTANCE = 0.01
 _BLOCKS_FOR_ALL_CORES = 4096
-"""One descent on so many keeps the cores busy, and several at once would only take memory."""
+"""From this size one descent keeps all cores busy, so the descents run one at a time."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A local minimum, and how often the search reached it."""
+
     minimum: Minimum
     finds: int = 1
     """How many starts led here."""
-    has_twin: bool = False
+    is_tied: bool = False
     """Whether other patterns gave the same fitted stars."""
 
 
 def search(
     blocks: Blocks, n_channels: int, n_starts: int | None, rng: np.random.Generator, pulse: Pulse
 ) -> tuple[list[Candidate], int]:
-    """The distinct minima on all stars, lowest first, and the number of starts made.
+    """Return the distinct minima on all stars, lowest first, and the number of starts made.
 
-    Unless `n_starts` is given, starts are added while too few of them agree on the winner.
+    Unless `n_starts` is given, starts are added until enough of them reach the lowest minimum.
     """
     batch = n_starts or (12 if n_channels <= 4 else 60)
     made, finalists = 0, list[Candidate]()
     for _ in range(1 if n_starts else 4):
         starts = [unit_sum(rng.random((n_channels, blocks.values.shape[1]))) for _ in range(batch)]
-        finalists = _shortlist(finalists + _tournament(blocks, starts, made, pulse), len(blocks))
+        finalists = _best_distinct(
+            finalists + _run_starts(blocks, starts, made, pulse), len(blocks)
+        )
         made += batch
         batch = made
         if finalists[0].finds >= ENOUGH_FINDS:
@@ -54,7 +58,8 @@ def search(
     return finalists, made
 
 
-def _tournament(blocks: Blocks, starts: list[Floats], made: int, pulse: Pulse) -> list[Candidate]:
+def _run_starts(blocks: Blocks, starts: list[Floats], made: int, pulse: Pulse) -> list[Candidate]:
+    """Descend from each start on a subsample, then refine the best on ever larger samples."""
     size = _FIRST_BLOCKS if len(blocks) > 3 * _FIRST_BLOCKS else len(blocks)
 
     # One subsample can lack the basin that wins on all stars, so the starts share several.
@@ -71,8 +76,10 @@ def _tournament(blocks: Blocks, starts: list[Floats], made: int, pulse: Pulse) -
     by_subsample: dict[int, list[Candidate]] = {}
     for start, candidate in enumerate(thread_map(explore, range(len(starts)))):
         by_subsample.setdefault(first_block(start), []).append(candidate)
-    kept = _MOST_KEPT if size == len(blocks) else _KEPT_PER_SUBSAMPLE
-    candidates = [one for found in by_subsample.values() for one in _shortlist(found, size)[:kept]]
+    kept = _MAX_KEPT if size == len(blocks) else _KEPT_PER_SUBSAMPLE
+    candidates = [
+        one for found in by_subsample.values() for one in _best_distinct(found, size)[:kept]
+    ]
 
     while 3 * size * _GROWTH < len(blocks):
         size *= _GROWTH
@@ -97,28 +104,34 @@ def _refine(
     pulse.start("Refining the best starts", len(candidates))
     together = len(blocks) < _BLOCKS_FOR_ALL_CORES
     refined = thread_map(refine, candidates) if together else list(map(refine, candidates))
-    return _shortlist(refined, len(blocks))
+    return _best_distinct(refined, len(blocks))
 
 
-def _shortlist(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:
-    """Merge repeats, best first, and drop those too far behind to win on more stars."""
+def _best_distinct(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:
+    """Merge equal minima, sort by loss, and drop those too high to become the lowest."""
     ranked = sorted(candidates, key=lambda candidate: candidate.minimum.loss)
     worst_loss = ranked[0].minimum.loss * (1 + 1.5 / np.sqrt(n_blocks * LANES))
     kept: list[Candidate] = []
     for new in ranked:
         for place, old in enumerate(kept):
-            same = pattern_distance(old.minimum.patterns, new.minimum.patterns) < _SAME_PATTERNS
-            if same or _are_twins(old.minimum, new.minimum):
-                has_twin = old.has_twin or new.has_twin or not same
-                kept[place] = Candidate(old.minimum, old.finds + new.finds, has_twin)
+            same = (
+                pattern_distance(old.minimum.patterns, new.minimum.patterns)
+                < _SAME_PATTERN_DISTANCE
+            )
+            if same or _are_tied(old.minimum, new.minimum):
+                is_tied = old.is_tied or new.is_tied or not same
+                kept[place] = Candidate(old.minimum, old.finds + new.finds, is_tied)
                 break
         else:
-            if new.minimum.loss <= worst_loss and len(kept) < _MOST_KEPT:
+            if new.minimum.loss <= worst_loss and len(kept) < _MAX_KEPT:
                 kept.append(new)
     return kept
 
 
-def _are_twins(lower: Minimum, higher: Minimum) -> bool:
-    """An equal loss in another subspace is a rival minimum, which the tie-break cannot settle."""
+def _are_tied(lower: Minimum, higher: Minimum) -> bool:
+    """Return whether two minima have the same loss and span the same subspace.
+
+    An equal loss in another subspace is a separate minimum, which the tie-break cannot settle.
+    """
     tied = higher.loss < lower.loss * (1 + TIE)
-    return tied and span_distance(lower.patterns, higher.patterns) < _SAME_PATTERNS
+    return tied and span_distance(lower.patterns, higher.patterns) < _SAME_PATTERN_DISTANCE

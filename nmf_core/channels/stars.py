@@ -65,7 +65,7 @@ class Stars:
         self.lowest, self._counts = np.empty(n_stars), np.empty(n_stars, np.int16)
         usable, keys = np.empty(n_stars, np.bool_), np.empty(n_stars, np.uint64)
 
-        def survey(part: slice, abundances: Floats, sigma: Floats) -> tuple[Mask, int]:
+        def summarise(part: slice, abundances: Floats, sigma: Floats) -> tuple[Mask, int]:
             measured = is_measured(abundances, sigma)
             lowest, highest, counts = extremes(abundances, measured)
             self.lowest[part], self._counts[part] = lowest, counts
@@ -77,37 +77,41 @@ class Stars:
 
         self.elements_in_use: Mask = np.zeros(n_elements, np.bool_)
         self.n_floored = 0
-        for in_use, floored in measurements.map(survey):
+        for in_use, floored in measurements.map(summarise):
             self.elements_in_use |= in_use
             self.n_floored += floored
         rows = np.flatnonzero(usable)
         self.rows: Integers = rows if salt is None else rows[np.argsort(keys[rows])]
 
     def offsets(self, global_offset: float | None) -> Floats:
+        """Return what the shift subtracts from each star, in dex."""
         if global_offset is None:
             return self.lowest - EPSILON
         return np.full(len(self.lowest), global_offset)
 
     def blocks(self, global_offset: float | None) -> Blocks:
+        """Return the usable stars, shifted and weighted for the solver."""
         return pack(self._measurements, self.offsets(global_offset), self._floor, self.rows)
 
     def place(self, solved: Solved, global_offset: float | None) -> Projection:
-        """Put what `solve` found back in the order in which the stars came."""
-        blocked, misses = solved
+        """Return the result of `solve` in the order of the input, with NaN for unusable stars."""
+        blocked, blocked_chi2 = solved
         n_stars, n_channels = len(self.lowest), blocked.shape[1]
         coefficients, chi2 = np.full((n_stars, n_channels), np.nan), np.full(n_stars, np.nan)
         coefficients[self.rows] = unpack(blocked)[: len(self.rows)]
-        chi2[self.rows] = misses.ravel()[: len(self.rows)]
+        chi2[self.rows] = blocked_chi2.ravel()[: len(self.rows)]
         offsets = np.where(np.isnan(chi2), np.nan, self.offsets(global_offset))
         freedom = np.maximum(self._counts - n_channels, 1)
         return Projection(coefficients, offsets, chi2, chi2 / freedom)
 
 
 def draw_salt(rng: np.random.Generator) -> int:
+    """Draw the number that seeds the shuffle of `Stars`."""
     return int(rng.integers(2**62))
 
 
 def solve(blocks: Blocks, patterns: Floats) -> Solved:
+    """Return each star's non-negative least-squares coefficients and chi^2, in blocks."""
     if not len(blocks):
         return np.empty((0, len(patterns), LANES)), np.empty((0, LANES))
     objective = Objective(blocks, len(patterns))
@@ -117,6 +121,10 @@ def solve(blocks: Blocks, patterns: Floats) -> Solved:
 def project(
     measurements: Measurements, patterns: Floats, global_offset: float | None, floor: float
 ) -> Projection:
+    """Fit each star with the patterns held fixed, withholding nothing.
+
+    `global_offset` is None for the per-star shift, and smaller errors are raised to `floor`.
+    """
     n_stars, n_channels = len(measurements), len(patterns)
     offset, chi2, chi2_red = (np.empty(n_stars) for _ in range(3))
     whole = Projection(np.empty((n_stars, n_channels)), offset, chi2, chi2_red)

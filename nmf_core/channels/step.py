@@ -60,8 +60,8 @@ def bounded_step(
 
 
 @kernel
-def fix_scales(curvature: Floats, n_channels: int) -> None:
-    """Penalise changes to a pattern's sum, which the loss does not feel."""
+def penalise_rescaling(curvature: Floats, n_channels: int) -> None:
+    """Add a penalty on changes to a pattern's sum, since the loss does not depend on it."""
     n_elements = len(curvature) // n_channels
     penalty = _mean_diagonal(curvature)
     for i in range(len(curvature)):
@@ -71,8 +71,8 @@ def fix_scales(curvature: Floats, n_channels: int) -> None:
 
 
 @kernel
-def learn_secants(curvature: Floats, moves: Floats, changes: Floats) -> None:
-    """BFGS updates, so that the matrix predicts the gradient's `changes` over past `moves`."""
+def bfgs_update(curvature: Floats, moves: Floats, changes: Floats) -> None:
+    """Update `curvature` so that it predicts the gradient's `changes` over past `moves`."""
     size = len(curvature)
     expected = np.empty(size)
     for pair in range(len(moves)):

@@ -7,18 +7,18 @@ import numpy as np
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.blocks import BLOCKS_PER_TASK, LANES, Blocks
 from nmf_core.channels.nnls import forward_substitute, solve_block
-from nmf_core.channels.products import add_inner_products, mix_rows, pair_products, triangle
+from nmf_core.channels.products import add_inner_products, block_matmul, packed_index, pair_products
 from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
 from nmf_core.progress import Pulse
 
 _SAMPLE_BLOCKS = 64
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
-_STARS_TO_HOLD_A_FACE = 50
+_MIN_STARS_PER_FACE = 50
 
 
-class Slope(NamedTuple):
-    """The loss, and half its gradient (M K,) and Gauss-Newton matrix (M K, M K)."""
+class Derivatives(NamedTuple):
+    """The loss, half its gradient (M K,), and its Gauss-Newton matrix (M K, M K)."""
 
     loss: float
     gradient: Floats
@@ -26,7 +26,7 @@ class Slope(NamedTuple):
 
 
 class Objective:
-    """The loss on some stars. Each star's solution is kept as the start of its next one."""
+    """The loss as a function of the patterns. Each star's solution warm-starts its next one."""
 
     def __init__(self, blocks: Blocks, n_channels: int, pulse: Pulse | None = None) -> None:
         self.blocks = blocks
@@ -36,25 +36,28 @@ class Objective:
         self._free = np.ones(self.coefficients.shape, np.bool_)
         # Tolerances are relative, so a perfect fit needs a loss that stays above rounding.
         signal = np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks)
-        self._least_loss = 1e-8 * float(signal)
+        self._loss_floor = 1e-8 * float(signal)
 
-    def __call__(self, patterns: Floats) -> Slope:
+    def __call__(self, patterns: Floats) -> Derivatives:
         loss, gradient, packed = self._sweep(patterns, _SAMPLE_BLOCKS)
         if len(self.blocks) > _SAMPLE_BLOCKS:
             packed = self._extrapolate(patterns, packed)
-        return Slope(loss + self._least_loss, gradient.ravel(), _expand(packed, *patterns.shape))
+        return Derivatives(
+            loss + self._loss_floor, gradient.ravel(), _expand(packed, *patterns.shape)
+        )
 
     def solve(self, patterns: Floats) -> Floats:
-        """The best coefficients, (blocks, M, LANES)."""
+        """Return the best coefficients for these patterns, (blocks, M, LANES)."""
         self._sweep(patterns, curvature_blocks=0)
         return self.coefficients
 
-    def is_loosely_held(self) -> bool:
-        """Whether some face of the patterns' cone has few stars on it to keep it from turning."""
-        return self.fewest_on_a_face() < _STARS_TO_HOLD_A_FACE
+    def has_underconstrained_face(self) -> bool:
+        """Return whether few stars lie on some face of the patterns' cone, so that it may move."""
+        return self.fewest_on_a_face() < _MIN_STARS_PER_FACE
 
     def fewest_on_a_face(self) -> int:
-        return int(_stars_on_faces(self.coefficients).min())
+        """Return the smallest number of stars that have a coefficient of 0 in any one channel."""
+        return int(_count_stars_per_face(self.coefficients).min())
 
     def _extrapolate(self, patterns: Floats, sampled: Floats) -> Floats:
         """Scale the sample's matrix up to all stars.
@@ -62,7 +65,7 @@ class Objective:
         A sample misjudges a face that few of its stars lie on, so those faces' stars all count.
         """
         scale = len(self.blocks) / _SAMPLE_BLOCKS
-        loose = _stars_on_faces(self.coefficients[:_SAMPLE_BLOCKS]) < _STARS_TO_HOLD_A_FACE
+        loose = _count_stars_per_face(self.coefficients[:_SAMPLE_BLOCKS]) < _MIN_STARS_PER_FACE
         if not loose.any():
             return scale * sampled
         blocks, lanes = np.nonzero((self.coefficients[:, loose] == 0).any(axis=1))
@@ -93,8 +96,8 @@ class Objective:
         return sum(losses), np.sum(gradients, axis=0), np.sum(packed, axis=0)
 
 
-def _stars_on_faces(coefficients: Floats) -> Integers:
-    """How many stars are without each channel."""
+def _count_stars_per_face(coefficients: Floats) -> Integers:
+    """Count, for each channel, the stars whose coefficient is 0."""
     absent = coefficients == 0
     padding = np.count_nonzero(absent.all(axis=1))
     return np.asarray(absent.sum(axis=(0, 2)) - padding)
@@ -113,22 +116,22 @@ def _sweep(
     n_channels, n_elements = patterns.shape
     loss = 0.0
     gradient = np.zeros((n_channels, n_elements))
-    packed = np.zeros((triangle(n_elements, 0), triangle(n_channels, 0)))
+    packed = np.zeros((packed_index(n_elements, 0), packed_index(n_channels, 0)))
     by_element = patterns.T.copy()
     for block in range(len(values)):
         x, w, f = values[block], weights[block], coefficients[block]
         factor = solve_block(patterns, x, w, free[block], f)
-        pulls = mix_rows(by_element, f)
+        residuals = block_matmul(by_element, f)
         squares = np.zeros(LANES)
         for k in range(n_elements):
             for s in range(LANES):
-                excess = pulls[k, s] - x[k, s]
+                excess = residuals[k, s] - x[k, s]
                 squares[s] += w[k, s] * excess**2
-                pulls[k, s] = w[k, s] * excess
+                residuals[k, s] = w[k, s] * excess
         for s in range(LANES):
             chi2[block, s] = squares[s]
             loss += squares[s]
-        add_inner_products(f, pulls, gradient)
+        add_inner_products(f, residuals, gradient)
         if block < curvature_blocks:
             _add_curvature(patterns, w, f, factor, packed)
     return loss, gradient, packed
@@ -158,7 +161,7 @@ def _add_curvature(patterns: Floats, w: Floats, f: Floats, factor: Floats, packe
             for m in range(n_channels):
                 for s in range(LANES):
                     q[j, s] -= absorbed[k, m, s] * absorbed[j, m, s]
-        add_inner_products(q[: k + 1], pairs, packed[triangle(k, 0) :])
+        add_inner_products(q[: k + 1], pairs, packed[packed_index(k, 0) :])
 
 
 @kernel
@@ -168,5 +171,5 @@ def _expand(packed: Floats, n_channels: int, n_elements: int) -> Floats:
         for k in range(n_elements):
             for n in range(n_channels):
                 for j in range(n_elements):
-                    matrix[m, k, n, j] = packed[triangle(k, j), triangle(m, n)]
+                    matrix[m, k, n, j] = packed[packed_index(k, j), packed_index(m, n)]
     return matrix.reshape(n_channels * n_elements, -1)

@@ -9,38 +9,38 @@ from nmf_core.channels.blocks import unpack
 from nmf_core.channels.descent import Minimum, descend, unit_sum
 from nmf_core.channels.matching import match_channels
 from nmf_core.channels.search import TIE
-from nmf_core.channels.sweep import Objective, Slope
+from nmf_core.channels.sweep import Derivatives, Objective
 
-_PULLS = (1e4 * TIE, 1e2 * TIE, TIE)
+_PENALTY_WEIGHTS = (1e4 * TIE, 1e2 * TIE, TIE)
 
 
 def tighten(objective: Objective, best: Minimum, precision: float = 1e-9) -> Minimum | None:
-    """Restart from the most extreme stars, with a weak pull toward them.
+    """Return the tightest patterns that fit as well as `best`, or None if there are none.
 
-    The fitted stars f P are the same for all tied patterns, so the result does not depend on
-    which of them `best` is. None if the restart ends at a higher loss. `precision` is the
-    squared distance in the patterns at which to stop.
+    The descent restarts from the most extreme stars, with a weak penalty on leaving them. The
+    fitted stars f P are the same for all tied patterns, so the result does not depend on which
+    of them `best` is. `precision` is the squared distance in the patterns at which to stop.
     """
     anchors = _extreme_stars(objective.solve(best.patterns), best.patterns)
     if anchors is None:
         return None
     anchors = anchors[match_channels(best.patterns, anchors)]
 
-    def pulled(strength: float, patterns: Floats) -> Slope:
+    def penalised(strength: float, patterns: Floats) -> Derivatives:
         loss, gradient, curvature = objective(patterns)
-        stretch = (patterns - anchors).ravel()
-        return Slope(
-            loss + strength * float(stretch @ stretch),
-            gradient + strength * stretch,
-            curvature + strength * np.eye(len(stretch)),
+        difference = (patterns - anchors).ravel()
+        return Derivatives(
+            loss + strength * float(difference @ difference),
+            gradient + strength * difference,
+            curvature + strength * np.eye(len(difference)),
         )
 
-    # Against a weak pull single stars are hard walls, so the pull is eased off in stages.
+    # Under a weak penalty a single star can stall the descent, so it is weakened in stages.
     patterns = anchors
-    for pull in _PULLS:
-        slope_at = partial(pulled, pull * best.loss)
-        tolerance = precision * pull
-        patterns, _, converged = descend(slope_at, patterns, tolerance=tolerance, damping=1e-6)
+    for weight in _PENALTY_WEIGHTS:
+        evaluate = partial(penalised, weight * best.loss)
+        tolerance = precision * weight
+        patterns, _, converged = descend(evaluate, patterns, tolerance=tolerance, damping=1e-6)
     loss = objective(patterns).loss
     return Minimum(patterns, loss, converged) if loss < best.loss * (1 + TIE) else None
 

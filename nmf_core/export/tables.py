@@ -111,7 +111,21 @@ def star_table(
 def pattern_table(
     store: Store, n_channels: Model | None = None, names: Sequence[str] | None = None
 ) -> pd.DataFrame:
-    """A row for each channel: its column (f1..fM), its name and each element's share."""
+    """Return a row for each channel: its column (f1..fM), its name and each element's share.
+
+    Parameters
+    ----------
+    store : Store
+    n_channels : int or str, optional
+        The M of a stored model, or the key of a refit.
+    names : sequence of str, optional
+        The channels' names, in place of the suggested ones.
+
+    Returns
+    -------
+    DataFrame
+        Each row's shares sum to 1. Provenance is in `attrs`.
+    """
     model = store.resolve(n_channels)
     patterns, attrs = store.patterns(model), provenance(store, model, names)
     table = patterns.reset_index()

@@ -1,5 +1,6 @@
 """One model of a store's stars, stored or refitted."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -33,7 +34,7 @@ class FittedModel:
     """What the store has worked out for this model."""
 
     def columns(self, stars: pd.DataFrame, measured: Getters) -> Getters:
-        """The model's own columns around those of the stars."""
+        """Return a function for each column: the model's own, and the `measured` ones."""
         getters: Getters = {name: self.fits[name].to_numpy for name in self.fits.columns}
         getters |= measured
         for element in self.patterns.columns.drop("channel"):
@@ -70,6 +71,24 @@ def fit_table(fit: "Projection") -> pd.DataFrame:
     return pd.DataFrame(fits, copy=False)
 
 
+def withheld_notes(
+    stars: pd.DataFrame, elements: Sequence[str], fits: Mapping[int, pd.DataFrame]
+) -> list[str]:
+    """Say how many stars lose their fractions at each M, and which elements they lack most."""
+    withheld = {m: table["f1"].isna() & table["chi2"].notna() for m, table in fits.items()}
+    counts = [f"{lost.sum():,} at M={m}" for m, lost in withheld.items() if lost.any()]
+    if not counts:
+        return []
+    rows = np.logical_or.reduce(list(withheld.values()))
+    lacking = pd.Series({x: stars[abundance_column(x)][rows].isna().sum() for x in elements})
+    commonest = ", ".join(f"{x} ({n:,})" for x, n in lacking[lacking > 0].nlargest(3).items())
+    return [
+        f"Stars whose elements cannot constrain their fractions, which are withheld: "
+        f"{', '.join(counts)}. They most often lack {commonest}. A fit without those elements "
+        "can place them."
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """Stars as a model's fit saw them: corrected, but not yet shifted. NaN where missing."""
@@ -82,4 +101,5 @@ class Inputs:
 
     @property
     def measurements(self) -> Measurements:
+        """These stars as `Measurements`."""
         return Measurements.of(self.abundances, self.sigma, self.elements)

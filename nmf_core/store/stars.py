@@ -16,7 +16,7 @@ Getters = dict[str, Callable[[], Floats]]
 
 
 def star_columns(stars: pd.DataFrame) -> Getters:
-    """How to get each numeric column, stored or derived."""
+    """Return a function for each numeric column, stored or derived, that computes it."""
     getters: Getters = {
         name: stars[name].to_numpy for name in stars.select_dtypes(["float32", "float64"]).columns
     }
@@ -32,10 +32,12 @@ def star_columns(stars: pd.DataFrame) -> Getters:
 
 
 def difference(first: Callable[[], Floats], second: Callable[[], Floats]) -> Floats:
+    """Return one column minus another."""
     return first() - second()
 
 
 def measurements(stars: pd.DataFrame, elements: Sequence[str]) -> Measurements:
+    """Return the [X/H] and errors of these elements from a table of stars."""
     values, errors = (
         [stars[name(element)].to_numpy() for element in elements]
         for name in (abundance_column, error_column)
@@ -44,7 +46,7 @@ def measurements(stars: pd.DataFrame, elements: Sequence[str]) -> Measurements:
 
 
 class Unfitted:
-    """What a selection is evaluated on before any model has been fitted."""
+    """The stars before any fit, as a source of columns for selecting the training stars."""
 
     def __init__(self, stars: pd.DataFrame) -> None:
         self.stars = stars
@@ -54,21 +56,24 @@ class Unfitted:
         return len(self.stars)
 
     def resolve(self, n_channels: int | str | None) -> int:
+        """Return a placeholder, since there is no model yet."""
         return 0
 
     def column_names(self, n_channels: int | str | None) -> list[str]:
-        """With those of a model, so that using one is refused for the right reason."""
+        """List the columns, and a model's too, so that those are refused for the right reason."""
         abundances = [name for name in self._getters if describe(name).topic == "[X/H]"]
         generated = [f"{name}_{kind}" for name in abundances for kind in ("model", "resid")]
         fractions = [f"f{number}" for number in range(1, 100)]
         return [*self._getters, *generated, *fractions, "chi2", "chi2_red", "amplitude", "offset"]
 
     def column(self, name: str, n_channels: int | str | None = None) -> Floats:
+        """Return a measured column; raise an InputError for one that needs a fit."""
         if name not in self._getters:
             _refuse(name)
         return self._getters[name]()
 
     def groups(self, n_channels: int | str, k: int, chi2_max: float) -> NoReturn:
+        """Raise an InputError, since groups need a fit."""
         _refuse("a group")
 
 
