@@ -32,6 +32,7 @@ from nmf_core.store.manifest import (
     fits_file,
     patterns_file,
 )
+from nmf_core.store.models import withheld_notes
 from nmf_core.store.stars import Unfitted
 from nmf_core.store.writer import check_target, write_store
 
@@ -159,6 +160,7 @@ def _fit_models(
         summaries[n_channels] = model.summary
         tables[fits_file(n_channels)] = model.fits
         tables[patterns_file(n_channels)] = model.patterns
+    notes += withheld_notes(stars, elements, {m: tables[fits_file(m)] for m in summaries})
     progress("Fitting channels", len(counts), len(counts))
     return summaries, tables
 

@@ -29,8 +29,6 @@ MIN_PATTERN_SHARE = 0.25
 """So is one whose pattern has less than this share in the star's measured elements."""
 NEIGHBOURS = 32
 FIT_OK = "ok"
-UNCONSTRAINED = "not constrained without"
-"""The words that mark a status of unconstrained fractions."""
 
 _MIN_TO_POOL = 10
 _CANDIDATES = 20_000
@@ -209,19 +207,18 @@ def _error_of(moves: Floats) -> Floats:
     return np.maximum(np.sqrt(np.mean(sizes**2, axis=1)), sizes[:, round(0.68 * NEIGHBOURS)])
 
 
-def fit_statuses(stars: Measurements, gaps: Gaps, fitted: Mask) -> NDArray[np.object_]:
+def fit_statuses(
+    stars: Measurements, missing: Mask, unconstrained: Mask, fitted: Mask
+) -> NDArray[np.object_]:
     """Return "ok" for each star, or why some or all of its fractions cannot be given.
 
     `fitted` marks the stars that have a least-squares fit, whether or not it is withheld.
     """
-    channels = fraction_columns(gaps.errors.shape[1])
+    channels = fraction_columns(unconstrained.shape[1])
     statuses = np.full(len(stars), FIT_OK, object)
     rows = np.flatnonzero(~fitted)
-    abundances, measured, needed = (
-        stars.read(rows)[0],
-        ~gaps.missing[rows],
-        len(channels) + SPARE_ELEMENTS,
-    )
+    abundances, measured = stars.read(rows)[0], ~missing[rows]
+    needed = len(channels) + SPARE_ELEMENTS
     highest = abundances.max(axis=1, where=measured, initial=-np.inf)
     lowest = abundances.min(axis=1, where=measured, initial=np.inf)
     statuses[rows] = np.select(
@@ -229,9 +226,11 @@ def fit_statuses(stars: Measurements, gaps: Gaps, fitted: Mask) -> NDArray[np.ob
         [f"fewer than {needed} elements", "all abundances equal"],
         "below the model's global shift",
     )
-    for row in np.flatnonzero(fitted & gaps.unconstrained.any(axis=1)):
-        lost = _listed(channels, gaps.unconstrained[row])
-        statuses[row] = f"{lost} {UNCONSTRAINED} {_listed(stars.elements or (), gaps.missing[row])}"
+    for row in np.flatnonzero(fitted & unconstrained.any(axis=1)):
+        lost = "fractions" if unconstrained[row].all() else _listed(channels, unconstrained[row])
+        statuses[row] = (
+            f"{lost} not constrained without {_listed(stars.elements or (), missing[row])}"
+        )
     return statuses
 
 

@@ -149,6 +149,7 @@ def _fit(
     gaps = estimator.assess(corrected)
     fractions = np.where(gaps.unconstrained, np.float32("nan"), fits[channels].to_numpy())
     errors = total_errors(corrected, fractions, gaps, *basis)
+    statuses = fit_statuses(corrected, gaps.missing, gaps.unconstrained, fitted)
 
     # The model's [X/H] of the measured elements holds whether or not a fraction is withheld.
     fitted_model = FittedModel(store.summary(key), fits, store.patterns(key).reset_index())
@@ -156,7 +157,7 @@ def _fit(
     columns: dict[str, Any] = {
         f"e_{name}": values for name, values in zip(channels, errors.T, strict=True)
     }
-    columns[FIT_STATUS] = fit_statuses(corrected, gaps, fitted).astype(str)
+    columns[FIT_STATUS] = statuses.astype(str)
     columns |= {name: get() for name, get in getters.items() if name not in stars}
     columns |= zip(channels, fractions.T, strict=True)
     for element, lacking in zip(given.elements or (), gaps.missing.T, strict=True):

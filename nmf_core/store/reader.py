@@ -197,7 +197,7 @@ class Store:
         return not self._incomplete.isdisjoint(self.patterns(n_channels).columns)
 
     def gaps(self, n_channels: Model | None, rows: Integers, pulse: Pulse | None = None) -> "Gaps":
-        """Measure what missing elements do to the fractions of the stars in `rows`."""
+        """Measure what missing elements do to the fractions of each star in `rows`, by itself."""
         from nmf_core.channels.gaps import GapEstimator
 
         estimator = GapEstimator(
@@ -206,7 +206,7 @@ class Store:
             self.options(n_channels).error_floor,
             self._reference(n_channels),
         )
-        return estimator.assess(self.measurements(n_channels).take(rows), pulse)
+        return estimator.assess(self.measurements(n_channels).take(rows), pulse, pool=False)
 
     def fit_status(
         self, n_channels: Model | None = None, rows: Integers | None = None
@@ -223,18 +223,20 @@ class Store:
         Returns
         -------
         ndarray of str
-            "ok", or a reason such as "f4 not constrained without Ce". The fractions are then
-            NaN, except that a store written by release 0.1.0 keeps its unconstrained values.
+            "ok", or a reason such as "fractions not constrained without Ce". They are then NaN,
+            except that a store written by release 0.1.0 keeps its unconstrained values.
         """
-        from nmf_core.channels.gaps import fit_statuses
+        from nmf_core.channels.gaps import fit_statuses, missing_elements
 
+        model = self.resolve(n_channels)
         rows = np.arange(len(self)) if rows is None else np.asarray(rows, np.intp)
-        gaps = self.gaps(n_channels, rows)
-        # Rounding on another machine can put a withheld star just on the other side of the limit.
-        withheld = np.isnan(self.column("f1", n_channels)[rows])
-        gaps.unconstrained[withheld & ~gaps.unconstrained.any(axis=1)] = True
-        fitted = np.isfinite(self.column("chi2", n_channels)[rows])
-        return fit_statuses(self.measurements(n_channels).take(rows), gaps, fitted)
+        stars, channels = self.measurements(model).take(rows), self.channels(model)
+        if self.manifest.format_version == 1 and model not in self.refits:
+            unconstrained = self.gaps(model, rows).unconstrained
+        else:
+            unconstrained = np.isnan([self.column(name, model)[rows] for name in channels]).T
+        fitted = np.isfinite(self.column("chi2", model)[rows])
+        return fit_statuses(stars, missing_elements(stars), unconstrained, fitted)
 
     def inputs(self, n_channels: Model | None = None, rows: Integers | None = None) -> Inputs:
         """The abundances and errors of these rows, or of all, as the model's fit saw them."""

@@ -64,13 +64,17 @@ def test_model_columns_are_those_of_scipy_on_the_stored_patterns(request, source
     def columns(*wanted):
         return np.column_stack([store.column(name, n_channels)[rows] for name in wanted])
 
+    withheld = store.fit_status(n_channels, rows) != "ok"
+    assert not withheld[np.isfinite(abundances).all(axis=1)].any()
+    assert withheld.mean() < 0.5
+    unwithheld = fractions.copy()
+    fractions[withheld] = generated[withheld] = generated[np.isnan(abundances)] = np.nan
     assert_allclose(store.fractions(n_channels)[rows], fractions, atol=1e-5)
     assert_allclose(columns("chi2", "chi2_red").T, [chi2, chi2 / freedom], rtol=1e-4)
     assert_allclose(columns(*(f"{name}_model" for name in names)), generated, atol=1e-5)
     assert_allclose(columns(*(f"{n}_resid" for n in names)), abundances - generated, atol=1e-5)
-    assert_allclose(
-        store.model(n_channels).fractions(abundances, sigma=sigma), fractions, atol=1e-8
-    )
+    fit = store.model(n_channels).project(abundances, sigma=sigma)
+    assert_allclose(fit.fractions, np.where(fit.withheld, np.nan, unwithheld), atol=1e-8)
 
 
 def test_derived_columns(store):
