@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from decoded_app.guests import LARGEST_UPLOAD, MOST_UPLOADED_ROWS, Upload
 from decoded_app.notebook import open_view
+from decoded_app.view.restoring import save
 from nmf_core import InputError, open_store, trust
 
 SIX = "o|mg|si|mn|fe|ni"
@@ -44,7 +45,7 @@ def test_an_upload_with_too_few_elements_breaks_no_view(store, upload, tmp_path)
     with pytest.raises(InputError, match=reason):
         view.chart("missing_elements")
 
-    view.save(tmp_path / "view.json")
+    (tmp_path / "view.json").write_bytes(save(view.state, with_upload=True).to_file())
     restored = open_view(store, file=tmp_path / "view.json").state
     assert (restored.model, restored.upload.content) == (5, upload.content)
     assert np.isfinite(restored.upload.column(store, 4, "chi2")).all()
@@ -70,7 +71,7 @@ def repeated(rows):
 
 
 def text(header, row, footer=""):
-    return gzip.compress(header.encode() + row.encode() * 2_000_000 + footer.encode(), 6)
+    return gzip.compress(header.encode() + row.encode() * 2_000_000 + footer.encode(), 1)
 
 
 def astropy_bytes(rows, **options):
@@ -119,7 +120,6 @@ def test_a_small_file_of_millions_of_rows_is_refused_while_it_is_read(
         (tmp_path / name).write_bytes(content)
     command = [sys.executable, "-c", _MEASURE, small_store, *(tmp_path / name for name in files)]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    print(*lines, sep="\n")
     for name, line in zip(list(files)[1:], lines, strict=True):
         megabytes, message = line.split(" ", 1)
         assert message.startswith(f"{name}: it h")

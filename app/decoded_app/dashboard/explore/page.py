@@ -75,6 +75,7 @@ class ExplorePage:
             document, lambda: self._grouping, self._find_medians, self._draw_medians, counts.fail
         )
         self._grouping: _MediansRequest = None
+        self._upload_notice = ""
         self._grouping_choices = state.choices
         self._views = [LinkedView(n, state, self._follow) for n in range(len(state.planes))]
         grid = Grid(
@@ -118,7 +119,16 @@ class ExplorePage:
             view.draw(picture, choices)
         self._counts.draw(totals)
         self._strip.draw(means)
+        self._explain_upload(pictures[0].scene)
         self._follow_groups()
+
+    def _explain_upload(self, scene: Scene) -> None:
+        """Say once why the uploaded stars have no fractions, for as long as that holds."""
+        upload, state = scene.upload, self._state
+        reason = upload.why_no_fractions(scene.dataset.store, scene.model) if upload else ""
+        if reason != self._upload_notice:
+            state.notice = f"{state.notice.replace(self._upload_notice, '')} {reason}".strip()
+            self._upload_notice = reason
 
     def _follow_groups(self, *_: object) -> None:
         """Take down medians that no longer hold, and ask for new ones."""
