@@ -42,6 +42,8 @@ _ROOM: dict[Work, tuple[int, int]] = {
 
 
 class Dataset:
+    """A store with caches of its columns, masks, groups and bands, and limits on heavy work."""
+
     def __init__(self, store: Store, stored: "Dataset | None" = None) -> None:
         """`stored` has the same stars without the refits, and caches what they do not change."""
         self._stored = stored
@@ -64,14 +66,17 @@ class Dataset:
 
     @property
     def models(self) -> list[Model]:
+        """The stored values of M, then the keys of the refits."""
         return [*self.store.channel_counts, *self.store.refits]
 
     @property
     def recipes(self) -> dict[str, Recipe]:
+        """The recipe of each refit, by its key."""
         return {key: Recipe.of(self.store, key) for key in self.store.refits}
 
     @contextmanager
     def turn(self, work: Work, stars: int, progress: Progress) -> Iterator[None]:
+        """Wait until there is room for this kind of work on so many stars, and hold that room."""
         with self._turns[work].take(stars, progress):
             if stars > _MANY_STARS:
                 self.store.release_pages()
@@ -95,6 +100,7 @@ class Dataset:
             )
 
     def with_refit(self, key: str, refit: Refit) -> "Dataset":
+        """Return a Dataset that also has `refit` as the model `key`."""
         extended = Dataset(self.store.with_refit(key, refit), self._stored or self)
         extended._bands |= self._bands
         return extended
@@ -107,50 +113,52 @@ class Dataset:
         return "not determined" not in self.store.summary(model).caveats and len(self) < _MANY_STARS
 
     def knows_bands(self, model: Model) -> bool:
+        """Whether the model's bands have been computed already."""
         return model in self._owner(model)._bands
 
     def bands(
         self, model: Model, progress: Progress = silent, in_background: bool = False
     ) -> trust.PatternBands | None:
-        """The patterns' bootstrap bands; None if they were learned on too few stars for any."""
+        """Return the patterns' error bands, or None if they were learned on too few stars."""
         known = self._owner(model)._bands
         turns: list[Work] = ["background"] if in_background else ["bands", "fit"]
         with ExitStack() as held:
             for work in turns:
-                if model not in known:  # whoever had the turn may have wanted the same
+                if model not in known:  # another thread may have computed them meanwhile
                     held.enter_context(self.turn(work, len(self), progress))
             if model not in known:
                 known[model] = self._compute_bands(model, progress)
         return known[model]
 
     def column_names(self, n_channels: Model | None) -> list[str]:
+        """List the store's columns and those of the fractions' errors."""
         return [*self.store.column_names(n_channels), *self._error_columns(n_channels)]
 
     def column(self, name: str, n_channels: Model | None) -> Floats:
-        """The store's columns, and the fractions' errors, which take seconds the first time."""
+        """Return a column. The errors of the fractions take seconds the first time."""
         if name.startswith("e_f") and name in (names := self._error_columns(n_channels)):
             return self._errors(self.resolve(n_channels))[:, names.index(name)]
         return self.store.column(name, n_channels)
 
     def check_column(self, name: str, model: Model) -> None:
-        """An InputError unless this is a column, or a derived one that can be worked out."""
+        """Raise an InputError unless `name` is a column or a valid derived column."""
         if name not in self.column_names(model):
             if not name.startswith(FORMULA):
                 raise InputError(f"this store has no {name[:40]}")
             compile_expression(name[1:], Scope(self))
 
     def values(self, name: str, model: Model | None, log: bool = False) -> Floats:
-        """A column as float32. With `log`, its log10: NaN unless the value is positive."""
+        """Return a column as float32. With `log`, its log10: NaN unless the value is positive."""
         model = model if depends_on_model(name) else None
         return self._owner(model, name)._values(name, model, log)
 
     def sample(self, name: str, model: Model | None, log: bool = False) -> Floats:
-        """Evenly spaced finite `values`, sorted."""
+        """Return a sorted, evenly spaced sample of the finite `values`."""
         model = model if depends_on_model(name) else None
         return self._owner(model, name)._sample(name, model, log)
 
     def why_none(self, model: Model, selection: Selection | None) -> str:
-        """For when no star both is selected and passes the cut."""
+        """Explain why no star is both selected and passes the cut."""
         if selection is None:
             return "No star passes the χ² cut."
         if self.mask(model, np.inf, selection).any():
@@ -158,12 +166,13 @@ class Dataset:
         return "No star is selected."
 
     def star_ids(self, rows: Integers) -> NDArray[np.object_]:
+        """Return the ids of these rows, with "no id" where there is none."""
         return np.asarray(self.stars["star_id"].array.take(rows).to_numpy(object, na_value="no id"))
 
     def _cached_in_turn(
         self, work: Work, size: int, compute: Callable[..., Result]
     ) -> Callable[..., Result]:
-        """Looks twice, as whoever had the turn may have wanted the same."""
+        """Cache `compute`, so that it runs once even if several threads ask at the same time."""
         inner = lru_cache(size)(compute)
 
         def in_turn(*key: object) -> Result:
@@ -231,4 +240,5 @@ def _mean(values: Floats, among: Mask) -> float:
 
 
 def logarithm(values: Floats) -> Floats:
+    """Return log10 of the positive values, and NaN for the rest."""
     return np.log10(values, out=np.full_like(values, np.nan), where=values > 0)

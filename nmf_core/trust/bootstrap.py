@@ -14,7 +14,7 @@ from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
 from nmf_core.progress import Progress, Pulse, silent
 from nmf_core.store import Model, Store
-from nmf_core.trust.resampling import STAND_IN_STARS, CondensedResampler, PlainResampler, settle
+from nmf_core.trust.resampling import SUBSAMPLE_STARS, CondensedResampler, PlainResampler, settle
 from nmf_core.trust.sample import Rows, learning_rows, require_count
 
 _STARS_TO_REGENERATE = 16_384
@@ -89,7 +89,7 @@ def pattern_bands(
     blocks, n_stars = shuffled.blocks(global_offset), len(shuffled.rows)
     centre, tied = settle(blocks, np.array(table, order="C"), pulse, tolerance=1e-9, precision=1e-9)
     whole = PlainResampler(blocks, n_stars, centre, pulse)
-    plain = plain or n_stars < 4 * STAND_IN_STARS
+    plain = plain or n_stars < 4 * SUBSAMPLE_STARS
     resampler = whole if plain else CondensedResampler(whole, np.random.default_rng(seed))
     bias = np.zeros_like(centre)
     if global_offset is None:

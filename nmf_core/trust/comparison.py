@@ -19,8 +19,9 @@ _LEAST_SHARED = 3
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Pairs hold the first model's table, then the second's, under their own channel names.
+    """Two models side by side, with their channels matched.
 
+    Pairs hold the first model's table, then the second's, under their own channel names.
     Patterns and fractions are on the scale where each pattern sums to 1 over `elements`. Where
     the models have the same elements, that is their own.
     """
@@ -46,13 +47,27 @@ class Comparison:
 
 
 def compare_models(store: Store, first: Model, second: Model, rows: Rows = None) -> Comparison:
-    """Compare patterns, fractions star by star, and chi^2. M and the elements may differ."""
+    """Compare two models' patterns, fractions and chi^2. Their M and elements may differ.
+
+    Parameters
+    ----------
+    store : Store
+    first, second : int or str
+        Each is the M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default all stars.
+
+    Returns
+    -------
+    Comparison
+    """
     numbers = distinct_rows(store, rows)
     one, other = (Decomposition.stored(store, model, numbers) for model in (first, second))
     return compare(one, other, numbers)
 
 
 def shared_elements(first: pd.DataFrame, second: pd.DataFrame) -> list[str]:
+    """Return the elements that both tables of patterns have, which must be at least three."""
     elements = [element for element in first.columns if element in second.columns]
     if len(elements) < _LEAST_SHARED:
         raise InputError(
@@ -63,18 +78,19 @@ def shared_elements(first: pd.DataFrame, second: pd.DataFrame) -> list[str]:
 
 
 def restricted(patterns: pd.DataFrame, elements: list[str]) -> pd.DataFrame:
-    """The patterns on these elements alone, summing to 1 again; 0 if they have none of them."""
+    """Rescale each pattern to sum to 1 over `elements`. One with none of them becomes 0."""
     return patterns[elements].div(patterns[elements].sum(axis=1), axis=0).fillna(0.0)
 
 
 def matched_pairs(first: Floats, second: Floats) -> list[tuple[int, int]]:
-    """Each pattern of the smaller set with one of the larger, in the order of `first`."""
+    """Pair each pattern of the smaller set with one of the larger, in the order of `first`."""
     if len(first) <= len(second):
         return list(enumerate(match_channels(first, second).tolist()))
     return sorted((other, own) for own, other in matched_pairs(second, first))
 
 
 def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Comparison:
+    """Compare two descriptions of the same stars, whose row numbers are `rows`."""
     elements = shared_elements(first.patterns, second.patterns)
     patterns = restricted(first.patterns, elements), restricted(second.patterns, elements)
     a, b = (_rescaled(side, elements) for side in (first, second))

@@ -27,6 +27,8 @@ from nmf_core.trust.sample import (
 
 @dataclass(frozen=True, eq=False)
 class Omissions:
+    """How the channels change when each element in turn is left out."""
+
     stars: int
     available: int
     """The stars of which `stars` are a random sample."""
@@ -52,7 +54,24 @@ def leave_out_elements(
 ) -> Omissions:
     """Fit the same stars with all elements, then without each in turn, and compare.
 
-    Where too few of the `starts` agree, that fit is made again with the solver's full search.
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default the model's training stars.
+    most_stars : int
+        The size of the random sample that is fitted.
+    starts : int
+        Random starts of each fit. Where too few agree, the solver's full search is used.
+    seed : int
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    Omissions
     """
     require_count(LEAST_TO_FIT, most_stars=most_stars)
     require_count(1, starts=starts)

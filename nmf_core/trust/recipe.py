@@ -35,7 +35,10 @@ def _without_zeros(pairs: _Pairs) -> _Pairs:
 
 
 class Recipe(FitOptions):
-    """Lists are put in a fixed order, so that recipes that mean the same are equal."""
+    """The settings of a refit.
+
+    Lists are put in a fixed order, so that recipes that mean the same are equal.
+    """
 
     selection: Selection | None = None
     """The training stars; by default all. No chi^2 cut is applied."""
@@ -59,7 +62,7 @@ class Recipe(FitOptions):
 
     @classmethod
     def of(cls, store: Store, model: Model | None = None) -> "Recipe":
-        """The recipe that gives this model, stored or refitted."""
+        """Return the recipe that gives this model, stored or refitted."""
         model = store.resolve(model)
         if isinstance(model, str):
             return store.refits[model].recipe
@@ -73,12 +76,22 @@ class Recipe(FitOptions):
         )
 
     def changed(self, **fields: Any) -> "Recipe":
-        """A copy with other values, which unlike those of `model_copy` are checked."""
+        """Return a copy with other values. Unlike `model_copy`, this checks them."""
         return Recipe(**(dict(self) | fields))
 
 
 def recipe_settings(store: Store, recipe: Recipe) -> Settings:
-    """Settings from which `precompute`, given the store's input files, repeats the recipe."""
+    """Return settings with which `precompute` repeats a refit from the store's input files.
+
+    Parameters
+    ----------
+    store : Store
+    recipe : Recipe
+
+    Returns
+    -------
+    Settings
+    """
     train_on = _train_on(store, recipe, recipe.selection) if recipe.selection else None
     return store.manifest.settings.model_copy(
         update=_options(recipe)
@@ -92,7 +105,17 @@ def recipe_settings(store: Store, recipe: Recipe) -> Settings:
 
 
 def recipe_toml(store: Store, recipe: Recipe) -> str:
-    """`recipe_settings` as a file for `decoded precompute --config`."""
+    """Return `recipe_settings` as the text of a file for `decoded precompute --config`.
+
+    Parameters
+    ----------
+    store : Store
+    recipe : Recipe
+
+    Returns
+    -------
+    str
+    """
     return recipe_settings(store, recipe).to_toml()
 
 

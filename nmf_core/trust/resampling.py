@@ -14,10 +14,10 @@ from nmf_core.channels.tiebreak import tighten
 from nmf_core.parallel import chunks, thread_map
 from nmf_core.progress import Pulse
 
-STAND_IN_STARS = 4096
+SUBSAMPLE_STARS = 4096
 """Drawn evenly. The stars that matter more than others come on top."""
 
-_STAND_INS = 12
+_SUBSAMPLES = 12
 """One subsample's curvature alone would scale the errors by up to a quarter."""
 _NEAR_A_FACE = 200
 _NEAR_A_CORNER = 20
@@ -33,7 +33,7 @@ _STARS_TO_PIN_A_FACE = 2
 def settle(
     blocks: Blocks, start: Floats, pulse: Pulse, tolerance: float, precision: float
 ) -> tuple[Floats, bool]:
-    """The nearest minimum, with its channels in the order of `start`, and whether it is a tie.
+    """Descend to the nearest minimum. Return it in the order of `start`, and whether it is tied.
 
     Ties are broken as in a full fit, to `precision`.
     """
@@ -55,10 +55,11 @@ class PlainResampler:
     pulse: Pulse
 
     def draw(self, rng: np.random.Generator) -> Floats:
+        """Return the patterns of one resample."""
         return self.fit(self.blocks, np.bincount(rng.integers(self.n_stars, size=self.n_stars)))
 
     def fit(self, blocks: Blocks, repeats: Floats | Integers) -> Floats:
-        """The patterns of `blocks` with each star counted `repeats` times."""
+        """Return the patterns of `blocks` with each star counted `repeats` times."""
         drawn = np.flatnonzero(repeats)
         resample = blocks.take(*np.divmod(drawn, LANES))
         factors = np.zeros(len(resample) * LANES)
@@ -92,26 +93,29 @@ class CondensedResampler:
 
         strength = over_pulls(lambda own, pulls: (pulls**2).sum(axis=1) * (own**2).sum(axis=1))
         chances = _chances(coefficients, strength.ravel()[: plain.n_stars])
-        self._stand_ins = []
-        for _ in range(_STAND_INS):
+        self._subsamples = []
+        for _ in range(_SUBSAMPLES):
             plain.pulse.beat()
-            self._stand_ins.append(_StandIn(blocks, coefficients, centre, chances, rng))
+            self._subsamples.append(_Subsample(blocks, coefficients, centre, chances, rng))
         certain, lanes = np.divmod(np.flatnonzero(chances == 1), LANES)
         coefficients[certain, :, lanes] = 0
         gradients = over_pulls(lambda own, pulls: own @ pulls.transpose(0, 2, 1))
         self._of_blocks = gradients.reshape(len(blocks), -1)
 
     def draw(self, rng: np.random.Generator) -> Floats:
+        """Return the patterns of one resample."""
         n_blocks = len(self._of_blocks)
-        stand_in = self._stand_ins[rng.integers(_STAND_INS)]
-        repeats = stand_in.calibrated(self._of_blocks[rng.integers(n_blocks, size=n_blocks)].sum(0))
+        subsample = self._subsamples[rng.integers(_SUBSAMPLES)]
+        repeats = subsample.calibrated(
+            self._of_blocks[rng.integers(n_blocks, size=n_blocks)].sum(0)
+        )
         if repeats is None:
             return self._plain.draw(rng)
-        repeats[stand_in.certain] = rng.poisson(size=np.count_nonzero(stand_in.certain))
-        return self._plain.fit(stand_in.blocks, repeats)
+        repeats[subsample.certain] = rng.poisson(size=np.count_nonzero(subsample.certain))
+        return self._plain.fit(subsample.blocks, repeats)
 
 
-class _StandIn:
+class _Subsample:
     """One subsample, in which each star is kept with its chance."""
 
     def __init__(
@@ -152,10 +156,10 @@ class _StandIn:
 
 
 def _chances(coefficients: Floats, strength: Floats) -> Floats:
-    """Each star's chance to stand in: 1 for the most extreme, falling as 1 / rank."""
+    """Each star's chance to be in a subsample: 1 for the most extreme, falling as 1 / rank."""
     n_stars = len(strength)
     totals = np.maximum(coefficients.sum(axis=1), np.finfo(float).tiny)
-    even = STAND_IN_STARS / n_stars
+    even = SUBSAMPLE_STARS / n_stars
     chances = np.full(n_stars, even)
 
     def favour(lowest: Floats, certain: int) -> None:

@@ -25,7 +25,7 @@ STARTS = 12
 
 
 def row_numbers(store: Store, rows: Rows) -> Integers:
-    """By default every row. The caller's order is kept."""
+    """Check `rows` and return them as row numbers, in the caller's order. None is every row."""
     if rows is None:
         return np.arange(len(store))
     given = np.asarray(rows)
@@ -39,14 +39,14 @@ def row_numbers(store: Store, rows: Rows) -> Integers:
 
 
 def distinct_rows(store: Store, rows: Rows) -> Integers:
-    """Each once, in order."""
+    """Return the row numbers of `rows`, sorted and without repeats."""
     chosen = np.zeros(len(store), np.bool_)
     chosen[row_numbers(store, rows)] = True
     return np.flatnonzero(chosen)
 
 
 def fitted_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
-    """Those of `rows` that have fractions."""
+    """Return those of `rows` that have fractions."""
     numbers = distinct_rows(store, rows)
     return numbers[np.isfinite(store.column("f1", model)[numbers])]
 
@@ -54,19 +54,20 @@ def fitted_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
 def learning_rows(
     store: Store, model: Model | None, rows: Rows, purpose: str, least: int = LEAST_TO_FIT
 ) -> Integers:
-    """The stars to learn patterns on: by default the model's own training stars."""
+    """Return the stars to learn patterns on: by default the model's own training stars."""
     numbers = training_rows(store, model) if rows is None else fitted_rows(store, model, rows)
     require_stars(len(numbers), least, purpose)
     return numbers
 
 
 def subsample(rows: Integers, most: int, seed: int) -> Integers:
-    """At most `most` of the rows, in random order."""
+    """Return at most `most` of the rows, in random order."""
     require_count(0, seed=seed)
     return np.random.default_rng(seed).choice(rows, min(most, len(rows)), replace=False)
 
 
 def require_count(least: int, **settings: int) -> None:
+    """Raise an InputError unless each setting is a whole number of at least `least`."""
     for name, value in settings.items():
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"The setting {name} must be a whole number from {least}: {value!r}.")
@@ -80,7 +81,7 @@ def learn(
     n_channels: int | None = None,
     n_starts: int | None = None,
 ) -> ChannelModel:
-    """A converged fit with the model's shift and seed. `stars` already hold its corrections."""
+    """Fit `stars`, which already hold the model's corrections, with its shift and seed."""
     options = store.options(model)
     fitted = ChannelModel(
         n_channels or len(store.channels(model)),
@@ -95,6 +96,7 @@ def learn(
 
 
 def pattern_table(model: ChannelModel) -> pd.DataFrame:
+    """Return the model's patterns with rows f1..fM and a column for each element."""
     channels = pd.Index(fraction_columns(len(model.patterns_)), name="channel")
     return pd.DataFrame(model.patterns_, channels, model.elements_)
 
@@ -111,6 +113,7 @@ class Decomposition:
 
     @classmethod
     def stored(cls, store: Store, model: Model | None, rows: Integers) -> "Decomposition":
+        """Read these rows of a stored or refitted model."""
         fractions = np.array([store.column(name, model)[rows] for name in store.channels(model)])
         return cls(
             store.patterns(model),
@@ -122,5 +125,6 @@ class Decomposition:
 
     @classmethod
     def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
+        """Project `stars` onto the model's patterns."""
         fit = model.project(stars)
         return cls(pattern_table(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)

@@ -17,6 +17,8 @@ from nmf_core.trust.sample import Rows, fitted_rows
 
 @dataclass(frozen=True, eq=False)
 class Splitting:
+    """Each model's patterns as mixtures of the next model's."""
+
     stars: int
     """Those that every model fits."""
     channels: pd.DataFrame
@@ -31,7 +33,20 @@ class Splitting:
 def channel_splitting(
     store: Store, models: Sequence[Model] | None = None, rows: Rows = None
 ) -> Splitting:
-    """Write each pattern as a non-negative mixture of the next model's. By default, every M."""
+    """Write each pattern as a non-negative mixture of the next model's patterns.
+
+    Parameters
+    ----------
+    store : Store
+    models : sequence of int or str, optional
+        At least two, in order; by default every stored M.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default all stars.
+
+    Returns
+    -------
+    Splitting
+    """
     chain = [store.resolve(m) for m in (store.channel_counts if models is None else models)]
     if len(chain) < 2:
         raise InputError(f"Following the channels needs two models, but there are {len(chain)}.")

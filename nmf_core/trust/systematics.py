@@ -1,4 +1,4 @@
-"""What else a model's columns follow: the alpha plane, and at a fixed place in it the spectra."""
+"""How fractions and residuals depend on [Fe/H] and [Mg/Fe], and on Teff, log g and S/N."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,11 +20,13 @@ from nmf_core.trust.sample import Rows, fitted_rows
 _MOST_BINS = 12
 _STARS_PER_BIN = 25
 
-_Found = tuple[Mapping[str, object], pd.DataFrame]
+_TrendResult = tuple[Mapping[str, object], pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False)
 class ParameterTrends:
+    """Trends of fractions and residuals with stellar parameters, at fixed [Fe/H] and [Mg/Fe]."""
+
     stars: int
     """With fractions, [Fe/H] and [Mg/Fe]. Each row of the tables counts its own."""
     table: pd.DataFrame
@@ -41,13 +43,15 @@ class ParameterTrends:
 
 @dataclass(frozen=True, eq=False)
 class PlaneShare:
+    """The share of each fraction's variance that [Fe/H] and [Mg/Fe] explain."""
+
     stars: int
     table: pd.DataFrame
     """Columns channel, name, explained (the share of its variance, adjusted for the terms fitted),
     spread and spread_left (standard deviations before and after)."""
 
 
-class _Plane:
+class _CubicSurface:
     """Takes out of a column whatever a cubic surface in [Fe/H] and [Mg/Fe] can follow."""
 
     def __init__(self, store: Store, rows: Integers) -> None:
@@ -66,8 +70,21 @@ class _Plane:
 
 
 def plane_share(store: Store, model: Model | None = None, rows: Rows = None) -> PlaneShare:
-    """How much of each fraction [Fe/H] and [Mg/Fe] already explain."""
-    plane = _Plane(store, _placed_rows(store, model, rows))
+    """Measure how much of each fraction a cubic surface in [Fe/H] and [Mg/Fe] explains.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default all stars.
+
+    Returns
+    -------
+    PlaneShare
+    """
+    plane = _CubicSurface(store, _rows_with_fe_and_mg(store, model, rows))
     table = []
     for channel, name in zip(store.channels(model), store.names(model), strict=True):
         fractions = store.column(channel, model)
@@ -87,10 +104,27 @@ def parameter_trends(
     parameters: Sequence[Parameter] = PARAMETERS,
     progress: Progress = silent,
 ) -> ParameterTrends:
-    """Each fraction and residual against each parameter in turn, at fixed [Fe/H] and [Mg/Fe]."""
+    """Regress each fraction and residual on each parameter, at fixed [Fe/H] and [Mg/Fe].
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default all stars.
+    parameters : sequence of str
+        Any of "teff", "logg" and "snr".
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    ParameterTrends
+    """
     if not parameters or not set(parameters) <= set(PARAMETERS):
         raise InputError(f"The parameters must be some of {PARAMETERS}, not {parameters!r}.")
-    numbers = _placed_rows(store, model, rows)
+    numbers = _rows_with_fe_and_mg(store, model, rows)
     columns = [
         (channel, "channel", name)
         for channel, name in zip(store.channels(model), store.names(model), strict=True)
@@ -102,22 +136,26 @@ def parameter_trends(
     pulse = Pulse(progress)
     pulse.start("Measuring trends", len(present) * len(columns))
 
-    def measure(against: "_Against | None", column: str, kind: str, label: str) -> _Found | None:
+    def measure(
+        regression: "_Regression | None", column: str, kind: str, label: str
+    ) -> _TrendResult | None:
         pulse.beat(1)
         values = store.column(column, model)
-        if against and not (known := np.isfinite(values[against.plane.rows])).all():
-            against = _Against.if_varied(store, against.parameter, against.plane.rows[known])
-        if against is None:
+        if regression and not (known := np.isfinite(values[regression.plane.rows])).all():
+            regression = _Regression.if_varied(
+                store, regression.parameter, regression.plane.rows[known]
+            )
+        if regression is None:
             return None
-        remainder = against.plane.remainder(values)
-        keys = {"column": column, "parameter": against.parameter}
-        row = {"column": column, "kind": kind, "label": label} | keys | against.line(remainder)
-        return row, pd.DataFrame({**keys, **against.curve(remainder)})
+        remainder = regression.plane.remainder(values)
+        keys = {"column": column, "parameter": regression.parameter}
+        row = {"column": column, "kind": kind, "label": label} | keys | regression.line(remainder)
+        return row, pd.DataFrame({**keys, **regression.curve(remainder)})
 
-    def measure_all(parameter: Parameter) -> list[_Found | None]:
+    def measure_all(parameter: Parameter) -> list[_TrendResult | None]:
         having = numbers[np.isfinite(on_scale(parameter, store.column(parameter)[numbers]))]
-        against = _Against.if_varied(store, parameter, having)
-        return thread_map(lambda column: measure(against, *column), columns)
+        regression = _Regression.if_varied(store, parameter, having)
+        return thread_map(lambda column: measure(regression, *column), columns)
 
     found = [each for parameter in present for each in measure_all(parameter) if each]
     table, curves = [row for row, _ in found], [curve for _, curve in found]
@@ -131,11 +169,11 @@ def parameter_trends(
     )
 
 
-class _Against:
-    """One parameter of some stars, for columns to be set against."""
+class _Regression:
+    """Regresses columns on one parameter of some stars, at fixed [Fe/H] and [Mg/Fe]."""
 
     def __init__(self, store: Store, parameter: Parameter, rows: Integers) -> None:
-        self.parameter, self.plane = parameter, _Plane(store, rows)
+        self.parameter, self.plane = parameter, _CubicSurface(store, rows)
         column = store.column(parameter)
         self._left = self.plane.remainder(on_scale(parameter, column))
         self._range = float(np.ptp(np.percentile(self._left, [5, 95])))
@@ -146,7 +184,7 @@ class _Against:
         self._at = column[rows[self._order[self._starts + self._counts // 2]]]
 
     @classmethod
-    def if_varied(cls, store: Store, parameter: Parameter, rows: Integers) -> "_Against | None":
+    def if_varied(cls, store: Store, parameter: Parameter, rows: Integers) -> "_Regression | None":
         varied = len(rows) >= LEAST_STARS and np.ptp(store.column(parameter)[rows]) > 0
         return cls(store, parameter, rows) if varied else None
 
@@ -179,7 +217,7 @@ def _inner(first: Floats, second: Floats) -> float:
     return float(np.einsum("i,i->", first, second))
 
 
-def _placed_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
+def _rows_with_fe_and_mg(store: Store, model: Model | None, rows: Rows) -> Integers:
     if "mg_fe" not in store.column_names(model):
         raise InputError("This check needs [Fe/H] and [Mg/Fe], which the store lacks.")
     numbers = fitted_rows(store, model, rows)

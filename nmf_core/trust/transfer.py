@@ -24,6 +24,8 @@ _SIDES = ("train", "test")
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
+    """How patterns learned on one population fit another."""
+
     train_stars: int
     test_stars: int
     shared_stars: int
@@ -38,7 +40,22 @@ class Transfer:
 def train_and_test(
     store: Store, model: Model | None, train: Rows, test: Rows, *, progress: Progress = silent
 ) -> Transfer:
-    """Fit each population as `model` was fitted, and apply its patterns to both."""
+    """Fit each population as `model` was fitted, and apply its patterns to both.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str or None
+        The M of a stored model or the key of a refit.
+    train, test : array of int or bool, or None
+        Row numbers or masks, of at least 30 stars each. None is the model's training stars.
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    Transfer
+    """
     rows = [
         learning_rows(store, model, train, "learning the patterns"),
         learning_rows(store, model, test, "testing the patterns"),
@@ -75,7 +92,23 @@ def split_half(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Transfer:
-    """The papers' 50/50 test: `train_and_test` on two random halves of the training stars."""
+    """Run the papers' 50/50 test: `train_and_test` on two random halves of the stars.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default the model's training stars.
+    seed : int
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    Transfer
+    """
     numbers = learning_rows(store, model, rows, "a 50/50 split", 2 * LEAST_TO_FIT)
     halves: list[Integers] = np.array_split(subsample(numbers, len(numbers), seed), 2)
     return train_and_test(store, model, *halves, progress=progress)

@@ -100,7 +100,7 @@ def test_a_saved_view_that_holds_such_a_refit_still_opens(built, tmp_path):
     view = open_view(store)
     add_refit(view.state, trust.refit(store, recipe, partial_trends=True))
     view.save(tmp_path / "view.json")
-    reopened = open_view(store, tmp_path / "view.json")
+    reopened = open_view(store, file=tmp_path / "view.json")
     assert_allclose(reopened.state.store.fractions("R1"), view.state.store.fractions("R1"))
 
 

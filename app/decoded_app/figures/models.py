@@ -32,6 +32,7 @@ _MATCH_HEADINGS = {
 
 @figure("Patterns", _OTHER, about_fit_quality=True)
 def compared_patterns(stars: Stars, other_model: Model) -> Chart:
+    """Plot each pattern with its match in another model."""
     models, found = _compared(stars, other_model)
     store, places = stars.dataset.store, range(len(found.elements))
 
@@ -45,19 +46,25 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         return [*band, Line(places, shares, colour, label, dashed=bool(side))]
 
     x, y = Ruler("", names=found.elements), Ruler("Share of the pattern")
+    learned = [stars.learned_on(model) for model in models]
     plots = [
-        Plot(x, y, marks(1, pair["second"]) + marks(0, pair["first"]), _pair_title(stars, pair))
+        Plot(
+            x,
+            y,
+            marks(1, pair["second"]) + marks(0, pair["first"]),
+            _pair_title(stars, pair),
+            count=Count.of(learned),
+        )
         for pair in found.channels.to_dict("records")
     ]
     for side, channels in enumerate(found.unmatched):
         for channel in channels:
             title = f"{channel} of {model_label(models[side])} has no match"
-            plots.append(Plot(x, y, marks(side, channel), title))
+            plots.append(Plot(x, y, marks(side, channel), title, count=Count.of(learned[side])))
     first, second = map(model_label, models)
     banded = ((model_label(model), stars.bands(model)) for model in models)
     caveats = [f"{label}: {bands.caveat}" for label, bands in banded if bands and bands.caveat]
-    learned = [stars.learned_on(model) for model in models]
-    plots = [replace(plot, count=Count.of(learned)) for plot in plots]
+    rescaled = any(len(store.patterns(m).columns) > len(found.elements) for m in models)
     return Chart(
         f"The patterns of {first} over those of {second}, with error bands; they were "
         f"learned on {learned[0]:,} and {counted(learned[1])}.",
@@ -69,12 +76,14 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
             *(_recipe(stars, model) for model in models),
             *_doubts(found, ("", second)),
             *caveats,
+            *[f"Patterns are rescaled to the {len(found.elements)} shared elements."] * rescaled,
         ],
     )
 
 
 @figure("Star by star", _OTHER, about_fit_quality=True)
 def compared_fractions(stars: Stars, other_model: Model) -> Chart:
+    """Plot each star's fractions and chi^2 under one model against those under another."""
     models, found = _compared(stars, other_model)
     labels = model_label(models[0]), model_label(models[1])
     caption = f"Each star's fractions and χ² under {labels[0]} and {labels[1]}"
@@ -89,6 +98,7 @@ def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     fits_again=True,
 )
 def train_and_test(stars: Stars, train: str, test: str) -> Chart:
+    """Compare patterns learned on one set of stars with another set's own."""
     ours = stars.subset(train, cut=False)
     others = stars.subset(test, cut=False) if test else ~ours
     store, model = stars.dataset.store, stars.choices.model
@@ -104,6 +114,7 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
 
 @figure("50/50 split", SEED, about_fit_quality=True, fits_again=True)
 def split_in_half(stars: Stars, seed: int) -> Chart:
+    """Compare the patterns learned on two random halves of the stars."""
     found = trust.split_half(*stars.of_store, seed=seed, progress=stars.progress)
     return _transfer(
         stars,
@@ -115,6 +126,7 @@ def split_in_half(stars: Stars, seed: int) -> Chart:
 
 @figure("As M grows", about_fit_quality=True)
 def splitting(stars: Stars) -> Chart:
+    """Draw how the channels split as M grows."""
     stars.require_some()
     store = stars.dataset.store
     found = trust.channel_splitting(store, rows=stars.rows)
@@ -127,7 +139,8 @@ def splitting(stars: Stars) -> Chart:
             places[model, row["channel"]] = x, y, colour
             size = 5 + 34 * np.sqrt(row["mean_fraction"])
             nodes += [Points([x], [y], colour, size=size), Text(x - 0.25, y + 0.33, row["name"])]
-    for link in found.links[found.links["flow"] > _LEAST_FLOW].to_dict("records"):
+    drawn = found.links["flow"] > _LEAST_FLOW
+    for link in found.links[drawn].to_dict("records"):
         x0, y0, colour = places[link["model"], link["channel"]]
         x1, y1, _ = places[link["next_model"], link["next_channel"]]
         links.append(Line([x0, x1], [y0, y1], colour, width=0.4 + 28 * link["flow"]))
@@ -138,7 +151,8 @@ def splitting(stars: Stars) -> Chart:
         "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "
         f"{counted(found.stars)}.",
         [Plot(x_axis, y_axis, [*links, *nodes], count=Count.of(found.stars))],
-        {"channels": found.channels, "links": found.links},
+        {"channels": found.channels, "links": found.links.assign(drawn=drawn)},
+        notes=[f"Links that carry a mean fraction of {_LEAST_FLOW:g} or less are not drawn."],
     )
 
 
@@ -159,12 +173,14 @@ def _pair_title(stars: Stars, pair: Mapping[Any, Any]) -> str:
 
 
 def _recipe(stars: Stars, model: Model) -> str:
-    """How a model departs from the papers' choices."""
+    """Say how a model departs from the papers' choices."""
     store = stars.dataset.store
     recipe, usual = trust.Recipe.of(store, model), trust.Recipe()
     left_out = [x for x in store.elements if x not in store.patterns(model)]
     changes = [f"M={recipe.n_channels}"] * isinstance(model, str)
-    changes += [f"trained on {recipe.selection.text()[:80]}"] if recipe.selection else []
+    if recipe.selection:
+        text = recipe.selection.text()
+        changes.append(f"trained on {text[:80]}{'…' * (len(text) > 80)}")
     changes += [f"without {', '.join(left_out)}"] if left_out else []
     changes += [f"{x} less {shift:g} dex" for x, shift in recipe.zero_points]
     changes += store.summary(model).corrections.describe_trends(store.stars)
@@ -196,8 +212,9 @@ def _star_by_star(
         plots.append(replace(plot, x=replace(plot.x, label=x), y=replace(plot.y, label=y)))
     medians = found.chi2["median"]
     notes = [
-        f"{found.same_dominant:.1%} of the stars keep their dominant channel. Median reduced χ²: "
-        f"{medians['first']:.2f} for {labels[0]}, {medians['second']:.2f} for {labels[1]}."
+        f"The dominant channel stays the same in {round(found.same_dominant * found.stars):,} of "
+        f"{counted(found.stars)} ({found.same_dominant:.1%}). Their median reduced χ² is "
+        f"{medians['first']:.2f} for {labels[0]} and {medians['second']:.2f} for {labels[1]}."
     ]
     if len(found.elements) < len(stars.elements):
         notes.append(f"Fractions are rescaled to the {len(found.elements)} shared elements.")

@@ -1,7 +1,5 @@
 """Might a channel be an artefact of the spectra, or rest on a single element?"""
 
-from dataclasses import replace
-
 import numpy as np
 
 from decoded_app.charts.chart import Chart, Count, Plot, Ruler
@@ -17,6 +15,7 @@ from nmf_core import trust
 
 @figure("Stellar parameters", about_fit_quality=True)
 def stellar_parameters(stars: Stars) -> Chart:
+    """Plot fractions and residuals against Teff, log g and S/N at fixed [Fe/H] and [Mg/Fe]."""
     found = trust.parameter_trends(*stars.of_store, progress=stars.progress)
     curves, ranks = [], []
     for parameter, table in parts.by_name(found.table, "parameter").items():
@@ -28,8 +27,12 @@ def stellar_parameters(stars: Stars) -> Chart:
                 marks.append(Band(at, mean - error, mean + error, colour))
                 marks.append(Line(at, mean, colour, stars.label(channel)))
         count = Count.of(table["stars"], columns=[parameter])
-        sizes = found.curves.loc[found.curves["parameter"] == parameter, "stars"]
-        binned = replace(count, bins=per_bin(sizes) if len(sizes) else "")
+        drawn = [own[channel]["stars"] for channel in stars.colours if channel in own]
+        binned = Count.of(
+            [sizes.sum() for sizes in drawn] or 0,
+            per_bin(np.concatenate(drawn)) if drawn else "",
+            [parameter],
+        )
         curves.append(
             Plot(stars.ruler(parameter), Ruler("Fraction left over"), marks, count=binned)
         )
@@ -46,7 +49,8 @@ def stellar_parameters(stars: Stars) -> Chart:
     notes = [
         f"The strongest is {stars.choices.symbol(str(strongest['column']))} with "
         f"{stars.choices.symbol(str(strongest['parameter']))}: {strongest['correlation']:+.2f} in "
-        f"{strongest['stars']:,} stars. The Refit page can remove these trends."
+        f"{strongest['stars']:,} stars. The Refit page can remove a trend from the stars that "
+        "have the parameter."
     ]
     if found.skipped:
         notes.append(f"Too few stars have {', '.join(map(stars.choices.symbol, found.skipped))}.")
@@ -62,6 +66,7 @@ def stellar_parameters(stars: Stars) -> Chart:
 
 @figure("Without an element", about_fit_quality=True, fits_again=True)
 def leaving_out(stars: Stars) -> Chart:
+    """Plot how each pattern and fraction changes when one element is left out of the fit."""
     found = trust.leave_out_elements(*stars.of_store, progress=stars.progress)
     elements = list(found.elements["element"])
     similar, moved = list[Mark](), list[Mark]()
@@ -71,15 +76,14 @@ def leaving_out(stars: Stars) -> Chart:
             marks.append(Line(places, table[name], colour, stars.label(channel), width=1))
             marks.append(Points(places, table[name], colour))
     x = Ruler("Element left out", names=tuple(elements))
+    compared = Count.of(found.elements["stars"])
     doubted = found.elements.loc[found.elements["doubt"] != "", "element"]
     return Chart(
         "How each channel changes when the fit is made without one element, for "
         f"{of_available(found.stars, found.available)}.",
         [
             Plot(x, Ruler("Cosine with the full pattern"), similar, count=Count.of(found.stars)),
-            Plot(
-                x, Ruler("Median change of the fraction", low=0), moved, count=Count.of(found.stars)
-            ),
+            Plot(x, Ruler("Median change of the fraction", low=0), moved, count=compared),
         ],
         {"elements": found.elements, "channels": found.channels},
         columns=1,
@@ -90,6 +94,7 @@ def leaving_out(stars: Stars) -> Chart:
 
 @figure("Beyond Fe and Mg")
 def explained(stars: Stars) -> Chart:
+    """Plot the share of each fraction's variance that [Fe/H] and [Mg/Fe] explain."""
     found = trust.plane_share(*stars.of_store)
     marks: list[Mark] = []
     for place, row in enumerate(found.table.to_dict("records")):

@@ -20,6 +20,7 @@ _MOST_FOR_ERRORS = 20_000
 
 @figure("Choosing M", SEED, about_fit_quality=True, fits_again=True)
 def choosing_m(stars: Stars, seed: int) -> Chart:
+    """Plot the held-out error, the mode of chi^2 and the agreement of starts against M."""
     found = trust.choose_channels(*stars.of_store, seed=seed, progress=stars.progress)
     table = found.table
     places = np.arange(len(table))
@@ -42,27 +43,32 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
     agreed = 100 * table["agreement"]
     agreement: list[Mark] = [Line(places, agreed), Points(places, agreed)]
     used = of_available(found.train_stars + found.test_stars, found.available)
-    count = Count.of(found.train_stars + found.test_stars)
+    tested, trained = Count.of(found.test_stars), Count.of(found.train_stars)
     return Chart(
-        f"Three tests of each M, learned on one half and judged on the other of {used}.",
+        f"Three tests of each M, for {used}: patterns are learned on {found.train_stars:,} and "
+        f"judged on the other {found.test_stars:,}.",
         [
-            Plot(x, Ruler("Held-out error, mean min(z², 25)"), held_out, count=count),
-            Plot(x, Ruler("Mode of reduced χ²", low=0), modes, count=count),
+            Plot(x, Ruler("Held-out error, mean min(z², 25)"), held_out, count=tested),
+            Plot(x, Ruler("Mode of reduced χ²", low=0), modes, count=tested),
             Plot(
                 x,
                 Ruler("Starts that found the best fit (%)", low=0, high=103),
                 agreement,
-                count=count,
+                count=trained,
             ),
         ],
         {"choice": table},
         columns=3,
-        notes=[found.sentence, "Noise in each star's lowest element can move the best M by one."],
+        notes=[
+            found.sentence,
+            "An M is supported if its error is within 5% plus two standard errors of the lowest.",
+        ],
     )
 
 
 @figure("Errors of f")
 def fraction_errors(stars: Stars) -> Chart:
+    """Plot the distribution of each fraction's error, and the error against the fraction."""
     fitted = stars.where(np.isfinite(stars["f1"]), "has fractions")
     some = stars.at_rows(np.sort(subsample(fitted.rows, _MOST_FOR_ERRORS, seed=0)))
     errors = trust.fraction_errors(*some.of_store, progress=stars.progress)
@@ -77,8 +83,8 @@ def fraction_errors(stars: Stars) -> Chart:
         maps.append(parts.Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
     return Chart(
-        "Monte Carlo errors of the fractions, from the measurement errors with the patterns held "
-        f"fixed, for {of_available(len(some), len(fitted))}.",
+        "Errors of the fractions, from the measurement errors and any missing elements with the "
+        f"patterns held fixed, for {of_available(len(some), len(fitted))}.",
         spreads + maps,
         tables,
         columns=len(spreads),
@@ -88,6 +94,7 @@ def fraction_errors(stars: Stars) -> Chart:
 
 @figure("Orbit errors")
 def orbit_errors(stars: Stars) -> Chart:
+    """Plot the errors of six orbital quantities against their values."""
     stars["R"]  # says how to add orbits, where there are none
     found = trust.orbit_errors(stars.dataset.store, stars.rows, progress=stars.progress)
     drawn = stars.at_rows(found.error.index.to_numpy())
@@ -95,7 +102,9 @@ def orbit_errors(stars: Stars) -> Chart:
     def plot(name: str) -> Plot:
         x = stars.ruler(name)
         points = Points(drawn[name], found.error[name], size=4)
-        y = Ruler("Its error", log=bool((found.error[name] > 0).any()))
+        # A logarithmic axis would hide the errors of 0 that exact inputs give.
+        errors = found.error[name].dropna()
+        y = Ruler("Its error", log=bool(len(errors) and (errors > 0).all()))
         count = Count.of(np.isfinite(drawn[name] + found.error[name]).sum(), columns=[name])
         return Plot(x, y, [points], count=count)
 
