@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from nmf_core.catalog import Sample, select_stars
+from nmf_core.catalog import StarSample, select_stars
 from nmf_core.channels.model import check_channel_count
 from nmf_core.errors import InputError
 from nmf_core.files import sha256
@@ -186,7 +186,7 @@ def _choose_orbit_model(
 
 
 def _with_orbits(
-    sample: Sample, model: OrbitModel, settings: Settings, runner: Runner, notes: list[str]
+    sample: StarSample, model: OrbitModel, settings: Settings, runner: Runner, notes: list[str]
 ) -> pd.DataFrame:
     # A carried U, V or W may be a magnitude, or a velocity of unknown convention.
     astrometry = sample.stars.drop(columns=list(sample.carried))

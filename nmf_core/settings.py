@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from nmf_core.catalog.choices import (
+from nmf_core.catalog.sample_settings import (
     ColumnChoice,
     FileSettings,
     Limit,

@@ -1,10 +1,9 @@
 """From catalogue files to the sample of stars that is fitted."""
 
-from nmf_core.catalog.advice import Note
-from nmf_core.catalog.choices import CutSet, SampleSettings
-from nmf_core.catalog.results import CarriedColumn, CutResult, JoinResult, Reading
-from nmf_core.catalog.sample import Sample, select_stars
-from nmf_core.catalog.table import SizeLimit, TableTooLargeError
+from nmf_core.catalog.diagnostics import CarriedColumn, CutResult, JoinResult, Note, Reading
+from nmf_core.catalog.sample_settings import CutSet, SampleSettings
+from nmf_core.catalog.star_sample import StarSample, select_stars
+from nmf_core.io.table_reader import SizeLimit, TableTooLargeError
 
 __all__ = [
     "CarriedColumn",
@@ -13,9 +12,9 @@ __all__ = [
     "JoinResult",
     "Note",
     "Reading",
-    "Sample",
     "SampleSettings",
     "SizeLimit",
+    "StarSample",
     "TableTooLargeError",
     "select_stars",
 ]

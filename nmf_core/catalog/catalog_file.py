@@ -1,4 +1,4 @@
-"""One file, read into our columns and units."""
+"""One catalogue file, read into our columns and units."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,26 +12,45 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats
-from nmf_core.catalog import cells, measurements, spoilt_ids
-from nmf_core.catalog.advice import Doubt, Note, Notes, quoted, settling, unclear, unit_doubt
-from nmf_core.catalog.carried import carried_values
-from nmf_core.catalog.choices import FileSettings
-from nmf_core.catalog.formats import blaming, open_table
-from nmf_core.catalog.header import Header
-from nmf_core.catalog.layout import Layout
-from nmf_core.catalog.placeholders import without_sentinels
-from nmf_core.catalog.quantities import NUMERIC_IDS, VALUE_OF, dtype_of
-from nmf_core.catalog.results import ColumnOrigin, Reading
-from nmf_core.catalog.sources import Source, is_sexagesimal
-from nmf_core.catalog.table import NO_LIMIT, Field, SizeLimit, TableTooLargeError
+from nmf_core.catalog.column_mapping import ColumnIndex, ColumnMapping
+from nmf_core.catalog.column_sources import (
+    ColumnSource,
+    carried_values,
+    check_customary_unit,
+    error_values,
+    in_our_unit,
+    is_sexagesimal,
+    kind_of_pair,
+    possible_values,
+)
+from nmf_core.catalog.diagnostics import (
+    Ambiguity,
+    ColumnOrigin,
+    Note,
+    Notes,
+    Reading,
+    ambiguity_error,
+    settings_advice,
+    toml_string,
+    unit_ambiguity,
+)
+from nmf_core.catalog.quantities import NUMERIC_IDS, VALUE_OF, dtype_of, without_sentinels
+from nmf_core.catalog.sample_settings import FileSettings
+from nmf_core.catalog.star_ids import refuse_rounded, without_fill
 from nmf_core.errors import Advice, InputError
+from nmf_core.io.cell_parsing import parse_bit_masks, parse_ids, without_limits
+from nmf_core.io.format_detection import file_errors, open_table
+from nmf_core.io.table_reader import NO_LIMIT, FileColumn, SizeLimit, TableTooLargeError
 from nmf_core.progress import Progress
 
 _TEXT_KINDS = ("id", "carried")
 
 
 class CatalogFile:
-    """Opening reads the header only, so that most mistakes show before a long read."""
+    """One input file, and which of its columns are to be read as ours.
+
+    Opening it reads the header only, so that most mistakes show before a long read.
+    """
 
     def __init__(
         self,
@@ -42,13 +61,13 @@ class CatalogFile:
         size_limit: SizeLimit | None = None,
     ) -> None:
         self.path, self.settings = path, settings
-        self.section = f"joined.{quoted(path.name)}." if joined else ""
+        self.section = f"joined.{toml_string(path.name)}." if joined else ""
         """What precedes the name of a table of this file's settings."""
-        with blaming(path):
+        with file_errors(path):
             self._table = open_table(path, size_limit or NO_LIMIT)
-            self.header = Header(self._table.fields)
-            self.layout = Layout(self.header, settings)
-            self.sources = self.layout.star_columns()
+            self.header = ColumnIndex(self._table.fields)
+            self.mapping = ColumnMapping(self.header, settings)
+            self.sources = self.mapping.star_columns()
             """What will be read. Callers add to it and take from it."""
         self._marked_rows = False
         self._impossible: dict[str, int] = {}
@@ -59,6 +78,7 @@ class CatalogFile:
 
     @property
     def synthetic(self) -> bool:
+        """Whether the header or a row marks the file as synthetic. Known once it is read."""
         return self._table.synthetic or self._marked_rows
 
     @property
@@ -66,9 +86,10 @@ class CatalogFile:
         """What the user should know of how the file was read."""
         notes = Notes([*map(Note, self._table.notes), *self._notes])
         for source in self.sources.values():
-            if source.rivals:
+            if source.alternatives:
                 notes.add(
-                    f"column {source.fields[0].name} was used, not {' or '.join(source.rivals)}"
+                    f"column {source.fields[0].name} was used, "
+                    f"not {' or '.join(source.alternatives)}"
                 )
         for what, lost in (
             ("placeholders and impossible values", self._impossible),
@@ -80,44 +101,50 @@ class CatalogFile:
 
     @property
     def reading(self) -> Reading:
+        """The record of which column was taken for what."""
         origins = {
             name: ColumnOrigin(source=str(source), unit=source.unit, unit_from=source.basis)
             for name, source in self.sources.items()
             if source.kind not in ("carried", "raw") and name != "synthetic"
         }
-        titles = [profile.title for profile in self.layout.profiles]
+        titles = [profile.title for profile in self.mapping.profiles]
         return Reading(file=self.path.name, survey=" with ".join(titles) or None, columns=origins)
 
-    def require_clear(self, further: Sequence[Doubt] = (), precompute: str = "") -> None:
-        """Stop with every doubt at once. `precompute` is advice on that command's options."""
-        for name, source in list(self.sources.items()):
-            if source.optional and source.doubt and name in self.sources:
-                self._do_without(name, source.doubt)
-        if doubts := [*(s.doubt for s in self.sources.values() if s.doubt), *further]:
-            with blaming(self.path):
-                raise unclear(doubts, self.section, precompute if further else "")
+    def raise_ambiguities(self, further: Sequence[Ambiguity] = (), precompute: str = "") -> None:
+        """Raise one error for all unclear columns, and drop the optional ones among them.
 
-    def _do_without(self, name: str, doubt: Doubt) -> None:
-        self._notes.warn(f"{doubt.cause}, so it was not used", settling([doubt], self.section))
+        `further` adds questions, and `precompute` is advice on them for that command alone.
+        """
+        for name, source in list(self.sources.items()):
+            if source.optional and source.ambiguity and name in self.sources:
+                self._do_without(name, source.ambiguity)
+        if ambiguities := [*(s.ambiguity for s in self.sources.values() if s.ambiguity), *further]:
+            with file_errors(self.path):
+                raise ambiguity_error(ambiguities, self.section, precompute if further else "")
+
+    def _do_without(self, name: str, ambiguity: Ambiguity) -> None:
+        self._notes.warn(
+            f"{ambiguity.cause}, so it was not used", settings_advice([ambiguity], self.section)
+        )
         for column in (name, f"e_{name}"):
             self.sources.pop(column, None)
 
     def read(self, progress: Progress) -> pd.DataFrame:
-        """Every row of `sources`, under our names. Abundances are not yet screened."""
+        """Read every row of `sources` under our names. Abundances are not yet screened."""
         stage = f"Reading {self.path.name}"
         progress(stage, 0, 100)
-        with blaming(self.path):
+        with file_errors(self.path):
             parts = self._gather_possible(
                 lambda share: progress(stage, min(99, int(100 * share)), 100)
             )
             columns: dict[str, Any] = {}
-            doubts: list[Doubt] = []
+            ambiguities: list[Ambiguity] = []
             for name, source in list(self.sources.items()):
                 if source.is_error:
-                    self._add_errors(columns, name, parts.pop(name), doubts)
+                    self._add_errors(columns, name, parts.pop(name), ambiguities)
                 else:
-                    columns[name] = self._values(name, parts.pop(name), doubts)
-        self.require_clear(doubts)
+                    columns[name] = self._values(name, parts.pop(name), ambiguities)
+        self.raise_ambiguities(ambiguities)
         columns = {name: values for name, values in columns.items() if name in self.sources}
         self._void_limits(columns)
         progress(stage, 100, 100)
@@ -145,7 +172,7 @@ class CatalogFile:
             [] if self.sources[name].kind in _TEXT_KINDS else bytearray() for name, _ in wanted
         ]
         rows = 0
-        has_meanings = self.layout.survey and self.layout.survey.flag_meanings
+        has_meanings = self.mapping.survey and self.mapping.survey.flag_meanings
         masks: dict[str, list[NDArray[np.integer]]] = {
             name: [] for name, s in self.sources.items() if has_meanings and s.kind == "flag"
         }
@@ -153,7 +180,7 @@ class CatalogFile:
             for (name, field), column, store in zip(wanted, batch.columns, held, strict=True):
                 source = self.sources[name]
                 if source.kind == "id":
-                    store.append(cells.ids(column, field.name, numeric=name in NUMERIC_IDS))
+                    store.append(parse_ids(column, field.name, numeric=name in NUMERIC_IDS))
                 elif source.kind == "carried":
                     store.append(column)
                 else:
@@ -173,10 +200,12 @@ class CatalogFile:
             parts[name].append(pa.chunked_array(store) if is_text else np.frombuffer(store, dtype))
         return parts
 
-    def _decoded(self, source: Source, field: Field, column: pa.Array) -> NDArray[np.generic]:
+    def _decoded(
+        self, source: ColumnSource, field: FileColumn, column: pa.Array
+    ) -> NDArray[np.generic]:
         # A limit on an error or on the S/N goes with a good measurement, so there it stops the run.
         if source.kind == "number" and not source.is_error and source.setting != "snr":
-            column, count = cells.without_limits(column)
+            column, count = without_limits(column)
             self._limits[field.name] += count
         try:
             return source.decode(field, column)
@@ -184,20 +213,20 @@ class CatalogFile:
             if source.kind == "flag":
                 cause = f"column {field.name} holds signs or words, not flags that are 0 if good"
                 line = f"{_as_signs(source)}  # if blank means good; or {source.setting} = false"
-                raise unclear([Doubt(cause, line)], self.section) from None
+                raise ambiguity_error([Ambiguity(cause, line)], self.section) from None
             if source.setting not in ("ra", "dec") or source.basis == "settings":
                 raise
             angles = {"ra": "h:m:s", "dec": "d:m:s"}
             if not is_sexagesimal(column, field.name):
                 raise
-            doubts = [
-                unit_doubt(name, self.sources[name].fields, "is not in decimal degrees", unit)
+            ambiguities = [
+                unit_ambiguity(name, self.sources[name].fields, "is not in decimal degrees", unit)
                 for name, unit in angles.items()
                 if name in self.sources and self.sources[name].unit != unit
             ]
-            raise unclear(doubts, self.section) from None
+            raise ambiguity_error(ambiguities, self.section) from None
 
-    def _values(self, ours: str, parts: list[Any], doubts: list[Doubt]) -> Any:
+    def _values(self, ours: str, parts: list[Any], ambiguities: list[Ambiguity]) -> Any:
         source = self.sources[ours]
         raw, name = parts[0], source.fields[0].name
         if source.kind == "flag" and raw.all():
@@ -208,44 +237,46 @@ class CatalogFile:
         if source.is_boolean:
             return np.logical_or.reduce(parts)
         if source.kind == "id":
-            spoilt_ids.refuse_rounded(raw, name)
-            ids = spoilt_ids.without_fill(raw, source.setting)
+            refuse_rounded(raw, name)
+            ids = without_fill(raw, source.setting)
             self._impossible[name] = ids.null_count - raw.null_count
             return pd.Series(ids, dtype="str")
         if source.kind == "carried":
             return carried_values(raw.combine_chunks(), name)
         if source.kind == "raw":
             return without_sentinels(raw, positive_too=False)
-        values = measurements.in_our_unit(source, raw)
-        if doubt := measurements.doubt_about_unit(source, values):
+        values = in_our_unit(source, raw)
+        if ambiguity := check_customary_unit(source, values):
             if source.optional:
-                self.sources[ours] = replace(source, doubt=doubt)
+                self.sources[ours] = replace(source, ambiguity=ambiguity)
             else:
-                doubts.append(doubt)
-        values = measurements.possible_values(source, values)
+                ambiguities.append(ambiguity)
+        values = possible_values(source, values)
         self._count_impossible(source, raw, values)
         return values
 
     def _add_errors(
-        self, columns: dict[str, Any], name: str, parts: list[Any], doubts: list[Doubt]
+        self, columns: dict[str, Any], name: str, parts: list[Any], ambiguities: list[Ambiguity]
     ) -> None:
         source, values = self.sources[name], columns[name.removeprefix("e_")]
         if len(parts) == 2:
-            kind = measurements.kind_of_pair(source, parts, values)
+            kind = kind_of_pair(source, parts, values)
             choice = self.settings.columns.get(source.setting)
             if kind is None and choice and choice.named:
-                self._notes.warn(f"{_pair_doubt(source).cause}, but was read as the settings say")
+                self._notes.warn(
+                    f"{_pair_ambiguity(source).cause}, but was read as the settings say"
+                )
             elif kind is None:
                 if name in VALUE_OF:
-                    self._do_without(name, _pair_doubt(source))
+                    self._do_without(name, _pair_ambiguity(source))
                 else:  # the fit cannot do without an abundance's error
-                    doubts.append(_pair_doubt(source))
+                    ambiguities.append(_pair_ambiguity(source))
                 return
             elif kind != source.kind:
                 source = self.sources[name] = replace(source, kind=kind)
                 sides = " and ".join(field.name for field in source.fields)
                 self._notes.add(f"{sides} were read as errors, since their values are no bounds")
-        columns[name] = measurements.errors(source, parts, values)
+        columns[name] = error_values(source, parts, values)
         if len(parts) == 1:
             self._count_impossible(source, parts[0], columns[name])
 
@@ -259,32 +290,32 @@ class CatalogFile:
             for column in {name, f"e_{name}"} & set(columns):
                 columns[column] = np.where(voided, np.nan, columns[column])
 
-    def _count_impossible(self, source: Source, raw: Floats, values: Floats) -> None:
+    def _count_impossible(self, source: ColumnSource, raw: Floats, values: Floats) -> None:
         lost = np.count_nonzero(np.isnan(values)) - np.count_nonzero(np.isnan(raw))
         self._impossible[source.fields[0].name] = int(lost)
 
 
-def _as_signs(flag: Source) -> str:
+def _as_signs(flag: ColumnSource) -> str:
     """The setting that reads a column of flags as one in which blank means good."""
-    return f"{flag.setting.removesuffix('_flags')}_limit = {quoted(flag.fields[0].name)}"
+    return f"{flag.setting.removesuffix('_flags')}_limit = {toml_string(flag.fields[0].name)}"
 
 
-def _pair_doubt(source: Source) -> Doubt:
+def _pair_ambiguity(source: ColumnSource) -> Ambiguity:
     """Ask whether two columns are bounds or errors."""
     names = [field.name for field in source.fields]
     looks = "like bounds rather than errors" if source.kind == "mean_of" else "unlike bounds"
-    return Doubt(
+    return Ambiguity(
         f"the pair {' and '.join(names)} looks {looks}, going by its values",
-        f"{source.setting} = {{ ? = [{', '.join(map(quoted, names))}] }}"
+        f"{source.setting} = {{ ? = [{', '.join(map(toml_string, names))}] }}"
         "  # between, for bounds; mean_of, for errors",
         f"Replace the pair by one column {source.setting}.",
     )
 
 
-def _compact_bits(source: Source, column: pa.Array) -> NDArray[np.integer]:
+def _compact_bits(source: ColumnSource, column: pa.Array) -> NDArray[np.integer]:
     """Return the set bits that count, in the smallest type that holds them."""
     try:
-        masks = np.maximum(cells.bit_masks(column, source.setting)[0], 0)
+        masks = np.maximum(parse_bit_masks(column, source.setting)[0], 0)
     except InputError:  # words, such as true and false
         return np.zeros(len(column), np.uint8)
     masks = masks if source.bits is None else masks & source.bits

@@ -1,4 +1,4 @@
-"""The quality cuts of Ness et al. 2026, Papers I and II, and one row for each star."""
+"""The quality cuts of Ness et al. 2026, Papers I and II, and the limits that settings add."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,18 +8,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nmf_core.arrays import Integers, Mask
-from nmf_core.catalog.advice import Notes
-from nmf_core.catalog.choices import CutSet, Limit, SampleSettings
-from nmf_core.catalog.identity import best_rows
+from nmf_core.catalog.catalog_file import CatalogFile
+from nmf_core.catalog.column_sources import ColumnSource, ColumnSources
+from nmf_core.catalog.diagnostics import CutResult, Notes
 from nmf_core.catalog.quantities import flag_column
-from nmf_core.catalog.results import CutResult
+from nmf_core.catalog.sample_settings import CutSet, Limit, SampleSettings
+from nmf_core.catalog.star_ids import best_rows
 from nmf_core.columns import abundance_column, error_column
-from nmf_core.errors import Advice, AdvisedError
+from nmf_core.errors import Advice, AdvisedError, InputError
+from nmf_core.io.format_detection import file_errors
+from nmf_core.spelling import did_you_mean
 
 EVERY_ELEMENT = ("abundance", "e_abundance")
 """The limits that apply to each fitted element."""
 
-LIMITS: dict[CutSet, dict[str, Limit]] = {
+PAPER_LIMITS: dict[CutSet, dict[str, Limit]] = {
     "paper2": {
         "snr": Limit(above=50),
         "fe_h": Limit(above=-1),
@@ -61,8 +64,8 @@ _ElementTest = tuple[str, Callable[[str], str], _Passes]
 """Its name, the column that it reads for an element, and the test."""
 
 
-class Cuts:
-    """Applies them in order to screened rows, and keeps count."""
+class CutRunner:
+    """Applies the cuts in order to screened rows, and counts what each one removes."""
 
     def __init__(self, rows: pd.DataFrame, settings: SampleSettings, notes: Notes) -> None:
         self.results: list[CutResult] = []
@@ -70,11 +73,11 @@ class Cuts:
         self._costly_elements: tuple[str, Advice] | None = None
         self._lost_to_flags = np.zeros(len(rows), bool)
         self._kept = np.ones(len(rows), bool)
-        limits = LIMITS[settings.cuts] | settings.limits
+        limits = PAPER_LIMITS[settings.cuts] | settings.limits
         self._limits = {key: limit for key, limit in limits.items() if limit.cuts}
 
     def on_stars(self, columns: Mapping[str, str], cut_bad_stars: bool) -> None:
-        """`columns` says which column a limit tests, if not that of its own name."""
+        """Apply the cuts on whole stars. `columns` maps a limit to its column where they differ."""
         if cut_bad_stars:
             self._cut("Star not flagged as bad", "flag_bad", np.logical_not)
         for key, limit in self._limits.items():
@@ -83,7 +86,7 @@ class Cuts:
                 self._cut(name, columns.get(key, key), limit.passes)
 
     def on_elements(self, elements: Sequence[str]) -> None:
-        """A value that fails counts as missing, and is made so in the stars that stay."""
+        """Apply the cuts on each element. In a star that stays, a value that fails becomes NaN."""
         spare, reached = self._settings.max_missing, self._kept.copy()
         if spare is None and self._settings.cuts != "none":
             spare = 0
@@ -133,7 +136,7 @@ class Cuts:
         )
 
     def best_rows(self) -> NDArray[np.intp]:
-        """The positions of the rows that remain, one for each star, in order."""
+        """Return the positions of the rows that remain, one for each star, in order."""
         rows, candidates = self._rows, np.flatnonzero(self._kept)
         if 2 * len(candidates) < len(rows):
             self._report_losses(len(candidates))
@@ -221,3 +224,39 @@ def _costly_elements(
         f"{np.count_nonzero(failures <= spare + 1):,}."
     )
     return cause, Advice(precompute=options)
+
+
+def plan_limits(file: CatalogFile) -> dict[str, str]:
+    """Have `file` read what its limits need, and return the column that each limit tests."""
+    # An optional column may be dropped, and a limit on it must hold all the same.
+    ours = {
+        name: s
+        for name, s in file.sources.items()
+        if (s.kind == "number" or s.is_error) and not s.optional
+    }
+    papers = () if file.section else tuple(PAPER_LIMITS["paper2"])
+    columns = {}
+    with file_errors(file.path):
+        for key, limit in file.settings.limits.items():
+            if key in papers and (key in EVERY_ELEMENT or not limit.cuts):
+                continue
+            column = key if key in ours else _plan_raw(file, key, ours, papers)
+            if limit.cuts:
+                columns[key] = column
+    return columns
+
+
+def _plan_raw(file: CatalogFile, key: str, ours: ColumnSources, papers: Sequence[str]) -> str:
+    if not file.header.matching(key):
+        known = [*(field.name for field in file.header.fields), *ours, *EVERY_ELEMENT]
+        raise InputError(
+            f"no column {key!r} for [{file.section}limits], which read this file only"
+            + did_you_mean(key, known)
+        )
+    field = file.header.named(key, "limits")
+    for name in papers:
+        # It would add to the papers' cut, where the user means to replace it.
+        if name in ours and ours[name].fields == (field,):
+            raise InputError(f"under [limits], write {name} in place of {key}")
+    file.sources[f"limit:{key}"] = ColumnSource("", "raw", (field,))
+    return f"limit:{key}"

@@ -1,4 +1,4 @@
-"""Adding another file's columns to the selected stars."""
+"""Adding further columns to the selected stars: joined files, and columns that are carried."""
 
 from collections.abc import Collection, Sequence
 
@@ -8,25 +8,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nmf_core.catalog.advice import Note, Notes
-from nmf_core.catalog.carried import PREFIX
 from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.distance import STORED_AS
-from nmf_core.catalog.extras import plan_limits
-from nmf_core.catalog.formats import blaming
-from nmf_core.catalog.identity import best_rows
-from nmf_core.catalog.quantities import IDS, PARALLAX_CHECKS, QUANTITIES, SURVEY_IDS, VALUE_OF
-from nmf_core.catalog.results import JoinResult
+from nmf_core.catalog.column_sources import CARRIED_PREFIX, ColumnSource, carried_name
+from nmf_core.catalog.cuts import plan_limits
+from nmf_core.catalog.diagnostics import CarriedColumn, JoinResult, Note, Notes
+from nmf_core.catalog.kinematics import STORED_AS
+from nmf_core.catalog.quantities import (
+    IDS,
+    PARALLAX_CHECKS,
+    QUANTITIES,
+    SURVEY_IDS,
+    UVW_WITH_ERRORS,
+    VALUE_OF,
+)
+from nmf_core.catalog.star_ids import best_rows
 from nmf_core.columns import ELEMENTS
 from nmf_core.errors import Advice, AdvisedError, InputError
+from nmf_core.io.format_detection import file_errors
 from nmf_core.progress import Progress
+from nmf_core.spelling import did_you_mean
 
 # A spectrum's id goes before a star's: it cannot pair a star with another observation's row.
 _KEYS = ("galah_id", "sdss_id", "apogee_id", "gaia_id")
 
 
-class Join:
-    """Planned from the header, so that a mistake shows before any file is read."""
+class JoinPlan:
+    """The join of one file, planned from its header so that a mistake shows before a long read."""
 
     def __init__(self, file: CatalogFile, present: Collection[str]) -> None:
         """`present` names the columns that the stars will have by then."""
@@ -34,29 +41,35 @@ class Join:
         self._limits = plan_limits(file)
         sources = file.sources
         # An error stays with its own file's value.
-        self._passed_over = [
+        self._already_present = [
             name
             for name in sources
             if (value := VALUE_OF.get(name, name)) in QUANTITIES and value in present
         ]
         needed = {"snr", *self._limits, *(VALUE_OF.get(name) for name in self._limits)}
-        for name in {"flag_bad", *self._passed_over} - needed:
+        for name in {"flag_bad", *self._already_present} - needed:
             sources.pop(name, None)
         self.added = [
             name
             for name in sources
-            if name in QUANTITIES or name in VALUE_OF or name in SURVEY_IDS or PREFIX in name
-            if name not in present and name not in self._passed_over
+            if name in QUANTITIES
+            or name in VALUE_OF
+            or name in SURVEY_IDS
+            or CARRIED_PREFIX in name
+            if name not in present and name not in self._already_present
         ]
         self._keys = _shared_ids({"star_id", *present}, file)
-        file.require_clear()
+        file.raise_ambiguities()
 
     def add_to(
         self, stars: pd.DataFrame, catalog_ids: pd.DataFrame, progress: Progress, notes: Notes
     ) -> JoinResult:
-        """The index of `stars` holds their positions among `catalog_ids`, the main file's."""
+        """Read the file and add its columns to `stars`, in place.
+
+        The index of `stars` holds their positions in `catalog_ids`, the ids of the main file.
+        """
         other = self.file.read(progress)
-        with blaming(self.file.path):
+        with file_errors(self.file.path):
             key = _best_key(stars, other, self._keys)
         added = [name for name in self.added if name in other]
         values = [name for name in added if name not in IDS]
@@ -80,7 +93,7 @@ class Join:
         name = self.file.path.name
         notes += self.file.notes + [Note(f"{name}: {r}.") for r in remarks + self._unused(added)]
         stored = (
-            STORED_AS.get(column, column).removeprefix(PREFIX)
+            STORED_AS.get(column, column).removeprefix(CARRIED_PREFIX)
             for column in added
             if column.removeprefix("e_") not in PARALLAX_CHECKS
         )
@@ -99,10 +112,10 @@ class Join:
 
     def _unused(self, added: Sequence[str]) -> list[str]:
         remarks = []
-        if self._passed_over:
-            names = ", ".join(self._passed_over)
+        if self._already_present:
+            names = ", ".join(self._already_present)
             remarks.append(f"a join never overwrites, so its {names} went unused")
-        if any(self.file.layout.element_columns(element) for element in ELEMENTS):
+        if any(self.file.mapping.element_columns(element) for element in ELEMENTS):
             remarks.append("its abundances went unused: they come from the main catalogue only")
         if not added:
             remarks.append("it added no column")
@@ -161,3 +174,46 @@ def _conflicts(ids: pd.Series, other: pd.DataFrame, key: str, columns: Sequence[
     repeats = other.loc[other[key].duplicated(keep=False), [key, *columns]]
     versions = repeats.drop_duplicates()[key]
     return int((_positions(ids, versions[versions.duplicated()]) >= 0).sum())
+
+
+def plan_carried(files: Sequence[CatalogFile], notes: Notes) -> None:
+    """Have the files read the columns to carry. The first file that has a column gives it."""
+    main, *others = files
+    wanted = [(_first_with(name, files, notes), name) for name in main.settings.carry]
+    wanted += [(file, name) for file in others for name in file.settings.carry]
+    has_velocities = any(file.settings.velocities for file in files)
+    taken = list(UVW_WITH_ERRORS) if has_velocities else []
+    for file, name in wanted:
+        with file_errors(file.path):
+            field = file.header.named(name, "carry")
+        if not any(s.kind == "carried" and s.fields == (field,) for s in file.sources.values()):
+            taken.append(carried_name(field.name.strip(), taken))
+            file.sources[CARRIED_PREFIX + taken[-1]] = ColumnSource(
+                "", "carried", (field,), field.unit
+            )
+
+
+def _first_with(name: str, files: Sequence[CatalogFile], notes: Notes) -> CatalogFile:
+    having = [file for file in files if file.header.matching(name)]
+    if not having:
+        hint = did_you_mean(name, (field.name for file in files for field in file.header.fields))
+        raise InputError(f"no file has a column {name!r} to carry{hint}")
+    if len(having) > 1:
+        others = " or ".join(file.path.name for file in having[1:])
+        notes.add(f"{name} is carried from {having[0].path.name}, not from {others}.")
+    return having[0]
+
+
+def carried_columns(files: Sequence[CatalogFile], stars: pd.DataFrame) -> dict[str, CarriedColumn]:
+    """Return the record of each carried column, by its name in the store."""
+    return {
+        name.removeprefix(CARRIED_PREFIX): CarriedColumn(
+            file=file.path.name,
+            source=source.fields[0].name,
+            unit=source.unit,
+            numeric=stars[name].dtype != "str",
+        )
+        for file in files
+        for name, source in file.sources.items()
+        if source.kind == "carried"
+    }

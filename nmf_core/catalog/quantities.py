@@ -1,5 +1,7 @@
-"""What is read from a catalogue: our names for it, its units, and which values are possible."""
+"""The quantities that are read from a catalogue: names, units, possible values and placeholders."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf, pi
@@ -14,15 +16,41 @@ IDS = ("star_id", *SURVEY_IDS)
 NUMERIC_IDS = ("sdss_id", "gaia_id", "galah_id")
 MARKS = ("flag_bad", "synthetic")
 UVW = ("U", "V", "W")
+UVW_WITH_ERRORS = (*UVW, "e_U", "e_V", "e_W")
 CORRELATIONS = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 PARALLAX_CHECKS = ("parallax_dr2", "parallax_over_error")
 """Read only to judge the distances, and not stored."""
 OPTIONAL = (*UVW, *CORRELATIONS, *PARALLAX_CHECKS)
 """A fault in one of these costs the column, not the run, unless the settings name it."""
 
+SEXAGESIMAL = {"h:m:s": 15.0, "d:m:s": 1.0}
+
+_NO_UNIT = {"", "-", "--", "---", "none", "unitless", "dimensionless"}
+_SOLAR_DEX = re.compile(r"dex|\[-\]|\[sun\]|sun|dex\((sun|1)?\)")
+_CGS_DEX = re.compile(r"dex|cgs|((dex|log|log10)[(\[]|\[)(cgs|cm(/s|\.?s)(\^|\*\*)?\(?-?2\)?)[)\]]")
+# Not "[yr]": that is a logarithm to VizieR and plain years to many authors.
+_LOGARITHM = re.compile(r"(?:dex|log|log10)\s*\((.+)\)")
+_SPELLINGS = {
+    "degrees": "deg", "h": "hourangle", "hours": "hourangle", "kelvin": "K", "gyrs": "Gyr",
+    "parsecs": "pc", "km/sec": "km/s",
+    # In any letter case: to astropy, myr is a thousandth of a year.
+    "myr": "Myr", "myrs": "Myr", "gyr": "Gyr", "kpc": "kpc", "km/s": "km/s", "mas": "mas",
+}  # fmt: skip
+
+# Matched before any change of unit, which would make -9999 m/s a believable velocity.
+_SENTINELS = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999)
+_SENTINELS_ABOVE_ZERO = (9999, 9999.9, 9999.99, 99999, 999999)
+_FILL_VALUE = 1e20
+"""NumPy's, for a masked float."""
+
+_NINES = (9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999)
+_FEWEST_IN_A_PILE = 3
+
 
 @dataclass(frozen=True)
-class Quantity:
+class QuantitySpec:
+    """A quantity's unit and possible range, and the other units that it is often given in."""
+
     unit: str
     """Ours, which the ranges here are in."""
     lowest: float
@@ -35,35 +63,35 @@ class Quantity:
     """The size from which a run of nines is no measurement. None: they are not looked for."""
 
 
-def _distance(customary: str | None) -> Quantity:
-    return Quantity("kpc", 1e-6, 1e4, customary, {"kpc": (0, 0.03), "pc": (100, inf)}, rare=90)
+def _distance(customary: str | None) -> QuantitySpec:
+    return QuantitySpec("kpc", 1e-6, 1e4, customary, {"kpc": (0, 0.03), "pc": (100, inf)}, rare=90)
 
 
-_PARALLAX = Quantity("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}, rare=90)
-_MOTION = Quantity("mas/yr", -9990, 9990, "mas/yr", {"arcsec/yr": (0, 0.2)}, rare=900)
-_VELOCITY = Quantity("km/s", -3000, 3000, "km/s", {"m/s": (700, inf)}, rare=900)
+_PARALLAX = QuantitySpec("mas", -90, 800, "mas", {"arcsec": (0, 0.1), "uas": (60, inf)}, rare=90)
+_MOTION = QuantitySpec("mas/yr", -9990, 9990, "mas/yr", {"arcsec/yr": (0, 0.2)}, rare=900)
+_VELOCITY = QuantitySpec("km/s", -3000, 3000, "km/s", {"m/s": (700, inf)}, rare=900)
 _AGE_UNITS = {"log10(Gyr)": (0, 1.2), "log10(yr)": (6, 10.3), "yr": (1e5, inf), "Myr": (20, inf)}
 
 QUANTITIES = {
-    "ra": Quantity("deg", 0, 360, "deg", {"rad": (0, 2 * pi), "hourangle": (0, 24)}),
-    "dec": Quantity("deg", -90, 90, "deg", {"rad": (0, pi / 2)}),
+    "ra": QuantitySpec("deg", 0, 360, "deg", {"rad": (0, 2 * pi), "hourangle": (0, 24)}),
+    "dec": QuantitySpec("deg", -90, 90, "deg", {"rad": (0, pi / 2)}),
     "r_med_geo": _distance("pc"),
     "distance": _distance(None),
     "r_med_photogeo": _distance("pc"),
     "r_est": _distance("pc"),
     "parallax": _PARALLAX,
     "parallax_dr2": _PARALLAX,
-    "parallax_over_error": Quantity("", -inf, inf, ""),
+    "parallax_over_error": QuantitySpec("", -inf, inf, ""),
     "pmra": _MOTION,
     "pmdec": _MOTION,
     "v_rad": _VELOCITY,
     "spare_v_rad": _VELOCITY,
-    **dict.fromkeys(CORRELATIONS, Quantity("", -1, 1, "")),
+    **dict.fromkeys(CORRELATIONS, QuantitySpec("", -1, 1, "")),
     **dict.fromkeys(UVW, _VELOCITY),
-    "teff": Quantity("K", 1000, 200_000, "K", {"log10(K)": (3, 5.5)}),
-    "logg": Quantity("dex", -2, 9.9, "dex"),
-    "snr": Quantity("", 0, 1e9, ""),
-    "age": Quantity("Gyr", 1e-6, 990, "Gyr", _AGE_UNITS, rare=90),
+    "teff": QuantitySpec("K", 1000, 200_000, "K", {"log10(K)": (3, 5.5)}),
+    "logg": QuantitySpec("dex", -2, 9.9, "dex"),
+    "snr": QuantitySpec("", 0, 1e9, ""),
+    "age": QuantitySpec("Gyr", 1e-6, 990, "Gyr", _AGE_UNITS, rare=90),
 }
 DISTANCES = ("r_med_geo", "distance", "r_med_photogeo", "r_est")
 _WITHOUT_ERROR = ("ra", "dec", "snr", "parallax_over_error", *CORRELATIONS)
@@ -71,27 +99,29 @@ ERROR_OF = {name: f"e_{name}" for name in QUANTITIES if name not in _WITHOUT_ERR
 VALUE_OF = {error: name for name, error in ERROR_OF.items()}
 
 # Abundances are screened together with their errors and flags, so any value may pass here.
-_ABUNDANCE = Quantity("dex", -inf, inf, "dex")
+_ABUNDANCE = QuantitySpec("dex", -inf, inf, "dex")
 
-_FEWEST_TO_JUDGE = 10
+FEWEST_TO_JUDGE = 10
 _SUSPICIOUS_SHARE = 0.9
 
 
-def quantity_of(name: str) -> Quantity:
-    """Of a value or its error."""
+def quantity_of(name: str) -> QuantitySpec:
+    """Return the specification of one of our columns, or of the value whose error it is."""
     return QUANTITIES.get(name.removeprefix("e_"), _ABUNDANCE)
 
 
 def flag_column(element: str) -> str:
+    """Return our name for an element's flags."""
     return f"{abundance_column(element)}_flags"
 
 
 def limit_column(element: str) -> str:
+    """Return our name for the column that marks an element's upper and lower limits."""
     return f"{abundance_column(element)}_limit"
 
 
 def mappable_names() -> list[str]:
-    """The keys of the settings' table of columns."""
+    """Return the keys that the settings accept under [columns]."""
     ratios = [f"{x.lower()}_{y}" for x in SYMBOLS for y in ("h", "fe") if (x, y) != ("Fe", "fe")]
     forms = ("{}", "e_{}", "{}_flags", "{}_limit")
     names = [*IDS, "flag_bad", *QUANTITIES, *VALUE_OF, *(f"{name}_limit" for name in ERROR_OF)]
@@ -99,15 +129,105 @@ def mappable_names() -> list[str]:
 
 
 def dtype_of(name: str) -> type[np.floating]:
+    """Return the type that one of our numeric columns is held in."""
     return np.float64 if name in ("ra", "dec") else np.float32
 
 
-def lookalike_unit(quantity: Quantity, values: Floats) -> str | None:
-    """Another unit that would explain nearly all of the values."""
+def lookalike_unit(quantity: QuantitySpec, values: Floats) -> str | None:
+    """Return another unit that would explain nearly all of the values, if there is one."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    if len(sizes) < _FEWEST_TO_JUDGE:
+    if len(sizes) < FEWEST_TO_JUDGE:
         return None
     for unit, (low, high) in quantity.lookalikes.items():
         if np.mean((sizes >= low) & (sizes <= high)) > _SUSPICIOUS_SHARE:
             return unit
     return None
+
+
+@dataclass(frozen=True)
+class UnitConversion:
+    """Converts a column's numbers to our unit when it is called on them."""
+
+    factor: float = 1.0
+    logarithmic: bool = False
+    relative: bool = False
+    """Whether the result is a share of the value, as for an error in dex or per cent."""
+
+    def __call__(self, raw: Floats) -> Floats:
+        if (self.factor, self.logarithmic) == (1, False):
+            return raw
+        with np.errstate(over="ignore"):
+            linear = np.float64(10) ** raw if self.logarithmic else raw
+            return (linear * np.float64(self.factor)).astype(raw.dtype)
+
+
+def tidy_unit(stated: str) -> str:
+    """Return a stated unit without padding; empty if it only says that there is no unit."""
+    unit = stated.strip(' "')
+    return "" if unit.lower() in _NO_UNIT else unit
+
+
+def conversion(name: str, unit: str, *, is_width: bool = False) -> UnitConversion | None:
+    """Return the conversion from `unit` for our column `name`, or None if there is none.
+
+    `is_width` marks an error, as opposed to a value or a bound.
+    """
+    ours = quantity_of(name).unit
+    if unit == ours:
+        return UnitConversion()
+    if ours == "dex":
+        spellings = _CGS_DEX if name.endswith("logg") else _SOLAR_DEX
+        return UnitConversion() if spellings.fullmatch(unit.lower().replace(" ", "")) else None
+    if unit in SEXAGESIMAL:
+        possible = name == "ra" or (name, unit) == ("dec", "d:m:s")
+        return UnitConversion(SEXAGESIMAL[unit]) if possible else None
+    logarithm = _LOGARITHM.fullmatch(unit)
+    if is_width and (logarithm or unit in ("dex", "%")):
+        return UnitConversion(0.01 if unit == "%" else float(np.log(10)), relative=True)
+    factor = _linear_factor(logarithm[1] if logarithm else unit, ours)
+    return UnitConversion(factor, logarithmic=bool(logarithm)) if factor else None
+
+
+def _linear_factor(stated: str, ours: str) -> float | None:
+    if (stated, ours) == ("pc", "kpc"):  # the surveys' one conversion; astropy is slow to import
+        return 1e-3
+    from astropy import units
+
+    stated = _SPELLINGS.get(stated.lower(), stated)
+    with warnings.catch_warnings(action="ignore"):
+        for dialect in ("generic", "cds"):
+            unit = units.Unit(stated, format=dialect, parse_strict="silent")
+            if isinstance(unit, units.UnitBase) and unit.is_equivalent(ours):
+                return float(unit.to(ours))
+    return None
+
+
+def without_sentinels(raw: Floats, *, positive_too: bool) -> Floats:
+    """Replace infinities and placeholders such as -9999 by NaN."""
+    sentinels = (*_SENTINELS, _FILL_VALUE, *(_SENTINELS_ABOVE_ZERO if positive_too else ()))
+    return np.where(np.isin(raw, np.array(sentinels, raw.dtype)) | np.isinf(raw), np.nan, raw)
+
+
+def without_nines(values: Floats, rare: float) -> Floats:
+    """Replace values such as -99.99 by NaN if they reach the size `rare` or pile up."""
+    suspects = values[np.isin(np.abs(values), np.array(_NINES, values.dtype))]
+    for value, count in zip(*np.unique(suspects, return_counts=True), strict=True):
+        nearby = values[(np.abs(values - value) < 0.1 * abs(value)) & (values != value)]
+        if abs(value) >= rare or _piles_up(count, nearby):
+            values = np.where(values == value, np.nan, values)
+    return values
+
+
+def without_piled_zeros(values: Floats) -> Floats:
+    """Replace zeros by NaN if they pile up, as they do where blanks were filled with 0."""
+    zero = values == 0
+    if _piles_up(int(zero.sum()), values[~zero & ~np.isnan(values)]):
+        return np.where(zero, np.nan, values)
+    return values
+
+
+def _piles_up(count: int, others: Floats) -> bool:
+    """Rounding repeats every value, so the measure is the commonest of the others."""
+    if count < _FEWEST_IN_A_PILE:
+        return False
+    return bool(count > 2 * np.unique(others, return_counts=True)[1].max(initial=0))

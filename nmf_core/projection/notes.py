@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats, Mask
-from nmf_core.catalog import Sample
+from nmf_core.catalog import StarSample
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
 
@@ -43,7 +43,7 @@ def status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
     return [f"Stars without {lack}: {'; '.join(reasons)}."] if reasons else []
 
 
-def scale_notes(store: Store, model: Model, sample: Sample, sigma: Floats) -> list[str]:
+def scale_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) -> list[str]:
     """Say what the model does to the abundances, and what could put them on another scale."""
     notes = []
     floor, corrections = store.options(model).error_floor, store.summary(model).corrections

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from nmf_core.catalog import (
     Reading,
-    Sample,
     SampleSettings,
     SizeLimit,
+    StarSample,
     TableTooLargeError,
     select_stars,
 )
+from nmf_core.catalog.abundances import ALWAYS_READ
 from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.elements import ALWAYS_READ
 from nmf_core.columns import describe
 from nmf_core.errors import AdvisedError, Audience, InputError
 
@@ -45,15 +45,15 @@ def read_stars(
     needed: int,
     size_limit: SizeLimit | None,
     audience: Audience,
-) -> Sample:
+) -> StarSample:
     """Read those of `elements` that the catalogue has, unless the settings choose others."""
     read = partial(select_stars, catalog, joins=joins, settings=settings, size_limit=size_limit)
     too_few = False
     try:
         if settings.elements is not None:
             return read()
-        layout = CatalogFile(catalog, settings, size_limit=size_limit).layout
-        offered = [element for element in elements if layout.element_columns(element)]
+        mapping = CatalogFile(catalog, settings, size_limit=size_limit).mapping
+        offered = [element for element in elements if mapping.element_columns(element)]
         too_few = len(offered) < needed
         # Asking for all of them gives the error that says what the file has instead.
         return read(elements=elements if too_few else offered)
@@ -66,7 +66,7 @@ def read_stars(
         raise
 
 
-def reading_notes(sample: Sample, audience: Audience) -> list[str]:
+def reading_notes(sample: StarSample, audience: Audience) -> list[str]:
     """Say how the files were read, with the advice that `audience` can act on."""
     notes = [_columns_taken(reading) for reading in sample.readings]
     notes += [

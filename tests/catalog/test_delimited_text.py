@@ -4,8 +4,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from nmf_core.catalog import select_stars
-from nmf_core.catalog.formats import open_table
 from nmf_core.errors import InputError
+from nmf_core.io.format_detection import open_table
 
 HEADER = "sdss_id,mg_h,e_mg_h,fe_h,e_fe_h,age\n"
 ROWS = "1,0.1,0.02,-0.2,0.01,4.5\n2,0.3,0.03,0.1,0.02,\n"

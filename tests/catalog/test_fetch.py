@@ -12,8 +12,9 @@ import pooch
 import pytest
 
 from decoded_app.cli import main
-from nmf_core.catalog import download, releases, select_stars
+from nmf_core.catalog import select_stars, surveys
 from nmf_core.errors import InputError
+from nmf_core.io import download
 
 CATALOG = "astraAllStarASPCAP-0.6.0.fits.gz"
 AGES = "StarFlow_summary_v1_0_0.fits"
@@ -57,10 +58,10 @@ def archive(giants, save, monkeypatch):
         server.files[file.name] = gzip.compress(content) if file.name.endswith(".gz") else content
         return replace(file, folder=server.url)
 
-    for name, release in releases.RELEASES.items():
+    for name, release in surveys.RELEASES.items():
         companions = tuple(served(file, ages) for file in release.companions)
-        local = releases.Release(served(release.catalog, stars), companions)
-        monkeypatch.setitem(releases.RELEASES, name, local)
+        local = surveys.Release(served(release.catalog, stars), companions)
+        monkeypatch.setitem(surveys.RELEASES, name, local)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda seconds: None))
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -96,7 +97,7 @@ def test_files_arrive_whole_and_the_command_names_them(archive, folder, capsys):
     assert stat.S_IMODE(catalog.stat().st_mode) == stat.S_IMODE((folder / "new").stat().st_mode)
 
 
-@pytest.mark.parametrize("release", releases.RELEASES)
+@pytest.mark.parametrize("release", surveys.RELEASES)
 def test_files_already_there_are_not_fetched_again(archive, tmp_path, monkeypatch, release):
     monkeypatch.chdir(tmp_path)
     assert main(["fetch", release]) == 0

@@ -13,10 +13,11 @@ from astropy.table import MaskedColumn, QTable, Table
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from nmf_core.catalog import cells, select_stars
-from nmf_core.catalog.formats import open_table
+from nmf_core.catalog import select_stars
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
+from nmf_core.io.cell_parsing import parse_numbers
+from nmf_core.io.format_detection import open_table
 
 CSV = "sdss_id,mg_h,e_mg_h,fe_h,e_fe_h,age\n1,0.1,0.02,-0.2,0.01,4.5\n2,0.3,0.03,0.1,0.02,\n"
 
@@ -40,7 +41,7 @@ def varied(giants):
 @pytest.mark.parametrize("name", ["a.fits", "a.fits.gz", "a.parquet", "a.csv", "a.csv.gz"])
 def test_every_format_and_batch_size_gives_the_same_sample(varied, save, monkeypatch, name):
     expected = select_stars(save(varied, "reference.parquet"))
-    monkeypatch.setattr("nmf_core.catalog.table.BATCH_BYTES", 5000)
+    monkeypatch.setattr("nmf_core.io.table_reader.BATCH_BYTES", 5000)
     steps = []
     sample = select_stars(save(varied, name), progress=lambda *step: steps.append(step[1:]))
     assert_frame_equal(sample.stars, expected.stars, check_exact=True)
@@ -122,7 +123,7 @@ def test_ascii_fits_nulls_exponents_and_implied_points(tmp_path):
     path.write_bytes(content)
     table = open_table(path)
     (batch,) = table.batches(table.fields)
-    assert_allclose(cells.numbers(batch.columns[0], "age"), [4.5, np.nan, np.nan, 1.5])
+    assert_allclose(parse_numbers(batch.columns[0], "age"), [4.5, np.nan, np.nan, 1.5])
 
     path.write_bytes(content.replace(b"1.5", b"150"))
     with pytest.raises(InputError, match=r"'150'.*implied"):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nmf_core.catalog import cells
-from nmf_core.catalog.formats import open_table
 from nmf_core.errors import InputError
+from nmf_core.io.cell_parsing import parse_numbers
+from nmf_core.io.format_detection import open_table
 
 RULE = "-" * 80 + "\n"
 DESCRIPTION = f"""\
@@ -50,7 +50,7 @@ def test_units_nulls_ids_and_sexagesimal_coordinates(save):
     }
     for name, (unit, values) in expected.items():
         assert columns[name][0] == unit
-        assert_allclose(cells.numbers(columns[name][1], name), values)
+        assert_allclose(parse_numbers(columns[name][1], name), values)
 
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r", "   \n\n"])

@@ -18,9 +18,9 @@ from decoded_app.notebook import open_view
 from decoded_app.report import writer
 from decoded_app.view.script import script
 from nmf_core import InputError, open_store
-from nmf_core.catalog.download import download_table
 from nmf_core.export import write_table
 from nmf_core.files import replace_files
+from nmf_core.io.download import download_table
 from tests.cli.processes import assert_all_end
 from tests.store.damage import contents
 

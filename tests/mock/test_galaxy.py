@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nmf_core.catalog.mock.potential import circular_speed, draw_heights, vertical_pull
+from nmf_core.catalog.mock.milky_way import circular_speed, draw_heights, vertical_pull
 from nmf_core.columns import ELEMENTS, abundance_column, error_column
 from nmf_core.orbits import compute_orbits
 

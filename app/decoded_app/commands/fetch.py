@@ -8,6 +8,7 @@ from nmf_core.errors import InputError
 
 
 def declare(parser: ArgumentParser) -> None:
+    """Add the command's arguments."""
     add = parser.add_argument
     add(
         "release",
@@ -19,9 +20,10 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Download the files that are not there yet, and print the command that builds a store."""
     from decoded_app.terminal import progress_display
-    from nmf_core.catalog.download import download_table
-    from nmf_core.catalog.releases import RELEASES
+    from nmf_core.catalog.surveys import RELEASES
+    from nmf_core.io.download import download_table
 
     release, folder = RELEASES[options.release], options.output
     report, failures = [], []

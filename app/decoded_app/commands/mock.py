@@ -7,6 +7,7 @@ from decoded_app.commands.values import whole_number
 
 
 def declare(parser: ArgumentParser) -> None:
+    """Add the command's arguments."""
     add = parser.add_argument
     add("-o", "--output", type=Path, metavar="FILE", required=True, help=".fits or .fits.gz")
     add("--stars", type=int, metavar="N", help="before cuts; by default about 200,000 pass them")
@@ -14,6 +15,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Write the catalogue, showing progress."""
     from decoded_app.terminal import progress_display
     from nmf_core.catalog.mock import DEMO_STARS, write_mock
 

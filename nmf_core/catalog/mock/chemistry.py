@@ -3,9 +3,7 @@
 import numpy as np
 
 from nmf_core.arrays import Floats
-from nmf_core.catalog.mock.galaxy import Population
-from nmf_core.catalog.mock.potential import SUN, circular_speed
-from nmf_core.catalog.mock.table import Columns
+from nmf_core.catalog.mock.milky_way import SUN, Arrays, Population, circular_speed
 from nmf_core.columns import ELEMENTS, abundance_column, fraction_columns
 
 # An element's shares sum to 1, so an error in a star's offset moves fractions but spoils no fit.
@@ -42,8 +40,8 @@ TRUE_PATTERNS: Floats = _SHARES / _SHARES.sum(axis=1, keepdims=True)
 TRUE_PATTERNS.flags.writeable = False
 
 
-def draw_chemistry(rng: np.random.Generator, stars: Columns) -> Columns:
-    """`{x}_h`, and the `offset`, `amplitude` and `f1`..`f4` behind them (NaN if accreted)."""
+def draw_chemistry(rng: np.random.Generator, stars: Arrays) -> Arrays:
+    """Draw `{x}_h`, and the `offset`, `amplitude` and fractions behind them (NaN if accreted)."""
     fe_h = _draw_metallicity(rng, stars)
     coefficients = _draw_levels(rng, stars, fe_h) * _SHARES.sum(axis=1)
     shifted = coefficients @ TRUE_PATTERNS
@@ -67,7 +65,7 @@ def draw_chemistry(rng: np.random.Generator, stars: Columns) -> Columns:
     }
 
 
-def _draw_metallicity(rng: np.random.Generator, stars: Columns) -> Floats:
+def _draw_metallicity(rng: np.random.Generator, stars: Arrays) -> Floats:
     age, deviate = stars["age"], rng.normal(size=len(stars["age"]))
     guiding_radius = stars["R"] * stars["v_phi"] / circular_speed(stars["R"])
     # Older stars have migrated further from the radius whose gas they were made of.
@@ -78,7 +76,7 @@ def _draw_metallicity(rng: np.random.Generator, stars: Columns) -> Floats:
     return np.choose(stars["population"], [thin, thick, -1.02 + 0.24 * deviate])
 
 
-def _draw_levels(rng: np.random.Generator, stars: Columns, fe_h: Floats) -> Floats:
+def _draw_levels(rng: np.random.Generator, stars: Arrays, fe_h: Floats) -> Floats:
     """How far each channel's tracer lies above the star's offset, in dex; stars by channels."""
     age, n = stars["age"], len(fe_h)
     low_alpha = stars["population"] == Population.LOW_ALPHA

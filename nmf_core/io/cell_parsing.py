@@ -1,4 +1,4 @@
-"""Turning a file's cells, whatever their type, into numbers, flags and ids."""
+"""Turning a file's cells, whatever their type, into numbers, flags, ids and text."""
 
 import re
 from contextlib import suppress
@@ -12,7 +12,7 @@ from nmf_core.errors import InputError
 
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
 _MISSING_IN_PRINT = ("-", "--", "---", "----", "–", "—", "...", "…", "\\nodata")
-MISSING = frozenset(_MISSING + _MISSING_IN_PRINT)
+MISSING_WORDS = frozenset(_MISSING + _MISSING_IN_PRINT)
 """In lower case."""
 
 _PADDING = ' \t\xa0\u200b"\0'
@@ -28,8 +28,8 @@ _HINTS = {
 }
 
 
-def numbers(cells: pa.Array, column: str) -> NDArray[np.floating]:
-    """NaN where missing."""
+def parse_numbers(cells: pa.Array, column: str) -> NDArray[np.floating]:
+    """Return cells as numbers, with NaN where missing. `column` names them in errors."""
     if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
         cells = _parsed(_text(cells, column), column)
     elif pa.types.is_integer(cells.type):
@@ -38,36 +38,39 @@ def numbers(cells: pa.Array, column: str) -> NDArray[np.floating]:
 
 
 def without_limits(cells: pa.Array) -> tuple[pa.Array, int]:
-    """Null in place of cells such as <0.3, and how many there were."""
+    """Return the cells with null in place of limits such as <0.3, and how many there were."""
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         return cells, 0
     is_limit = pc.match_substring_regex(cells, _LIMIT)
     return pc.if_else(is_limit, None, cells), is_limit.true_count
 
 
-def flags(cells: pa.Array, column: str, *, if_missing: bool) -> NDArray[np.bool_]:
-    """Whether each logical value or bit mask is set."""
+def parse_flags(cells: pa.Array, column: str, *, if_missing: bool) -> NDArray[np.bool_]:
+    """Return whether each logical value or bit mask is set."""
     if pa.types.is_boolean(cells.type):
         cells = cells.cast(pa.int8())
     elif not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
         cells = pc.replace_substring_regex(_text(cells, column), "(?i)^(t|true|y|yes)$", "1")
         cells = pc.replace_substring_regex(cells, "(?i)^(f|false|n|no)$", "0")
-    values = numbers(cells, column)
+    values = parse_numbers(cells, column)
     return np.where(np.isnan(values), if_missing, values != 0)
 
 
-def bit_masks(cells: pa.Array, column: str) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def parse_bit_masks(cells: pa.Array, column: str) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Return each cell's bits, and whether it is blank. A blank cell has no bit set."""
     if not pa.types.is_floating(cells.type):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # floats lose the low bits
             exact = cells.cast(pa.int64())
             return exact.fill_null(0).to_numpy(), np.asarray(exact.is_null())
-    values = numbers(cells, column)
+    values = parse_numbers(cells, column)
     return np.nan_to_num(values, posinf=0, neginf=0).astype(np.int64), np.isnan(values)
 
 
-def ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
-    """Text, digit for digit; null where blank or not positive. `numeric` refuses other names."""
+def parse_ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
+    """Return ids as text, digit for digit, with null where blank or not positive.
+
+    With `numeric`, an id that is not a whole number is an error.
+    """
     if pa.types.is_floating(cells.type):
         cells = _exact_integers(cells, column)
     if pa.types.is_integer(cells.type):
@@ -92,7 +95,7 @@ def ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
 
 
 def without_null(text: pa.Array, null: str | None) -> pa.Array:
-    """Trimmed, and null where a cell is the value that the header declares to mean none."""
+    """Return trimmed text, with null where a cell is the header's value for none."""
     text = pc.utf8_trim_whitespace(text)
     if not null:
         return text
@@ -104,6 +107,7 @@ def without_null(text: pa.Array, null: str | None) -> pa.Array:
 
 
 def first_match(text: pa.Array, pattern: str) -> str | None:
+    """Return the first cell that matches a regular expression, if any does."""
     return _first(text, pc.match_substring_regex(text, pattern))
 
 
@@ -141,9 +145,20 @@ def _text(cells: pa.Array, column: str) -> pa.Array:
         raise InputError(
             f"column {column} holds {cells.type}, not one number or name for each star"
         ) from error
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING, pa.string())), None, text)
+    return pc.if_else(
+        pc.is_in(pc.ascii_lower(text), pa.array(MISSING_WORDS, pa.string())), None, text
+    )
 
 
 def _first(text: pa.Array, where: pa.Array) -> str | None:
     found = text.filter(where)
     return found[0].as_py() if len(found) else None
+
+
+def trimmed_text(column: pa.Array, name: str) -> pa.Array:
+    """Return trimmed text, with null where blank. Words such as "NA" are kept."""
+    try:
+        text = pc.utf8_trim(column.cast(pa.large_string()), " \t\0")
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
+        raise InputError(f"column {name} holds neither a number nor text for each star") from error
+    return pc.if_else(pc.equal(text, ""), None, text)

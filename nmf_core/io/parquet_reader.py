@@ -1,4 +1,4 @@
-"""Parquet tables, with the units that Arrow, astropy or TOPCAT wrote into them."""
+"""Reading Parquet tables, with the units that Arrow, astropy or TOPCAT wrote into them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,21 +8,32 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nmf_core.catalog.astropy_header import parse_astropy_header
-from nmf_core.catalog.table import NO_LIMIT, Batch, Field, SizeLimit, Table, unpacked
 from nmf_core.errors import InputError
+from nmf_core.io.table_reader import (
+    NO_LIMIT,
+    FileColumn,
+    RowBatch,
+    SizeLimit,
+    TableReader,
+    open_unpacked,
+    parse_astropy_header,
+)
 
 
-class ParquetTable(Table):
+class ParquetReader(TableReader):
+    """Reads one Parquet file."""
+
     def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
         super().__init__(path, limit)
         with self._opened() as file:
             limit.check(rows=file.metadata.num_rows, columns=file.metadata.num_columns)
             schema = file.schema_arrow
             units = _units(schema, file.metadata.metadata or {})
-        self.fields = [Field(i, name, units.get(name, "")) for i, name in enumerate(schema.names)]
+        self.fields = [
+            FileColumn(i, name, units.get(name, "")) for i, name in enumerate(schema.names)
+        ]
 
-    def _read(self, fields: Sequence[Field]) -> Iterator[Batch]:
+    def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         names = [field.name for field in fields]
         done, step = 0, max(1, self._batch_bytes // (8 * len(names)))
         with self._opened() as file:
@@ -30,7 +41,7 @@ class ParquetTable(Table):
                 step = min(step, self._safe_step(file, names))
             for batch in file.iter_batches(step, columns=names):
                 done += batch.num_rows
-                yield Batch([batch[name] for name in names], done / file.metadata.num_rows)
+                yield RowBatch([batch[name] for name in names], done / file.metadata.num_rows)
 
     def _safe_step(self, file: pq.ParquetFile, names: Sequence[str]) -> int:
         """Return how many rows are sure to fit the limit once they are decoded."""
@@ -51,7 +62,7 @@ class ParquetTable(Table):
 
     @contextmanager
     def _opened(self) -> Iterator[pq.ParquetFile]:
-        with unpacked(self.path) as (content, file):
+        with open_unpacked(self.path) as (content, file):
             # Never a name, which pyarrow may take for the address of a remote store.
             source = (
                 pa.OSFile(str(self.path)) if content is file else pa.BufferReader(content.read())

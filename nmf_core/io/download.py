@@ -7,10 +7,10 @@ from pathlib import Path
 import pooch
 import requests
 
-from nmf_core.catalog.fits_table import FitsTable
-from nmf_core.catalog.formats import blaming, open_table
 from nmf_core.errors import InputError
 from nmf_core.files import draft_of
+from nmf_core.io.fits_reader import FitsReader
+from nmf_core.io.format_detection import file_errors, open_table
 from nmf_core.progress import Progress, silent
 
 RETRIES = 3
@@ -20,12 +20,12 @@ _AS_STORED = {"Accept-Encoding": "identity"}  # so that the server can state the
 _WORTH_RETRYING = (408, 429)  # and every 5xx
 
 
-class _Hopeless(Exception):
+class _PermanentError(Exception):
     """A failure that pooch is not to retry."""
 
 
 @dataclass
-class _Bar:
+class _ProgressBar:
     """The part of tqdm's interface that pooch calls."""
 
     stage: str
@@ -45,17 +45,17 @@ class _Bar:
 
 
 def download_table(url: str, target: Path, progress: Progress = silent) -> None:
-    """Fetch a FITS table. It gets the name `target` only once it has been read to its end."""
+    """Download a FITS table, and name it `target` only once it has been read to its end."""
 
     def attempt(url: str, file: str, fetcher: pooch.Pooch) -> None:
-        bar = _Bar(f"Downloading {target.name}", progress)
+        bar = _ProgressBar(f"Downloading {target.name}", progress)
         get = pooch.HTTPDownloader(bar, _CHUNK_BYTES, timeout=TIMEOUT_SECONDS, headers=_AS_STORED)
         try:
             get(url, file, fetcher)
         except requests.HTTPError as error:
             status = error.response.status_code if error.response is not None else 500
             if status < 500 and status not in _WORTH_RETRYING:
-                raise _Hopeless(_cause(error)) from error
+                raise _PermanentError(_cause(error)) from error
             raise
         _check(Path(file), target, progress)
 
@@ -66,7 +66,7 @@ def download_table(url: str, target: Path, progress: Progress = silent) -> None:
         )
         try:
             fetcher.fetch(draft.name, downloader=attempt)
-        except _Hopeless as error:
+        except _PermanentError as error:
             raise InputError(f"cannot download {url}: {error}") from error
         except (requests.RequestException, ValueError) as error:
             raise InputError(
@@ -80,9 +80,9 @@ def download_table(url: str, target: Path, progress: Progress = silent) -> None:
 
 def _check(file: Path, target: Path, progress: Progress) -> None:
     """A server may answer with a login page, or stop early without having given a length."""
-    with blaming(Path(target.name)):
+    with file_errors(Path(target.name)):
         table = open_table(file)
-        if not isinstance(table, FitsTable):
+        if not isinstance(table, FitsReader):
             raise InputError("the server's answer is not a FITS file")
         for batch in table.batches([]):
             progress(f"Checking {target.name}", int(100 * batch.fraction_read), 100)

@@ -19,12 +19,14 @@ _Bits = list[Annotated[int, Field(ge=0, le=62)]]
 _Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 
 
-class Section(BaseModel):
+class SettingsTable(BaseModel):
+    """A table of the settings file: frozen, and with no unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Limit(Section):
-    """Both ends are exclusive. With neither, nothing is cut."""
+class Limit(SettingsTable):
+    """A range that a column's values must lie in. Both ends are exclusive, and optional."""
 
     above: float | None = None
     below: float | None = None
@@ -44,23 +46,25 @@ class Limit(Section):
 
     @property
     def cuts(self) -> bool:
+        """Whether either end is set."""
         return self.above is not None or self.below is not None
 
     def passes(self, values: Floats) -> Mask:
-        """In the values' precision, so that a catalogued 0.3 is on the limit 0.3 in any format."""
+        """Test `values` in their own precision, so that 0.3 is on the limit 0.3 in any format."""
         low = -np.inf if self.above is None else self.above
         high = np.inf if self.below is None else self.below
         with np.errstate(over="ignore"):
             return (values > values.dtype.type(low)) & (values < values.dtype.type(high))
 
     def describe(self, label: str, unit: str = "") -> str:
+        """Return the limit as text, such as "4500 < Teff < 5300 K"."""
         if self.below is None:
             return f"{label} > {self.above:g} {unit}".strip()
         start = "" if self.above is None else f"{self.above:g} < "
         return f"{start}{label} < {self.below:g} {unit}".strip()
 
 
-class ColumnChoice(Section):
+class ColumnChoice(SettingsTable):
     """Where one of our columns comes from. A name alone is short for `column`; false, `ignore`."""
 
     column: str | None = None
@@ -97,10 +101,11 @@ class ColumnChoice(Section):
 
     @property
     def named(self) -> list[str]:
+        """The names of the file's columns that the choice uses."""
         return [self.column] if self.column is not None else self.mean_of or self.between or []
 
 
-class VelocityConvention(Section):
+class VelocityConvention(SettingsTable):
     """What a table means by its U, V and W."""
 
     u_toward: Literal["centre", "anticentre"]
@@ -122,7 +127,7 @@ class VelocityConvention(Section):
         return self
 
 
-class FileSettings(Section):
+class FileSettings(SettingsTable):
     """How one file is read."""
 
     survey: str = "auto"
@@ -158,7 +163,7 @@ class FileSettings(Section):
 
 
 class SampleSettings(FileSettings):
-    """The inherited fields are those of the main catalogue."""
+    """Every choice that decides a sample. The inherited fields describe the main catalogue."""
 
     cuts: CutSet = "paper2"
     cut_bad_stars: bool | None = None

@@ -1,14 +1,14 @@
-"""Which elements are used, and which of their values."""
+"""Choosing the elements to use, and screening their values."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from nmf_core.catalog.advice import Doubt, Note, Notes, quoted, unclear
 from nmf_core.catalog.catalog_file import CatalogFile
+from nmf_core.catalog.column_sources import ColumnSources
+from nmf_core.catalog.diagnostics import Ambiguity, Note, Notes, ambiguity_error, toml_string
 from nmf_core.catalog.quantities import flag_column, limit_column
-from nmf_core.catalog.sources import Sources
 from nmf_core.channels.screening import is_measured
 from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, AdvisedError, InputError
@@ -18,6 +18,7 @@ ALWAYS_READ = ("Mg", "Fe")
 
 
 def parse_elements(asked: Sequence[str]) -> list[str]:
+    """Return chemical symbols in their usual letter case, by atomic number."""
     symbols = [name.strip().capitalize() for name in asked]
     unknown = [name for name, symbol in zip(asked, symbols, strict=True) if symbol not in SYMBOLS]
     if unknown or not symbols:
@@ -27,20 +28,22 @@ def parse_elements(asked: Sequence[str]) -> list[str]:
 
 
 def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: Notes) -> list[str]:
-    """Read those asked for, or else those of the 16 that the file has; returns which to fit."""
-    offered = {x: sources for x in SYMBOLS if (sources := file.layout.element_columns(x))}
+    """Have `file` read the elements asked for, or else the papers', and return those to fit."""
+    offered = {x: sources for x in SYMBOLS if (sources := file.mapping.element_columns(x))}
     used = [element for element in asked or ELEMENTS if element in offered]
     absent = [element for element in asked or ELEMENTS if element not in offered]
     if not used or (asked and absent):
         raise _not_found(file, absent, offered, asked)
     if not asked and (bare := _bare_symbols(file, absent)) and len(used) < len(bare):
-        raise unclear(bare, file.section)
+        raise ambiguity_error(bare, file.section)
     for element in SYMBOLS:
         if element in offered and (element in used or element in ALWAYS_READ):
             file.sources |= offered[element]
     if "Fe" not in offered and (ratios := _over_iron(file.sources)):
         cause = f"{', '.join(ratios)} are given as [X/Fe], but no column of [Fe/H] was found"
-        raise unclear([Doubt(cause, 'fe_h = "?"', "Name that column fe_h.")], file.section)
+        raise ambiguity_error(
+            [Ambiguity(cause, 'fe_h = "?"', "Name that column fe_h.")], file.section
+        )
     if absent:
         notes.append(
             Note(f"The catalogue has no column for {', '.join(absent)}.", precompute_only=True)
@@ -56,7 +59,8 @@ def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: Notes) 
     return used
 
 
-def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
+def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity]:
+    """Return a question for each of `elements` that has no column of errors."""
     lacking = [x for x in elements if error_column(x) not in file.sources]
     names = [f"e_{file.sources[abundance_column(x)].setting}" for x in lacking]
     cause = (
@@ -65,14 +69,14 @@ def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
     )
     hint = "# its column, or { value = ? } for one error in dex for all stars"
     edit = "Add a column of errors for each, or remove the element."
-    return [Doubt(cause, f'{name} = "?"  {hint}', edit) for name in names]
+    return [Ambiguity(cause, f'{name} = "?"  {hint}', edit) for name in names]
 
 
 def _not_found(
-    file: CatalogFile, absent: Sequence[str], offered: Mapping[str, Sources], asked: object
+    file: CatalogFile, absent: Sequence[str], offered: Mapping[str, ColumnSources], asked: object
 ) -> InputError:
     if bare := _bare_symbols(file, absent):
-        return unclear(bare, file.section)
+        return ambiguity_error(bare, file.section)
     has = f"it has {', '.join(offered)}" if offered else str(file.header)
     if asked:
         columns = ", ".join(map(abundance_column, absent))
@@ -86,25 +90,27 @@ def _not_found(
     )
 
 
-def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Doubt]:
+def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity]:
     """Columns named Mg and so on. One letter alone is more often a magnitude or a velocity."""
     cause = "columns named by an element alone may be [X/H] or [X/Fe]"
     edit = "Rename them, as in [Mg/H] or [Mg/Fe]."
     return [
-        Doubt(
-            cause, f"{x}_? = {quoted(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}", edit
+        Ambiguity(
+            cause,
+            f"{x}_? = {toml_string(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}",
+            edit,
         )
         for x in map(str.lower, elements)
         if len(x) > 1 and (fields := file.header.by_key.get(x))
     ]
 
 
-def _over_iron(sources: Sources) -> list[str]:
+def _over_iron(sources: ColumnSources) -> list[str]:
     return [x for x in SYMBOLS if (s := sources.get(abundance_column(x))) and s.over_iron]
 
 
-def screen(
-    rows: pd.DataFrame, sources: Sources, zero_points: Mapping[str, float], notes: Notes
+def screen_abundances(
+    rows: pd.DataFrame, sources: ColumnSources, zero_points: Mapping[str, float], notes: Notes
 ) -> None:
     """Turn [X/Fe] into [X/H], and make value and error NaN wherever they are no measurement."""
     present = [element for element in SYMBOLS if abundance_column(element) in rows]
@@ -137,7 +143,7 @@ def screen(
 
 
 def measured_elements(rows: pd.DataFrame, elements: Sequence[str], notes: Notes) -> list[str]:
-    """Drop the elements that nobody has, which would otherwise fail every star."""
+    """Return the elements that some row has. Any other would fail every star."""
     kept = [element for element in elements if rows[abundance_column(element)].notna().any()]
     cause = "every value is missing, flagged, unphysical or without a valid error"
     if not kept:
@@ -147,8 +153,8 @@ def measured_elements(rows: pd.DataFrame, elements: Sequence[str], notes: Notes)
     return kept
 
 
-def raise_errors(stars: pd.DataFrame, floors: Mapping[str, float], notes: Notes) -> None:
-    """The store keeps the raised errors, so that every later fit of its stars uses them too."""
+def apply_error_floors(stars: pd.DataFrame, floors: Mapping[str, float], notes: Notes) -> None:
+    """Raise each element's errors to its floor, for the store and so for every later fit."""
     for element, floor in floors.items():
         if (name := error_column(element)) in stars:
             raised = (stars[name] < floor).sum()

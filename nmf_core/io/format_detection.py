@@ -1,4 +1,4 @@
-"""Telling file formats apart, and explaining files that cannot be read."""
+"""Choosing the reader for a file by its content, and explaining files that cannot be read."""
 
 import csv
 import re
@@ -10,19 +10,16 @@ from typing import cast
 import pyarrow as pa
 from isal import isal_zlib
 
-from nmf_core.catalog.csv_table import CsvTable
-from nmf_core.catalog.ecsv_table import EcsvTable
-from nmf_core.catalog.journal_table import JournalTable, describes_bytes, readme_of
-from nmf_core.catalog.parquet_table import ParquetTable
-from nmf_core.catalog.table import (
-    NO_LIMIT,
-    START_BYTES,
-    SizeLimit,
-    Table,
-    unpacked,
-)
-from nmf_core.catalog.vo_table import VoTable
 from nmf_core.errors import InputError
+from nmf_core.io.archive_tables import (
+    FixedWidthReader,
+    VoTableReader,
+    find_readme,
+    has_byte_description,
+)
+from nmf_core.io.delimited_text import CsvReader, EcsvReader
+from nmf_core.io.parquet_reader import ParquetReader
+from nmf_core.io.table_reader import NO_LIMIT, START_BYTES, SizeLimit, TableReader, open_unpacked
 
 _GZIP_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
 _DAMAGE = (OSError, EOFError, UnicodeError, _GZIP_ERROR, csv.Error, pa.ArrowException)
@@ -43,33 +40,46 @@ _NOT_READ = {
 }
 
 
-def open_table(path: Path, limit: SizeLimit = NO_LIMIT) -> Table:
-    """Read a table's header, with the reader that suits the file's content whatever its name."""
+def open_table(path: Path, limit: SizeLimit = NO_LIMIT) -> TableReader:
+    """Read a table's header, with the reader that suits the file's content whatever its name.
+
+    Parameters
+    ----------
+    path : Path
+        A local file, which may be gzipped.
+    limit : SizeLimit, optional
+        A larger table raises `TableTooLargeError`, here or while its batches are read.
+
+    Returns
+    -------
+    TableReader
+        Its `fields` describe the columns, and its `batches` yields the rows.
+    """
     reader = _reader_for(path)
     if limit != NO_LIMIT:
-        limit.check_file(path, is_text=issubclass(reader, CsvTable | JournalTable))
+        limit.check_file(path, is_text=issubclass(reader, CsvReader | FixedWidthReader))
     table = reader(path, limit)
     limit.check(columns=len(table.fields))
     return table
 
 
-def _reader_for(path: Path) -> type[Table]:
+def _reader_for(path: Path) -> type[TableReader]:
     if path.exists() and not path.is_file():
         raise InputError(f"this is a {'folder' if path.is_dir() else 'pipe or device'}, not a file")
-    with unpacked(path) as (content, _):
+    with open_unpacked(path) as (content, _):
         start = content.read(START_BYTES).removeprefix(b"\xef\xbb\xbf")
     if not start:
         raise InputError("the file is empty")
     if start.startswith(b"SIMPLE  ="):
-        from nmf_core.catalog.fits_table import FitsTable  # astropy is slow to import
+        from nmf_core.io.fits_reader import FitsReader  # astropy is slow to import
 
-        return FitsTable
+        return FitsReader
     if start.startswith(b"PAR1"):
-        return ParquetTable
+        return ParquetReader
     if re.match(rb"(?s)\s*(?=<).*?<(\w+:)?VOTABLE", start):
-        return VoTable
+        return VoTableReader
     if re.match(rb"\s*# %ECSV", start):
-        return EcsvTable
+        return EcsvReader
     for signature, kind in _NOT_READ.items():
         if re.match(signature, start):
             raise InputError(f"this is {kind}")
@@ -77,11 +87,11 @@ def _reader_for(path: Path) -> type[Table]:
         raise InputError(f"not a {claimed} file, despite its name: it starts with {start[:16]!r}")
     if b"\0" in start:
         raise InputError(f"it holds NUL bytes, so it is damaged or not text; {_RESAVE}")
-    return JournalTable if describes_bytes(start) or readme_of(path) else CsvTable
+    return FixedWidthReader if has_byte_description(start) or find_readme(path) else CsvReader
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def file_errors(path: Path) -> Iterator[None]:
     """Turn a failure to read or use `path` into one line that starts with its name."""
     try:
         yield

@@ -1,4 +1,4 @@
-"""The steps from files to a sample, in order."""
+"""`select_stars`: the steps from catalogue files to a sample, in order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +6,27 @@ from pathlib import Path
 
 import pandas as pd
 
-from nmf_core.catalog import elements as abundances
-from nmf_core.catalog.advice import Note, Notes
-from nmf_core.catalog.carried import PREFIX
+from nmf_core.catalog.abundances import (
+    ALWAYS_READ,
+    apply_error_floors,
+    measured_elements,
+    missing_errors,
+    parse_elements,
+    plan_elements,
+    screen_abundances,
+)
 from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.choices import CutSet, FileSettings, SampleSettings
-from nmf_core.catalog.cuts import LIMITS, Cuts
-from nmf_core.catalog.distance import STORED_AS, add_distances, fill_velocities
-from nmf_core.catalog.extras import carried_columns, plan_carried, plan_limits
-from nmf_core.catalog.formats import blaming
-from nmf_core.catalog.identity import star_ids
-from nmf_core.catalog.joins import Join
+from nmf_core.catalog.column_sources import CARRIED_PREFIX
+from nmf_core.catalog.cuts import PAPER_LIMITS, CutRunner, plan_limits
+from nmf_core.catalog.diagnostics import CarriedColumn, CutResult, JoinResult, Note, Notes, Reading
+from nmf_core.catalog.joins import JoinPlan, carried_columns, plan_carried
+from nmf_core.catalog.kinematics import (
+    STORED_AS,
+    add_distances,
+    convert_velocities,
+    fill_velocities,
+    plan_velocities,
+)
 from nmf_core.catalog.quantities import (
     DISTANCES,
     IDS,
@@ -26,17 +36,20 @@ from nmf_core.catalog.quantities import (
     UVW,
     flag_column,
 )
-from nmf_core.catalog.results import CarriedColumn, CutResult, JoinResult, Reading
-from nmf_core.catalog.table import SizeLimit
-from nmf_core.catalog.velocities import convert_velocities, plan_velocities
+from nmf_core.catalog.sample_settings import CutSet, FileSettings, SampleSettings
+from nmf_core.catalog.star_ids import star_ids
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, InputError
+from nmf_core.io.format_detection import file_errors
+from nmf_core.io.table_reader import SizeLimit
 from nmf_core.progress import Progress, silent
 from nmf_core.spelling import did_you_mean
 
 
 @dataclass(frozen=True)
-class Sample:
+class StarSample:
+    """The stars that `select_stars` chose, with a record of how they were chosen."""
+
     stars: pd.DataFrame
     """One row a star, in the file's order, with the names and units of `nmf_core.columns`."""
     elements: tuple[str, ...]
@@ -66,19 +79,44 @@ class Sample:
 
 
 def select_stars(
-    catalog: Path,
+    catalog: str | Path,
     *,
-    joins: Sequence[Path] = (),
+    joins: Sequence[str | Path] = (),
     settings: SampleSettings | None = None,
     cuts: CutSet | None = None,
     elements: Sequence[str] | None = None,
     size_limit: SizeLimit | None = None,
     progress: Progress = silent,
-) -> Sample:
+) -> StarSample:
     """Read a catalogue, screen and cut it, keep one row a star and add the joined files' columns.
 
-    `cuts` and `elements` replace those of `settings`. Raises InputError, with the cause, for
-    anything wrong with the files or arguments.
+    Parameters
+    ----------
+    catalog : path
+        The main table: FITS, Parquet, delimited text, a VOTable or a journal's table.
+    joins : sequence of paths
+        Further tables, whose columns are added by star id.
+    settings : Settings or SampleSettings, optional
+        How to read the files, and which stars to keep.
+    cuts : {"paper2", "paper1", "none"}, optional
+        Replaces the cuts of `settings`.
+    elements : sequence of str, optional
+        Chemical symbols, which replace the elements of `settings`.
+    size_limit : SizeLimit, optional
+        A larger file is refused while it is read.
+    progress : callable, optional
+        Called with a stage's name, the work done and the total.
+
+    Returns
+    -------
+    StarSample
+        The stars, in the units of `nmf_core.columns`, and what each step did.
+
+    Raises
+    ------
+    InputError
+        For anything wrong with the files or the arguments. It is an `AdvisedError` if settings or
+        an option would help, and a `TableTooLargeError` if a file is beyond `size_limit`.
     """
     settings = _completed(settings or SampleSettings(), cuts, elements)
     main, *others = files = _open(
@@ -86,28 +124,26 @@ def select_stars(
     )
     notes = Notes()
 
-    with blaming(main.path):
-        used = abundances.plan_elements(main, settings.elements, notes)
+    with file_errors(main.path):
+        used = plan_elements(main, settings.elements, notes)
     with_velocities = plan_velocities(files, notes)
-    main.require_clear(
-        abundances.missing_errors(main, used), "--elements can leave an element out."
-    )
+    main.raise_ambiguities(missing_errors(main, used), "--elements can leave an element out.")
     limit_columns = plan_limits(main)
     plan_carried(files, notes)
-    plans: list[Join] = []
+    plans: list[JoinPlan] = []
     for file in others:
-        plans.append(Join(file, [*main.sources, *(n for plan in plans for n in plan.added)]))
+        plans.append(JoinPlan(file, [*main.sources, *(n for plan in plans for n in plan.added)]))
 
     rows = main.read(progress)
     notes += main.notes
     rows["star_id"] = star_ids(rows)
-    abundances.screen(rows, main.sources, settings.zero_points, notes)
-    with blaming(main.path):
-        used = abundances.measured_elements(rows, used, notes)
-        cutter = Cuts(rows, settings, notes)
+    screen_abundances(rows, main.sources, settings.zero_points, notes)
+    with file_errors(main.path):
+        used = measured_elements(rows, used, notes)
+        cutter = CutRunner(rows, settings, notes)
         cutter.on_stars(limit_columns, _cuts_bad_stars(settings, main))
         cutter.on_elements(used)
-        if survey := main.layout.survey:
+        if survey := main.mapping.survey:
             masks = {
                 x: main.flag_masks[c] for x in used if (c := flag_column(x)) in main.flag_masks
             }
@@ -120,9 +156,9 @@ def select_stars(
         stars = pd.DataFrame(
             {name: rows.pop(name).array.take(kept) for name in rows.columns}, index=kept, copy=False
         )
-        used = abundances.measured_elements(stars, used, notes)
+        used = measured_elements(stars, used, notes)
     _note_doubtful_stars(stars, main, notes)
-    abundances.raise_errors(stars, settings.error_floors, notes)
+    apply_error_floors(stars, settings.error_floors, notes)
 
     join_results = [plan.add_to(stars, catalog_ids, progress, notes) for plan in plans]
     _note_late_joins(cutter.results, join_results, notes)
@@ -141,7 +177,7 @@ def select_stars(
         join_results = [_without_unused_velocities(join, stars) for join in join_results]
     _note_missing_for_orbits(stars, main, notes)
 
-    return Sample(
+    return StarSample(
         stars=_stored(stars, used),
         elements=tuple(used),
         rows=len(catalog_ids),
@@ -158,10 +194,10 @@ def _completed(
     settings: SampleSettings, cuts: CutSet | None, elements: Sequence[str] | None
 ) -> SampleSettings:
     cuts = cuts or settings.cuts
-    if cuts not in LIMITS:
-        raise InputError(f"unknown cuts {cuts!r}; choose from {', '.join(LIMITS)}")
+    if cuts not in PAPER_LIMITS:
+        raise InputError(f"unknown cuts {cuts!r}; choose from {', '.join(PAPER_LIMITS)}")
     elements = settings.elements if elements is None else elements
-    symbols = None if elements is None else tuple(abundances.parse_elements(elements))
+    symbols = None if elements is None else tuple(parse_elements(elements))
     return settings.model_copy(update={"cuts": cuts, "elements": symbols})
 
 
@@ -184,7 +220,7 @@ def _open(
 def _cuts_bad_stars(settings: SampleSettings, main: CatalogFile) -> bool:
     if settings.cut_bad_stars is not None:
         return settings.cut_bad_stars
-    survey = main.layout.survey
+    survey = main.mapping.survey
     return settings.cuts != "none" and survey is not None and survey.cuts_bad_stars
 
 
@@ -197,14 +233,14 @@ def _distance_order(settings: SampleSettings, files: Sequence[CatalogFile]) -> S
 def _stored(stars: pd.DataFrame, used: Sequence[str]) -> pd.DataFrame:
     names = list(IDS)
     for element in SYMBOLS:
-        if element in used or element in abundances.ALWAYS_READ:
+        if element in used or element in ALWAYS_READ:
             names += [abundance_column(element), error_column(element)]
     for name in QUANTITIES:
         if STORED_AS.get(name, name) == name and name not in PARALLAX_CHECKS:
             names += [name, f"e_{name}"]
-    names += [name for name in stars.columns if name.startswith(PREFIX)]
+    names += [name for name in stars.columns if name.startswith(CARRIED_PREFIX)]
     stored = stars[[name for name in names if name in stars]].reset_index(drop=True)
-    return stored.rename(columns=lambda name: name.removeprefix(PREFIX))
+    return stored.rename(columns=lambda name: name.removeprefix(CARRIED_PREFIX))
 
 
 def _without_unused_velocities(join: JoinResult, stars: pd.DataFrame) -> JoinResult:
@@ -249,10 +285,11 @@ def _note_late_joins(cuts: Sequence[CutResult], joins: Sequence[JoinResult], not
 def _note_missing_for_orbits(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -> None:
     motions = UVW if "U" in stars else ("pmra", "pmdec", "v_rad")
     if absent := [name for name in ("ra", "dec", "distance", *motions) if name not in stars]:
-        companion = main.layout.survey and "pmra" in absent and main.layout.survey.motions_in
+        companion = main.mapping.survey and "pmra" in absent and main.mapping.survey.motions_in
         cure = (
             f"--join {companion or 'a file that has them'}, or name their columns in the settings"
         )
         notes.add(
-            f"No orbits, for want of {', '.join(absent)}.", Advice(command=f"To get them, {cure}.")
+            f"No orbits, because there is no column for {', '.join(absent)}.",
+            Advice(command=f"To get them, {cure}."),
         )

@@ -1,12 +1,14 @@
-"""Ids that look whole, but that another program has rounded or filled in."""
+"""Star ids: those that were rounded or filled in, and which rows are the same star."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from nmf_core.catalog.cells import LOST_DIGITS
+from nmf_core.catalog.quantities import IDS
 from nmf_core.errors import InputError
+from nmf_core.io.cell_parsing import LOST_DIGITS
 
 _INTEGER_LIMITS = [2**bits - 1 for bits in (15, 16, 31, 32, 63, 64)]
 _FILL = rf"(?i)^(9{{2,}}(\.9+)?|{'|'.join(map(str, _INTEGER_LIMITS))}|unknown|missing|masked)$"
@@ -40,6 +42,7 @@ def _is_serial_number(text: str, ids: pa.ChunkedArray) -> bool:
 
 
 def refuse_rounded(ids: pa.ChunkedArray, column: str) -> None:
+    """Raise `InputError` if long ids show that another program has rounded them."""
     long = ids.filter(pc.greater_equal(pc.binary_length(ids), 18))
     spread = long.take(np.arange(0, len(long), 1 + len(long) // _SAMPLE)).to_pylist()
     numbers = [text for text in dict.fromkeys(spread) if text.isdecimal() and len(text) < 20]
@@ -59,3 +62,21 @@ def _rounding(ids: list[str]) -> str | None:
         if np.prod(np.minimum(1, _GAIA_STEP / steps)) < _CHANCE:
             return "all rounded as if they had once been floating-point numbers"
     return None
+
+
+def star_ids(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's first id, in the order of `IDS`."""
+    ids = pd.Series(index=rows.index, dtype="str")
+    for name in IDS:
+        if name in rows:
+            ids = ids.where(ids.notna(), rows[name])
+    return ids
+
+
+def best_rows(rows: pd.DataFrame, key: str, candidates: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return each id's candidate of highest S/N (ties: the first), and all without an id."""
+    if "snr" in rows:
+        # A missing S/N sorts last.
+        candidates = candidates[np.argsort(-rows["snr"].to_numpy()[candidates], kind="stable")]
+    ids = rows[key].take(candidates)
+    return np.sort(candidates[(ids.isna() | ~ids.duplicated()).to_numpy()])

@@ -1,4 +1,4 @@
-"""What a reader of one file format provides."""
+"""What every reader of a file format shares: columns, batches of rows, and limits on size."""
 
 import io
 import sys
@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from isal import igzip
 
-from nmf_core.catalog import cells
 from nmf_core.errors import InputError
+from nmf_core.io.cell_parsing import parse_flags
 
 BATCH_BYTES = 1 << 25
 """How much of a file is held at a time."""
@@ -59,7 +59,7 @@ class SizeLimit:
     def check_file(self, path: Path, *, is_text: bool) -> None:
         """Measure the file's content in small blocks, and stop as soon as it is too large."""
         size = lines = 0
-        with unpacked(path) as (content, _):
+        with open_unpacked(path) as (content, _):
             while block := content.read(_LIMITED_BATCH_BYTES):
                 size += len(block)
                 if is_text:
@@ -72,7 +72,7 @@ NO_LIMIT = SizeLimit(sys.maxsize, sys.maxsize, sys.maxsize)
 
 
 @dataclass(frozen=True)
-class Field:
+class FileColumn:
     """A column as the file describes it."""
 
     position: int
@@ -81,26 +81,26 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     """Consecutive rows of the fields asked for."""
 
     columns: list[pa.Array]
     fraction_read: float
 
 
-class Table(ABC):
-    """A table in a file. Constructing it reads the header only."""
+class TableReader(ABC):
+    """Reads the table in a file. Constructing a reader reads the header only."""
 
     def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
         self.path, self.limit = path, limit
         self._batch_bytes = BATCH_BYTES if limit == NO_LIMIT else _LIMITED_BATCH_BYTES
-        self.fields: list[Field] = []
+        self.fields: list[FileColumn] = []
         # These two are complete only once the batches have been read.
         self.synthetic = False
         self.notes: list[str] = []
 
-    def batches(self, fields: Sequence[Field]) -> Iterator[Batch]:
-        """Every row of `fields`, which may repeat, with null where the file marks a gap."""
+    def batches(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
+        """Yield every row of `fields`, which may repeat, with null where the file marks a gap."""
         # astropy may keep a column's mask beside it, and arbitrary numbers under the mask.
         masks = {f.name.removesuffix(".mask"): f for f in self.fields if f.name.endswith(".mask")}
         positions = {field.position for field in fields}
@@ -116,13 +116,13 @@ class Table(ABC):
             for field in fields:
                 column = found[field.position]
                 if mask := masks.get(field.name):
-                    hidden = cells.flags(found[mask.position], mask.name, if_missing=True)
+                    hidden = parse_flags(found[mask.position], mask.name, if_missing=True)
                     column = pc.if_else(hidden, None, column)
                 columns.append(column)
-            yield Batch(columns, batch.fraction_read)
+            yield RowBatch(columns, batch.fraction_read)
 
     @abstractmethod
-    def _read(self, fields: Sequence[Field]) -> Iterator[Batch]:
+    def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         """`fields` are distinct and in the file's order."""
 
     def _note(self, note: str) -> None:
@@ -139,8 +139,8 @@ class Table(ABC):
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """The file's content, gunzipped if need be, and the file itself, whose position is progress."""
+def open_unpacked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Open a file's content, gunzipped if need be, and the file, whose position is progress."""
     with path.open("rb") as file:
         if file.peek(2).startswith(b"\x1f\x8b"):
             with igzip.GzipFile(fileobj=file) as content:
@@ -150,10 +150,31 @@ def unpacked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
 
 
 @contextmanager
-def decoded(path: Path) -> Iterator[tuple[IO[str], IO[bytes]]]:
-    """As `unpacked`, but text. Bytes that are not UTF-8 matter only in the cells that are used."""
+def open_text(path: Path) -> Iterator[tuple[IO[str], IO[bytes]]]:
+    """Open a file as `open_unpacked` does, but as text. Bytes that are not UTF-8 are replaced."""
     with (
-        unpacked(path) as (content, file),
+        open_unpacked(path) as (content, file),
         io.TextIOWrapper(content, "utf-8-sig", errors="replace") as text,
     ):
         yield text, file
+
+
+@dataclass(frozen=True)
+class AstropyHeader:
+    """The units and the delimiter that astropy declares in ECSV, FITS and Parquet files."""
+
+    units: dict[str, str]
+    """Of every column, in order; empty where there is none."""
+    delimiter: str
+
+
+def parse_astropy_header(lines: Sequence[str]) -> AstropyHeader:
+    """Parse the YAML in which astropy describes a table's columns."""
+    from astropy.table import meta  # astropy is slow to import
+
+    try:
+        header = meta.get_header_from_yaml(lines)
+        units = {str(c["name"]): str(c.get("unit") or "") for c in header["datatype"]}
+    except (meta.YamlParseError, AttributeError, KeyError, TypeError) as error:
+        raise InputError("the header that holds its units is truncated or damaged") from error
+    return AstropyHeader(units, header.get("delimiter", " "))

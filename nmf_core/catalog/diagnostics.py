@@ -1,0 +1,133 @@
+"""What a selection tells its user: records of each step, notes, and questions about columns."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from nmf_core.errors import Advice, AdvisedError, Audience
+from nmf_core.io.table_reader import FileColumn
+
+
+class CutResult(BaseModel, frozen=True):
+    """How many rows one cut removed, and how many it left."""
+
+    name: str
+    removed: int
+    remaining: int
+    missing_column: str | None = None
+    """Set when the cut was skipped because this column is absent."""
+
+
+class JoinResult(BaseModel, frozen=True):
+    """What one joined file added to the stars."""
+
+    file: str
+    key: str
+    """The id that the two files were matched on."""
+    matched: int
+    """How many selected stars have a row in the file."""
+    columns: list[str]
+
+
+class ColumnOrigin(BaseModel, frozen=True):
+    """Where one of our columns came from, and in which unit."""
+
+    source: str
+    """The file's column, or how several were combined."""
+    unit: str
+    """That of the file's column."""
+    unit_from: str
+    """stated (by the file), settings, documented (by the survey or the name) or customary."""
+
+
+class Reading(BaseModel, frozen=True):
+    """Which of a file's columns was taken for what."""
+
+    file: str
+    survey: str | None
+    columns: dict[str, ColumnOrigin]
+
+
+class CarriedColumn(BaseModel, frozen=True):
+    """Where a column that was carried into the store came from."""
+
+    file: str
+    source: str
+    unit: str
+    """As the file states it."""
+    numeric: bool
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should know about a sample, and what they can do about it."""
+
+    cause: str
+    """A full sentence."""
+    advice: Advice = field(default_factory=Advice)
+    is_warning: bool = False
+    """Whether it is to be shown prominently."""
+    precompute_only: bool = False
+    """Whether it is about a choice that only `precompute` makes, such as the elements to fit."""
+
+    def text(self, audience: Audience = "precompute") -> str:
+        """Return the cause, followed by the advice that `audience` can act on."""
+        return f"{self.cause} {self.advice.text(audience)}".strip()
+
+
+class Notes(list[Note]):
+    """The notes that the steps of a selection collect."""
+
+    def add(self, cause: str, advice: Advice | None = None) -> None:
+        """Add an ordinary note."""
+        self.append(Note(cause, advice or Advice()))
+
+    def warn(self, cause: str, advice: Advice | None = None) -> None:
+        """Add a note that is shown prominently."""
+        self.append(Note(cause, advice or Advice(), is_warning=True))
+
+
+@dataclass(frozen=True)
+class Ambiguity:
+    """What is unclear about a column, and the line of settings that would settle it."""
+
+    cause: str
+    line: str
+    """For the table of columns. A ? in it is for the user to fill in, and is refused if left."""
+    edit: str = ""
+    """How to settle it in the table itself."""
+
+
+def toml_string(text: str) -> str:
+    """Return `text` as a TOML string."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def unit_ambiguity(name: str, fields: Sequence[FileColumn], cause: str, units: str) -> Ambiguity:
+    """Ask for the unit of our column `name`. `units` lists the likely ones."""
+    column = f"column = {toml_string(fields[0].name)}, " if len(fields) == 1 else ""
+    bare, likely = fields[0].name.partition(" [")[0], units.partition(",")[0]
+    return Ambiguity(
+        f"column {fields[0].name} {cause}",
+        f'{name} = {{ {column}unit = "?" }}  # such as {units}; or {name} = false to do without',
+        f"Rename the column to `{bare} [{likely}]` if that is its unit.",
+    )
+
+
+def settings_advice(ambiguities: Sequence[Ambiguity], section: str, precompute: str = "") -> Advice:
+    """Return the advice that settles all `ambiguities`. `section` precedes the table's name."""
+    return Advice(
+        precompute=precompute,
+        settings="\n".join([f"[{section}columns]", *(ambiguity.line for ambiguity in ambiguities)]),
+        edit=" ".join(dict.fromkeys(ambiguity.edit for ambiguity in ambiguities if ambiguity.edit)),
+    )
+
+
+def ambiguity_error(
+    ambiguities: Sequence[Ambiguity], section: str, precompute: str = ""
+) -> AdvisedError:
+    """Return one error for all `ambiguities`, so that one edit of the settings settles them."""
+    causes = "; ".join(dict.fromkeys(ambiguity.cause for ambiguity in ambiguities))
+    return AdvisedError(causes, settings_advice(ambiguities, section, precompute))

@@ -1,0 +1,1 @@
+"""File formats and downloads. Nothing here knows what a column means."""
