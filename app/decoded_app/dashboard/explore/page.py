@@ -119,7 +119,8 @@ class ExplorePage:
             view.draw(picture, choices)
         self._counts.draw(totals)
         self._strip.draw(means)
-        self._explain_upload(pictures[0].scene)
+        if shown := self._views[0].picture:
+            self._explain_upload(shown.scene)
         self._follow_groups()
 
     def _explain_upload(self, scene: Scene) -> None:
