@@ -26,7 +26,7 @@ COMPARISONS: dict[type, Any] = {
 
 
 def calculate(function: Any, *values: Any) -> Any:
-    """A result that is undefined or infinite is missing, except the limit written -inf or +inf."""
+    """Apply a NumPy function. Undefined and infinite results are NaN, but -inf and +inf stay."""
     with np.errstate(all="ignore"):
         result = np.asarray(function(*values))
     if result.ndim or function not in (np.negative, np.positive):
@@ -38,11 +38,13 @@ def calculate(function: Any, *values: Any) -> Any:
 
 
 def compare(op: ast.cmpop, left: Any, right: Any, n_stars: int) -> Truth:
+    """Compare two columns or numbers. The result is unknown where either is NaN."""
     known = ~(np.isnan(left) | np.isnan(right))
     with np.errstate(over="ignore"):
-        holds = for_all(COMPARISONS[type(op)](left, right) & known, n_stars)
+        holds = broadcast(COMPARISONS[type(op)](left, right) & known, n_stars)
     return Truth(holds, lambda: known & ~holds)
 
 
-def for_all(values: Any, n_stars: int) -> Any:
+def broadcast(values: Any, n_stars: int) -> Any:
+    """Repeat a single value for every star, and leave an array as it is."""
     return values if np.ndim(values) else np.full(n_stars, values)

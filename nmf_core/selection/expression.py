@@ -1,4 +1,4 @@
-"""Expressions on columns. They come from other people, so they can compute and do nothing else."""
+"""Compiling expressions on columns. They are untrusted input, and are never run as Python."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -19,15 +19,15 @@ from nmf_core.selection.arithmetic import (
     CONSTANTS,
     FUNCTIONS,
     OPERATORS,
+    broadcast,
     calculate,
     compare,
-    for_all,
 )
 from nmf_core.selection.ids import find_ids
 from nmf_core.selection.logic import Truth
 from nmf_core.selection.size import Size, size_of
 from nmf_core.selection.source import Source
-from nmf_core.selection.syntax import Text
+from nmf_core.selection.syntax import ExpressionText
 from nmf_core.selection.writing import RESERVED as RESERVED
 from nmf_core.selection.writing import SPECIAL_FORMS, as_group_call, group_text
 from nmf_core.selection.writing import column_text as column_text
@@ -38,18 +38,33 @@ FORMULA = "="
 
 @dataclass(frozen=True)
 class Scope:
-    """What the names in an expression mean where it does not say."""
+    """What the names in an expression refer to.
+
+    Parameters
+    ----------
+    source : Store
+        The stars and their columns.
+    n_channels : int or str, optional
+        The M, or a refit's name, for columns such as ``f2``. The default is the store's.
+    k : int
+        The number of groups, for ``group == 12``.
+    chi2_max : float
+        The reduced chi^2 below which a star gets a group.
+    aliases : mapping of str to str
+        Names that stand for other expressions, which cannot use such names themselves.
+    """
 
     source: Source
     n_channels: int | str | None = None
     k: int = DEFAULT_GROUPS
     chi2_max: float = DEFAULT_CHI2_MAX
     aliases: Mapping[str, str] = field(default_factory=dict)
-    """Names that stand for other expressions, which cannot use such names themselves."""
 
 
 @dataclass(frozen=True)
 class Term:
+    """A checked expression, or a part of one, that is ready to be evaluated."""
+
     node: ast.expr
     """With aliases written out, and M, k and the cut filled in."""
     evaluate: Callable[[], Any]
@@ -58,38 +73,76 @@ class Term:
 
     @property
     def text(self) -> str:
-        """Means the same in any scope."""
+        """The expression, written so that it means the same in any scope."""
         return ast.unparse(self.node)
 
     def numbers(self) -> Any:
+        """Evaluate as numbers. A condition gives 1, 0 or NaN."""
         return self.evaluate().numbers() if self.is_condition else self.evaluate()
 
 
 def compile_expression(text: str, scope: Scope, condition: bool = False) -> Term:
-    """Check an expression. The InputError for a mistake names its place."""
-    compiler = _Compiler(Text(text), scope)
+    """Check an expression and prepare it for evaluation.
+
+    Parameters
+    ----------
+    text : str
+        The expression.
+    scope : Scope
+        What its names refer to.
+    condition : bool
+        Whether it must be true or false for each star, rather than a number.
+
+    Returns
+    -------
+    Term
+        The checked expression.
+
+    Raises
+    ------
+    InputError
+        If the text has a mistake, whose position the message gives, or is too large.
+    """
+    compiler = _Compiler(ExpressionText(text), scope)
     term = (compiler.condition if condition else compiler.term)(compiler.text.parse())
     size_of(term.node).check()
     return term
 
 
 def column_values(source: Source, name: str, n_channels: int | str | None) -> Floats:
-    """A column of the source, or a derived one."""
+    """Return the values of a stored or derived column.
+
+    Parameters
+    ----------
+    source : Store
+        The stars.
+    name : str
+        A column's name, or ``=`` followed by an expression, as in ``"=mg_h - mn_h"``.
+    n_channels : int, str or None
+        The M, or a refit's name, for columns such as ``f2``. None is the store's default.
+
+    Returns
+    -------
+    ndarray, shape (n_stars,)
+        The values, in the column's unit. NaN where one is missing.
+    """
     if not name.startswith(FORMULA) or name in source.column_names(n_channels):
         return source.column(name, n_channels)
     term = compile_expression(name[1:], Scope(source, n_channels))
-    return np.asarray(for_all(term.numbers(), len(source)))
+    return np.asarray(broadcast(term.numbers(), len(source)))
 
 
 class _Compiler:
-    def __init__(self, text: Text, scope: Scope) -> None:
+    """Turns a syntax tree into a Term, refusing all that is not part of the language."""
+
+    def __init__(self, text: ExpressionText, scope: Scope) -> None:
         self.text, self.scope, self._source = text, scope, scope.source
-        self._written_out = Size(0, 0)
+        self._expanded_size = Size(0, 0)
 
     def condition(self, node: ast.expr) -> Term:
         term = self.term(node)
         if not term.is_condition:
-            raise self.text.mistake(node, "this is a number; compare it with something")
+            raise self.text.error_at(node, "this is a number; compare it with something")
         return term
 
     def term(self, node: ast.expr) -> Term:
@@ -107,11 +160,13 @@ class _Compiler:
                 return Term(negation, lambda: inner.evaluate().negated(), True)
             case ast.UnaryOp() if type(node.op) in OPERATORS:
                 inner = self.term(node.operand)
-                return _applied(ast.UnaryOp(node.op, inner.node), OPERATORS[type(node.op)], inner)
+                return _function_term(
+                    ast.UnaryOp(node.op, inner.node), OPERATORS[type(node.op)], inner
+                )
             case ast.BinOp() if type(node.op) in OPERATORS:
                 left, right = self.term(node.left), self.term(node.right)
                 both = ast.BinOp(left.node, node.op, right.node)
-                return _applied(both, OPERATORS[type(node.op)], left, right)
+                return _function_term(both, OPERATORS[type(node.op)], left, right)
             case ast.BoolOp():
                 parts = [self.condition(value) for value in node.values]
                 join = logic.all_of if isinstance(node.op, ast.And) else logic.any_of
@@ -124,8 +179,8 @@ class _Compiler:
             case ast.Call(func=ast.Name(id=name)):
                 return self._call(node, name)
             case ast.List(elts=[ast.BinOp(ast.Name(), ast.Div(), ast.Name())]):
-                raise self.text.mistake(node, "an abundance is written as in fe_h or mg_fe")
-        raise self.text.mistake(
+                raise self.text.error_at(node, "an abundance is written as in fe_h or mg_fe")
+        raise self.text.error_at(
             node, "only columns, numbers, arithmetic, comparisons and functions are allowed"
         )
 
@@ -135,19 +190,19 @@ class _Compiler:
         if name in CONSTANTS:
             return Term(node, lambda: CONSTANTS[name])
         if name == "group":
-            raise self.text.mistake(node, "groups have no order; write group == 12")
+            raise self.text.error_at(node, "groups have no order; write group == 12")
         return self._column(node, name, self.scope.n_channels)
 
     def _alias(self, node: ast.expr, name: str) -> Term:
-        text, before = self.scope.aliases[name], self._written_out
+        text, before = self.scope.aliases[name], self._expanded_size
         try:
             term = compile_expression(text, replace(self.scope, aliases={}))
         except InputError as error:
             cause = str(error).rstrip(".")
-            raise self.text.mistake(node, f"{name} cannot be used ({cause})") from None
+            raise self.text.error_at(node, f"{name} cannot be used ({cause})") from None
         terms = before.terms + size_of(term.node).terms
-        self._written_out = Size(terms, 0, before.characters + len(text))
-        self._written_out.check()
+        self._expanded_size = Size(terms, 0, before.characters + len(text))
+        self._expanded_size.check()
         return term
 
     def _column(self, node: ast.expr, name: str, model: int | str | None) -> Term:
@@ -158,15 +213,15 @@ class _Compiler:
             close = get_close_matches(name.lower()[:40], known, 1, 0.7)
             at = f" at M={model}" if depends_on_model(name) else ""
             hint = f"; the closest is {known[close[0]]}" if close else ""
-            raise self.text.mistake(node, f"no star has a number called {name[:40]}{at}{hint}")
+            raise self.text.error_at(node, f"no star has a number called {name[:40]}{at}{hint}")
         pinned = column_text(name, model if depends_on_model(name) else None)
-        return Term(Text(pinned).parse(), lambda: self._source.column(name, model))
+        return Term(ExpressionText(pinned).parse(), lambda: self._source.column(name, model))
 
     def _resolve(self, node: ast.expr, model: int | str | None) -> int | str:
         try:
             return self._source.resolve(model)
         except InputError as error:
-            raise self.text.mistake(node, str(error)) from None
+            raise self.text.error_at(node, str(error)) from None
 
     def _comparison(self, node: ast.Compare) -> Term:
         sides = [self.term(side) for side in (node.left, *node.comparators)]
@@ -185,14 +240,14 @@ class _Compiler:
             case "missing", [value], []:
                 inner = self.term(value)
                 call = ast.Call(node.func, [inner.node], [])
-                return Term(call, lambda: Truth.about(np.isnan(self._values(inner))), True)
+                return Term(call, lambda: Truth.from_mask(np.isnan(self._values(inner))), True)
             case "is_true", [value], []:
                 inner = self.condition(value)
                 call = ast.Call(node.func, [inner.node], [])
-                return Term(call, lambda: Truth.about(inner.evaluate().holds), True)
+                return Term(call, lambda: Truth.from_mask(inner.evaluate().holds), True)
             case "ids", [_, *_], []:
                 ids = [literals.star_id(self.text, value) for value in node.args]
-                return Term(node, lambda: Truth.about(find_ids(self._source, ids)[0]), True)
+                return Term(node, lambda: Truth.from_mask(find_ids(self._source, ids)[0]), True)
             case "polygon", [_, _, ast.List(elts=corners) | ast.Tuple(elts=corners)], _:
                 return self._polygon(node, corners)
             case "in_group", [_], _:
@@ -200,21 +255,22 @@ class _Compiler:
             case _, _, [] if name in FUNCTIONS and len(node.args) == FUNCTIONS[name].nin:
                 terms = [self.term(value) for value in node.args]
                 call = ast.Call(node.func, [term.node for term in terms], [])
-                return _applied(call, FUNCTIONS[name], *terms)
+                return _function_term(call, FUNCTIONS[name], *terms)
         if name in FUNCTIONS or name in SPECIAL_FORMS:
-            raise self.text.mistake(node, f"{name} does not take these arguments")
+            raise self.text.error_at(node, f"{name} does not take these arguments")
         functions = ", ".join([*FUNCTIONS, *SPECIAL_FORMS])
-        raise self.text.mistake(node, f"there is no such function; there are {functions}")
+        raise self.text.error_at(node, f"there is no such function; there are {functions}")
 
     def _polygon(self, node: ast.Call, corners: list[ast.expr]) -> Term:
         x, y = (self.term(value) for value in node.args[:2])
         given = literals.options(self.text, node, ("log_x", "log_y"))
         log_x, log_y = (
-            name in given and literals.switch(self.text, given[name]) for name in ("log_x", "log_y")
+            name in given and literals.boolean(self.text, given[name])
+            for name in ("log_x", "log_y")
         )
         vertices = [literals.vertex(self.text, corner) for corner in corners]
         if problem := logic.polygon_problem(vertices, log_x, log_y):
-            raise self.text.mistake(node.args[2], problem)
+            raise self.text.error_at(node.args[2], problem)
 
         def evaluate() -> Truth:
             return logic.in_polygon(self._values(x), self._values(y), vertices, log_x, log_y)
@@ -230,18 +286,20 @@ class _Compiler:
         if "k" in given:
             k = literals.whole_number(text, given["k"], FEWEST_GROUPS, MOST_GROUPS)
         if "chi2_max" in given and (cut := literals.number(text, given["chi2_max"])) <= 0:
-            raise text.mistake(given["chi2_max"], "the cut must be above 0")
+            raise text.error_at(given["chi2_max"], "the cut must be above 0")
         group = literals.whole_number(text, node.args[0], 0, k - 1)
         resolved = self._resolve(node, model)
 
         def evaluate() -> Truth:
             return logic.in_group(self._source.groups(resolved, k, cut).labels, group)
 
-        return Term(Text(group_text(group, resolved, k, float(cut))).parse(), evaluate, True)
+        return Term(
+            ExpressionText(group_text(group, resolved, k, float(cut))).parse(), evaluate, True
+        )
 
     def _values(self, term: Term) -> Floats:
-        return np.asarray(for_all(term.numbers(), len(self._source)))
+        return np.asarray(broadcast(term.numbers(), len(self._source)))
 
 
-def _applied(node: ast.expr, function: Any, *terms: Term) -> Term:
+def _function_term(node: ast.expr, function: Any, *terms: Term) -> Term:
     return Term(node, lambda: calculate(function, *(term.numbers() for term in terms)))

@@ -25,7 +25,7 @@ from nmf_core.selection.ids import MOST_IDS, find_ids, qualified_id
 from nmf_core.selection.logic import Truth
 from nmf_core.selection.size import MOST_OPERATIONS, Size, size_of
 from nmf_core.selection.source import Source
-from nmf_core.selection.syntax import Text
+from nmf_core.selection.syntax import ExpressionText
 from nmf_core.selection.writing import column_text, group_text, set_text, with_model
 
 
@@ -44,14 +44,22 @@ Limit = Annotated[
 
 
 class ColumnRef(BaseModel, frozen=True, extra="forbid"):
-    """A column, with the model that it belongs to: f2 is another channel at another M."""
+    """A column, with the model that it belongs to: f2 is another channel at another M.
+
+    Parameters
+    ----------
+    name : str
+        A column's name, or ``=`` followed by an expression.
+    n_channels : int or str, optional
+        The M, or a refit's name. The default is the store's.
+    """
 
     name: str
     n_channels: int | str | None = None
 
     @classmethod
     def at(cls, name: str, n_channels: int | str) -> "ColumnRef":
-        """The model is recorded only where it matters."""
+        """Refer to a column at a model, recording the model only if the column depends on it."""
         if name.startswith(FORMULA):
             matters = with_model(name[1:], n_channels) != name[1:]
         else:
@@ -59,9 +67,11 @@ class ColumnRef(BaseModel, frozen=True, extra="forbid"):
         return cls(name=name, n_channels=n_channels if matters else None)
 
     def values(self, source: Source) -> Floats:
+        """Return one value for each star, NaN where it is missing."""
         return column_values(source, self.name, self.n_channels)
 
     def text(self) -> str:
+        """Write the column as a term of an expression."""
         if not self.name.startswith(FORMULA):
             return column_text(self.name, self.n_channels)
         formula = self.name[1:]
@@ -70,21 +80,43 @@ class ColumnRef(BaseModel, frozen=True, extra="forbid"):
 
 class _Predicate(BaseModel, frozen=True, extra="forbid"):
     def mask(self, source: Source) -> Mask:
+        """Find the selected stars.
+
+        Parameters
+        ----------
+        source : Store
+            The stars to test.
+
+        Returns
+        -------
+        ndarray of bool, shape (n_stars,)
+            True for each star that is selected.
+        """
         return self.truth(source).holds
 
     @abstractmethod
-    def truth(self, source: Source) -> Truth: ...
+    def truth(self, source: Source) -> Truth:
+        """Evaluate as true, false or unknown for each star."""
 
     @abstractmethod
-    def text(self) -> str: ...
+    def text(self) -> str:
+        """Write an expression that selects the same stars."""
 
     def size(self) -> Size:
-        """That of its expression."""
+        """Measure the expression that `text` writes."""
         return _size(self.text())
 
 
 class Range(_Predicate, frozen=True):
-    """Both ends included; either may be infinite."""
+    """The stars whose value of a column lies between two limits.
+
+    Parameters
+    ----------
+    column : ColumnRef
+        The column to test.
+    low, high : float
+        The limits, in the column's unit. Both are included, and either may be infinite.
+    """
 
     kind: Literal["range"] = "range"
     column: ColumnRef
@@ -99,6 +131,18 @@ class Range(_Predicate, frozen=True):
 
 
 class Polygon(_Predicate, frozen=True):
+    """The stars inside a polygon in the plane of two columns, by the even-odd rule.
+
+    Parameters
+    ----------
+    x, y : ColumnRef
+        The columns on the two axes.
+    vertices : sequence of (float, float)
+        From 3 to 5,000 corners, in the columns' units.
+    log_x, log_y : bool
+        Whether the edges are straight on a logarithmic axis.
+    """
+
     kind: Literal["polygon"] = "polygon"
     x: ColumnRef
     y: ColumnRef
@@ -126,7 +170,13 @@ class Polygon(_Predicate, frozen=True):
 
 
 class Expression(_Predicate, frozen=True):
-    """Make one with `where`, which checks it and records the model that it means."""
+    """The stars for which a condition holds.
+
+    Parameters
+    ----------
+    expression : str
+        The condition. Use `where` to check it and to record the model that it refers to.
+    """
 
     kind: Literal["expression"] = "expression"
     expression: str
@@ -140,6 +190,14 @@ class Expression(_Predicate, frozen=True):
 
 
 class IdList(_Predicate, frozen=True):
+    """The stars that have one of these ids, as `find_ids` finds them.
+
+    Parameters
+    ----------
+    ids : sequence of str
+        From 1 to 100,000 ids.
+    """
+
     kind: Literal["ids"] = "ids"
     ids: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_IDS)]
 
@@ -149,7 +207,7 @@ class IdList(_Predicate, frozen=True):
         return tuple(map(qualified_id, ids)) if isinstance(ids, tuple | list) else ids
 
     def truth(self, source: Source) -> Truth:
-        return Truth.about(find_ids(source, self.ids)[0])
+        return Truth.from_mask(find_ids(source, self.ids)[0])
 
     def text(self) -> str:
         return f"ids({', '.join(map(repr, self.ids))})"
@@ -159,6 +217,20 @@ class IdList(_Predicate, frozen=True):
 
 
 class InGroup(_Predicate, frozen=True):
+    """The stars of one k-means group.
+
+    Parameters
+    ----------
+    group : int
+        The group's number, from 0 to ``k - 1``.
+    n_channels : int or str
+        The M, or a refit's name, whose fractions are clustered.
+    k : int
+        The number of groups.
+    chi2_max : float
+        The reduced chi^2 below which a star gets a group.
+    """
+
     kind: Literal["group"] = "group"
     group: Annotated[int, Field(ge=0, lt=MOST_GROUPS)]
     n_channels: int | str
@@ -187,6 +259,8 @@ class _Junction(_Predicate, frozen=True):
 
 
 class AllOf(_Junction, frozen=True):
+    """The stars that every one of `parts` selects."""
+
     kind: Literal["and"] = "and"
 
     def truth(self, source: Source) -> Truth:
@@ -199,6 +273,8 @@ class AllOf(_Junction, frozen=True):
 
 
 class AnyOf(_Junction, frozen=True):
+    """The stars that at least one of `parts` selects."""
+
     kind: Literal["or"] = "or"
 
     def truth(self, source: Source) -> Truth:
@@ -231,7 +307,7 @@ class Complement(_Predicate, frozen=True):
     part: "Selection"
 
     def truth(self, source: Source) -> Truth:
-        return Truth.about(~self.part.mask(source))
+        return Truth.from_mask(~self.part.mask(source))
 
     def text(self) -> str:
         return f"not {set_text(self.part.text())}"
@@ -255,14 +331,33 @@ for _branch in (AllOf, AnyOf, Not, Complement):
 
 
 def where(text: str, scope: Scope) -> Expression:
+    """Make a selection from a condition.
+
+    Parameters
+    ----------
+    text : str
+        The condition, such as ``"f2 > 0.4 and abs(z) < 1"``.
+    scope : Scope
+        What its names refer to. Its M, k and cut are written into the result.
+
+    Returns
+    -------
+    Expression
+        A selection that keeps its stars in any other scope.
+
+    Raises
+    ------
+    InputError
+        If the text has a mistake, whose position the message gives, or is too large.
+    """
     expression = Expression(expression=compile_expression(text, scope, condition=True).text)
-    expression.size().check()  # written out, it may have grown
+    expression.size().check()  # expanding aliases may have made it larger
     return expression
 
 
 @lru_cache(32)
 def _size(text: str) -> Size:
-    return replace(size_of(Text(text).parse()), characters=len(text))
+    return replace(size_of(ExpressionText(text).parse()), characters=len(text))
 
 
 def _bracketed(part: Selection) -> str:

@@ -1,4 +1,4 @@
-"""How much an expression, or a whole selection, may ask of the machine."""
+"""Limits on the size of an expression or a selection, which bound the time that it takes."""
 
 import ast
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from nmf_core.errors import InputError
 DEEPEST_NESTING = 50
 MOST_OPERATIONS = 500
 MOST_CHARACTERS = 4_000_000
-"""With what is in quotes, so that the longest list of ids fits."""
+"""Including quoted text, so that the longest list of ids fits."""
 
 # A group may need a clustering of its own.
 _WEIGHTS = {"in_group": 20, "ids": 5, "polygon": 5}
@@ -17,12 +17,15 @@ _WEIGHTS = {"in_group": 20, "ids": 5, "polygon": 5}
 
 @dataclass(frozen=True)
 class Size:
+    """The number of terms, the nesting depth and the length of an expression."""
+
     terms: int
     depth: int
     characters: int = 0
 
     @classmethod
     def joining(cls, parts: Iterable["Size"]) -> "Size":
+        """Return the size of one operator applied to these parts."""
         sizes = list(parts)
         return cls(
             sum(size.terms for size in sizes) + 1,
@@ -31,20 +34,22 @@ class Size:
         )
 
     def check(self, subject: str = "The expression") -> None:
+        """Raise an InputError, which starts with `subject`, if a limit is exceeded."""
         if self.depth > DEEPEST_NESTING:
-            raise too_deep(subject)
+            raise nesting_error(subject)
         if self.terms > MOST_OPERATIONS:
             raise InputError(f"{subject} has more than {MOST_OPERATIONS} terms.")
         if self.characters > MOST_CHARACTERS:
             raise InputError(f"{subject} has more than {MOST_CHARACTERS:,} characters.")
 
 
-def too_deep(subject: str = "The expression") -> InputError:
+def nesting_error(subject: str = "The expression") -> InputError:
+    """Make the error for an expression that is nested too deeply."""
     return InputError(f"{subject} is nested more than {DEEPEST_NESTING} deep.")
 
 
 def size_of(tree: ast.expr) -> Size:
-    """Counting stops at the limit. Ids, vertices and a group's settings are not terms."""
+    """Measure a syntax tree, up to the limit. Ids, vertices and a group's settings are free."""
     terms = deepest = 0
     waiting = [(tree, 1)]
     while waiting and terms <= MOST_OPERATIONS:
@@ -56,6 +61,7 @@ def size_of(tree: ast.expr) -> Size:
 
 
 def _parts(node: ast.expr) -> tuple[int, list[ast.expr]]:
+    """Return a node's cost in terms, and the operands that count too."""
     match node:
         case ast.Call(func=ast.Name(id=name)) if name in _WEIGHTS:
             return _WEIGHTS[name], node.args[:2] if name == "polygon" else []

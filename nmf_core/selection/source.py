@@ -11,17 +11,22 @@ if TYPE_CHECKING:
 
 
 class Source(Protocol):
-    """A Store, or something that caches one."""
+    """The stars that a selection reads: a Store, or a cache in front of one."""
 
     @property
-    def stars(self) -> pd.DataFrame: ...
+    def stars(self) -> pd.DataFrame:
+        """One row for each star, with its ids."""
 
     def __len__(self) -> int: ...
 
-    def resolve(self, n_channels: int | str | None) -> int | str: ...
+    def resolve(self, n_channels: int | str | None) -> int | str:
+        """Check an M or a refit's name, and replace None by the default M."""
 
-    def column_names(self, n_channels: int | str | None) -> list[str]: ...
+    def column_names(self, n_channels: int | str | None) -> list[str]:
+        """List the numeric columns of a model."""
 
-    def column(self, name: str, n_channels: int | str | None) -> Floats: ...
+    def column(self, name: str, n_channels: int | str | None) -> Floats:
+        """Return one value for each star, NaN where it is missing."""
 
-    def groups(self, n_channels: int | str, k: int, chi2_max: float) -> "Groups": ...
+    def groups(self, n_channels: int | str, k: int, chi2_max: float) -> "Groups":
+        """Cluster the stars whose reduced chi^2 is below `chi2_max` into k groups."""

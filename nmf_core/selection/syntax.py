@@ -5,7 +5,7 @@ import re
 from itertools import islice
 
 from nmf_core.errors import InputError
-from nmf_core.selection.size import MOST_OPERATIONS, Size, size_of, too_deep
+from nmf_core.selection.size import MOST_OPERATIONS, Size, nesting_error, size_of
 
 LONGEST_EXPRESSION = 300_000
 """Characters outside quotes. The longest polygon fits."""
@@ -22,22 +22,22 @@ _HINTS = {
     "#": "there are no comments", "'": "this quote is not closed", '"': "this quote is not closed",
 }  # fmt: skip
 # Before Python's parser, which would give & | ~ ^ another precedence and skip what follows a #.
-_FOREIGN = re.compile(r"""[&|~^≤≥≠#'"]|=<|=>|<>|!(?!=)|\b(?:AND|OR|NOT)\b""")
-_RUN_ON = re.compile(
+_UNSUPPORTED_SYNTAX = re.compile(r"""[&|~^≤≥≠#'"]|=<|=>|<>|!(?!=)|\b(?:AND|OR|NOT)\b""")
+_MISSING_SEPARATOR = re.compile(
     r"(?<![\w.])(?:0[xob]|[0-9.][0-9._]*+(?:e[+-]?[0-9_]++)?+[a-z])|(?<=\w)\x02|\x03 *+\x02",
     re.IGNORECASE,
 )
 """Such as 5kpc, 0x1f, f"..." and two strings side by side, which Python would join."""
-_LISTED = re.compile(
+_LITERAL_LIST = re.compile(
     r"\bids *+\([ ,0-9\x01-\x03]*+\)|[(\[][ 0-9.e+-]++,[ 0-9.e+-]++[)\]] *+,?", re.IGNORECASE
 )
 _TOKEN = re.compile(r"[\w.\x01-\x03]++|\S")
-_TOKENS_A_TERM = 10
+_TOKENS_PER_TERM = 10
 _LONE_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 
 
-class Text:
-    """An expression's text, which can say where a mistake is."""
+class ExpressionText:
+    """An expression's text, which parses itself and reports the position of an error."""
 
     def __init__(self, text: str) -> None:
         Size(0, 0, len(text)).check()
@@ -53,48 +53,52 @@ class Text:
         pieces[::2] = [re.sub(r"\s", " ", piece).replace("−", "-") for piece in code]
         self._text = "".join(pieces)
         self._indent = len(self._text) - len(self._text.lstrip())
-        # In the outline control characters stand for a string's start, inside and end.
+        # In the masked text, control characters stand for a string's start, inside and end.
         pieces[1::2] = ["\x02" + "\x01" * (len(piece) - 2) + "\x03" for piece in quoted]
-        self._outline = "".join(pieces)
+        self._masked = "".join(pieces)
 
     def parse(self) -> ast.expr:
+        """Return the syntax tree, or raise an InputError for bad syntax or too large a size."""
         if not self._text.strip():
             raise InputError("The expression is empty.")
         # Python's parser takes a second over the longest text. Only ids and vertices need that.
-        tokens = _TOKEN.finditer(_LISTED.sub("", self._outline))
-        if next(islice(tokens, _TOKENS_A_TERM * MOST_OPERATIONS, None), None):
+        tokens = _TOKEN.finditer(_LITERAL_LIST.sub("", self._masked))
+        if next(islice(tokens, _TOKENS_PER_TERM * MOST_OPERATIONS, None), None):
             Size(MOST_OPERATIONS + 1, 0).check()
-        self._refuse_foreign()
+        self._check_syntax()
         try:
             tree = ast.parse(self._text.lstrip(), mode="eval").body
         except SyntaxError as error:
             raise self._explain(error) from None
         except (RecursionError, MemoryError):
-            raise too_deep() from None
+            raise nesting_error() from None
         except ValueError:
             raise InputError("The expression holds a character that is not text.") from None
         size_of(tree).check()
         return tree
 
-    def mistake(self, node: ast.expr, cause: str) -> InputError:
+    def error_at(self, node: ast.expr, cause: str) -> InputError:
+        """Make an InputError that points at a node."""
         before = self._text.lstrip().encode()[: node.col_offset].decode()
-        return self._mistake_at(self._indent + len(before), cause)
+        return self._error_at_character(self._indent + len(before), cause)
 
-    def _refuse_foreign(self) -> None:
-        if found := _FOREIGN.search(self._outline):
-            raise self._mistake_at(found.start(), _HINTS[found[0]])
-        if found := _RUN_ON.search(self._outline):
-            raise self._mistake_at(found.start(), "a space, a comma or an operator is missing")
+    def _check_syntax(self) -> None:
+        if found := _UNSUPPORTED_SYNTAX.search(self._masked):
+            raise self._error_at_character(found.start(), _HINTS[found[0]])
+        if found := _MISSING_SEPARATOR.search(self._masked):
+            raise self._error_at_character(
+                found.start(), "a space, a comma or an operator is missing"
+            )
 
     def _explain(self, error: SyntaxError) -> InputError:
         if "too many nested" in error.msg:
-            return too_deep()
+            return nesting_error()
         place = self._indent + (error.offset or len(self._text.strip()) + 1) - 1
-        if _LONE_EQUALS.match(self._outline, place):
-            return self._mistake_at(place, "write ==")
-        return self._mistake_at(place, re.split(r"[.;] | - ", error.msg)[0])
+        if _LONE_EQUALS.match(self._masked, place):
+            return self._error_at_character(place, "write ==")
+        return self._error_at_character(place, re.split(r"[.;] | - ", error.msg)[0])
 
-    def _mistake_at(self, place: int, cause: str) -> InputError:
+    def _error_at_character(self, place: int, cause: str) -> InputError:
         rest = self._text[place:].strip()
         shown = "".join(each if each.isprintable() else "?" for each in rest[:16])
         excerpt = f'"{shown}{"…" if len(rest) > 16 else ""}"' if rest else "the end"

@@ -6,7 +6,7 @@ import re
 
 from nmf_core.columns import depends_on_model
 from nmf_core.selection.arithmetic import CONSTANTS, FUNCTIONS
-from nmf_core.selection.syntax import Text
+from nmf_core.selection.syntax import ExpressionText
 
 SPECIAL_FORMS = ("col", "missing", "is_true", "polygon", "ids", "in_group")
 RESERVED = frozenset(
@@ -20,13 +20,14 @@ _MODEL_REFERENCE = re.compile(
 
 
 def column_text(name: str, n_channels: int | str | None) -> str:
-    """How an expression refers to a column."""
+    """Write a reference to a column, such as `f2[4]` or `col("B-V")`."""
     if not (name.isidentifier() and name.isascii()) or name in RESERVED:
         return f"col({name!r})"
     return name if n_channels is None else f"{name}[{n_channels!r}]"
 
 
 def group_text(group: int, n_channels: int | str, k: int, chi2_max: float) -> str:
+    """Write the condition for one k-means group, with all its settings."""
     return f"in_group({group}, M={n_channels!r}, k={k}, chi2_max={chi2_max!r})"
 
 
@@ -44,8 +45,8 @@ def model_references(expression: str) -> tuple[list[int | str], list[int]]:
 
 
 def with_model(expression: str, n_channels: int | str) -> str:
-    """The expression, with this model wherever it needs one and names none."""
-    tree = Text(expression).parse()
+    """Write this model into every term that needs one and names none."""
+    tree = ExpressionText(expression).parse()
     before = ast.unparse(tree)
     after = ast.unparse(_ModelWriter(n_channels).visit(tree))
     return expression if after == before else after
@@ -73,6 +74,6 @@ class _ModelWriter(ast.NodeTransformer):
 
 
 def as_group_call(node: ast.Compare) -> ast.expr:
-    """`group == 12` is short for `in_group(12)`."""
+    """Rewrite `group == 12` as `in_group(12)`, and `!=` as its negation."""
     call = ast.copy_location(ast.Call(ast.Name("in_group"), node.comparators, []), node)
     return call if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), call)
