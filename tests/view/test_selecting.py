@@ -1,11 +1,13 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.path import Path
 from numpy.testing import assert_array_equal
 
 from decoded_app.dashboard.explore.brushes import brush
+from decoded_app.notebook import open_view
 from decoded_app.view import selecting
 from decoded_app.view.history import History
 from decoded_app.view.pieces import Part
@@ -162,6 +164,7 @@ def test_subsets_groups_and_inversions_say_their_model_once(state):
     state.select_group(3, state.choices)
     state.set_model(2)
     selecting.use_subset(state, state.subsets[0], "without")
+    assert state.subsets[0].models == "M=4"
     labels = ["not (f3 > 0.3 at M=4)", "Group 3 of 1,500 at M=4", "not late at M=4"]
     assert [part.label for part in state.parts] == labels
 
@@ -215,3 +218,17 @@ def test_a_lasso_selects_all_that_it_encloses(state, name, log):
     columns = dict(zip("Rz", values(points), strict=True))
     found = part.selection.mask(SimpleNamespace(column=lambda name, _: columns[name]))
     assert (found != expected).sum() <= 4 < 800 < expected.sum()  # a few lie on the line itself
+
+
+def test_metal_poor_giants_outside_a_box_include_those_without_a_position(giants_store):
+    view = open_view(giants_store)
+    view.state.use_chi2_cut = False
+    view.select("7 <= R <= 9 and abs(z) <= 1")
+    selecting.save_subset(view.state, "box")
+    view.state.parts = ()
+    view.select("fe_h < -0.4")
+    selecting.use_subset(view.state, view.state.subsets[0], "without")
+    stars = pd.read_parquet(giants_store / "stars.parquet")
+    expected = (stars.fe_h < -0.4) & ~(stars.R.between(7, 9) & stars.z.between(-1, 1))
+    assert stars.R[expected].isna().mean() > 0.9
+    assert_array_equal(chosen(view.state), expected)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationInfo, field_validator
@@ -50,6 +51,11 @@ class Subset(BaseModel, frozen=True):
     name: Name
     selection: Selection
     overlaid: bool = False
+
+    @cached_property
+    def models(self) -> str:
+        """The models that its stars were chosen at, such as "M=4"; empty if none matters."""
+        return ", ".join(map(model_label, model_references(self.selection.text())[0]))
 
 
 def label_with_models(label: str, selection: Selection) -> str:
