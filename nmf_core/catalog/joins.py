@@ -14,6 +14,7 @@ from nmf_core.catalog.cuts import plan_limits
 from nmf_core.catalog.diagnostics import CarriedColumn, JoinResult, Note, Notes
 from nmf_core.catalog.kinematics import STORED_AS
 from nmf_core.catalog.quantities import (
+    CORRELATIONS,
     IDS,
     PARALLAX_CHECKS,
     QUANTITIES,
@@ -183,9 +184,12 @@ def plan_carried(files: Sequence[CatalogFile], notes: Notes) -> None:
     wanted += [(file, name) for file in others for name in file.settings.carry]
     has_velocities = any(file.settings.velocities for file in files)
     taken = list(UVW_WITH_ERRORS) if has_velocities else []
+    taken += [name for name in CORRELATIONS if any(name in file.sources for file in files)]
     for file, name in wanted:
         with file_errors(file.path):
             field = file.header.named(name, "carry")
+        if field.name in CORRELATIONS and field.name in file.sources:
+            continue  # it is stored under this name anyway
         if not any(s.kind == "carried" and s.fields == (field,) for s in file.sources.values()):
             taken.append(carried_name(field.name.strip(), taken))
             file.sources[CARRIED_PREFIX + taken[-1]] = ColumnSource(

@@ -234,7 +234,7 @@ def _to_heliocentric(
     if convention.relative_to == "lsr":
         sun = convention.sun_uvw or _USUAL_SUN_UVW
         for name, speed in zip(UVW, sun, strict=True):
-            stars[name] -= np.float32(speed)
+            stars[name] -= speed
         steps.append(f"the Sun's motion of {sun} km/s was subtracted")
     if stars["V"].count() >= _FEWEST_FOR_A_MEDIAN and stars["V"].median() > _LARGEST_MEDIAN_V:
         notes.warn(

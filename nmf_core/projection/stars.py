@@ -90,8 +90,8 @@ def project_catalog(
     elements = list(store.patterns(n_channels).columns)
     settings = projection_settings(store.manifest.settings, settings)
     needed = model.n_channels + SPARE_ELEMENTS
-    to_read = (elements, needed) if require_fit else (store.elements, 1)
-    sample = read_stars(files[0], files[1:], settings, *to_read, size_limit, audience)
+    to_read, fewest = (elements, needed) if require_fit else (store.elements, 1)
+    sample = read_stars(files[0], files[1:], settings, to_read, fewest, size_limit, audience)
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
     absent = (

@@ -128,3 +128,14 @@ def test_a_limit_on_a_v_magnitude_still_cuts(giants, configured):
 def test_a_misspelt_key_of_the_convention_is_named(giants, configured):
     with pytest.raises(InputError, match="did you mean u_toward"):
         configured(giants(), HELIOCENTRIC.replace("toward", "towards"))
+
+
+def test_carried_columns_keep_their_names_unless_velocities_take_them(giants, configured):
+    table = giants(12, pmra_pmdec_corr=0.25, **named(UVW * [-1, 1, 1]))
+    carry = 'carry = ["U", "pmra_pmdec_corr"]\n'
+    plain = configured(table, carry).stars
+    assert plain.columns.is_unique and "V" not in plain
+    assert_allclose(plain["U"], -UVW[:, 0])
+    assert_allclose(plain["pmra_pmdec_corr"], 0.25)
+    both = configured(table, carry + HELIOCENTRIC.replace("centre", "anticentre")).stars
+    assert_allclose(both[["U", "cat_U"]], UVW[:, :1] * [1, -1], atol=1e-5)

@@ -80,4 +80,7 @@ def test_every_catalogue_gives_a_store(real_data, tmp_path, capsys, name, survey
     assert main([*command, str(tmp_path / "all"), "--cuts", "none"]) == 0
     store = open_store(tmp_path / "all")
     assert (len(store), store.manifest.readings[0].survey) == (rows, survey)
-    assert np.isfinite(store.fractions()).all(axis=1).mean() > 0.98
+    # A star that lacks elements is fitted too, though some of its fractions may be withheld.
+    assert np.isfinite(store.column("chi2", 3)).mean() > 0.98
+    measured = store.stars[[f"{x.lower()}_h" for x in store.elements]].notna().all(axis=1)
+    assert np.isfinite(store.fractions()[measured]).all()
