@@ -9,7 +9,7 @@ from tornado.httputil import HTTPHeaders
 from decoded_app.cli import main
 from decoded_app.dashboard.explore.picture import Painter
 from decoded_app.dataset import Dataset
-from decoded_app.serving.access import refusal
+from decoded_app.serving.access import allows_origin, refusal
 from decoded_app.serving.health import Health
 from decoded_app.turns import Turns
 from nmf_core import InputError, open_store
@@ -28,7 +28,21 @@ def environment(monkeypatch):
 
 
 def admitted(address, user=None, **headers):
-    return refusal(SimpleNamespace(remote_ip=address, headers=HTTPHeaders(headers)), user) is None
+    return refusal(request_from(address, **headers), user) is None
+
+
+def request_from(address, host_name="localhost", **headers):
+    return SimpleNamespace(remote_ip=address, host_name=host_name, headers=HTTPHeaders(headers))
+
+
+def test_a_proxy_that_adds_no_header_is_known_by_its_name(environment):
+    assert admitted("::1", host_name="[::1]")
+    assert not admitted("127.0.0.1", host_name="team.example")
+    local = request_from("127.0.0.1")
+    assert allows_origin(local, "http://localhost:8000")
+    assert not allows_origin(local, "https://team.example")
+    environment["DECODED_PUBLIC"] = "1"
+    assert allows_origin(local, "https://team.example")
 
 
 def test_without_a_login_only_this_machine_is_admitted(environment):

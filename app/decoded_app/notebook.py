@@ -12,6 +12,7 @@ from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.files import FORMATS, chart_files
 from decoded_app.dataset import Dataset
 from decoded_app.figures.pages import FIGURES
+from decoded_app.guests import LARGEST_UPLOAD, Upload
 from decoded_app.view import selecting
 from decoded_app.view.restoring import restore, save
 from decoded_app.view.saved import LARGEST_FILE, SavedView
@@ -34,7 +35,7 @@ def open_view(
         token = parse_qs(urlsplit(link).query).get("view", [link])[0]
         saved = SavedView.from_token(token, LARGEST_FILE)
     elif file is not None:
-        saved = _read(Path(file))
+        saved = SavedView.from_file(_read(Path(file), LARGEST_FILE), str(file))
     else:
         return View(state)
     restored = restore(saved, state.dataset)
@@ -45,6 +46,8 @@ def open_view(
 
 
 class View:
+    """One state of the dashboard, from which tables, figures and view files are made."""
+
     def __init__(self, state: ViewState) -> None:
         self.state = state
         """Has the dashboard's controls, such as `k`, `chi2_limit` and `use_chi2_cut`."""
@@ -110,9 +113,29 @@ class View:
         synthetic = self.state.store.manifest.synthetic
         _write(path, chart_files(self.chart(figure, **options), [suffix], synthetic)[suffix])
 
-    def save(self, path: str | Path) -> None:
-        """Write a view file, which the dashboard and `decoded export --view` open."""
-        _write(Path(path), save(self.state).to_file())
+    def upload(self, path: str | Path) -> None:
+        """Show your own stars beside the store's, as the dashboard's upload does.
+
+        Parameters
+        ----------
+        path
+            A table of abundances, within the dashboard's limits on an upload.
+        """
+        upload = Upload(Path(path).name, _read(Path(path), LARGEST_UPLOAD))
+        upload.projected(self.state.store, self.state.choices.model)  # refuses a bad table now
+        self.state.upload = upload
+
+    def save(self, path: str | Path, with_upload: bool = False) -> None:
+        """Write a view file, which the dashboard and `decoded export --view` open.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        with_upload
+            Whether to include your uploaded table, which whoever gets the file can then read.
+        """
+        _write(Path(path), save(self.state, with_upload).to_file())
 
 
 def unused_names(*names: str | Path) -> list[Path]:
@@ -135,10 +158,11 @@ def unused_names(*names: str | Path) -> list[Path]:
     return paths
 
 
-def _read(path: Path) -> SavedView:
+def _read(path: Path, limit: int) -> bytes:
+    """Read at most one byte past the limit, which is enough for the caller to refuse the file."""
     try:
         with path.open("rb") as file:
-            return SavedView.from_file(file.read(LARGEST_FILE + 1), str(path))
+            return file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 

@@ -1,6 +1,7 @@
 """Nothing is written into a store, and no file is replaced that the user did not name."""
 
 import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -109,6 +110,21 @@ def test_the_script_asks_for_its_store_and_replaces_nothing(other, tmp_path):
     assert "stars_2.parquet\nWrote figure_2.pdf" in run(tmp_path, other).stdout
     assert (tmp_path / "stars.parquet").read_text() == "mine"
     assert len(pd.read_parquet(tmp_path / "stars_2.parquet")) == len(open_view(other).table())
+
+
+def test_the_script_reads_an_upload_from_the_user_s_own_file(plain_catalog, tmp_path, monkeypatch):
+    view = open_view(RELEASED)
+    view.upload(plain_catalog)
+    text = script(view.state, plane=1)
+    assert len(text) < 3000 and plain_catalog.name not in text
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["figure.py", str(RELEASED), str(plain_catalog)])
+    (tmp_path / "figure.py").write_text(text)
+    again = runpy.run_path("figure.py")["view"]
+    assert again.state.upload.content == plain_catalog.read_bytes()
+    for with_upload in (False, True):
+        again.save("view.json", with_upload)
+        assert bool(open_view(RELEASED, file="view.json").state.upload) == with_upload
 
 
 @pytest.mark.parametrize("listed", [True, False], ids=["with checksums", "as in 0.1.0"])

@@ -6,15 +6,17 @@ from unittest.mock import Mock
 import panel as pn
 import pytest
 from bokeh.document import Document
+from bokeh.server.views.ws import WSHandler
 from panel import auth
 from panel.io import document
 from panel.io.server import get_server
-from tornado.httpclient import AsyncHTTPClient
+from tornado.httpclient import AsyncHTTPClient, HTTPClientError
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RequestHandler
 
 from decoded_app.serving import compat
 from tests.browser.driver import free_port
+from tests.browser.wire import WireVisitor
 
 
 class Socket:
@@ -87,6 +89,24 @@ def test_a_released_root_is_forgotten():
     compat.release_root(page, root)
     text.object = "after"
     assert root.children[0].text == "before" and root.ref["id"] not in pn.state._views
+
+
+def test_a_websocket_opens_only_from_an_allowed_origin(monkeypatch):
+    monkeypatch.setattr(WSHandler, "prepare", WSHandler.prepare)  # to be put back
+
+    async def connect():
+        server = get_server(pn.Row(), port=free_port(), address="127.0.0.1")
+        server.start()
+        try:
+            (await WireVisitor.open(f"http://localhost:{server.port}/")).close()
+        finally:
+            server.stop()
+
+    compat.restrict_origins(lambda request, origin: origin.startswith("http://localhost:"))
+    asyncio.run(connect())
+    compat.restrict_origins(lambda request, origin: False)
+    with pytest.raises(HTTPClientError, match="403"):
+        asyncio.run(connect())
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Who may see the stars: this machine, those who have logged in, or everyone."""
 
+import logging
 import os
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 import panel as pn
 from tornado.httputil import HTTPServerRequest
@@ -9,6 +11,7 @@ from tornado.httputil import HTTPServerRequest
 from decoded_app.serving.passwords import read_passwords
 from nmf_core.errors import InputError
 
+_LOG = logging.getLogger(__name__)
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip")
 
 HOW_TO_OPEN = (
@@ -46,12 +49,26 @@ def refusal(request: HTTPServerRequest, user: str | None) -> str | None:
         if not pn.config.oauth_provider or _listed_users() & {"*", user.lower()}:
             return None
         return f"You are logged in as {user}, who is not on this server's list of users."
-    proxied = any(header in request.headers for header in _PROXY_HEADERS)
-    if is_public() or (is_loopback(request.remote_ip or "") and not proxied):
+    if is_public() or _seems_local(request):
         return None
     return (
         f"This dashboard is open only to the machine that it runs on. Its owner can {HOW_TO_OPEN}."
     )
+
+
+def allows_origin(request: HTTPServerRequest, origin: str) -> bool:
+    """Return whether a page from `origin` may connect.
+
+    A proxy that adds no header and rewrites `Host` makes its visitors seem local. Only the origin
+    that their browser names gives them away, and they get no stars without a login.
+    """
+    protected = pn.config.basic_auth or pn.config.oauth_provider
+    if protected or is_public() or not _seems_local(request):  # then `refusal` is not misled
+        return True
+    if is_loopback(urlsplit(origin).hostname or ""):
+        return True
+    _LOG.error("decoded: error: a visitor from %.100r was turned away: %s", origin, HOW_TO_OPEN)
+    return False
 
 
 def is_loopback(host: str) -> bool:
@@ -61,6 +78,12 @@ def is_loopback(host: str) -> bool:
     except ValueError:
         return host == "localhost"
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _seems_local(request: HTTPServerRequest) -> bool:
+    proxied = any(header in request.headers for header in _PROXY_HEADERS)
+    places = request.remote_ip or "", request.host_name.strip("[]")
+    return not proxied and all(map(is_loopback, places))
 
 
 def _listed_users() -> set[str]:

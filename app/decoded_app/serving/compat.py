@@ -9,13 +9,14 @@ from typing import Any
 from bokeh.application.application import SessionContext
 from bokeh.model import Model
 from bokeh.server.server import BaseServer
+from bokeh.server.views.ws import WSHandler
 from jinja2 import Template
 from panel import auth
 from panel.io import document as panel_document
 from panel.io.state import state
 from panel.viewable import Viewable
 from tornado.httputil import HTTPServerRequest
-from tornado.web import RequestHandler
+from tornado.web import HTTPError, RequestHandler
 
 GetUser = Callable[[RequestHandler], str | None]
 Handler = type[RequestHandler]
@@ -23,6 +24,7 @@ Handler = type[RequestHandler]
 # As Panel defines them, so that patching twice does not wrap a patch.
 _document: Any = panel_document
 _dispatch: Any = getattr(panel_document, "_dispatch_msgs", None)
+_prepare_socket = WSHandler.prepare
 _get_user: Any = vars(auth.BasicAuthProvider)["get_user"]
 _oauth_login_handler: Any = vars(auth.OAuthProvider)["login_handler"]
 
@@ -61,6 +63,19 @@ def send_every_message() -> None:
 
     if hasattr(_document, "_WRITE_MSGS"):
         _document._dispatch_msgs = dispatch_marked
+
+
+def restrict_origins(allows: Callable[[HTTPServerRequest, str], bool]) -> None:
+    """Let a websocket open only if `allows` accepts its request and origin, and Bokeh does too."""
+
+    # Not in `check_origin`, which Tornado 6.6 skips if the browser says that the origin is its own.
+    async def prepare(self: WSHandler) -> None:
+        origin = self.request.headers.get("Origin")
+        if origin and not allows(self.request, origin):
+            raise HTTPError(403)
+        await _prepare_socket(self)  # type: ignore[no-untyped-call]
+
+    WSHandler.prepare = prepare  # type: ignore[method-assign]
 
 
 def patch_authentication(

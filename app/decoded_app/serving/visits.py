@@ -17,9 +17,9 @@ from decoded_app.dashboard.theme import ICON
 from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.freeing import share_one_heap
-from decoded_app.serving.access import refusal
+from decoded_app.serving.access import allows_origin, refusal
 from decoded_app.serving.authentication import NOT_SET_UP, account_of, install_authentication
-from decoded_app.serving.compat import original_request, send_every_message
+from decoded_app.serving.compat import original_request, restrict_origins, send_every_message
 from decoded_app.serving.warming import warm_up
 from nmf_core.errors import InputError
 from nmf_core.store import open_store
@@ -41,6 +41,7 @@ def prepare(path: Path | None = None) -> Dataset:
     warm_up(dataset)
     send_every_message()
     install_authentication()
+    restrict_origins(allows_origin)
     # Panel collects garbage after each visit, which would stall the others to scan every library.
     gc.collect()
     gc.freeze()

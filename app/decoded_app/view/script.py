@@ -8,7 +8,7 @@ from decoded_app.view.state import ViewState
 from nmf_core.selection.syntax import LONGEST_EXPRESSION
 
 _SCRIPT = '''\
-"""Rebuilds a selection and a figure. Usage: python this_script.py STORE"""
+"""Rebuilds a selection and a figure. Usage: python this_script.py {arguments}"""
 {warning}
 import sys
 
@@ -22,10 +22,10 @@ VIEW = (
 {token}
 )
 
-if len(sys.argv) != 2:
-    sys.exit(f"Name the store's folder: python {{sys.argv[0]}} STORE")
+if len(sys.argv) != {count}:
+    sys.exit(f"Name the store's folder{and_table}: python {{sys.argv[0]}} {arguments}")
 try:
-    view = open_view(sys.argv[1], link=VIEW)
+    view = open_view(sys.argv[1], link=VIEW){upload}
     view.select(WHERE)
     stars = view.table()
     stars_file, figure_file = unused_names("stars.parquet", "figure.pdf")
@@ -39,7 +39,7 @@ except InputError as error:
 
 
 def script(state: ViewState, plane: int | None, zooms: Zooms | None = None) -> str:
-    """Return the script's text, which holds no path of the server.
+    """Return the script's text, which holds no path of the server and nothing of an upload.
 
     `plane` is the linked view to draw, from 1; None for the figure that is open, whose plots
     have the limits in `zooms`. A linked view's zoom is part of the state.
@@ -54,6 +54,10 @@ def script(state: ViewState, plane: int | None, zooms: Zooms | None = None) -> s
     # Everything of the visitor's goes in through repr, and so stays text.
     return _SCRIPT.format(
         warning="\n# The store is synthetic: no star is real.\n" if synthetic else "",
+        arguments="STORE TABLE" if state.upload else "STORE",
+        count=3 if state.upload else 2,
+        and_table=" and your table" if state.upload else "",
+        upload="\n    view.upload(sys.argv[2])" if state.upload else "",
         where=ascii(where),
         token="\n".join(
             f'    "{line}"' for line in textwrap.wrap(saved.token(), 92, break_on_hyphens=False)

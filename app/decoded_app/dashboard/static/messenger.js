@@ -59,8 +59,6 @@ function download(name, blob) {
 }
 
 export function render({ model }) {
-  // The login page hands on a long link this way.
-  if (location.hash.startsWith("#view=")) location.replace(`?${location.hash.slice(1)}`)
   const text = element("span", ""), cancel = element("button", "", "Cancel")
   const toast = element("div", "toast", text, cancel)
   let connected = true
