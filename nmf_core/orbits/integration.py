@@ -3,28 +3,34 @@
 Stars are followed in Cartesian coordinates with the embedded Runge-Kutta-Nystrom 6(4) pair of
 Dormand, El-Mikkawy and Prince (1987). A batch of stars advances together, one in each "lane", each
 with its own step size. The loops over lanes have no branches, so they compile to SIMD instructions.
+
+The lanes hold single precision, which doubles the stars to an instruction; its rounding is below
+a step's error. Numba widens any sum or product with a plain number to double precision, hence the
+`f32(...)` around constants.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import float32 as f32
 from scipy.interpolate import CubicSpline
 
 from nmf_core.arrays import Floats
 from nmf_core.compiled import kernel
 from nmf_core.parallel import thread_map
 
-_LANES = 32
+_LANES = 64
 _STARS_PER_TASK = 4096
 _TOLERANCE = 1e-6  # of a step's error in velocity, in vo
+_GRID_TOLERANCE = 5e-8  # an exponential disc has a kink in the plane, where errors are underrated
 _COLD_SPEED = 0.1  # for a star that never moves this fast, the tolerance shrinks in proportion
-_SHORTEST_STEP = 1e-12
+_SHORTEST_STEP = f32(1e-12)
 _MOST_STEPS = 300_000  # thousands of orbits; only stars within parsecs of the centre need more
 
 # Row k weights the earlier stages' accelerations in the position of stage k. The last stage is the
 # end of the step, and so is also the first stage of the next.
-_NODES = np.array([0, 1 / 10, 3 / 10, 7 / 10, 17 / 25, 1])
+_NODES = np.array([0, 1 / 10, 3 / 10, 7 / 10, 17 / 25, 1], f32)
 _POSITION_WEIGHTS = np.array(
     [
         [0, 0, 0, 0, 0],
@@ -33,7 +39,8 @@ _POSITION_WEIGHTS = np.array(
         [637 / 6600, -7 / 110, 7 / 33, 0, 0],
         [225437 / 1968750, -30073 / 281250, 65569 / 281250, -9367 / 984375, 0],
         [151 / 2142, 5 / 116, 385 / 1368, 55 / 168, -6250 / 28101],
-    ]
+    ],
+    f32,
 )
 _VELOCITY_WEIGHTS = np.array([151 / 2142, 25 / 522, 275 / 684, 275 / 252, -78125 / 112404, 1 / 12])
 _ERROR_WEIGHTS = _VELOCITY_WEIGHTS - np.array(
@@ -44,21 +51,21 @@ _ERROR_WEIGHTS = _VELOCITY_WEIGHTS - np.array(
 # compiler that they do not overlap; with separate arrays it does not vectorise the loops.
 _VECTORS = ("position", "velocity", "trial_position", "trial_velocity", "force", "error")
 _SCALARS = (
-    "step", "time_left", "accepted", "steps_taken", "growth", "r2", "sphere_pull",
-    "r2_min", "r2_max", "z_max", "turns", "speed2_max", "v_z2_max",
+    "step", "accepted", "steps_taken", "growth", "past_knot", "sphere_pull",
+    "r2_min", "r2_max", "z_max", "turns", "speed_max", "v_z_max",
 )  # fmt: skip
 _LANES_TYPE = np.dtype(
-    [("stages", "f8", (6, 3, _LANES))]
-    + [(name, "f8", (3, _LANES)) for name in _VECTORS]
-    + [(name, "f8", (_LANES,)) for name in _SCALARS]
+    [("stages", f32, (6, 3, _LANES)), ("time_left", "f8", (_LANES,)), ("knot", "u4", (_LANES,))]
+    + [(name, f32, (3, _LANES)) for name in _VECTORS]
+    + [(name, f32, (_LANES,)) for name in _SCALARS]
 )
 
 # The spherical table has 32 knots for each doubling of r^2, so that the leading bits of r^2 as a
 # float are its row, and no logarithm is needed.
-_DROPPED_BITS = 52 - 5
-_CUBIC_TYPE = np.dtype([(name, "f8") for name in ("c3", "c2", "c1", "c0")])
-_LEAST_R2, _GREATEST_R2 = 2.0**-50, 2.0**30
-_FIRST_KNOT, _LAST_KNOT = np.array([_LEAST_R2, _GREATEST_R2]).view(np.int64) >> _DROPPED_BITS
+_DROPPED_BITS = 23 - 5
+_CUBIC_TYPE = np.dtype([(name, f32) for name in ("c3", "c2", "c1", "c0")])
+_LEAST_R2, _GREATEST_R2 = f32(2**-50), f32(2**30)
+_FIRST_KNOT, _LAST_KNOT = np.array([_LEAST_R2, _GREATEST_R2]).view(np.int32) >> _DROPPED_BITS
 
 _GRID_SCALE, _GRID_DENSITY = 1e-4, 16
 GRID = _GRID_SCALE * np.sinh((np.arange(292) + 0.5) / _GRID_DENSITY)
@@ -75,23 +82,28 @@ class ForceField(NamedTuple):
     disc: tuple[float, float, float]
     """Mass, scale length and scale height of a Miyamoto-Nagai disc."""
     sphere: Any
-    """For each knot, a cubic in r^2 for the inward acceleration over r."""
+    """The inward acceleration over r, as a cubic on each interval of r^2."""
     grid: Floats
     """Coefficients of a quintic B-spline of the potential on `GRID`."""
+    tolerance: float
 
     @classmethod
     def of_disc_and_sphere(
         cls, mass: float, a: float, b: float, pull: Callable[[Floats], Floats]
     ) -> "ForceField":
         """Combine a Miyamoto-Nagai disc with a spherical inward acceleration `pull(r)`."""
-        r2 = (np.arange(_FIRST_KNOT, _LAST_KNOT + 2) << _DROPPED_BITS).view(np.float64)
+        knots = np.arange(_FIRST_KNOT, _LAST_KNOT + 2, dtype=np.int32)
+        r2 = (knots << _DROPPED_BITS).view(f32).astype(np.float64)
         cubics = CubicSpline(r2, pull(np.sqrt(r2)) / np.sqrt(r2)).c.T
-        return cls((float(mass), a, b), cubics.copy().view(_CUBIC_TYPE)[:, 0], np.empty((0, 0)))
+        cubics = (cubics * np.diff(r2)[:, None] ** [3, 2, 1, 0]).astype(f32)
+        return cls(
+            (float(mass), a, b), cubics.copy().view(_CUBIC_TYPE)[:, 0], np.empty((0, 0)), _TOLERANCE
+        )
 
     @classmethod
     def of_grid(cls, coefficients: Floats) -> "ForceField":
         """Wrap the spline coefficients of a tabulated potential."""
-        return cls((0.0, 0.0, 0.0), np.empty(0, _CUBIC_TYPE), np.ascontiguousarray(coefficients))
+        return cls((0.0, 0.0, 0.0), np.empty(0, _CUBIC_TYPE), coefficients.copy(), _GRID_TOLERANCE)
 
     def interpolate(self, R: Floats, z: Floats) -> Floats:
         """Return the tabulated potential and its derivatives by R and z, shape (3, points)."""
@@ -128,7 +140,7 @@ def turning_points(field: ForceField, phase_space: Floats, duration: float) -> F
     r2_min, r2_max, z_max, turns = found.T
     r_peri, r_apo = np.sqrt(np.maximum([r2_min, r2_max], 0))
     ecc = (r_apo - r_peri) / (r_apo + r_peri)
-    complete = (turns >= 2) | (ecc < _TOLERANCE)  # a circular orbit has no turns
+    complete = (turns >= 2) | (ecc < 1e-4)  # a circular orbit has no turns
     return np.where(complete, [ecc, z_max, r_peri, r_apo], np.nan)
 
 
@@ -205,8 +217,8 @@ def _grid_force(lanes: Any, grid: Floats) -> None:
     at, force = lanes.trial_position, lanes.force
     for i in range(_LANES):
         if lanes.time_left[i] > 0:  # this loop is scalar, so idle lanes would cost time
-            R = np.sqrt(at[0, i] ** 2 + at[1, i] ** 2 + _LEAST_R2)
-            _, by_R, by_z = interpolate(grid, R, at[2, i])
+            R = np.sqrt(np.float64(at[0, i]) ** 2 + np.float64(at[1, i]) ** 2 + _LEAST_R2)
+            _, by_R, by_z = interpolate(grid, R, np.float64(at[2, i]))
             force[0, i], force[1, i] = -by_R / R * at[0, i], -by_R / R * at[1, i]
             force[2, i] = -by_z
 
@@ -217,14 +229,14 @@ def _disc_and_sphere_force(lanes: Any, disc: tuple[float, float, float], sphere:
     for i in range(_LANES):
         r2 = at[0, i] ** 2 + at[1, i] ** 2 + at[2, i] ** 2
         r2 = r2 if r2 > _LEAST_R2 else _LEAST_R2  # also keeps a NaN from indexing the table
-        lanes.r2[i] = r2 if r2 < _GREATEST_R2 else _GREATEST_R2
+        bits = f32(r2 if r2 < _GREATEST_R2 else _GREATEST_R2).view(np.int32)
+        lanes.knot[i] = (bits >> _DROPPED_BITS) - _FIRST_KNOT
+        lanes.past_knot[i] = f32(np.int32(bits & (2**_DROPPED_BITS - 1))) * f32(0.5**_DROPPED_BITS)
     # The look-up has a loop to itself, because gathering would slow the vector loops.
     for i in range(_LANES):
-        knot = np.float64(lanes.r2[i]).view(np.int64) >> _DROPPED_BITS
-        t = lanes.r2[i] - np.int64(knot << _DROPPED_BITS).view(np.float64)
-        cubic = sphere[np.uint64(knot - _FIRST_KNOT)]
+        cubic, t = sphere[lanes.knot[i]], lanes.past_knot[i]
         lanes.sphere_pull[i] = ((cubic.c3 * t + cubic.c2) * t + cubic.c1) * t + cubic.c0
-    mass, a, b = disc
+    mass, a, b = f32(disc[0]), f32(disc[1]), f32(disc[2])
     for i in range(_LANES):
         x, y, z = at[0, i], at[1, i], at[2, i]
         height = np.sqrt(z * z + b * b)
@@ -263,47 +275,48 @@ def _try_step(lanes: Any, field: ForceField) -> None:
                 stages[stage, axis, i] = lanes.force[axis, i]
     for axis in range(3):
         for i in range(_LANES):
-            kick = error = 0.0
+            kick = error = f32(0)
             for stage in range(6):
-                kick += _VELOCITY_WEIGHTS[stage] * stages[stage, axis, i]
-                error += _ERROR_WEIGHTS[stage] * stages[stage, axis, i]
+                kick += f32(_VELOCITY_WEIGHTS[stage]) * stages[stage, axis, i]
+                error += f32(_ERROR_WEIGHTS[stage]) * stages[stage, axis, i]
             lanes.trial_velocity[axis, i] = lanes.velocity[axis, i] + lanes.step[i] * kick
             lanes.error[axis, i] = lanes.step[i] * error
 
 
 @kernel
-def _judge_step(lanes: Any) -> None:
+def _judge_step(lanes: Any, tolerance: float) -> None:
     """Accept each step whose error is small enough, and choose the growth of the next."""
-    v, error = lanes.velocity, lanes.error
+    v, pull, error = lanes.velocity, lanes.stages[0], lanes.error
+    cold, least, allowed = f32(_COLD_SPEED), f32(1e-10), f32((tolerance / _COLD_SPEED) ** 2)
     for i in range(_LANES):
         # Errors count against the star's own speeds, so that a z_max of parsecs is as exact.
-        v_z2 = max(lanes.v_z2_max[i], v[2, i] ** 2)
-        speed2 = max(lanes.speed2_max[i], v[0, i] ** 2 + v[1, i] ** 2 + v_z2)
-        lanes.v_z2_max[i], lanes.speed2_max[i] = v_z2, speed2
-        vertical = min(v_z2 + (lanes.step[i] * lanes.stages[0, 2, i]) ** 2 + 1e-20, _COLD_SPEED**2)
-        planar = min(speed2 + (lanes.step[i] * lanes.stages[0, 0, i]) ** 2 + 1e-20, _COLD_SPEED**2)
-        excess = (error[0, i] ** 2 + error[1, i] ** 2) * vertical + error[2, i] ** 2 * planar
-        room = vertical * planar * (_TOLERANCE / _COLD_SPEED) ** 2 / (excess + 1e-100)
-        lanes.accepted[i] = 1.0 if (room >= 1) | (lanes.step[i] <= _SHORTEST_STEP) else 0.0
+        v_z = max(lanes.v_z_max[i], abs(v[2, i]))
+        speed = max(lanes.speed_max[i], abs(v[0, i]) + abs(v[1, i]) + v_z)
+        lanes.v_z_max[i], lanes.speed_max[i] = v_z, speed
+        vertical = min(v_z + lanes.step[i] * abs(pull[2, i]) + least, cold)
+        planar = min(speed + lanes.step[i] * abs(pull[0, i]) + least, cold)
+        excess = (error[0, i] ** 2 + error[1, i] ** 2) / planar**2 + (error[2, i] / vertical) ** 2
+        room = allowed / (excess + f32(1e-8) * allowed)
+        lanes.accepted[i] = f32((room >= f32(1)) | (lanes.step[i] <= _SHORTEST_STEP))
         # The error goes as the fifth power of the step. Square roots vectorise; powers do not.
-        root = np.sqrt(np.sqrt(np.sqrt(np.sqrt(np.float32(min(room, 1e8))))))
-        lanes.growth[i] = max(0.85 * root, 0.2)
+        lanes.growth[i] = max(f32(0.85) * np.sqrt(np.sqrt(np.sqrt(np.sqrt(room)))), f32(0.2))
 
 
 @kernel
-def _extreme(y0: float, y1: float, d0: float, d1: float, c0: float, c1: float) -> float:
+def _extreme(y0: f32, y1: f32, d0: f32, d1: f32, c0: f32, c1: f32) -> f32:
     """The value where a quantity turns within a step, or else its value `y1` at the end.
 
     `d` and `c` are its first and second derivatives at the two ends, with the step as unit time.
     """
     t = d0 / (d0 - d1)
     # The quintic that matches all six values.
-    rise, bend, change = y1 - y0 - d0 - c0 / 2, d1 - d0 - c0, c1 - c0
-    cubic = 10 * rise - 4 * bend + change / 2
-    quartic = -15 * rise + 7 * bend - change
-    quintic = 6 * rise - 3 * bend + change / 2
-    turn = y0 + t * (d0 + t * (c0 / 2 + t * (cubic + t * (quartic + t * quintic))))
-    return turn if d0 * d1 < 0 else y1
+    half = f32(0.5)
+    rise, bend, change = y1 - y0 - d0 - half * c0, d1 - d0 - c0, c1 - c0
+    cubic = f32(10) * rise - f32(4) * bend + half * change
+    quartic = f32(-15) * rise + f32(7) * bend - change
+    quintic = f32(6) * rise - f32(3) * bend + half * change
+    turn = y0 + t * (d0 + t * (half * c0 + t * (cubic + t * (quartic + t * quintic))))
+    return turn if (d0 > f32(0)) != (d1 > f32(0)) else y1
 
 
 @kernel
@@ -312,8 +325,8 @@ def _record_extremes(lanes: Any) -> None:
     p, v, a = lanes.position, lanes.velocity, lanes.stages[0]
     q, w, b = lanes.trial_position, lanes.trial_velocity, lanes.force
     for i in range(_LANES):
-        h, accepted = lanes.step[i], lanes.accepted[i] > 0
-        y0 = y1 = d0 = d1 = c0 = c1 = 0.0
+        h, accepted = lanes.step[i], lanes.accepted[i] > f32(0)
+        y0 = y1 = d0 = d1 = c0 = c1 = f32(0)
         for k in range(3):
             y0 += p[k, i] * p[k, i]
             y1 += q[k, i] * q[k, i]
@@ -321,36 +334,38 @@ def _record_extremes(lanes: Any) -> None:
             d1 += q[k, i] * w[k, i]
             c0 += v[k, i] * v[k, i] + p[k, i] * a[k, i]
             c1 += w[k, i] * w[k, i] + q[k, i] * b[k, i]
-        r2 = _extreme(y0, y1, 2 * h * d0, 2 * h * d1, 2 * h * h * c0, 2 * h * h * c1)
+        twice = h + h
+        r2 = _extreme(y0, y1, twice * d0, twice * d1, twice * h * c0, twice * h * c1)
         r2 = r2 if accepted else y0
         z = _extreme(p[2, i], q[2, i], h * v[2, i], h * w[2, i], h * h * a[2, i], h * h * b[2, i])
         lanes.r2_min[i] = min(lanes.r2_min[i], r2)
         lanes.r2_max[i] = max(lanes.r2_max[i], r2)
-        lanes.z_max[i] = max(lanes.z_max[i], abs(z) if accepted else 0.0)
-        lanes.turns[i] += 1.0 if accepted & ((d0 > 0) != (d1 > 0)) else 0.0
+        lanes.z_max[i] = max(lanes.z_max[i], abs(z) if accepted else f32(0))
+        lanes.turns[i] += f32(1) if accepted & ((d0 > f32(0)) != (d1 > f32(0))) else f32(0)
 
 
 @kernel
 def _advance(lanes: Any, field: ForceField) -> int:
     """Attempt one step in every lane. Return the number of lanes with time left."""
     for i in range(_LANES):
-        lanes.step[i] = min(lanes.step[i], lanes.time_left[i])
+        lanes.step[i] = min(lanes.step[i], f32(lanes.time_left[i]))
     _try_step(lanes, field)
-    _judge_step(lanes)
+    _judge_step(lanes, field.tolerance)
     _record_extremes(lanes)
     for axis in range(3):
         for i in range(_LANES):
             # Weights of exactly 0 and 1 choose without a branch or a masked store.
-            new, old = lanes.accepted[i], 1 - lanes.accepted[i]
+            new, old = lanes.accepted[i], f32(1) - lanes.accepted[i]
             position, velocity = lanes.position[axis, i], lanes.velocity[axis, i]
             lanes.position[axis, i] = old * position + new * lanes.trial_position[axis, i]
             lanes.velocity[axis, i] = old * velocity + new * lanes.trial_velocity[axis, i]
             lanes.stages[0, axis, i] = old * lanes.stages[0, axis, i] + new * lanes.force[axis, i]
     running = 0
     for i in range(_LANES):
-        lanes.steps_taken[i] += 1
-        left = lanes.time_left[i] - lanes.accepted[i] * lanes.step[i]
-        lanes.time_left[i] = left if lanes.steps_taken[i] < _MOST_STEPS else 0.0
+        lanes.steps_taken[i] += f32(1)
+        left, taken = lanes.time_left[i], lanes.accepted[i] * lanes.step[i]
+        ended = (taken >= f32(left)) | (lanes.steps_taken[i] >= f32(_MOST_STEPS))
+        lanes.time_left[i] = 0.0 if ended else left - taken
         lanes.step[i] = max(lanes.step[i] * lanes.growth[i], _SHORTEST_STEP)
         running += lanes.time_left[i] > 0
     return running
@@ -365,7 +380,7 @@ def _load(lanes: Any, field: ForceField, lane: int, start: Floats, duration: flo
     r2 = start[0] ** 2 + start[1] ** 2 + start[2] ** 2
     lanes.r2_min[lane] = lanes.r2_max[lane] = r2
     lanes.z_max[lane] = abs(start[2])
-    lanes.turns[lane] = lanes.steps_taken[lane] = lanes.speed2_max[lane] = lanes.v_z2_max[lane] = 0
+    lanes.turns[lane] = lanes.steps_taken[lane] = lanes.speed_max[lane] = lanes.v_z_max[lane] = 0
     lanes.time_left[lane], lanes.step[lane] = duration, 1e-3
     _update_force(lanes, field)
     for axis in range(3):

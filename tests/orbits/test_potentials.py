@@ -67,6 +67,20 @@ def test_a_named_potential_is_galpys_with_its_own_sun(mixed):
     assert_allclose(ours.R_guide, orbit.rguiding(pot=Irrgang13I), rtol=1e-5)
 
 
+def test_a_thin_exponential_disc_is_crossed_accurately():
+    # The kind of disc that McMillan17 and Cautun20 have, which take galpy too long to build here.
+    disc = galpy.DiskSCFPotential(
+        dens=lambda R, z: 13.5 * np.exp(-3 * R - 40 * np.abs(z)),
+        Sigma={"type": "exp", "h": 1 / 3, "amp": 0.675},
+        hz={"type": "exp", "h": 1 / 40},
+        N=2,
+        L=2,
+    )
+    galaxy, stars = disc + galpy.NFWPotential(a=2, normalize=0.6), population("disc", 12)
+    theirs = galpy_integration(stars, galaxy=galaxy, tolerance=1e-11)
+    assert_same_turning_points(compute_orbits(stars, potential=galaxy), theirs)
+
+
 class OwnPlummer(galpy.Potential):
     """Written in Python, with no second derivatives, as users write theirs."""
 

@@ -79,7 +79,7 @@ def test_damaged_chunks_are_integrated_again(integrate, integrated, uninterrupte
 def test_a_changed_star_voids_its_chunk_alone(name, integrate, integrated, stars):
     changed = stars[:5].copy()
     before = integrate(ra=changed)
-    changed.loc[4, name] *= 1 + 1e-9
+    changed.loc[4, name] *= 1 + 1e-3
     after = integrate(ra=changed)
     assert integrated == [4, 1, 1]
     assert list(after.r_apo != before.r_apo) == [False] * 4 + [True]
