@@ -119,3 +119,16 @@ def test_shuffling_within_ages_keeps_only_what_age_explains(layered):
     assert found.paths.groups.stars.sum() == len(age) - 100
     beyond = paths_with_null(labels, x, y + (labels >= 150), within_age=age)
     assert beyond.null_spread < 0.6 * beyond.spread
+
+
+def test_a_carried_column_never_replaces_another(rng):
+    labels, (x, y, other) = np.arange(60) % 3, rng.uniform(1, 9, (3, 60))
+    for name, estimate in (
+        ("x", lambda carried: group_medians(labels, {"x": x}, carried)),
+        ("stars", lambda carried: group_medians(labels, {"x": x}, carried)),
+        ("age", lambda carried: group_dispersions(labels, x, y, y, carried)),
+        ("slope", lambda carried: group_paths(labels, x, y, carried)),
+    ):
+        with pytest.raises(InputError, match=f"Two columns would be called {name}"):
+            estimate({name: other})
+    assert group_medians(labels, {"x": x}, {"x": x.copy()}).equals(group_medians(labels, {"x": x}))

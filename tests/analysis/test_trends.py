@@ -7,6 +7,7 @@ from nmf_core.analysis import (
     channel_contrast,
     crossover,
     mean_trend,
+    peak_scaled,
     prompt_and_delayed,
     trend_by_height,
     vertical_energy,
@@ -106,3 +107,21 @@ def test_the_vertical_line_is_recovered_and_ripples_are_noticed(rng):
     assert 0.6 < line.chi2_red < 1.5 < 10 < wavy.chi2_red
     bins = found.trend[found.trend.name == "wavy"]
     assert_allclose(bins.line, np.polyval(np.polyfit(bins.x, bins["mean"], 1), bins.x))
+
+
+def test_the_crossovers_interval_covers_a_planted_one_two_times_in_three(rng):
+    covered = []
+    for _ in range(200):
+        x = rng.uniform(0, 1, 4000)
+        prompt = 0.5 + 0.3 * (x - 0.45) + rng.normal(0, 0.15, len(x))
+        found = crossover(x, prompt, 1 - prompt)
+        covered.append(found.low < 0.45 < found.high)
+    assert np.mean(covered) == pytest.approx(0.68, abs=0.08)
+
+
+def test_peak_scaled_fractions_generate_the_same_abundances(rng):
+    patterns, fractions = rng.dirichlet(np.ones(8), 3), rng.dirichlet(np.ones(3), 20)
+    scaled = np.column_stack(list(peak_scaled(fractions, patterns).values()))
+    again = scaled @ (patterns / patterns.max(axis=1, keepdims=True))
+    assert_allclose(scaled.sum(axis=1), 1)
+    assert_allclose(again / again.sum(axis=1, keepdims=True), fractions @ patterns)

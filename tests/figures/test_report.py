@@ -120,6 +120,20 @@ def test_a_store_without_orbits_keeps_its_chemical_and_age_results(small_store, 
     assert "no orbits" in entry("II.1a", dataset, choices).reason
 
 
+def test_a_doubt_stands_above_the_numbers_and_on_each_figure(small_store, tmp_path, monkeypatch):
+    few = [entry for entry in blank_entries() if entry.number == "I.4"]
+    monkeypatch.setattr(writer, "blank_entries", lambda: few)
+    monkeypatch.setattr(writer, "headlines", lambda *_: [])
+    store = open_store(small_store)
+    doubted = next(m for m in store.channel_counts if store.summary(m).doubt)
+    (entry,) = writer.write_report(store, tmp_path, doubted, k=20)
+    page = unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    top = page[: page.index('id="headlines"')]
+    assert all(clause in top for clause in store.summary(doubted).caveats.values())
+    assert f"The channels at M = {doubted} are in doubt" in top
+    assert store.summary(doubted).doubt in entry.chart.warning
+
+
 def test_a_later_report_leaves_no_figure_of_an_earlier_one(small_store, tmp_path, monkeypatch):
     few = [entry for entry in blank_entries() if entry.number in ("I.2", "II.6")]
     monkeypatch.setattr(writer, "blank_entries", lambda: few)

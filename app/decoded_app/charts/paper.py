@@ -87,11 +87,10 @@ def _draw_cell(axes: Any, cell: Cell, inches: float) -> None:
     if plot.square:
         axes.set_aspect("equal")
     count = _count_lines(str(plot.count or ""), int(23 * inches) - 6 * bool(plot.scale))
-    axes.set_title(_typeset(textwrap.fill(plot.title, int(17 * inches))), pad=3 + 7 * len(count))
-    if count:
-        above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
-        text = _typeset("\n".join(count))
-        axes.annotate(text, (0.5, 1), (0, 2), va="bottom", fontsize=6, color=MUTED, **above)
+    axes.set_title(_typeset(textwrap.fill(plot.title, int(17 * inches))), pad=4 + 7 * len(count))
+    above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
+    for rise, line in enumerate(reversed(count)):
+        axes.annotate(_typeset(line), (0.5, 1), (0, 3 + 7 * rise), fontsize=6, color=MUTED, **above)
     if plot.note:
         backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
         options = {"va": "top", "fontsize": 6.5, "bbox": backing, "in_layout": False}
@@ -101,9 +100,14 @@ def _draw_cell(axes: Any, cell: Cell, inches: float) -> None:
 
 
 def _count_lines(count: str, letters: int) -> list[str]:
-    """Break a plot's count into lines, at its semicolons if it does not fit in one."""
-    clauses = count.replace("; ", ";\n").splitlines() if len(count) > letters else [count]
-    return [line for clause in clauses for line in textwrap.wrap(clause, letters)]
+    """Break a plot's count into lines, at its semicolons where that is enough."""
+    lines: list[str] = []
+    for clause in count.replace("; ", ";\n").splitlines():
+        if lines and len(lines[-1]) + len(clause) < letters:
+            lines[-1] += f" {clause}"
+        else:
+            lines += textwrap.wrap(clause, letters)
+    return lines
 
 
 def _draw_layers(axes: Any, layers: Layers) -> None:

@@ -1,0 +1,56 @@
+"""A figure's files show what the visitor sees."""
+
+import subprocess
+import sys
+
+import pandas as pd
+from numpy.testing import assert_allclose
+
+LIMITS = ["x_min", "x_max", "y_min", "y_max"]
+
+
+def zoom_in(page, plot):
+    """Turns the wheel over a plot, and returns its new limits."""
+    page.settle(1000)
+    (left, right), (low, high) = page.limits(plot)
+    page.page.mouse.move(*page.pixel(plot, (left + right) / 2, (low + high) / 2), steps=2)
+    page.page.mouse.wheel(0, -300)
+    page.page.wait_for_function(
+        "([plot, left]) => plots()[plot].model.x_range.start > left", arg=[plot, left]
+    )
+    page.settle(1000)
+    return [end for ends in page.limits(plot) for end in ends]
+
+
+def written_limits(path):
+    numbers = pd.read_csv(path, low_memory=False)
+    return numbers.loc[numbers["table"] == "drawn plots", LIMITS].to_numpy()
+
+
+def limits_from_script(page, store, folder):
+    """The script is made to write the figure's numbers, which hold its limits."""
+    script = page.download("Script", folder)
+    script.write_text(script.read_text().replace("figure.pdf", "from_script.csv"))
+    subprocess.run([sys.executable, script, store], cwd=folder, check=True)
+    return written_limits(folder / "from_script.csv")
+
+
+def test_a_figures_files_keep_its_zoom(visit, small_server, small_store, tmp_path):
+    page = visit(small_server)
+    page.show("Sample", "Coverage")
+    page.page.wait_for_function("plots().length === 2")
+    home = written_limits(page.download("CSV", tmp_path))
+    zoomed = [home[0], zoom_in(page, 1)]
+    assert_allclose(written_limits(page.download("CSV", tmp_path)), zoomed)
+    assert_allclose(limits_from_script(page, small_store, tmp_path), zoomed)
+
+    page.page.mouse.dblclick(*page.page.evaluate("pixel(1, -0.2, 0.1)"))
+    page.until(lambda: assert_allclose(page.limits(1)[0], home[1][:2]))
+    assert_allclose(written_limits(page.download("CSV", tmp_path)), home)
+
+
+def test_a_linked_views_files_keep_its_zoom(visit, small_server, small_store, tmp_path):
+    page = visit(small_server)
+    zoomed = [zoom_in(page, 0)]
+    assert_allclose(written_limits(page.download("CSV", tmp_path)), zoomed)
+    assert_allclose(limits_from_script(page, small_store, tmp_path), zoomed)
