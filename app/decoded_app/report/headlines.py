@@ -125,7 +125,7 @@ class _Estimators:
             "alpha_valley": self._alpha_valley,
             "best_radial_modes": self._radial_modes,
             "transition_age": self._transition_age,
-            "groups": lambda: Estimate(len(self._sizes), counted(self._sizes.sum())),
+            "groups": self._group_count,
             "group_size": lambda: _over_groups(np.mean, self._sizes),
             "group_size_scatter": lambda: _over_groups(partial(np.std, ddof=1), self._sizes),
             "mono_age_share": self._mono_age_share,
@@ -249,6 +249,10 @@ class _Estimators:
     @cached_property
     def _age_spreads(self) -> pd.DataFrame:
         return analysis.mono_age(self._labels, self._passing["age"], self._passing["e_age"]).groups
+
+    def _group_count(self) -> Estimate:
+        basis = f"of {self._choices.k:,} ({counted(self._sizes.sum())})"
+        return Estimate(len(self._sizes), basis)
 
     def _mono_age_share(self) -> Estimate:
         groups = self._age_spreads
