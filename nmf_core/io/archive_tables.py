@@ -80,8 +80,8 @@ class VoTableReader(TableReader):
         rows = cells_in_row = columns = 0
         has_null_flags = False
         for opens, tag, data, _ in events:
-            if tag == "TD":
-                cells_in_row += opens
+            cells_in_row += opens and tag == "TD"
+            if tag == "TD" and cells_in_row <= self.limit.columns:
                 continue
             rows += opens and tag == "TR"
             columns += opens and tag in ("FIELD", "TABLE")

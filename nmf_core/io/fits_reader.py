@@ -1,5 +1,6 @@
 """Reading FITS tables in blocks: astropy would hold every column of a gzipped file in memory."""
 
+import io
 import os
 import re
 import warnings
@@ -22,6 +23,7 @@ from nmf_core.io.table_reader import (
     RowBatch,
     SizeLimit,
     TableReader,
+    TableTooLargeError,
     open_unpacked,
     parse_astropy_header,
 )
@@ -33,6 +35,7 @@ _SCALARS = {"L": "S1", "B": "u1", "I": ">i2", "J": ">i4", "K": ">i8", "E": ">f4"
 _YAML_BEGIN = "--BEGIN-ASTROPY-SERIALIZED-COLUMNS--"
 _YAML_END = "--END-ASTROPY-SERIALIZED-COLUMNS--"
 _YAML_WIDTH = 70
+_BLOCK_BYTES = 2880
 
 
 @dataclass(frozen=True)
@@ -170,16 +173,18 @@ class FitsReader(TableReader):
 
     def _tables_with_rows(self, content: IO[bytes]) -> Iterator[fits.Header]:
         """Walk the headers, pausing at the start of each table's data."""
-        while (header := _next_header(content)) is not None:
+        while (header := _next_header(content, self.limit)) is not None:
             self.synthetic |= header.get("SYNTHETC") is True
             if header.get("XTENSION") in ("BINTABLE", "TABLE") and header.data_size:
                 yield header
             content.seek(header.data_size_padded, os.SEEK_CUR)
 
 
-def _next_header(content: IO[bytes]) -> fits.Header | None:
+def _next_header(content: IO[bytes], limit: SizeLimit) -> fits.Header | None:
     if not content.peek(1).strip(b"\0 "):  # type: ignore[attr-defined]
         return None
+    if limit != NO_LIMIT:
+        content = io.BytesIO(_header_blocks(content, limit))
     try:
         with warnings.catch_warnings(action="ignore"):  # about cards that break the standard
             header = fits.Header.fromfile(content)
@@ -190,6 +195,18 @@ def _next_header(content: IO[bytes]) -> fits.Header | None:
     except (KeyError, TypeError, ValueError, fits.VerifyError) as error:
         raise InputError("truncated or damaged within a FITS header") from error
     return header
+
+
+def _header_blocks(content: IO[bytes], limit: SizeLimit) -> bytes:
+    """Read up to the END card. astropy would take several times a huge header's size."""
+    blocks = bytearray()
+    while block := content.read(_BLOCK_BYTES):
+        blocks += block
+        if re.match(rb"(?s)(.{80})*END[ \0]", block):
+            break
+        if len(blocks) > _BLOCK_BYTES * max(limit.columns, 100):
+            raise TableTooLargeError(f"a header is longer than {limit.columns:,} columns need")
+    return bytes(blocks)
 
 
 def _units_in_comments(header: fits.Header) -> dict[str, str]:

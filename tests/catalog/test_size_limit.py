@@ -100,3 +100,9 @@ def test_a_joined_file_has_the_same_limit(giants, save):
     ages = save(giants(50, age=5.0)[["sdss_id", "age"]], "ages.csv")
     with pytest.raises(TableTooLargeError, match=r"^ages\.csv: it has more than 10 rows"):
         select_stars(save(giants()), joins=[ages], size_limit=SizeLimit(10, 10**6))
+
+
+def test_a_huge_fits_header_is_not_parsed(tmp_path):
+    cards = b"SIMPLE  =                    T".ljust(80) + b"COMMENT".ljust(80) * 200_000
+    (path := tmp_path / "stars.fits.gz").write_bytes(gzip.compress(cards + b"END".ljust(80), 1))
+    assert refusal_bytes(path, "a header is longer") < 20_000_000
