@@ -43,6 +43,7 @@ def test_an_upload_stays_with_its_owner(visit, small_server, small_store, table,
     page.page.wait_for_function("history.state?.kept")
     assert (linked(page).upload, linked(page).upload_withheld) == (None, True)
     assert json.loads(page.download("Save view", tmp_path).read_bytes())["upload"] is None
+    expect(page.page.locator(".banner")).to_contain_text("not in this file")
     whole = page.download("Save view with my upload", tmp_path)
 
     colleague = visit(page.link())

@@ -89,7 +89,7 @@ def test_filters_subsets_and_a_reload(visit, small_server, small_store, table, t
     page.expect_count(len(poor))
     page.name_selection("poor")
     page.press("Invert")
-    page.expect_count(len(stars.query("fe_h >= -0.6 or abs(z) >= 1")))
+    page.expect_count(len(stars) - len(poor))
     page.press("Undo")
     page.expect_count(len(poor))
     page.press("Clear selection")

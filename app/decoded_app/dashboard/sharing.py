@@ -98,6 +98,8 @@ class Sharing:
         name = message["value"]
         if message["action"] == "save":
             saved = save(self._state, with_upload="upload" in message)
+            if saved.upload_withheld:
+                self._add_notice('Your upload is not in this file: see "Save view with my upload".')
             stem = "view_with_upload" if saved.upload else "view"
             self._visit.messenger.send(f"{stem}.json", saved.to_file)
         elif "content" in message:
