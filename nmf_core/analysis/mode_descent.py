@@ -2,6 +2,7 @@
 
 Modes are exp(-a (R - R[0])) cos(b R), held as rows (a, b). Bins lie on a regular grid, with gaps.
 Steps are taken in b^2, because the slope in b vanishes at b = 0, where many best fits lie.
+The last D "bins" hold the prior: each measures one amplitude as 0.
 """
 
 import numpy as np
@@ -9,8 +10,6 @@ import numpy as np
 from nmf_core.arrays import Floats
 from nmf_core.compiled import kernel
 
-# A mode that adds less than this share of its squared length would only fit rounding errors.
-_DEPENDENT = 1e-12
 _SETTLED = 1e-5
 
 
@@ -81,11 +80,14 @@ def _move(modes: Floats, step: Floats, limits: Floats, out: Floats) -> None:
 @kernel
 def _waves(modes: Floats, radii: Floats, width: float, out: Floats) -> None:
     """Each mode, and exp(...) sin(b R) / 2b, by complex multiplication from bin to bin."""
+    n_bins = len(radii) - len(modes)
     for mode in range(len(modes)):
         a, b = modes[mode, 0], max(modes[mode, 1], 1e-12)
         turn = np.exp(complex(-a * width, b * width))
         value, reached = np.exp(complex(0.0, b * radii[0])), radii[0]
-        for place in range(len(radii)):
+        out[:, mode, n_bins:] = 0.0
+        out[0, mode, n_bins + mode] = 1.0
+        for place in range(n_bins):
             while reached < radii[place] - width / 2:
                 value *= turn
                 reached += width
@@ -104,10 +106,9 @@ def _fit(
         for place in range(n_bins):
             residuals[channel, place] = means[channel, place] * weights[channel, place]
         for mode in range(n_modes):
-            whole, rest, along = 0.0, 0.0, 0.0
+            rest, along = 0.0, 0.0
             for place in range(n_bins):
                 basis[channel, mode, place] = waves[mode, place] * weights[channel, place]
-                whole += basis[channel, mode, place] ** 2
             for earlier in range(mode):
                 overlap = 0.0
                 for place in range(n_bins):
@@ -117,7 +118,7 @@ def _fit(
                 triangle[earlier, mode] = overlap
             for place in range(n_bins):
                 rest += basis[channel, mode, place] ** 2
-            scale = 1 / np.sqrt(rest) if rest > _DEPENDENT * whole else 0.0
+            scale = 1 / np.sqrt(rest)
             for place in range(n_bins):
                 basis[channel, mode, place] *= scale
                 along += basis[channel, mode, place] * residuals[channel, place]

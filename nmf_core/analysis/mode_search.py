@@ -1,86 +1,215 @@
-"""The search for the best damped modes among many local minima."""
+"""The search for the best damped modes among many local minima.
+
+A set of D modes is an array (D, 2) of damping rates a and wavenumbers b. The search keeps the
+best few sets for every D, and tries each new one with a mode added, split, dropped or replaced.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from nmf_core.analysis.mode_descent import best_amplitudes, descend
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Mask
+from nmf_core.progress import Pulse
 
 # At the Nyquist limit a mode vanishes at every bin centre, and is free to swing between them.
 _SHARE_OF_NYQUIST = 0.9
-_SCOUTING_STEPS = 5
-_FINISHING_STEPS = 60
-_HEATS = 3
-_FINALISTS = 4
-_LEADERS = 6
-_SAME = 2e-3
+# Without a prior there is often no minimum: modes merge while their amplitudes grow and cancel.
+_AMPLITUDE_PRIOR = 20
+"""The width of the Gaussian prior on an amplitude, in units of the largest mean."""
+_SCANNED_DAMPINGS = np.array([0, 0.04, 0.15, 0.4, 1])
+_PEAKS = 6
+_PAIR_SPACING = 0.02
+_SPLIT_SCATTER = 0.1
+_MOST_REDRAWN = 5
+_ROUNDS = 3
+_STARTS_PER_KEPT_SET = 5
+_SHORT_TRIAL, _LONG_TRIAL, _FULL_DESCENT = 3, 7, 30
+_LAST_DESCENT = 150
+_SAME_CHI2, _SAME_WAVENUMBERS = 2e-3, 0.2
 
 
 @dataclass(frozen=True)
-class ModeSearch:
-    """Binned means to be fitted with one set of modes."""
+class ModeProblem:
+    """Binned means that are to be fitted with one set of modes."""
 
     radii: Floats
     width: float
     means: Floats
     """(channels, bins)."""
     weights: Floats
+    """The inverse errors of the means."""
 
-    @property
+    @cached_property
     def limits(self) -> Floats:
         """The largest a, an e-fold in a bin, and the largest b."""
         return np.array([1, _SHARE_OF_NYQUIST * np.pi]) / self.width
 
-    def ladder(self, most_modes: int, starts: int, rng: np.random.Generator) -> list[Floats]:
-        """The best (D, 2) modes found for D = 1..most_modes. A larger D never fits worse."""
-        best = []
-        leaders: Floats = np.empty((1, 0, 2))
-        for _ in range(most_modes):
-            leaders = self._grow(leaders, -(-starts // _HEATS), rng)
-            best.append(leaders[0])
-        # Dropping a mode reaches minima that adding one does not.
-        for rung in range(most_modes - 1, 0, -1):
-            fewer = [np.delete(best[rung], mode, axis=0) for mode in range(rung + 1)]
-            best[rung - 1] = self._race(np.array(fewer), best[rung - 1][None])[0]
-        for rung in range(1, most_modes):
-            more = np.vstack([best[rung - 1], self._random(rng, 1, 1)[0]])
-            best[rung] = self.polish([best[rung], more])
-        return best
+    def improve(self, starts: Floats, steps: int = _FULL_DESCENT) -> tuple[Floats, Floats]:
+        """Descend from (starts, D, 2); return the distinct results and their chi^2, best first."""
+        data = self._with_prior(starts.shape[1])
+        return _distinct(*descend(np.ascontiguousarray(starts), *data, self.limits, steps))
 
-    def polish(self, candidates: list[Floats]) -> Floats:
-        """The best that any of these sets of modes leads to."""
-        return self._ranked(np.array(candidates), _FINISHING_STEPS)[0]
+    def best_of(self, starts: Floats) -> Floats:
+        """Return the lowest minimum that any of the (starts, D, 2) leads to."""
+        return np.asarray(self.improve(starts, _LAST_DESCENT)[0][0])
 
     def amplitudes(self, modes: Floats) -> Floats:
-        """(channels, D), of exp(-a (R - radii[0])) cos(b R)."""
-        return best_amplitudes(modes, self.radii, self.width, self.means, self.weights)
+        """Return the amplitudes (channels, D) of exp(-a (R - radii[0])) cos(b R)."""
+        return best_amplitudes(modes, *self._with_prior(len(modes)))
 
-    def _grow(self, parents: Floats, heat: int, rng: np.random.Generator) -> Floats:
-        """Race random sets and the parents with a mode added, then the leaders with one redrawn."""
-        n_modes, rows = parents.shape[1] + 1, np.arange(heat)
-        grown, heirs = self._random(rng, heat, n_modes), rows[rows % 3 < 2]
-        grown[heirs, :-1] = parents[np.arange(len(heirs)) % len(parents)]
-        leaders = self._race(grown, grown[:0])
-        for _ in range(_HEATS - 1):
-            varied = leaders[rows % len(leaders)]
-            varied[rows, rng.integers(n_modes, size=heat)] = self._random(rng, heat, 1)[:, 0]
-            leaders = self._race(varied, leaders)
-        return leaders
+    def best_additions(self, sets: Floats, pair: bool = False) -> Floats:
+        """Extend each of the (sets, D, 2) by each of the few modes that would help it most.
 
-    def _race(self, starts: Floats, leaders: Floats) -> Floats:
-        """A few steps from every start, then the most promising to the end."""
-        finalists = self._ranked(starts, _SCOUTING_STEPS)[:_FINALISTS]
-        finished = self._ranked(finalists, _FINISHING_STEPS)
-        return self._ranked(np.concatenate([finished, leaders]), 0)[:_LEADERS]
+        With `pair`, add two modes of nearly one wavenumber, which act as a wave of any phase.
+        """
+        grid, candidates = self._scan
+        basis = np.linalg.qr(self._weighted_waves(sets).mT)[0]
+        target = (self.means * self.weights)[..., None]
+        residuals = target - basis @ (basis.mT @ target)
+        gains = np.zeros((len(sets), len(grid)))
+        for waves in candidates[: 1 + pair]:
+            overlaps = waves @ basis
+            novelty = np.maximum(1 - np.einsum("...d,...d", overlaps, overlaps), 1e-9)
+            gains += ((waves @ residuals)[..., 0] ** 2 / novelty).sum(axis=1)
+        gains = gains.reshape(len(sets), len(_SCANNED_DAMPINGS), -1)
+        cross = np.array([[[0, 1, 0], [1, 1, 1], [0, 1, 0]]])
+        gains *= gains == maximum_filter(gains, footprint=cross)
+        peaks = np.argsort(-gains.reshape(len(sets), -1), axis=1)[:, :_PEAKS]
+        added = grid[peaks.ravel(), : 1 + pair]
+        return np.concatenate([sets.repeat(_PEAKS, axis=0), added], axis=1)
 
-    def _ranked(self, starts: Floats, steps: int) -> Floats:
-        """Best first, without those that are as good as the one before: they are its copies."""
-        data = self.radii, self.width, self.means, self.weights
-        modes, chi2 = descend(starts, *data, self.limits, steps)
-        order = np.argsort(chi2, kind="stable")
-        return modes[order[np.diff(chi2[order], prepend=-np.inf) > _SAME * chi2[order]]]
+    @cached_property
+    def _scan(self) -> tuple[Floats, Floats]:
+        """A grid of pairs of modes, and their orthonormal waves (2, channels, pairs, bins)."""
+        wavenumbers = np.linspace(0, 1, 2 * len(self.radii))
+        grid = np.stack(np.meshgrid(_SCANNED_DAMPINGS, wavenumbers, indexing="ij"), axis=-1)
+        grid = grid.reshape(-1, 1, 2) * self.limits + np.array([[0, 0], [0, _PAIR_SPACING]])
+        waves = np.linalg.qr(self._weighted_waves(grid).mT)[0]
+        return grid, np.ascontiguousarray(waves.transpose(3, 1, 0, 2))
 
-    def _random(self, rng: np.random.Generator, starts: int, n_modes: int) -> Floats:
-        # Most of a profile's power is in slow, gently damped modes, so more starts go there.
-        return rng.random((starts, n_modes, 2)) ** np.array([3, 2]) * self.limits
+    def _weighted_waves(self, modes: Floats) -> Floats:
+        """From (..., D, 2) to (..., channels, D, bins)."""
+        a, b = modes[..., None, :, :1], modes[..., None, :, 1:]
+        waves = np.exp(-a * (self.radii - self.radii[0])) * np.cos(b * self.radii)
+        return np.asarray(waves * self.weights[:, None])
+
+    def _with_prior(self, n_modes: int) -> tuple[Floats, float, Floats, Floats]:
+        """The data, followed by a pseudo-measurement of 0 for each amplitude."""
+        zeros = np.zeros((len(self.means), n_modes))
+        weight = 1 / (_AMPLITUDE_PRIOR * np.abs(self.means).max())
+        radii = np.concatenate([self.radii, zeros[0] + self.radii[0]])
+        means = np.concatenate([self.means, zeros], axis=1)
+        return radii, self.width, means, np.concatenate([self.weights, zeros + weight], axis=1)
+
+
+def search_modes(
+    problem: ModeProblem, most_modes: int, starts: int, rng: np.random.Generator, pulse: Pulse
+) -> list[Floats]:
+    """Return the best set of modes for each D from 1 to `most_modes`."""
+    # One D more than is wanted, because dropping a mode reaches minima that adding one does not.
+    pools = _Pools(problem, most_modes + 1, max(starts // _STARTS_PER_KEPT_SET, 2))
+    draws = -(-starts // (_ROUNDS + 1))
+    pools.offer(problem.best_additions(np.empty((1, 0, 2))), _SHORT_TRIAL)
+    for round_number in range(_ROUNDS):
+        for n_modes in range(1, most_modes + 2):
+            if round_number == 0:
+                # Most of a profile's power is in slow, gently damped modes.
+                shares = rng.random((draws, n_modes, 2)) ** np.array([3, 2])
+                pools.offer(shares * problem.limits, _SHORT_TRIAL)
+            span = float(np.ptp(problem.radii))
+            pools.offer(_redraw_slow_modes(pools.sets[n_modes], draws, span, rng), _LONG_TRIAL)
+            while len(sets := pools.unexplored(n_modes)):
+                pulse.beat()
+                _explore(pools, sets, rng)
+            pulse.beat(round_number == 0 and n_modes > 1)
+    best = [pools.sets[1][0]]
+    for n_modes in range(2, most_modes + 1):  # so that a larger D never fits worse
+        grown = problem.best_additions(best[-1][None])
+        best.append(problem.best_of(np.concatenate([pools.sets[n_modes], grown])))
+    return best
+
+
+class _Pools:
+    """The best distinct sets of modes found so far, for each D."""
+
+    def __init__(self, problem: ModeProblem, most_modes: int, size: int) -> None:
+        self.problem, self.most_modes, self.size = problem, most_modes, size
+        counts = range(1, most_modes + 1)
+        self.sets: dict[int, Floats] = {n: np.empty((0, n, 2)) for n in counts}
+        self._chi2: dict[int, Floats] = {n: np.empty(0) for n in counts}
+        self._explored: dict[int, Floats] = {n: np.empty((0, 2)) for n in counts}
+
+    def offer(self, starts: Floats, trial_steps: int) -> None:
+        """Take a few steps from every start, and follow the most promising to their minima."""
+        n_modes = starts.shape[1]
+        sets, chi2 = self.problem.improve(starts, trial_steps)
+        known = _are_copies(_signatures(sets, chi2), self._signatures(n_modes)).any(axis=1)
+        sets, chi2 = self.problem.improve(sets[~known][: self.size // 2])
+        sets, chi2 = _distinct(
+            np.concatenate([sets, self.sets[n_modes]]), np.concatenate([chi2, self._chi2[n_modes]])
+        )
+        self.sets[n_modes], self._chi2[n_modes] = sets[: self.size], chi2[: self.size]
+
+    def unexplored(self, n_modes: int) -> Floats:
+        """Return the sets that no earlier call has returned."""
+        signatures, explored = self._signatures(n_modes), self._explored[n_modes]
+        new = ~_are_copies(signatures, explored).any(axis=1)
+        self._explored[n_modes] = np.concatenate([explored, signatures[new]])
+        return self.sets[n_modes][new]
+
+    def _signatures(self, n_modes: int) -> Floats:
+        return _signatures(self.sets[n_modes], self._chi2[n_modes])
+
+
+def _explore(pools: _Pools, sets: Floats, rng: np.random.Generator) -> None:
+    problem, n_modes = pools.problem, sets.shape[1]
+    if n_modes < pools.most_modes:
+        pools.offer(problem.best_additions(sets), _SHORT_TRIAL)
+        pools.offer(_split_modes(sets, 1, rng), _LONG_TRIAL)
+    if n_modes + 1 < pools.most_modes:
+        pools.offer(_split_modes(sets[: pools.size // 2], 2, rng), _LONG_TRIAL)
+        pools.offer(problem.best_additions(sets, pair=True), _SHORT_TRIAL)
+    if n_modes > 1:
+        fewer = np.concatenate([np.delete(sets, mode, axis=1) for mode in range(n_modes)])
+        fewer = problem.improve(fewer, 1)[0][: 2 * pools.size]
+        pools.offer(fewer, _SHORT_TRIAL)
+        pools.offer(problem.best_additions(fewer), _SHORT_TRIAL)
+
+
+def _split_modes(sets: Floats, copies: int, rng: np.random.Generator) -> Floats:
+    """Extend each set by near copies of each of its modes in turn."""
+    added = sets.reshape(-1, 1, 2).repeat(copies, axis=1)
+    added = np.abs(rng.normal(added, _SPLIT_SCATTER))
+    return np.concatenate([sets.repeat(sets.shape[1], axis=0), added], axis=1)
+
+
+def _redraw_slow_modes(sets: Floats, draws: int, span: float, rng: np.random.Generator) -> Floats:
+    """Replace the slowest few modes, which trade off against one another, with random ones."""
+    chosen, n_modes = sets[rng.integers(len(sets), size=draws)], sets.shape[1]
+    chosen = np.take_along_axis(chosen, np.argsort(chosen[..., 1:], axis=1), axis=1)
+    counts = rng.integers(min(n_modes, _MOST_REDRAWN), size=(draws, 1, 1)) + 1
+    # Up to six e-folds and two cycles across the profile.
+    slow = rng.random(chosen.shape) * rng.random((draws, 1, 1)) * np.array([6, 12]) / span
+    return np.where(np.arange(n_modes)[:, None] < counts, slow, chosen)
+
+
+def _distinct(sets: Floats, chi2: Floats) -> tuple[Floats, Floats]:
+    """Sort by chi^2, and drop each set that is a copy of a better one."""
+    order = np.argsort(chi2, kind="stable")
+    signatures = _signatures(sets[order], chi2[order])
+    kept = order[~np.tril(_are_copies(signatures, signatures), -1).any(axis=1)]
+    return sets[kept], chi2[kept]
+
+
+def _signatures(sets: Floats, chi2: Floats) -> Floats:
+    """Two numbers for each set, scaled so that those of its copies differ by less than 1."""
+    scaled = np.log(chi2 + 1) / _SAME_CHI2, sets[..., 1].sum(axis=1) / _SAME_WAVENUMBERS
+    return np.array(scaled).T
+
+
+def _are_copies(first: Floats, second: Floats) -> Mask:
+    close = np.abs(first[:, None] - second) < 1
+    return np.asarray(close[..., 0] & close[..., 1])

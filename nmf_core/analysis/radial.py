@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from nmf_core.analysis.bins import Moments, moments
 from nmf_core.analysis.inputs import Table, complete, named, require_positive, require_stars
-from nmf_core.analysis.mode_search import ModeSearch
+from nmf_core.analysis.mode_search import ModeProblem, search_modes
 from nmf_core.analysis.tables import stacked
 from nmf_core.arrays import Floats, Mask
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
+from nmf_core.progress import Progress, Pulse, silent
 
 PAPERS_MODE_COUNT = 5
 SHARED, SEPARATE = "shared", "separate"
@@ -29,6 +30,8 @@ class ModeFit:
     amplitudes: Floats
     """Of exp(-a (R - origin)) cos(b R), which stays finite where exp(-a R) might not."""
     origin: float
+    chi2: float
+    """Including the weak prior on the amplitudes."""
 
     def at(self, radii: Floats) -> Floats:
         """(channels, radii)."""
@@ -108,6 +111,7 @@ def radial_modes(
     starts: int = 120,
     separate: bool = True,
     seed: int = 0,
+    progress: Progress = silent,
 ) -> RadialModes:
     """Fit D = 1..most_modes damped modes to the mean fractions in bins of `width` kpc.
 
@@ -119,25 +123,31 @@ def radial_modes(
     radii, binned = _profiles(R, list(names.values()), width, max(least, 2))
     means, errors = np.array([found.mean for found in binned]), _errors(binned)
     n_channels, n_bins = means.shape
-    shared = ModeSearch(radii, float(width), means, 1 / errors)
+    shared = ModeProblem(radii, float(width), means, 1 / errors)
     # Fractions sum to 1, so one channel's means say nothing new.
     free = max(n_channels - 1, 1)
-    searches = [(shared, (free * n_bins - 1) // (free + 2))]
+    problems = [(shared, (free * n_bins - 1) // (free + 2))]
     for row in range(n_channels if separate else 0):
         own = replace(shared, means=means[[row]], weights=shared.weights[[row]])
-        searches.append((own, (n_bins - 1) // 3))
+        problems.append((own, (n_bins - 1) // 3))
 
-    def climb(place: int) -> list[Floats]:
-        search, most = searches[place]
-        return search.ladder(min(most, most_modes), starts, np.random.default_rng([seed, place]))
+    pulse = Pulse(progress)
+    pulse.start("Fitting radial modes", sum(min(most, most_modes) for _, most in problems))
 
-    common, *ladders = thread_map(climb, range(len(searches)))
+    def search(place: int) -> list[Floats]:
+        problem, most = problems[place]
+        rng = np.random.default_rng([seed, place])
+        # One channel alone has far fewer close minima.
+        effort = starts if problem is shared else -(-starts // 3)
+        return search_modes(problem, min(most, most_modes), effort, rng, pulse)
+
+    common, *ladders = thread_map(search, range(len(problems)))
     fits = {(SHARED, len(modes)): _mode_fit([(shared, modes)]) for modes in common}
     for rung, rungs in enumerate(zip(*ladders, strict=True)):
         # Starting from the shared modes too, a channel's own basis can never fit it worse.
         parts = [
-            (own, own.polish([modes, common[rung]]))
-            for (own, _), modes in zip(searches[1:], rungs, strict=True)
+            (own, own.best_of(np.array([modes, common[rung]])))
+            for (own, _), modes in zip(problems[1:], rungs, strict=True)
         ]
         fits[SEPARATE, rung + 1] = _mode_fit(parts)
     tables = {
@@ -184,16 +194,17 @@ def _errors(binned: list[Moments]) -> Floats:
     return np.sqrt(np.maximum(variances, pooled[:, None] / 100) / binned[0].stars)
 
 
-def _mode_fit(parts: list[tuple[ModeSearch, Floats]]) -> ModeFit:
-    amplitudes = np.vstack([search.amplitudes(modes) for search, modes in parts])
-    a, b = np.array([modes for search, modes in parts for _ in search.means]).transpose(2, 0, 1)
-    return ModeFit(a, b, amplitudes, float(parts[0][0].radii[0]))
+def _mode_fit(parts: list[tuple[ModeProblem, Floats]]) -> ModeFit:
+    amplitudes = np.vstack([problem.amplitudes(modes) for problem, modes in parts])
+    a, b = np.array([modes for problem, modes in parts for _ in problem.means]).transpose(2, 0, 1)
+    chi2 = sum(float(problem.improve(modes[None], 0)[1][0]) for problem, modes in parts)
+    return ModeFit(a, b, amplitudes, float(parts[0][0].radii[0]), chi2)
 
 
-def _scores(fits: dict[tuple[str, int], ModeFit], data: ModeSearch) -> pd.DataFrame:
+def _scores(fits: dict[tuple[str, int], ModeFit], data: ModeProblem) -> pd.DataFrame:
     rows, points, n_channels = [], data.means.size, len(data.means)
     for (basis, n_modes), fit in fits.items():
-        chi2 = float((((data.means - fit.at(data.radii)) * data.weights) ** 2).sum())
+        chi2 = fit.chi2
         parameters = n_modes * (n_channels + 2 if basis == SHARED else 3 * n_channels)
         criteria = chi2 + 2 * parameters, chi2 + parameters * np.log(points)
         rows.append((basis, n_modes, parameters, chi2, chi2 / (points - parameters), *criteria))

@@ -84,10 +84,11 @@ def test_more_freedom_never_fits_worse_and_modes_stay_below_nyquist(found):
     assert all(fit.b.max() < np.pi / 0.5 and fit.a.min() >= 0 for fit in found.fits.values())
 
 
-def test_results_repeat_from_several_threads(stars, found):
+def test_results_repeat_from_several_threads(stars):
+    alone = radial_modes(*stars, most_modes=4)
     with ThreadPoolExecutor(2) as pool:
-        for again in pool.map(lambda _: radial_modes(*stars), range(2)):
-            assert again.scores.equals(found.scores)
+        for again in pool.map(lambda _: radial_modes(*stars, most_modes=4), range(2)):
+            assert again.scores.equals(alone.scores)
 
 
 def test_unrelated_channels_prefer_a_basis_each(rng):
@@ -127,3 +128,41 @@ def test_a_planted_azimuthal_pattern_is_all_that_is_left_in_the_plane(rng):
     assert_allclose(found.maps.pop("f1").values, [[-0.02] * 3, [0.02] * 3], atol=0.003)
     assert list(found.maps) == ["fe_h", "f2", "f3", "f4"]
     assert max(np.abs(each.values).max() for each in found.maps.values()) < 0.003
+
+
+@pytest.fixture(scope="module")
+def five_modes():
+    """A profile on which fits of 3 modes, and of 7 or more, have many close minima."""
+    rng = np.random.default_rng(1)
+    R = rng.choice(np.arange(2.25, 18, 0.5), 40_000)
+    profile = waves(R, rng.uniform(0, 0.2, 5), rng.uniform(0, 3, 5)) @ rng.normal(0, 0.1, (5, 4))
+    return R, profile + rng.normal(0, 0.05, profile.shape)
+
+
+def test_every_seed_finds_the_same_minimum_at_every_number_of_modes(five_modes):
+    runs = [radial_modes(*five_modes, separate=False, seed=seed) for seed in range(3)]
+    chi2 = np.array([run.scores.chi2 for run in runs])
+    assert chi2.shape == (3, 9)
+    assert np.ptp(chi2, axis=0).max() < 1
+
+
+def test_no_start_of_scipy_finds_a_lower_minimum(five_modes, rng):
+    found = radial_modes(*five_modes, most_modes=3, separate=False)
+    means, errors = (found.profile[name].to_numpy().reshape(4, -1) for name in ("mean", "error"))
+
+    def pulls(p):
+        designs = waves(found.radii, p[:3], p[3:]) / errors[..., None]
+        targets = (means / errors)[..., None]
+        return (targets - designs @ np.linalg.pinv(designs) @ targets).ravel()
+
+    starts = rng.uniform(0, [0.2] * 3 + [3] * 3, (25, 6))
+    costs = [least_squares(pulls, start, bounds=(0, 5), max_nfev=25).cost for start in starts]
+    assert found.fit(3).chi2 < 2 * min(costs) + 1
+
+
+def test_modes_do_not_merge_into_huge_amplitudes_that_cancel(rng):
+    R = at_centres(rng)
+    parabolas = 0.25 + np.outer((R - 9) ** 2, [0.002, -0.002, 0.001, -0.001])
+    found = radial_modes(R, rng.normal(parabolas, 0.02), most_modes=4, separate=False)
+    assert max(np.abs(fit.amplitudes).max() for fit in found.fits.values()) < 100
+    assert found.scores.chi2_red.min() < 1.5

@@ -130,7 +130,7 @@ class Chart:
     listing: Listing | None = None
     links: Mapping[str, str] = field(default_factory=dict)
     is_draft: bool = False
-    """Whether it still lacks bands, which take longer."""
+    """Whether it still lacks a part that takes longer, such as bands."""
     warning: str = ""
     """The one of the notes that is also printed on a picture, which has no caption."""
 

@@ -73,10 +73,17 @@ def radial_modes(
     stars: Stars, n_modes: int, radial_bin: float, radial_height: float, basis: str
 ) -> Chart:
     stars = _near_the_plane(stars, radial_height)
+    # The largest D take seconds, so a draft has only what the curves need.
     found = analysis.radial_modes(
-        stars["R"], stars.fractions, width=radial_bin, most_modes=MOST_MODES
+        stars["R"],
+        stars.fractions,
+        width=radial_bin,
+        most_modes=n_modes if stars.allow_draft else MOST_MODES,
+        separate=basis != SHARED or not stars.allow_draft,
+        progress=stars.progress,
     )
     drawn, notes = _fitted_count(found, n_modes, basis)
+    notes += ["The other fits are on the way."] if stars.allow_draft else []
     curves, profiles = found.curves(drawn, basis), parts.by_name(found.profile)
     marks: list[Mark] = []
     for channel, curve in parts.by_name(curves).items():
@@ -112,6 +119,7 @@ def radial_modes(
         },
         columns=2,
         notes=[f"At D = {drawn}, {quoted}.", *notes],
+        is_draft=stars.allow_draft,
     )
 
 
@@ -121,7 +129,7 @@ def face_on_residuals(
 ) -> Chart:
     stars = _near_the_plane(stars, radial_height)
     modes = analysis.radial_modes(
-        stars["R"], stars.fractions, width=radial_bin, most_modes=MOST_MODES, separate=False
+        stars["R"], stars.fractions, width=radial_bin, most_modes=n_modes, separate=False
     )
     drawn, notes = _fitted_count(modes, n_modes, SHARED)
     fe_h = stars["fe_h"] if stars.has("fe_h") else None

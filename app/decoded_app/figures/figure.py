@@ -114,7 +114,7 @@ class Figure:
         """Draw the figure from the chosen stars, with notes on how far it can be trusted."""
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
-        stars = Stars(dataset, choices, rows, progress)
+        stars = Stars(dataset, choices, rows, progress, allow_draft)
         work: tuple[Work, int] = ("fit", len(dataset)) if self.fits_again else ("figure", len(rows))
         with dataset.turn(*work, progress):
             chart = with_differences(self.draw(stars, **self.values(options)), stars)

@@ -33,6 +33,8 @@ class Stars:
     choices: Choices
     rows: Integers
     progress: Progress = silent
+    allow_draft: bool = False
+    """Whether a quick, partial chart will do for now. The whole one is asked for next."""
     put_off: list[Model] = field(default_factory=list)
     """The models whose bands were asked for before they were known."""
     _columns: dict[str, Floats] = field(default_factory=dict)

@@ -30,7 +30,7 @@ def warm_up(dataset: Dataset) -> None:
     ChannelModel(1).fit(mixtures, sigma=np.full_like(mixtures, 0.1))
 
     rows = np.arange(0, len(store), max(1, len(store) // _STARS))
-    stars = Stars(dataset, Choices.of(store), rows)
+    stars = Stars(dataset, Choices.of(store), rows, allow_draft=True)
     for figure in map(FIGURES.__getitem__, _FIGURES):
         with suppress(InputError):  # then no visitor can have it either
             figure.draw(stars, **figure.values({"star": 0}))
