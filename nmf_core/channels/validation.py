@@ -116,7 +116,8 @@ class SupportTest:
 
 
 def _count_common_stars(squares: Floats) -> int:
-    return int(np.count_nonzero(np.isfinite(squares).all(axis=0).any(axis=1)))
+    known = np.asarray(np.isfinite(squares).all(axis=0))
+    return int(np.count_nonzero(known.any(axis=1)))
 
 
 def compare_scores(squares: Floats) -> dict[str, Floats]:

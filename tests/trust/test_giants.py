@@ -6,11 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nmf_core import open_store, trust
+from nmf_core.channels.options import FitOptions
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
 from nmf_core.precompute import precompute
 from nmf_core.selection import Expression
 from nmf_core.settings import Settings
+from nmf_core.store.fitting import Fitter
+from tests.channels.test_hard_samples import hard_sample
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +98,11 @@ def test_an_added_error_removes_the_metal_rich_failures(giants):
     widened = trust.refit(giants, trust.Recipe(added_error=0.02)).fits["chi2_red"]
     assert np.mean(giants.column("chi2_red")[rich] > 5) == pytest.approx(0.32, abs=0.01)
     assert np.mean(widened[rich] > 5) == pytest.approx(0.06, abs=0.015)
+
+
+def test_a_gappy_fit_that_misses_a_rare_lower_minimum_is_in_doubt(giants):
+    abundances, sigma = hard_sample(giants, "gappy", 500, seed=1)
+    names = list(map(abundance_column, giants.elements))
+    stars = pd.DataFrame(np.hstack([abundances, sigma]), columns=names + [f"e_{n}" for n in names])
+    summary = Fitter(stars, giants.elements, FitOptions(), {}, None).fit(5).summary
+    assert "but not M = 5" in summary.doubt

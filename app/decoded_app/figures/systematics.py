@@ -1,6 +1,7 @@
 """Might a channel be an artefact of the spectra, or rest on a single element?"""
 
 import numpy as np
+import pandas as pd
 
 from decoded_app.charts.chart import Chart, Count, Plot, Ruler
 from decoded_app.charts.marks import Band, Bars, Line, Mark, Points, Rule, Text
@@ -30,7 +31,7 @@ def stellar_parameters(stars: Stars) -> Chart:
         drawn = [own[channel]["stars"] for channel in stars.colours if channel in own]
         binned = Count.of(
             [sizes.sum() for sizes in drawn] or 0,
-            per_bin(np.concatenate(drawn)) if drawn else "",
+            per_bin(pd.concat(drawn)) if drawn else "",
             [parameter],
         )
         curves.append(
