@@ -90,7 +90,7 @@ class Frame(BaseModel):
                     "Leave ro and vo out of the frame."
                 )
         try:
-            return Frame(**self.model_dump() | own)
+            return Frame.model_validate(self.model_dump() | own)
         except ValueError:
             raise InputError(f"The potential's ro and vo, {scales}, are not the Sun's.") from None
 

@@ -372,7 +372,7 @@ def _advance(lanes: Any, field: ForceField) -> int:
 
 
 @kernel
-def _load(lanes: Any, field: ForceField, lane: int, start: Floats, duration: float) -> None:
+def _load(lanes: Any, field: ForceField, lane: Any, start: Floats, duration: float) -> None:
     """Start a star in one lane."""
     for axis in range(3):
         lanes.position[axis, lane] = lanes.trial_position[axis, lane] = start[axis]

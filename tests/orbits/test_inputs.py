@@ -8,7 +8,8 @@ from astropy.utils.masked import Masked
 from pandas.testing import assert_frame_equal
 from pydantic import ValidationError
 
-from nmf_core.columns import describe
+from nmf_core.catalog.column_sources import carried_name
+from nmf_core.columns import describe, is_ours
 from nmf_core.errors import InputError
 from nmf_core.orbits import ORBIT_COLUMNS, Frame, compute_orbits
 from nmf_core.precompute import precompute
@@ -212,3 +213,9 @@ def test_a_store_takes_no_carried_column_for_a_velocity(tmp_path):
     assert (store.column("V")[0], store.describe("V").unit) == (12, "")
     projected = project_catalog(store, tmp_path / "stars.csv", settings=settings).stars
     assert set(projected.orbit_status) == {"no proper motion"}
+
+
+def test_columns_that_users_named_before_we_did_keep_their_names():
+    # A saved view may define R_guide, and a store may carry a magnitude V.
+    assert not any(map(is_ours, ["R_guide", "gal_b", "V", "e_ecc", "l", "b"]))
+    assert [carried_name(name, []) for name in ("V", "b", "r_guide")] == ["V", "b", "cat_r_guide"]
