@@ -18,11 +18,23 @@ _TWO_MASS = re.compile(r"2M([0-9]{8}[+-][0-9]{7})")
 
 
 def star_fit(store: Store, row: int, n_channels: Model | None = None) -> pd.DataFrame:
-    """A row for each element: measured, sigma, generated, residual, chi2, offset and f1..fM.
+    """Return one star's measured and modelled abundances.
 
-    sigma has the fit's floor. f1..fM are the channels' contributions in dex, which with the
-    offset add up to generated: the offset includes any zero point or trend that the model takes
-    off the element. What the star lacks is NaN.
+    Parameters
+    ----------
+    store : Store
+    row : int
+        The star's row in the store.
+    n_channels : int or str, optional
+        The M of a stored model, or the key of a refit.
+
+    Returns
+    -------
+    DataFrame
+        A row for each element, with measured, sigma, generated, residual, chi2, offset and f1..fM.
+        sigma has the fit's floor. f1..fM are the channels' contributions in dex. With the offset,
+        which includes the model's zero points and trends, they add up to generated. An element
+        that the star lacks has only its offset.
     """
     _check_row(store, row)
     patterns = store.patterns(n_channels)
@@ -63,7 +75,25 @@ def nearest_stars(
     count: int = 10,
     among: Mask | None = None,
 ) -> pd.DataFrame:
-    """Columns row and distance (Euclidean, in the fractions) of other stars, the nearest first."""
+    """Find the stars whose fractions are closest to this one's.
+
+    Parameters
+    ----------
+    store : Store
+    row : int
+        The star's row in the store.
+    n_channels : int or str, optional
+        The M of a stored model, or the key of a refit.
+    count : int
+        How many to return.
+    among : array of bool, (stars,), optional
+        The stars to search. By default, all.
+
+    Returns
+    -------
+    DataFrame
+        Columns row and distance (Euclidean, in the fractions), the nearest first.
+    """
     _check_row(store, row)
     if count < 1:
         raise InputError(f"The number of neighbours must be at least 1, not {count}.")
@@ -94,7 +124,7 @@ def star_orbit(store: Store, row: int, gyr: float | None = None) -> pd.DataFrame
 
 
 def star_links(store: Store, row: int) -> dict[str, str]:
-    """Addresses by label. SIMBAD needs a Gaia DR3 id or a 2MASS name, and SDSS an SDSS-V id."""
+    """Return the star's web pages by label. SIMBAD needs a Gaia or 2MASS id, SDSS its own."""
     _check_row(store, row)
     if store.manifest.synthetic:
         return {}

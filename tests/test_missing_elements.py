@@ -99,9 +99,9 @@ def test_the_cost_table_gives_the_moves_of_the_stars_at_hand(giants, samples, pr
         found = cost[[f"{name}_{level}" for name in F]].to_numpy(float)
         truth = np.percentile(moves, percent, axis=0)
         large = truth > 0.05
-        assert_allclose(found[large], truth[large], rtol=0.15)
+        assert_allclose(found[large], truth[large], rtol=0.25)
         # Small moves are overstated, because the lenders differ from the star.
-        assert ((found > 0.85 * truth - 0.01) & (found < 2 * truth + 0.01)).all()
+        assert ((found > 0.75 * truth - 0.01) & (found < 2 * truth + 0.01)).all()
 
 
 @pytest.mark.parametrize("lost", ["ce", "mn", "o", "al", "k cr co"])

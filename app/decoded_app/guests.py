@@ -23,7 +23,7 @@ LARGEST_UPLOAD = 8_000_000
 MOST_UPLOADED_ROWS = 20_000
 LARGEST_UNPACKED_UPLOAD = 50_000_000
 """In bytes, once decompressed."""
-_MOST_KEPT = 8
+_MAX_CACHED_MODELS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +39,14 @@ class Upload:
         key = store.refits[model].recipe if isinstance(model, str) else model
         if (found := self._projected.get(key)) is None:
             found = self._project(store, model)
-            if len(self._projected) >= _MOST_KEPT:
+            if len(self._projected) >= _MAX_CACHED_MODELS:
                 self._projected.clear()
             self._projected[key] = found
         return found
 
     def column(self, store: Store, model: Model, name: str) -> Floats:
         """Return a column or a derived one; NaN where the table cannot give it."""
-        table = _Table(self.projected(store, model).stars, model)
+        table = _ProjectedColumns(self.projected(store, model).stars, model)
         try:
             return column_values(table, name, model)
         except InputError:
@@ -85,7 +85,7 @@ def too_large(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _ProjectedColumns:
     """Projected stars, as a source of columns for expressions."""
 
     stars: pd.DataFrame

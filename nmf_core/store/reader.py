@@ -129,7 +129,7 @@ class Store:
         return OrbitModel(settings.orbits, table, settings.frame)
 
     def with_refit(self, key: str, refit: "Refit") -> "Store":
-        """A store that also has `refit` as the model `key`. This one is left as it is."""
+        """Return a store that also has `refit` as the model `key`, leaving this one unchanged."""
         if not isinstance(key, str) or not key or key.isdigit():
             raise InputError(f"a refit's key must be text that cannot be taken for an M: {key!r}")
         if refit.source != self.manifest.files.get(STARS_FILE):
@@ -142,22 +142,24 @@ class Store:
         return store
 
     def summary(self, n_channels: Model | None = None) -> ModelSummary:
+        """Return a model's loss, names, corrections and any doubt about it."""
         return self._models[self.resolve(n_channels)].summary
 
     def options(self, n_channels: Model | None = None) -> FitOptions:
-        """What the model was fitted with: the store's settings, or a refit's recipe."""
+        """Return what the model was fitted with: the store's settings, or a refit's recipe."""
         model = self.resolve(n_channels)
         return self.refits[model].recipe if isinstance(model, str) else self.manifest.settings
 
     def channels(self, n_channels: Model | None = None) -> list[str]:
-        """The columns of the fractions: f1..fM."""
+        """Return the names of the fractions' columns: f1..fM."""
         return fraction_columns(len(self.summary(n_channels).names))
 
     def names(self, n_channels: Model | None = None) -> list[str]:
+        """Return the suggested names of the channels."""
         return list(self.summary(n_channels).names)
 
     def patterns(self, n_channels: Model | None = None) -> pd.DataFrame:
-        """P, with rows f1..fM and a column for each element that the model has."""
+        """Return P, with rows f1..fM and a column for each element of the model."""
         return self._models[self.resolve(n_channels)].patterns.set_index("channel")
 
     def model(self, n_channels: Model | None = None) -> "ChannelModel":
@@ -239,12 +241,12 @@ class Store:
         return fit_statuses(stars, missing_elements(stars), unconstrained, fitted)
 
     def inputs(self, n_channels: Model | None = None, rows: Integers | None = None) -> Inputs:
-        """The abundances and errors of these rows, or of all, as the model's fit saw them."""
+        """Return the abundances and errors of these rows, or of all, as the fit saw them."""
         stars = self.measurements(n_channels)
         return Inputs(stars.elements or (), *stars.read(slice(None) if rows is None else rows))
 
     def measurements(self, n_channels: Model | None = None) -> Measurements:
-        """The `inputs` of all stars, to be read in pieces."""
+        """Return the `inputs` of all stars, to be read in chunks."""
         stored = measurements(self._stars, tuple(self.patterns(n_channels).columns))
         corrected = self.summary(n_channels).corrections.apply(stored, self._stars)
         floor = self.options(n_channels).error_floor
@@ -261,11 +263,11 @@ class Store:
             scratch.release()
 
     def column_names(self, n_channels: Model | None = None) -> list[str]:
-        """The numeric columns that some star has a value in."""
+        """List the numeric columns in which some star has a value."""
         return [name for name in self._columns[self.resolve(n_channels)] if name not in self._empty]
 
     def column(self, name: str, n_channels: Model | None = None) -> Floats:
-        """A numeric column; NaN where a star has no value."""
+        """Return a numeric column, stored or derived; NaN where a star has no value."""
         columns = self._columns[self.resolve(n_channels)]
         if name not in columns:
             raise InputError(f"this store has no column {name!r} at M={self.resolve(n_channels)}")
@@ -281,12 +283,12 @@ class Store:
         return describe(name)
 
     def fractions(self, n_channels: Model | None = None) -> Floats:
-        """(stars, M)."""
+        """Return the fractions, (stars, M); NaN for a star that has none."""
         names = self.channels(n_channels)
         return np.column_stack([self.column(name, n_channels) for name in names])
 
     def passing(self, n_channels: Model | None = None, chi2_max: float = DEFAULT_CHI2_MAX) -> Mask:
-        """Stars with reduced chi^2 below the cut. An infinite cut passes the unfitted too."""
+        """Mark the stars with reduced chi^2 below the cut. An infinite cut passes every star."""
         if not chi2_max > 0:
             raise InputError(f"the chi^2 cut must be above 0, not {chi2_max}")
         chi2_red = self.column("chi2_red", n_channels)
@@ -298,13 +300,13 @@ class Store:
         k: int = DEFAULT_GROUPS,
         chi2_max: float = DEFAULT_CHI2_MAX,
     ) -> "Groups":
-        """k-means groups of the stars that pass the cut."""
+        """Return k-means groups of the stars that have fractions and pass the cut."""
         from nmf_core.grouping import group_stars
 
         return group_stars(self.fractions(n_channels), k, self.passing(n_channels, chi2_max))
 
     def info(self) -> dict[str, Any]:
-        """The manifest, with each model's patterns, ready for JSON."""
+        """Return the manifest with each model's patterns, ready for JSON."""
         info = self.manifest.model_dump(mode="json")
         for n_channels in self.channel_counts:
             patterns = self.patterns(n_channels).reindex(columns=self.elements)
@@ -313,7 +315,7 @@ class Store:
         return info
 
     def resolve(self, n_channels: Model | None) -> Model:
-        """The model that is meant; an InputError if the store has none such."""
+        """Return the M or refit key that is meant. Raise an InputError if there is no such model."""
         if n_channels is None:
             return self.default_channels
         if n_channels not in self._models:
