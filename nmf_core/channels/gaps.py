@@ -122,10 +122,11 @@ class GapEstimator:
         quantiles = np.tile(ndtri((np.arange(NEIGHBOURS) + 0.5) / NEIGHBOURS), (known.shape[1], 1))
         self._deviates = np.random.default_rng(0).permuted(quantiles, axis=1)
         # Elements by stars, so that the search runs on vector instructions.
-        self._search = tuple(
+        mask, values, log_sigma = (
             np.ascontiguousarray(np.where(known, array, 0).T, np.float32)
             for array in (known, reference.abundances, np.log(self._reference[1]))
         )
+        self._search = mask, values, log_sigma
 
     def assess(self, stars: Measurements, pulse: Pulse | None = None, pool: bool = True) -> Gaps:
         """Find each star's gaps, their errors, and the fractions that they leave unconstrained.
@@ -337,7 +338,7 @@ def _borrow(
             _weights(sigma[star], measured[star]) * np.where(measured[star], sigma[star], 0) ** 2
         )
         close = _CLOSE_DISTANCE**2 + noise
-        lenders = np.empty(0, np.intp)
+        lenders: Integers = np.empty(0, np.intp)
         for k in range(n_elements):
             if not measured[star, k]:
                 lenders = _paired(_nearest(distance, known[k]), lenders)

@@ -315,7 +315,7 @@ class Store:
         return info
 
     def resolve(self, n_channels: Model | None) -> Model:
-        """Return the M or refit key that is meant. Raise an InputError if there is no such model."""
+        """Return the M or refit key that is meant. Raise an InputError if there is none."""
         if n_channels is None:
             return self.default_channels
         if n_channels not in self._models:
