@@ -1,6 +1,8 @@
 """A manifest that says something else is noticed; one that only looks different is not."""
 
+import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -18,6 +20,15 @@ def test_spacing_order_and_the_form_of_numbers_do_not_matter(small_store, tmp_pa
     assert '"ro":8.0' in text
     path.write_text(text.replace('"ro":8.0', '"ro":8').replace(":0.005,", ":5e-3,"))
     assert open_store(path.parent).manifest == open_store(small_store).manifest
+
+
+def test_the_checksum_is_that_of_the_sorted_fields(tmp_path):
+    """Stores that have been written depend on this recipe, so it must never change."""
+    path = shutil.copytree(RELEASED, tmp_path / "store") / "manifest.json"
+    text = json.dumps(json.loads(path.read_text()) | {"format_version": 2}, sort_keys=True)
+    checksum = hashlib.sha256(re.sub(r"(?<=\d)\.0(?=[,}\]])", "", text).encode()).hexdigest()
+    path.write_text(json.dumps(json.loads(text) | {"checksum": checksum}))
+    assert open_store(path.parent).manifest.format_version == 2
 
 
 def test_a_field_that_a_later_release_adds_does_not_matter(small_store, monkeypatch):

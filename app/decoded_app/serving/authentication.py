@@ -5,6 +5,7 @@ keep one link for all of a browser's tabs. These take their place under either w
 """
 
 import hashlib
+import hmac
 import logging
 import re
 from collections.abc import Iterator
@@ -122,7 +123,10 @@ class PasswordLoginHandler(_LoginHandler):
         name, password = (self.get_body_argument(field, "") for field in ("username", "password"))
         with _failing_closed(self):
             passwords = read_passwords() or {}
-        mark, address = _short_hash(name), _client_address(self.request)
+        # The mark depends on the password, so that a change also voids marks that were hoarded.
+        secret, account = self.settings["cookie_secret"], repr((name, passwords.get(name)))
+        mark = hmac.digest(secret.encode(), account.encode(), "sha256").hex()
+        address = _client_address(self.request)
         known = self.get_signed_cookie(_BROWSER_COOKIE, max_age_days=_DAYS_KEPT) == mark.encode()
         client = self.get_cookie(_BROWSER_COOKIE, "") if known else address
         try:

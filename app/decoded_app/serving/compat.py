@@ -39,7 +39,7 @@ def original_request(context: SessionContext) -> HTTPServerRequest:
 
     The headers and cookies of `context.request` are whatever the visitor's token says.
     """
-    request: HTTPServerRequest = context.request._request  # type: ignore[attr-defined]
+    request: HTTPServerRequest = context.request._request
     return request
 
 
@@ -73,9 +73,9 @@ def restrict_origins(allows: Callable[[HTTPServerRequest, str], bool]) -> None:
         origin = self.request.headers.get("Origin")
         if origin and not allows(self.request, origin):
             raise HTTPError(403)
-        await _prepare_socket(self)  # type: ignore[no-untyped-call]
+        await _prepare_socket(self)
 
-    WSHandler.prepare = prepare  # type: ignore[method-assign]
+    WSHandler.prepare = prepare
 
 
 def patch_authentication(

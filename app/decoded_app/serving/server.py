@@ -148,7 +148,9 @@ class _Shutdown:
         loop = server.io_loop
         loop.add_handler(self._signalled, lambda *_: loop.stop(), IOLoop.READ)
         if os.getpid() != self._parent:  # SIGKILL leaves no byte
-            PeriodicCallback(lambda: os.getppid() == self._parent or loop.stop(), 500).start()
+            PeriodicCallback(
+                lambda: loop.stop() if os.getppid() != self._parent else None, 500
+            ).start()
         server.start()
         loop.start()
 
