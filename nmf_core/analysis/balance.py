@@ -101,7 +101,7 @@ def crossover(
         return at, place[at] + (place[at + 1] - place[at]) * curve[at] / (curve[at] - curve[at + 1])
 
     merits, intervals = {}, {}
-    for left, right in pairwise(np.flatnonzero(np.abs(gap) > significance * error)):
+    for left, right in pairwise(np.flatnonzero(np.abs(gap) > significance * error).tolist()):
         if gap[left] * gap[right] < 0:
             at, zero = (found[len(found) // 2] for found in zeros(gap, left, right))
             merits[float(zero)] = abs(2 * balance[at] - balance[-1])

@@ -30,6 +30,7 @@ _PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
 def alpha_sequences(
     stars: Stars, groups_by: str, alpha_level: float, alpha_slope: float, members: int
 ) -> Chart:
+    """Plot the medians of the high-α and of the low-α groups."""
     labels, line = stars.groups, analysis.AlphaLine(alpha_level, alpha_slope)
     coordinates = {name: stars[name] for plane in _PLANES for name in plane}
     medians = analysis.group_medians(
@@ -62,6 +63,7 @@ def alpha_sequences(
 
 @figure("Low-α basis", *_LINE, about_fit_quality=True, fits_again=True)
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
+    """Learn channels on the low-α stars, and plot how well they fit both sequences."""
     if stars.dataset.store.options(stars.choices.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]

@@ -27,6 +27,7 @@ _NOISE = OneOf(
 
 @figure("Patterns")
 def patterns(stars: Stars) -> Chart:
+    """Plot each channel's pattern, with its error band."""
     store, model = stars.dataset.store, stars.choices.model
     table = store.patterns(model)
     marks, places = list[Mark](), range(table.shape[1])
@@ -61,6 +62,7 @@ def patterns(stars: Stars) -> Chart:
 
 @figure("χ² against M", _BANDWIDTH, about_fit_quality=True)
 def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
+    """Plot the mode and the median of reduced χ² at each stored M."""
     chi2 = {m: stars.column("chi2_red", m) for m in stars.dataset.store.channel_counts}
     table = analysis.chi2_by_channels(
         chi2, stars.dataset.store.patterns().shape[1], bandwidth=chi2_bandwidth
@@ -83,6 +85,7 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
 
 @figure("χ² distribution", _BANDWIDTH, about_fit_quality=True)
 def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
+    """Plot the histogram of reduced χ², with its mode and the cut."""
     chi2, limit = stars["chi2_red"], stars.choices.chi2_limit
     thresholds = sorted({2.0, 3.0, 5.0, limit})
     summary = analysis.chi2_summary(chi2, thresholds=thresholds, bandwidth=chi2_bandwidth)
@@ -106,6 +109,7 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
 
 @figure("Measured against generated", _NOISE, about_fit_quality=True)
 def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
+    """Plot each element's generated abundance against the measured one."""
     measured, generated = stars.by_element("{}_h"), stars.by_element("{}_h_model")
     table = analysis.element_recovery(
         measured,
@@ -149,6 +153,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     about_fit_quality=True,
 )
 def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -> Chart:
+    """Plot the measured and generated abundances of a few well-fitted stars."""
     chosen = analysis.example_stars(
         stars["fe_h"], stars["chi2_red"], count=examples, chi2_max=example_chi2, seed=seed
     )

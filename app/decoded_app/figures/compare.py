@@ -25,6 +25,7 @@ _LISTED = 20
     _MATCHED,
 )
 def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
+    """Rank the differences between two sets of stars."""
     ours, passing = (
         stars.subset(first),
         stars.dataset.mask(stars.choices.model, stars.choices.chi2_max, None),

@@ -10,7 +10,7 @@ import pandas as pd
 from decoded_app.charts.chart import Chart, Count, Plot, counted_range
 from decoded_app.figures.stars import Stars, is_orbital
 from nmf_core import analysis
-from nmf_core.arrays import Floats, Mask
+from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.errors import InputError
 
 _MATCHING = ("fe_h", "mg_fe")
@@ -32,7 +32,7 @@ def trend_count(trend: pd.DataFrame, *columns: str) -> Count:
     return Count.of(sizes.sum(), per_bin(sizes), columns)
 
 
-def per_bin(sizes: "pd.Series[int]") -> str:
+def per_bin(sizes: "pd.Series[int] | Integers") -> str:
     """Write how many stars the bins of a trend hold."""
     least, most = sizes.min(), sizes.max()
     return f"{most:,} per bin" if least == most else f"{least:,}–{most:,} per bin"

@@ -36,6 +36,7 @@ def vertical_motion(
     per_bin: int,
     smooth: float,
 ) -> Chart:
+    """Plot each channel's mean fraction against the energy of vertical motion."""
     place = f"at {inner_radius:g} < R < {outer_radius:g} and |z| < {vertical_height:g} kpc"
     ring = (stars["R"] > inner_radius) & (stars["R"] < outer_radius)
     stars = stars.where(ring & (stars["abs_z"] < vertical_height), f"lies {place}")
@@ -72,6 +73,7 @@ def vertical_motion(
 def radial_modes(
     stars: Stars, n_modes: int, radial_bin: float, radial_height: float, basis: str
 ) -> Chart:
+    """Plot the mean fractions against R with their fitted modes, and the scores of each D."""
     stars = _near_the_plane(stars, radial_height)
     # The largest D take seconds, so a draft has only what the curves need.
     found = analysis.radial_modes(
@@ -127,6 +129,7 @@ def radial_modes(
 def face_on_residuals(
     stars: Stars, n_modes: int, radial_bin: float, radial_height: float, least: int
 ) -> Chart:
+    """Map what the radial trends leave of the fractions and of [Fe/H]."""
     stars = _near_the_plane(stars, radial_height)
     modes = analysis.radial_modes(
         stars["R"], stars.fractions, width=radial_bin, most_modes=n_modes, separate=False

@@ -30,6 +30,7 @@ _FAILING = Ruler("Failures (%)", low=0)
     "Fit rate", AnyColumn("rate_against", "Against", default="fe_h"), _GOOD, about_fit_quality=True
 )
 def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
+    """Plot the share of well-fitted stars against a column."""
     x, thresholds = stars.ruler(rate_against), sorted({chi2_good, stars.choices.chi2_limit})
     table = analysis.fit_rate(
         stars[rate_against], stars["chi2_red"], thresholds=thresholds, bins=analysis.Bins(log=x.log)
@@ -51,6 +52,7 @@ def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
 
 @figure("Circularity", LEAST, about_fit_quality=True)
 def chi2_by_circularity(stars: Stars, least: int) -> Chart:
+    """Map reduced χ² by orbital circularity and [Mg/Fe]."""
     scatter = parts.Scatter(stars, "mg_fe", "eta")
     layer = scatter.layer("chi2_red", least)
     what = "Reduced χ²" if scatter.is_sparse else "Mean reduced χ²"
@@ -72,6 +74,7 @@ def chi2_by_circularity(stars: Stars, least: int) -> Chart:
 def failures_by_orbit(
     stars: Stars, low_L_z: float, high_ecc: float, metal_poor: float, metal_rich: float
 ) -> Chart:
+    """Plot the share of failed fits by L_z, eccentricity and [Fe/H]."""
     L_z, ecc, chi2, limit = stars["L_z"], stars["ecc"], stars["chi2_red"], stars.choices.chi2_limit
     found = analysis.failure_map(L_z, ecc, chi2, chi2_max=limit, low_L_z=low_L_z, high_ecc=high_ecc)
     placed, rules = known(L_z, ecc, chi2), [Rule(x=low_L_z), Rule(y=high_ecc)]
@@ -82,7 +85,7 @@ def failures_by_orbit(
         plane = Plot(x, y, [Map(found.rate), *rules], scale=scale, count=count)
     else:
         failed = Points(L_z[found.failed_rows], ecc[found.failed_rows], ALERT, "failure")
-        marks = [Points(L_z[placed], ecc[placed], FAINT, size=4), failed, *rules]
+        marks: list[Mark] = [Points(L_z[placed], ecc[placed], FAINT, size=4), failed, *rules]
         plane = Plot(x, y, marks, count=Count.of(placed.sum(), columns=("L_z", "ecc")))
     margins, rates = {"L_z": found.by_L_z, "ecc": found.by_ecc}, found.regions
     if stars.has("fe_h") and known(stars["fe_h"], chi2).any():
@@ -125,6 +128,7 @@ def _quoted_rate(row: Mapping[Any, Any]) -> str:
 def failures_by_element(
     stars: Stars, chi2_good: float, metal_poor: float, metal_rich: float
 ) -> Chart:
+    """Plot each element's median χ² in good fits and in the failures of each tail."""
     fe_h, chi2, limit = stars["fe_h"], stars["chi2_red"], stars.choices.chi2_limit
     tails = {"chi2_max": limit, "metal_poor": metal_poor, "metal_rich": metal_rich}
     table = analysis.tail_element_chi2(

@@ -59,6 +59,7 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
 
 @figure("Dispersions", AnyColumn("groups_by", "Colour by", default="f1"), _NOISE, MEMBERS, OLDEST)
 def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest: float) -> Chart:
+    """Plot each group's intrinsic scatter in [Fe/H], [Mg/Fe] and age."""
     age, labels, limits = stars["age"], stars.groups, (0.0, oldest)
     errors = {"fe_h": stars["e_fe_h"], "mg_fe": np.hypot(stars["e_mg_h"], stars["e_fe_h"])}
     tables = {

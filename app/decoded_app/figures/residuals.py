@@ -17,16 +17,19 @@ _SCALE = OneOf("residual_scale", "Colour scale", {"own": "One per element", "sha
 
 @figure("In the Galaxy", LEAST, _SCALE, about_fit_quality=True)
 def residuals_in_the_galaxy(stars: Stars, least: int, residual_scale: str) -> Chart:
+    """Map each element's residual in R and z."""
     return _residuals(stars, _GALAXY, least, residual_scale == "shared")
 
 
 @figure("In the abundance plane", LEAST, _SCALE, about_fit_quality=True)
 def residuals_in_abundances(stars: Stars, least: int, residual_scale: str) -> Chart:
+    """Map each element's residual in [Fe/H] and [Mg/Fe]."""
     return _residuals(stars, _CHEMISTRY, least, residual_scale == "shared")
 
 
 @figure("Possible causes", LEAST, about_fit_quality=True)
 def possible_causes(stars: Stars, least: int) -> Chart:
+    """Map quantities that the model does not see, in the planes of the residual maps."""
     causes = [name for name in _CAUSES if stars.has(name)]
     if not causes:
         raise InputError(

@@ -18,6 +18,7 @@ _USUAL_COLUMNS = ("fe_h", "mg_fe", "teff", "logg", "snr", "age", "R", "z", "dist
 
 @figure("Cuts")
 def cuts(stars: Stars) -> Chart:
+    """Plot the stars that are left after each cut."""
     manifest, choices = stars.dataset.store.manifest, stars.choices
     steps = [("Rows in the catalogue", manifest.rows, "")]
     steps += [(cut.name, cut.remaining, cut.missing_column or "") for cut in manifest.cuts]
@@ -45,6 +46,8 @@ def cuts(stars: Stars) -> Chart:
 
 @figure("Coverage")
 def coverage(stars: Stars) -> Chart:
+    """Map the stars in the Galaxy and in the abundance plane."""
+
     def density(plane: tuple[str, str]) -> tuple[str, Plot, parts.Layer]:
         scatter = parts.Scatter(stars, *plane, fine=True)
         return scatter.name, *scatter.density()
@@ -62,6 +65,8 @@ def coverage(stars: Stars) -> Chart:
 
 @figure("Distributions", AnyColumn("histogram_of", "Column", otherwise="The usual ones"))
 def distributions(stars: Stars, histogram_of: str) -> Chart:
+    """Plot the histograms of one column, or of the usual ones."""
+
     def distribution(name: str) -> tuple[str, Plot, pd.DataFrame]:
         ruler, values = stars.ruler(name), stars[name]
         table = analysis.histogram(values, bins=analysis.Bins(log=ruler.log))
@@ -81,6 +86,7 @@ def distributions(stars: Stars, histogram_of: str) -> Chart:
 
 @figure("Errors")
 def median_errors(stars: Stars) -> Chart:
+    """Plot each element's median catalogued error."""
     table = analysis.median_errors(stars.by_element("e_{}_h"))
     interval = table["low"], table["high"]
     points = Points(range(len(table)), table["median"], size=7, interval=interval)

@@ -122,6 +122,7 @@ def transition(
     "Transition check", Number("planted", "Plant a step at (Gyr)", 8.0, 0.1, 100), _KERNEL, OLDEST
 )
 def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: float) -> Chart:
+    """Plot where a planted step is found, once the stars' age errors blur it."""
     age, e_age = parts.windowed(stars, "age", oldest), stars["e_age"]
     settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
     steps = sorted({planted, *np.arange(1, oldest, max(0.5, oldest / 28)).tolist()})
@@ -160,7 +161,7 @@ def _distribution(stars: Stars, name: str, values: Floats) -> tuple[Plot, _Table
 
 
 def _with_errors(age: Floats, e_age: Floats) -> Count:
-    return Count.of(np.count_nonzero(known(age, e_age) & (e_age >= 0)))
+    return Count.of(int(np.count_nonzero(known(age, e_age) & (e_age >= 0))))
 
 
 def _bias(

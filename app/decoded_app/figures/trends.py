@@ -90,6 +90,8 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
 
 @figure("Star by star", _AGAINST, OLDEST)
 def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
+    """Plot each star's fractions against other columns."""
+
     def row(name: str) -> list[tuple[str, Plot, parts.Layer]]:
         x, found = parts.windowed(stars, name, oldest), []
         for channel in stars.channels:
@@ -110,6 +112,8 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
 
 @figure("Maps", _WHICH_PLANES, LEAST)
 def fraction_maps(stars: Stars, planes: str, least: int) -> Chart:
+    """Map each channel's fraction in some planes."""
+
     def row(plane: tuple[str, str]) -> list[tuple[str, Plot, parts.Layer]]:
         scatter, found = parts.Scatter(stars, *plane), []
         for channel in stars.channels:
@@ -126,6 +130,7 @@ def fraction_maps(stars: Stars, planes: str, least: int) -> Chart:
 
 @figure("Dominant channel", _AGAINST)
 def dominant_channel(stars: Stars, against: str) -> Chart:
+    """Plot where the stars lie in which each channel is the largest."""
     fractions = stars.fractions
     shares = analysis.dominant_shares(fractions)
 

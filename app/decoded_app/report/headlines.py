@@ -127,7 +127,7 @@ class _Estimators:
             "transition_age": self._transition_age,
             "groups": self._group_count,
             "group_size": lambda: _over_groups(np.mean, self._sizes),
-            "group_size_scatter": lambda: _over_groups(partial(np.std, ddof=1), self._sizes),
+            "group_size_scatter": lambda: _over_groups(lambda n: float(n.std(ddof=1)), self._sizes),
             "mono_age_share": self._mono_age_share,
             "age_dispersion": self._age_dispersion,
             "low_alpha_stars": partial(self._alpha_stars, 0),
