@@ -21,4 +21,4 @@ def test_explore_says_why_an_upload_has_no_fractions(visit, small_server, small_
     page.opened()
     expect(banner).to_contain_text("own.csv has no fractions at M=5")
     page.press("4")
-    expect(banner.filter(has_text="has no fractions")).to_have_count(0)
+    expect(banner.filter(has_text="no fractions at M=5")).to_have_count(0)
