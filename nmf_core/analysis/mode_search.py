@@ -20,15 +20,15 @@ _SHARE_OF_NYQUIST = 0.9
 _AMPLITUDE_PRIOR = 20
 """The width of the Gaussian prior on an amplitude, in units of the largest mean."""
 _SCANNED_DAMPINGS = np.array([0, 0.04, 0.15, 0.4, 1])
-_PEAKS = 6
+_FEWEST_PEAKS = 4
 _PAIR_SPACING = 0.02
 _SPLIT_SCATTER = 0.1
 _MOST_REDRAWN = 5
 _ROUNDS = 3
 _STARTS_PER_KEPT_SET = 5
-_SHORT_TRIAL, _LONG_TRIAL, _FULL_DESCENT = 3, 7, 30
+_SHORT_TRIAL, _LONG_TRIAL, _FULL_DESCENT = 5, 7, 30
 _LAST_DESCENT = 150
-_SAME_CHI2, _SAME_WAVENUMBERS = 2e-3, 0.2
+_SAME_CHI2, _SAME_WAVENUMBERS = 1e-3, 0.2
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,10 @@ class ModeProblem:
         gains = gains.reshape(len(sets), len(_SCANNED_DAMPINGS), -1)
         cross = np.array([[[0, 1, 0], [1, 1, 1], [0, 1, 0]]])
         gains *= gains == maximum_filter(gains, footprint=cross)
-        peaks = np.argsort(-gains.reshape(len(sets), -1), axis=1)[:, :_PEAKS]
+        count = _FEWEST_PEAKS + sets.shape[1]  # the more modes, the more rivals for the next
+        peaks = np.argsort(-gains.reshape(len(sets), -1), axis=1)[:, :count]
         added = grid[peaks.ravel(), : 1 + pair]
-        return np.concatenate([sets.repeat(_PEAKS, axis=0), added], axis=1)
+        return np.concatenate([sets.repeat(count, axis=0), added], axis=1)
 
     @cached_property
     def _scan(self) -> tuple[Floats, Floats]:
