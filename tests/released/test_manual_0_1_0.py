@@ -27,6 +27,8 @@ _, *_SECTIONS = re.split(
     r"^## ", Path(__file__).with_name("examples_0_1_0.txt").read_text("utf-8"), flags=re.M
 )
 EXAMPLES = dict(section.split("\n", 1) for section in _SECTIONS)
+# Orbits are integrated by default. This star's eccentricity is 0.1223, and Staeckel's is 0.1229.
+EXAMPLES |= {page: EXAMPLES[page].replace(" 0.123", " 0.122") for page in ("python", "orbits")}
 
 NAMES = {
     "nmf_core": "ChannelModel InputError Store compute_orbits group_stars open_store",
