@@ -8,7 +8,7 @@ import numpy as np
 from astropy.io import fits
 
 from nmf_core.catalog.mock import write_mock
-from nmf_core.files import draft_of
+from nmf_core.io.files import staging_path
 from nmf_core.parallel import chunks
 
 # astraAllStarASPCAP 0.6.0 has 396 columns, in rows of 2,068 bytes.
@@ -24,7 +24,7 @@ GZIP_DEFAULT_LEVEL = 6
 def write_dr19_file(path: Path, n_stars: int) -> None:
     """The synthetic catalogue, widened with filler columns that lie among its own."""
     rng = np.random.default_rng(0)
-    with draft_of(path) as draft:
+    with staging_path(path) as draft:
         narrow = draft.with_name("narrow.fits")
         write_mock(narrow, n_stars)
         with fits.open(narrow) as source, gzip.open(draft, "wb", GZIP_DEFAULT_LEVEL) as file:

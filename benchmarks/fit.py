@@ -8,12 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import Comparison, as_in_the_papers, timed
 from nmf_core.catalog import select_stars
+from nmf_core.channels.coefficients import EPSILON
+from nmf_core.channels.measurements import ERROR_FLOOR, is_measured
 from nmf_core.channels.model import ChannelModel
-from nmf_core.channels.screening import ERROR_FLOOR, is_measured
 from nmf_core.channels.solvers import multiplicative_updates
-from nmf_core.channels.stars import EPSILON
 from nmf_core.store import Store
-from nmf_core.store.stars import measurements
+from nmf_core.store.models import measurements
 
 PAPER_STARS = 199_290
 CHANNELS = 4

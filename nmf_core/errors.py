@@ -1,6 +1,8 @@
-"""The exceptions that mean "the input is at fault", and the advice that they can carry."""
+"""The errors that mean "the input is at fault", and suggestions for misspelt names."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal
 
 Audience = Literal["precompute", "project", "upload"]
@@ -61,3 +63,15 @@ class AdvisedError(InputError):
 
     def __str__(self) -> str:
         return ". ".join(filter(None, [self.cause, self.advice.text(self.audience)]))
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = get_close_matches(name.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message; empty if nothing is near."""
+    match = nearest(name, known)
+    return f"; did you mean {match}?" if match else ""

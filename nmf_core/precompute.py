@@ -12,7 +12,7 @@ import pandas as pd
 from nmf_core.catalog import StarSample, select_stars
 from nmf_core.channels.model import check_channel_count
 from nmf_core.errors import InputError
-from nmf_core.files import sha256
+from nmf_core.io.files import sha256
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
@@ -32,8 +32,7 @@ from nmf_core.store.manifest import (
     fits_file,
     patterns_file,
 )
-from nmf_core.store.models import withheld_notes
-from nmf_core.store.stars import Unfitted
+from nmf_core.store.models import Unfitted, withheld_notes
 from nmf_core.store.writer import check_target, write_store
 
 _LIBRARIES = ("decoded-abundances", "astropy", "galpy", "numba", "numpy", "pandas", "pyarrow")

@@ -15,7 +15,7 @@ def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""
 
 
-class Pulse:
+class ProgressReporter:
     """Passes the progress of work on several threads to one callback, one call at a time.
 
     An exception from the callback cancels the work: every later beat raises it again.
@@ -31,9 +31,9 @@ class Pulse:
     def start(self, stage: str, total: int = 1) -> None:
         with self._lock:
             self._stage, self._done, self._total, self._due = stage, 0, total, 0.0
-        self.beat()
+        self.update()
 
-    def beat(self, done: int = 0) -> None:
+    def update(self, done: int = 0) -> None:
         """Count `done` more units. Cheap, so call it wherever the work can stop."""
         with self._lock:
             self._done += done
@@ -49,4 +49,4 @@ class Pulse:
 
     def within(self, stage: str, done: int, total: int) -> None:
         """The `Progress` for a part of this work, whose own stages are not shown."""
-        self.beat()
+        self.update()

@@ -18,7 +18,7 @@ from nmf_core.catalog.sample_settings import (
     VelocityConvention,
 )
 from nmf_core.channels.options import Element, FitOptions, ZeroPoint
-from nmf_core.errors import InputError
+from nmf_core.errors import InputError, did_you_mean
 from nmf_core.orbits.conventions import (
     DEFAULT_POTENTIAL,
     POTENTIAL_SCALES,
@@ -26,7 +26,6 @@ from nmf_core.orbits.conventions import (
     OrbitMethod,
     PotentialName,
 )
-from nmf_core.spelling import did_you_mean
 
 
 class Settings(FitOptions, SampleSettings):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats, Mask
-from nmf_core.channels.screening import is_measured
+from nmf_core.channels.measurements import is_measured
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
 from nmf_core.store import Model, Store

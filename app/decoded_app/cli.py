@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from nmf_core.errors import InputError
-from nmf_core.files import signals_as_interrupts
+from nmf_core.io.files import signals_as_interrupts
 
 _COMMANDS = ("precompute", "serve", "info", "export", "project", "report", "mock", "fetch")
 

@@ -11,8 +11,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from decoded_app.freeing import return_free_memory
-from decoded_app.turns import Turns
+from decoded_app.limiter import Limiter, return_free_memory
 from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import depends_on_model
@@ -47,8 +46,8 @@ class Dataset:
     def __init__(self, store: Store, stored: "Dataset | None" = None) -> None:
         """`stored` has the same stars without the refits, and caches what they do not change."""
         self._stored = stored
-        self._turns: dict[Work, Turns] = (
-            stored._turns if stored else {work: Turns(*room) for work, room in _ROOM.items()}
+        self._turns: dict[Work, Limiter] = (
+            stored._turns if stored else {work: Limiter(*room) for work, room in _ROOM.items()}
         )
         self._bands: dict[Model, trust.PatternBands | None] = {}
         self.store, self.stars, self.resolve = store, store.stars, store.resolve

@@ -9,17 +9,16 @@ from urllib.parse import parse_qs, urlsplit
 import pandas as pd
 
 from decoded_app.charts.chart import Chart, Zooms
-from decoded_app.charts.files import FORMATS, chart_files
+from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.dataset import Dataset
 from decoded_app.figures.pages import FIGURES
-from decoded_app.guests import LARGEST_UPLOAD, Upload
-from decoded_app.view import selecting
-from decoded_app.view.restoring import restore, save
-from decoded_app.view.saved import LARGEST_FILE, SavedView
-from decoded_app.view.state import ViewState
-from decoded_app.view.tables import shown_stars
+from decoded_app.state import actions as selecting
+from decoded_app.state.downloads import shown_stars
+from decoded_app.state.saved_view import LARGEST_FILE, SavedView, restore, save
+from decoded_app.state.uploads import LARGEST_UPLOAD, Upload
+from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of
+from nmf_core.io.files import staging_path
 from nmf_core.store import Store, open_store
 
 
@@ -92,7 +91,7 @@ class View:
             raise InputError(f"There is no figure {figure!r}; there are {', '.join(FIGURES)}.")
         chosen = FIGURES[figure] if figure else state.figure
         if plane is not None or chosen is None:
-            from decoded_app.dashboard.explore.chart import LinkedChart
+            from decoded_app.explore.linked_chart import LinkedChart
 
             return (
                 LinkedChart.of(state, (1 if plane is None else plane) - 1).draw().zoomed(zoom or {})
@@ -168,6 +167,6 @@ def _read(path: Path, limit: int) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    with draft_of(path) as draft:
+    with staging_path(path) as draft:
         draft.write_bytes(content)
         draft.replace(path)

@@ -1,38 +1,77 @@
 """The estimators behind the papers' figures: arrays in, tables out."""
 
-from nmf_core.analysis.ages import AGE_LIMITS, AgeWindow, age_window
-from nmf_core.analysis.alpha import AlphaLine, alpha_valley, split_groups
-from nmf_core.analysis.azimuthal import DiscResiduals, disc_residuals
-from nmf_core.analysis.balance import (
-    Crossover,
-    channel_contrast,
-    crossover,
-    peak_scaled,
-    prompt_and_delayed,
+from nmf_core.analysis.alpha import (
+    AlphaLine,
+    BasisTransfer,
+    alpha_valley,
+    low_alpha_basis,
+    split_groups,
 )
-from nmf_core.analysis.bins import Axis, Bins
-from nmf_core.analysis.chi2 import Chi2Summary, chi2_by_channels, chi2_summary
-from nmf_core.analysis.comparison import MATCHING_CELL, Comparison, compare_subsets
-from nmf_core.analysis.dispersion import UNRESOLVED
-from nmf_core.analysis.examples import example_stars, star_abundances
-from nmf_core.analysis.failures import FailureMap, failure_map, tail_element_chi2, tail_failures
-from nmf_core.analysis.group_properties import MonoAge, group_dispersions, group_medians, mono_age
-from nmf_core.analysis.histograms import (
+from nmf_core.analysis.binning import (
+    Axis,
+    Bins,
     dominant_histograms,
     dominant_shares,
     histogram,
     median_errors,
 )
-from nmf_core.analysis.inputs import element_table
-from nmf_core.analysis.maps import BinnedMap, Plane, count_map, mean_maps
-from nmf_core.analysis.paths import Paths, PathTest, group_paths, paths_with_null
-from nmf_core.analysis.published import PUBLISHED, Published, published_values
-from nmf_core.analysis.radial import RadialModes, radial_modes
-from nmf_core.analysis.rates import failure_rate, fit_rate
-from nmf_core.analysis.recovery import element_recovery, recovery_maps
-from nmf_core.analysis.residuals import ResidualMaps, residual_maps
-from nmf_core.analysis.samples import SAMPLES, Condition, Sample, SampleMask
-from nmf_core.analysis.transfer import BasisTransfer, low_alpha_basis
+from nmf_core.analysis.fit_quality import (
+    Chi2Summary,
+    FailureMap,
+    chi2_by_channels,
+    chi2_summary,
+    example_stars,
+    failure_map,
+    failure_rate,
+    fit_rate,
+    star_abundances,
+    tail_element_chi2,
+    tail_failures,
+)
+from nmf_core.analysis.group_statistics import (
+    MonoAge,
+    Paths,
+    PathTest,
+    group_dispersions,
+    group_medians,
+    group_paths,
+    mono_age,
+    paths_with_null,
+)
+from nmf_core.analysis.inputs import AGE_LIMITS, AgeWindow, age_window, element_table
+from nmf_core.analysis.maps import (
+    BinnedMap,
+    Plane,
+    ResidualMaps,
+    count_map,
+    mean_maps,
+    residual_maps,
+)
+from nmf_core.analysis.mean_trends import (
+    HEIGHT_EDGES,
+    Crossover,
+    VerticalTrend,
+    channel_contrast,
+    crossover,
+    mean_trend,
+    peak_scaled,
+    prompt_and_delayed,
+    trend_by_height,
+    vertical_energy,
+    vertical_trend,
+)
+from nmf_core.analysis.published import (
+    PUBLISHED,
+    SAMPLES,
+    Condition,
+    Published,
+    Sample,
+    SampleMask,
+    published_values,
+)
+from nmf_core.analysis.radial import DiscResiduals, RadialModes, disc_residuals, radial_modes
+from nmf_core.analysis.recovery import UNRESOLVED, element_recovery, recovery_maps
+from nmf_core.analysis.subsets import MATCHING_CELL, SubsetComparison, compare_subsets
 from nmf_core.analysis.transition import (
     Transition,
     TransitionSettings,
@@ -40,8 +79,6 @@ from nmf_core.analysis.transition import (
     transition_bias,
     transition_by_height,
 )
-from nmf_core.analysis.trends import HEIGHT_EDGES, mean_trend, trend_by_height
-from nmf_core.analysis.vertical import VerticalTrend, vertical_energy, vertical_trend
 
 __all__ = [
     "AGE_LIMITS",
@@ -57,7 +94,6 @@ __all__ = [
     "BinnedMap",
     "Bins",
     "Chi2Summary",
-    "Comparison",
     "Condition",
     "Crossover",
     "DiscResiduals",
@@ -71,6 +107,7 @@ __all__ = [
     "ResidualMaps",
     "Sample",
     "SampleMask",
+    "SubsetComparison",
     "Transition",
     "TransitionSettings",
     "VerticalTrend",

@@ -1,6 +1,7 @@
-"""Turning callers' arrays and tables into plain columns, and refusing what cannot be analysed."""
+"""Checking the estimators' inputs, and assembling their tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -99,3 +100,46 @@ def require_positive(**settings: float) -> None:
     for name, value in settings.items():
         if not 0 < value < np.inf:
             raise InputError(f"The setting {name} must be above 0, not {value}.")
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], key: str = "name") -> pd.DataFrame:
+    """One long table, whose first column says which of `tables` a row came from."""
+    if not tables:
+        raise InputError("There are no columns to analyse.")
+    long = pd.concat(tables.values(), ignore_index=True)
+    long.insert(0, key, np.repeat(list(tables), [len(table) for table in tables.values()]))
+    return long
+
+
+def sorted_quantiles(ordered: Floats, levels: Sequence[float]) -> list[float]:
+    """`np.quantile` of sorted values. NumPy sorts several times faster than it finds quantiles."""
+    places = np.asarray(levels) * (len(ordered) - 1)
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    return list(map(float, below + (above - below) * (places % 1)))
+
+
+def median(values: Floats) -> float:
+    return sorted_quantiles(np.sort(values), [0.5])[0]
+
+
+AGE_LIMITS = (0.0, 14.0)
+
+
+@dataclass(frozen=True)
+class AgeWindow:
+    age: Floats
+    """Every star's age; NaN outside the window."""
+    kept: int
+    left_out: int
+    """Stars whose age lies outside the window."""
+    missing: int
+    """Stars without an age."""
+
+
+def age_window(age: ArrayLike, limits: tuple[float, float] = AGE_LIMITS) -> AgeWindow:
+    """Keep low < age <= high, in Gyr."""
+    values = floats(age)
+    inside = (values > limits[0]) & (values <= limits[1])
+    kept, missing = int(np.count_nonzero(inside)), int(np.count_nonzero(np.isnan(values)))
+    values[~inside] = np.nan
+    return AgeWindow(values, kept, len(values) - kept - missing, missing)

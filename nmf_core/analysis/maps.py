@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nmf_core.analysis.bins import AUTOMATIC, OUTSIDE, Axis, Bins, counts, map_bin_count, moments
+from nmf_core.analysis.binning import AUTOMATIC, OUTSIDE, Axis, Bins, counts, map_bin_count, moments
 from nmf_core.analysis.inputs import (
     Table,
     aligned,
+    by_element,
     check_lengths,
     floats,
     known,
@@ -126,3 +127,29 @@ def _cells(columns: Integers, rows: Integers, width: int) -> Integers:
     for star, column in enumerate(columns):
         rows[star] = OUTSIDE if OUTSIDE in (column, rows[star]) else rows[star] * width + column
     return rows
+
+
+@dataclass(frozen=True)
+class ResidualMaps:
+    residuals: dict[str, BinnedMap]
+    """Each element's mean of measured - model."""
+    context: dict[str, BinnedMap]
+    """Medians of the other columns, on the same grid."""
+
+
+def residual_maps(
+    x: ArrayLike,
+    y: ArrayLike,
+    residuals: Table,
+    context: Table | None = None,
+    *,
+    x_bins: Bins = AUTOMATIC,
+    y_bins: Bins = AUTOMATIC,
+    least: int = LEAST_IN_CELL,
+) -> ResidualMaps:
+    """`residuals` is measured - model by element; `context` holds T_eff, log g and the like."""
+    plane = Plane(x, y, x_bins, y_bins)
+    means = {name: plane.mean(column, least) for name, (column,) in by_element(residuals).items()}
+    require_filled(means, least)
+    medians = {name: plane.median(column, least) for name, column in named(context).items()}
+    return ResidualMaps(means, medians)

@@ -1,7 +1,152 @@
-"""The numbers that Ness et al. (2026) report for DR19, to set beside a store's own."""
+"""The samples and the numbers that Ness et al. (2026) publish."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.arrays import Floats, Mask
+from nmf_core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`column`, or its ratio to a positive column `over`, compared strictly with `limit`."""
+
+    column: str
+    relation: Literal["<", ">"]
+    limit: float
+    over: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,) if self.over is None else (self.column, self.over)
+
+    def __str__(self) -> str:
+        return f"{' / '.join(self.columns)} {self.relation} {self.limit:g}"
+
+    def holds(self, values: Floats, divisor: Floats | None = None) -> Mask:
+        """A missing value fails, and so does a negative parallax."""
+        if divisor is not None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = values / np.where(divisor > 0, divisor, np.nan)
+        met = values < self.limit if self.relation == "<" else values > self.limit
+        return met & np.isfinite(values)
+
+
+@dataclass(frozen=True)
+class SampleMask:
+    mask: Mask
+    skipped: tuple[Condition, ...]
+    """Conditions on a column that is absent or wholly empty."""
+    steps: pd.DataFrame
+    """Columns condition, stars (left after it), skipped."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    figures: tuple[str, ...]
+    description: str
+    conditions: tuple[Condition, ...]
+
+    def select(self, column: Callable[[str], Floats]) -> SampleMask:
+        """`column` gives a column by name, and raises KeyError or InputError if there is none."""
+        names = {name for condition in self.conditions for name in condition.columns}
+        columns = {name: found for name in names if (found := _look_up(column, name)) is not None}
+        if not columns:
+            raise InputError(
+                f"None of the columns that define the sample '{self.name}' is present."
+            )
+        mask = np.ones(len(next(iter(columns.values()))), np.bool_)
+        filled = {name for name, values in columns.items() if np.isfinite(values).any()}
+        skipped, steps = [], []
+        for condition in self.conditions:
+            if filled.issuperset(condition.columns):
+                mask &= condition.holds(*(columns[name] for name in condition.columns))
+            else:
+                skipped.append(condition)
+            steps.append((str(condition), np.count_nonzero(mask), condition in skipped))
+        table = pd.DataFrame(steps, columns=["condition", "stars", "skipped"])
+        return SampleMask(mask, tuple(skipped), table)
+
+
+def _look_up(column: Callable[[str], Floats], name: str) -> Floats | None:
+    try:
+        return np.asarray(column(name))
+    except (KeyError, InputError):
+        return None
+
+
+WELL_FITTED = Condition("chi2_red", "<", 5)
+_GOOD_PARALLAX = Condition("e_parallax", "<", 0.2, over="parallax")
+
+
+def _analysis_cuts(height: float) -> tuple[Condition, ...]:
+    return (
+        Condition("R", "<", 20),
+        Condition("abs_z", "<", height),
+        Condition("L_z", ">", -10_000),
+        Condition("L_z", "<", 10_000),
+        Condition("age", ">", 0),
+        _GOOD_PARALLAX,
+        WELL_FITTED,
+    )
+
+
+SAMPLES = {
+    "analysis": Sample(
+        "Paper II analysis sample",
+        ("II.1", "II.3", "II.4", "II.5", "II.6", "II.7", "II.9"),
+        "Well-fitted disc stars with an age and a parallax better than 20%",
+        _analysis_cuts(5),
+    ),
+    "face_on": Sample(
+        "Paper II face-on sample",
+        ("II.1",),
+        "The analysis sample within 1.5 kpc of the plane",
+        _analysis_cuts(1.5),
+    ),
+    "radial": Sample(
+        "Paper II radial sample",
+        ("II.2", "II.12"),
+        "The analysis sample within 3 kpc of the plane",
+        _analysis_cuts(3),
+    ),
+    "best_fitted": Sample(
+        "Paper I best fits",
+        ("I.6",),
+        "Stars with reduced χ² below 2, from which the examples are drawn",
+        (Condition("chi2_red", "<", 2),),
+    ),
+    "circularity": Sample(
+        "Paper I circularity sample",
+        ("I.9",),
+        "Stars within 5 kpc of the plane with a distance better than 30%, however well fitted",
+        (Condition("e_distance", "<", 0.3, over="distance"), Condition("abs_z", "<", 5)),
+    ),
+    "well_fitted": Sample(
+        "Paper I well-fitted sample",
+        ("I.12", "I.13", "I.14"),
+        "Stars with reduced χ² below 5",
+        (WELL_FITTED,),
+    ),
+    "vertical": Sample(
+        "Paper I vertical sample",
+        ("I.15",),
+        "Well-fitted stars at 6-11 kpc, within 1 kpc of the plane, with a parallax better than 20%",
+        (
+            Condition("abs_z", "<", 1),
+            Condition("R", ">", 6),
+            Condition("R", "<", 11),
+            _GOOD_PARALLAX,
+            WELL_FITTED,
+        ),
+    ),
+}
+"""By key. Figures that no sample lists use every star."""
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,28 @@
-"""Mean fractions against radius, and the damped modes that the channels may share."""
+"""Radial profiles, their damped modes, and what the modes leave in the plane of the disc."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.stats import linregress
 
-from nmf_core.analysis.bins import Moments, moments
-from nmf_core.analysis.inputs import Table, complete, named, require_positive, require_stars
+from nmf_core.analysis.binning import AUTOMATIC, Bins, Moments, moments
+from nmf_core.analysis.inputs import (
+    Table,
+    aligned,
+    complete,
+    named,
+    require_positive,
+    require_stars,
+    stacked,
+)
+from nmf_core.analysis.maps import LEAST_IN_CELL, BinnedMap, mean_maps
 from nmf_core.analysis.mode_search import ModeProblem, search_modes
-from nmf_core.analysis.tables import stacked
 from nmf_core.arrays import Floats, Mask
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.progress import Progress, ProgressReporter, silent
 
 PAPERS_MODE_COUNT = 5
 SHARED, SEPARATE = "shared", "separate"
@@ -131,15 +140,15 @@ def radial_modes(
         own = replace(shared, means=means[[row]], weights=shared.weights[[row]])
         problems.append((own, (n_bins - 1) // 3))
 
-    pulse = Pulse(progress)
-    pulse.start("Fitting radial modes", sum(min(most, most_modes) for _, most in problems))
+    reporter = ProgressReporter(progress)
+    reporter.start("Fitting radial modes", sum(min(most, most_modes) for _, most in problems))
 
     def search(place: int) -> list[Floats]:
         problem, most = problems[place]
         rng = np.random.default_rng([seed, place])
         # One channel alone has far fewer close minima.
         effort = starts if problem is shared else -(-starts // 3)
-        return search_modes(problem, min(most, most_modes), effort, rng, pulse)
+        return search_modes(problem, min(most, most_modes), effort, rng, reporter)
 
     common, *ladders = thread_map(search, range(len(problems)))
     fits = {(SHARED, len(modes)): _mode_fit([(shared, modes)]) for modes in common}
@@ -210,3 +219,51 @@ def _scores(fits: dict[tuple[str, int], ModeFit], data: ModeProblem) -> pd.DataF
         rows.append((basis, n_modes, parameters, chi2, chi2 / (points - parameters), *criteria))
     names = ["basis", "n_modes", "parameters", "chi2", "chi2_red", "aic", "bic"]
     return pd.DataFrame(rows, columns=names)
+
+
+@dataclass(frozen=True)
+class DiscResiduals:
+    maps: dict[str, BinnedMap]
+    """Mean residuals of "fe_h", where it was given, and of each channel."""
+    gradient: float | None
+    """The slope of [Fe/H] that was taken out, in dex/kpc."""
+    gradient_error: float | None = None
+    """Its standard error, from the stars' scatter about the line."""
+
+
+def disc_residuals(
+    x: ArrayLike,
+    y: ArrayLike,
+    fractions: Table,
+    modes: RadialModes,
+    fe_h: ArrayLike | None = None,
+    *,
+    n_modes: int = PAPERS_MODE_COUNT,
+    x_bins: Bins = AUTOMATIC,
+    y_bins: Bins = AUTOMATIC,
+    least: int = LEAST_IN_CELL,
+) -> DiscResiduals:
+    """Fractions less the shared modes, and [Fe/H] less a straight line in R, mapped in x-y.
+
+    Only stars between fitted bins count. The model is interpolated between the bins' centres,
+    the only places where data constrain it.
+    """
+    channels = named(fractions)
+    if list(channels) != modes.names:
+        raise InputError("The radial modes were fitted to other channels than these.")
+    across, up, *columns = aligned(x, y, *channels.values())
+    radius = np.sqrt(across**2 + up**2)
+    radius[~modes.covers(radius)] = np.nan
+    residuals, gradient, error = {}, None, None
+    if fe_h is not None:
+        place, metallicity = complete(radius, fe_h)
+        if len(place) > 2 and np.ptp(place) > 0:
+            line = linregress(place, metallicity)
+            gradient, error = float(line.slope), float(line.stderr)
+            residuals["fe_h"] = aligned(fe_h)[0] - (line.intercept + gradient * radius)
+    models = modes.fit(n_modes).at(modes.radii)
+    for name, column, model in zip(channels, columns, models, strict=True):
+        residuals[name] = column - np.interp(radius, modes.radii, model)
+    across[np.isnan(radius)] = np.nan
+    maps = mean_maps(across, up, residuals, x_bins=x_bins, y_bins=y_bins, least=least)
+    return DiscResiduals(maps, gradient, error)

@@ -1,12 +1,11 @@
-"""How well the channels generate each measured element."""
+"""How well the channels generate each element, with the measurement errors taken out."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from nmf_core.analysis.bins import AUTOMATIC, Bins, map_bin_count
-from nmf_core.analysis.dispersion import dispersion_columns
+from nmf_core.analysis.binning import AUTOMATIC, Bins, map_bin_count, moments
 from nmf_core.analysis.inputs import (
     Table,
     by_element,
@@ -17,12 +16,90 @@ from nmf_core.analysis.inputs import (
     named,
     require_stars,
 )
-from nmf_core.analysis.leverage import leverage
 from nmf_core.analysis.maps import BinnedMap, count_map
-from nmf_core.arrays import Floats
-from nmf_core.channels.screening import ERROR_FLOOR, is_measured
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.measurements import ERROR_FLOOR, is_measured
+from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 from nmf_core.parallel import chunks, thread_map
+
+UNRESOLVED = "unresolved"
+Noise = Literal["mean_square", "squared_mean"]
+"""The variance that errors explain: mean(sigma^2), or the papers' mean(sigma)^2."""
+
+
+def noise_variance(index: Integers, errors: Floats, n_bins: int, noise: Noise) -> Floats:
+    if noise == "mean_square":
+        return moments(index, errors**2, n_bins).mean
+    if noise == "squared_mean":
+        return moments(index, errors, n_bins).mean ** 2
+    raise InputError(f"The noise must be 'mean_square' or 'squared_mean', not {noise!r}.")
+
+
+def dispersion_columns(variance: Floats, noise: Floats) -> dict[str, Any]:
+    """Columns scatter, noise, excess_variance, resolved, and intrinsic: a number or UNRESOLVED."""
+    excess = variance - noise
+    resolved = excess > 0
+    intrinsic = np.full(len(excess), UNRESOLVED, object)
+    intrinsic[resolved] = np.sqrt(excess[resolved])
+    return {
+        "scatter": np.sqrt(variance),
+        "noise": np.sqrt(noise),
+        "excess_variance": excess,
+        "resolved": resolved,
+        "intrinsic": intrinsic,
+    }
+
+
+_BLOCK = 128
+_DEPENDENT = 1e-18
+
+
+@kernel
+def leverage(inverse_errors: Floats, active: Mask, patterns: Floats) -> Floats:
+    """The diagonal of each star's hat matrix, over the channels that the star uses.
+
+    `inverse_errors` is (elements, stars), 0 where missing; `active` is (M, stars). The weighted
+    patterns are orthonormalised for a block of stars at a time, so that the loops vectorise.
+    """
+    n_channels, n_elements = patterns.shape
+    n_stars = inverse_errors.shape[1]
+    result = np.zeros((n_elements, n_stars))
+    basis = np.zeros((n_channels, n_elements, _BLOCK))
+    length, overlap = np.zeros(_BLOCK), np.zeros(_BLOCK)
+    for start in range(0, n_stars, _BLOCK):
+        size = min(_BLOCK, n_stars - start)
+        for channel in range(n_channels):
+            vector, used = basis[channel], active[channel, start : start + size]
+            for element in range(n_elements):
+                weight, share = inverse_errors[element, start:], patterns[channel, element]
+                for star in range(size):
+                    vector[element, star] = weight[star] * share * used[star]
+            _dot(vector, vector, length)
+            for earlier in range(channel):
+                _dot(vector, basis[earlier], overlap)
+                for element in range(n_elements):
+                    for star in range(size):
+                        vector[element, star] -= overlap[star] * basis[earlier, element, star]
+            _dot(vector, vector, overlap)
+            for star in range(size):
+                independent = overlap[star] > _DEPENDENT * length[star]
+                length[star] = 1 / np.sqrt(overlap[star]) if independent else 0.0
+            for element in range(n_elements):
+                total = result[element, start:]
+                for star in range(size):
+                    vector[element, star] *= length[star]
+                    total[star] += vector[element, star] ** 2
+    return result
+
+
+@kernel
+def _dot(first: Floats, second: Floats, out: Floats) -> None:
+    out[:] = 0.0
+    for element in range(len(first)):
+        for star in range(len(out)):
+            out[star] += first[element, star] * second[element, star]
+
 
 _CHUNK = 8192
 

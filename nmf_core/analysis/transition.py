@@ -1,4 +1,8 @@
-"""The age at which a quantity changes fastest, and how far age errors move it."""
+"""The age at which a quantity changes fastest, and how far age errors move it.
+
+The result is the expectation, a convolution in ln(age). Drawing the errors at random instead moves
+the broad peak of a slope by about as much as the bias that is being measured.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +11,96 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nmf_core.analysis.age_blur import blurred_ages
-from nmf_core.analysis.ages import AGE_LIMITS, age_window
-from nmf_core.analysis.bins import Bins, moments
-from nmf_core.analysis.inputs import aligned, complete, known, require_positive, require_stars
-from nmf_core.analysis.rates import ONE_SIGMA
-from nmf_core.analysis.slopes import LocalLines, product
-from nmf_core.analysis.tables import sorted_quantiles
-from nmf_core.analysis.trends import HEIGHT_EDGES, height_bins
+from nmf_core.analysis.binning import Bins, moments
+from nmf_core.analysis.fit_quality import ONE_SIGMA
+from nmf_core.analysis.inputs import (
+    AGE_LIMITS,
+    age_window,
+    aligned,
+    complete,
+    known,
+    require_positive,
+    require_stars,
+    sorted_quantiles,
+)
+from nmf_core.analysis.mean_trends import HEIGHT_EDGES, height_bins
 from nmf_core.arrays import Floats
+from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
+
+_GRID_POINTS = 81
+
+
+class LocalLines:
+    """Lines fitted under a Gaussian kernel to bins at `centres`, on a grid from `low` to `high`."""
+
+    def __init__(self, centres: Floats, bandwidth: float, low: float, high: float) -> None:
+        self.grid: Floats = np.linspace(low, high, _GRID_POINTS)
+        offsets = centres[:, None] - self.grid
+        weights = np.exp(-0.5 * np.minimum((offsets / bandwidth) ** 2, 200))
+        self._kernels = weights, weights * offsets, weights * offsets**2
+        self._least_spread = (bandwidth / 100) ** 2
+
+    def fit(self, stars: Floats, totals: Floats) -> tuple[Floats, Floats]:
+        """The lines' values and slopes, for each row of the bins' counts and summed values.
+
+        Where all nearby stars have one age, the slope is 0.
+        """
+        weight, first, second = (product(stars, terms) for terms in self._kernels)
+        weight = np.maximum(weight, np.finfo(float).tiny)
+        mean, cross = (product(totals, terms) / weight for terms in self._kernels[:2])
+        centre = first / weight
+        spread = second / weight - centre**2
+        slope = (cross - centre * mean) / np.where(spread > self._least_spread, spread, np.inf)
+        return mean - slope * centre, slope
+
+    def peaks(self, curves: Floats) -> Floats:
+        """The age at which each row is highest, refined by a parabola unless it is at an end."""
+        top = np.argmax(curves, axis=1)
+        inner = np.clip(top, 1, len(self.grid) - 2)
+        before, at, after = (curves[np.arange(len(top)), inner + step] for step in (-1, 0, 1))
+        bend = 2 * at - before - after
+        shift = (after - before) / np.where((top == inner) & (bend > 0), 2 * bend, np.inf)
+        return np.asarray(self.grid[top] + shift * (self.grid[1] - self.grid[0]))
+
+
+@kernel
+def product(left: Floats, right: Floats) -> Floats:
+    """`left @ right`. BLAS would start threads, which stall for long on a busy machine."""
+    result = np.zeros((len(left), right.shape[1]))
+    for row in range(len(left)):
+        for inner in range(len(right)):
+            factor = left[row, inner]
+            if factor != 0:
+                for column in range(right.shape[1]):
+                    result[row, column] += factor * right[inner, column]
+    return result
+
+
+_STEP = 0.01
+_LN_AGES = -12 + _STEP * np.arange(2048)
+_WIDTH_LIMITS = (_STEP, 2.0)
+_CLASS_RATIO = 1.15
+
+
+def blurred_ages(age: Floats, e_age: Floats, steps: Sequence[float]) -> tuple[Floats, Floats]:
+    """A grid of ages, and the expected stars at each: all, then those older than each step.
+
+    Errors are log-normal, of width e_age / age. Stars of similar width are blurred together.
+    """
+    widths = np.clip(e_age / age, *_WIDTH_LIMITS)
+    classes = (np.log(widths / _STEP) / np.log(_CLASS_RATIO)).astype(np.int64)
+    n_classes, size = int(classes.max()) + 1, len(_LN_AGES)
+    places = np.clip(np.rint((np.log(age) - _LN_AGES[0]) / _STEP), 0, size - 1).astype(np.int64)
+    cells = classes * size + places
+    variances = np.nan_to_num(moments(classes, widths**2, n_classes).mean)
+    blur = np.exp(-2 * variances[:, None] * (np.pi * np.fft.rfftfreq(size, _STEP)) ** 2)
+    expected = []
+    for step in (0, *steps):
+        stars = np.bincount(cells, age > step, n_classes * size).reshape(n_classes, size)
+        expected.append(np.fft.irfft((np.fft.rfft(stars) * blur).sum(axis=0)))
+    return np.exp(_LN_AGES), np.maximum(expected, 0)
+
 
 _LEAST_STARS = 100
 _BLOCKS = 128

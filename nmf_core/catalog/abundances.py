@@ -9,7 +9,7 @@ from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.column_sources import ColumnSources
 from nmf_core.catalog.diagnostics import Ambiguity, Note, Notes, ambiguity_error, toml_string
 from nmf_core.catalog.quantities import flag_column, limit_column
-from nmf_core.channels.screening import is_measured
+from nmf_core.channels.measurements import is_measured
 from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, AdvisedError, InputError
 

@@ -31,9 +31,8 @@ from nmf_core.catalog.surveys import (
     ratio_aliases,
 )
 from nmf_core.columns import abundance_column, error_column
-from nmf_core.errors import InputError
+from nmf_core.errors import InputError, did_you_mean
 from nmf_core.io.table_reader import FileColumn
-from nmf_core.spelling import did_you_mean
 
 _RATIO = re.compile(r"\[\s*([a-z ]{1,6})/\s*(h|fe)\s*\]", re.IGNORECASE)
 _LOG_G = re.compile(r"log\s*\(g\)", re.IGNORECASE)

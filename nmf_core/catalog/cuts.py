@@ -15,9 +15,8 @@ from nmf_core.catalog.quantities import flag_column
 from nmf_core.catalog.sample_settings import CutSet, Limit, SampleSettings
 from nmf_core.catalog.star_ids import best_rows
 from nmf_core.columns import abundance_column, error_column
-from nmf_core.errors import Advice, AdvisedError, InputError
+from nmf_core.errors import Advice, AdvisedError, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
-from nmf_core.spelling import did_you_mean
 
 EVERY_ELEMENT = ("abundance", "e_abundance")
 """The limits that apply to each fitted element."""

@@ -10,7 +10,7 @@ from nmf_core.arrays import Floats, Mask
 from nmf_core.catalog.quantities import mappable_names
 from nmf_core.catalog.surveys import SURVEYS
 from nmf_core.columns import SYMBOLS
-from nmf_core.spelling import did_you_mean
+from nmf_core.errors import did_you_mean
 
 CutSet = Literal["paper2", "paper1", "none"]
 DistanceSource = Literal["r_med_geo", "distance", "r_med_photogeo", "r_est", "parallax"]

@@ -39,11 +39,10 @@ from nmf_core.catalog.quantities import (
 from nmf_core.catalog.sample_settings import CutSet, FileSettings, SampleSettings
 from nmf_core.catalog.star_ids import star_ids
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
-from nmf_core.errors import Advice, InputError
+from nmf_core.errors import Advice, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
 from nmf_core.io.table_reader import SizeLimit
 from nmf_core.progress import Progress, silent
-from nmf_core.spelling import did_you_mean
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,17 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.screening import HIGHEST_ABUNDANCE, LOWEST_ABUNDANCE, is_measured
-from nmf_core.channels.stars import EPSILON, SPARE_ELEMENTS, project
+from nmf_core.channels.coefficients import EPSILON, SPARE_ELEMENTS, project
+from nmf_core.channels.measurements import (
+    HIGHEST_ABUNDANCE,
+    LOWEST_ABUNDANCE,
+    Measurements,
+    is_measured,
+)
 from nmf_core.columns import fraction_columns
 from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
-from nmf_core.progress import Pulse
+from nmf_core.progress import ProgressReporter
 
 MAX_GAP_ERROR = 0.1
 """A fraction that missing elements make more uncertain than this is withheld."""
@@ -128,7 +132,9 @@ class GapEstimator:
         )
         self._search = mask, values, log_sigma
 
-    def assess(self, stars: Measurements, pulse: Pulse | None = None, pool: bool = True) -> Gaps:
+    def assess(
+        self, stars: Measurements, reporter: ProgressReporter | None = None, pool: bool = True
+    ) -> Gaps:
         """Find each star's gaps, their errors, and the fractions that they leave unconstrained.
 
         With `pool`, a fraction that most stars with some gap lose is withheld from all with that
@@ -147,8 +153,8 @@ class GapEstimator:
             errors[own] = _error_of(moves)
             unseen = ~missing[own] @ self._patterns.T < MIN_PATTERN_SHARE
             unconstrained[own] = unseen | ~(errors[own] <= MAX_GAP_ERROR)
-            if pulse:
-                pulse.beat()
+            if reporter:
+                reporter.update()
 
         thread_map(fill, chunks(len(rows), _STARS_PER_TASK))
         if pool:

@@ -1,14 +1,32 @@
-"""Abundances and errors that are read in pieces, so that millions of stars are never copied."""
+"""Abundances and their errors: screening, aligning tables, and reading in pieces."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.errors import InputError
 from nmf_core.parallel import chunks, thread_map
+
+LOWEST_ABUNDANCE = -5.0
+HIGHEST_ABUNDANCE = 2.0
+ERROR_FLOOR = 0.005
+
+
+def is_measured(abundance: Floats, sigma: Floats) -> Mask:
+    """True where [X/H] is physical and its error finite and positive. Sentinels fail by range."""
+    return (
+        (abundance > LOWEST_ABUNDANCE)
+        & (abundance < HIGHEST_ABUNDANCE)
+        & (sigma > 0)
+        & (sigma < float("inf"))
+    )
+
 
 Result = TypeVar("Result")
 
@@ -66,3 +84,89 @@ class Measurements:
         """Call `work` with each chunk's rows, abundances and errors, on all cores."""
         pieces = chunks(len(self), _STARS_PER_PIECE)
         return thread_map(lambda rows: work(rows, *self.read(rows)), pieces)
+
+
+_ELEMENT = re.compile(
+    r"(?:e_|err_|sigma_)?\[?([a-z]{1,2})(?:[_/](h|fe|m))?\]?(?:_err|_error)?", re.IGNORECASE
+)
+
+
+def element_symbols(labels: Iterable[object]) -> tuple[str, ...] | None:
+    """Read "Mg" from "mg", "MG_H", "[Mg/H]" or "e_mg_h". Return None if any label is not so."""
+    symbols = []
+    for label in labels:
+        match = _ELEMENT.fullmatch(str(label).strip())
+        if match is None:
+            return None
+        if (match[2] or "h").lower() != "h":
+            raise InputError(f"{label} is not an [X/H] abundance: add [Fe/H] to each [X/Fe] first")
+        symbols.append(match[1].capitalize())
+    if len(set(symbols)) < len(symbols):
+        raise InputError(f"an element is given twice in {', '.join(symbols)}")
+    return tuple(symbols)
+
+
+def column_elements(table: Any) -> tuple[str, ...] | None:
+    """Return the elements that a table's columns name; None for an array or other names."""
+    labels = list(getattr(table, "columns", ()))
+    unknown = [label for label in labels if element_symbols([label]) is None]
+    # Taking such a table by position would silently pair values with the wrong elements.
+    if 0 < len(unknown) < len(labels):
+        raise InputError(f"the column {unknown[0]!r} is not an element: drop it or rename it")
+    return element_symbols(labels) or None
+
+
+def aligned_arrays(
+    abundances: Any, sigma: Any, elements: Sequence[str] | None
+) -> tuple[Floats, Floats]:
+    """Return [X/H] and its errors as float arrays, (stars, elements), with gaps as NaN.
+
+    A table whose columns name elements is put in the order of `elements`.
+    """
+    if sigma is None:
+        raise InputError("the fit is weighted, so it needs the errors: pass sigma=")
+    frames = isinstance(abundances, pd.DataFrame) and isinstance(sigma, pd.DataFrame)
+    if frames and not abundances.index.equals(sigma.index):
+        raise InputError("X and sigma have different indexes, so their rows may be different stars")
+    values, errors = _numbers(abundances, "X"), _numbers(sigma, "sigma")
+    if values.ndim != 2:
+        raise InputError(f"X must be stars by elements, but its shape is {values.shape}")
+    value_elements = column_elements(abundances)
+    if elements is not None and not value_elements and len(elements) != values.shape[1]:
+        raise InputError(f"{len(elements)} elements are named, but X has {values.shape[1]}")
+    error_elements = element_symbols(sigma.index) if isinstance(sigma, pd.Series) else None
+    error_elements = error_elements or column_elements(sigma)
+    own_elements = value_elements or elements
+    if error_elements and own_elements:
+        if lacking := sorted(set(own_elements) & set(elements or ()) - set(error_elements)):
+            raise InputError(f"sigma has no column for {', '.join(lacking)}")
+        errors = _reorder(errors, error_elements, own_elements)
+    try:
+        errors = np.broadcast_to(errors, values.shape)
+    except ValueError:
+        raise InputError(f"sigma has shape {errors.shape}, but X has {values.shape}") from None
+    if value_elements and elements:
+        values, errors = (_reorder(array, value_elements, elements) for array in (values, errors))
+    # Kernels are compiled for writable C arrays; pandas hands out read-only ones.
+    return np.require(values, None, ["C", "W"]), np.require(errors, None, ["C", "W"])
+
+
+def _numbers(data: Any, name: str) -> Floats:
+    try:
+        if hasattr(data, "to_pandas"):
+            data = data.to_pandas()
+        if isinstance(data, pd.DataFrame):
+            return data.to_numpy(np.float64, na_value=np.nan)
+        return np.asarray(np.ma.filled(np.ma.asarray(data, np.float64), np.nan))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only: {error}") from None
+
+
+def _reorder(array: Floats, present: Sequence[str], wanted: Sequence[str]) -> Floats:
+    if tuple(present) == tuple(wanted):
+        return array
+    ordered = np.full((*array.shape[:-1], len(wanted)), np.nan)
+    for place, element in enumerate(wanted):
+        if element in present:
+            ordered[..., place] = array[..., present.index(element)]
+    return ordered

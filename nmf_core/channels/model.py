@@ -13,27 +13,31 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from nmf_core.arrays import Floats
-from nmf_core.channels.corrections import Corrections
-from nmf_core.channels.descent import unit_sum
-from nmf_core.channels.gaps import GapEstimator, ReferenceStars, missing_elements
-from nmf_core.channels.inputs import aligned_arrays, column_elements, element_symbols
-from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.naming import channel_order, suggest_names
-from nmf_core.channels.screening import ERROR_FLOOR
-from nmf_core.channels.solvers import multiplicative, variable_projection
-from nmf_core.channels.stars import (
+from nmf_core.channels.coefficients import (
     EPSILON,
     SPARE_ELEMENTS,
     Projection,
-    Stars,
+    ScreenedStars,
     draw_salt,
     project,
     solve,
 )
-from nmf_core.channels.uncertainty import total_errors
+from nmf_core.channels.corrections import Corrections
+from nmf_core.channels.descent import unit_sum
+from nmf_core.channels.fraction_errors import total_errors
+from nmf_core.channels.gaps import GapEstimator, ReferenceStars, missing_elements
+from nmf_core.channels.measurements import (
+    ERROR_FLOOR,
+    Measurements,
+    aligned_arrays,
+    column_elements,
+    element_symbols,
+)
+from nmf_core.channels.naming import channel_order, suggest_names
+from nmf_core.channels.solvers import multiplicative, variable_projection
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.progress import Progress, ProgressReporter, silent
 
 
 class ChannelModel(TransformerMixin, BaseEstimator):
@@ -226,7 +230,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         """
         # On a copy, so that a fit that fails or is interrupted leaves an earlier one whole.
         fitted = copy(self)
-        projection = fitted._fit(X, sigma, elements, Pulse(progress))
+        projection = fitted._fit(X, sigma, elements, ProgressReporter(progress))
         self.__dict__.update(fitted.__dict__)
         return projection
 
@@ -297,14 +301,16 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         return GapEstimator(self.patterns_, self.global_offset_, self.error_floor, reference)
 
     def withhold_unconstrained(
-        self, fit: Projection, stars: Measurements, pulse: Pulse | None = None
+        self, fit: Projection, stars: Measurements, reporter: ProgressReporter | None = None
     ) -> Projection:
         """Mark the fractions of `fit` that the elements of the corrected `stars` leave open."""
         if stars.shape[1] != self.patterns_.shape[1]:
             stars = stars.of_elements(self._kept)
         if not missing_elements(stars).any():
             return replace(fit, withheld=np.zeros(fit.coefficients.shape, np.bool_))
-        return replace(fit, withheld=self.gap_estimator(stars).assess(stars, pulse).unconstrained)
+        return replace(
+            fit, withheld=self.gap_estimator(stars).assess(stars, reporter).unconstrained
+        )
 
     def _fit_and_warn(self, X: Any, sigma: Any, elements: Sequence[str] | None) -> Projection:
         fit = self.learn(X, sigma, elements=elements)
@@ -327,21 +333,23 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     def _least_squares(self, stars: Measurements) -> Projection:
         return project(stars, self.patterns_, self.global_offset_, self.error_floor)
 
-    def _fit(self, X: Any, sigma: Any, elements: Sequence[str] | None, pulse: Pulse) -> Projection:
+    def _fit(
+        self, X: Any, sigma: Any, elements: Sequence[str] | None, reporter: ProgressReporter
+    ) -> Projection:
         self._check_parameters()
-        pulse.start("Preparing the stars")
+        reporter.start("Preparing the stars")
         self.corrections_, self.reference_ = Corrections(), None
         rng = _generator(self.random_state)
         self._set_elements(X, self.elements if elements is None else elements)
         stars = self._training_stars(self._measurements(X, sigma), draw_salt(rng))
-        pulse.beat()
+        reporter.update()
         lowest = float(stars.lowest[stars.rows].min())
         self.global_offset_ = lowest - EPSILON if self.shift == "global" else None
         blocks = stars.blocks(self.global_offset_)
         if self.solver == "varpro":
-            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng, pulse)
+            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng, reporter)
         else:
-            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng, pulse)
+            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng, reporter)
 
         solved = solve(blocks, solution.patterns)
         del blocks  # the largest arrays, and more are about to be made
@@ -383,11 +391,11 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         symbols = self._input_elements
         return Measurements.of(*aligned_arrays(X, sigma, symbols), symbols)
 
-    def _training_stars(self, given: Measurements, salt: int) -> Stars:
+    def _training_stars(self, given: Measurements, salt: int) -> ScreenedStars:
         self.n_features_in_ = given.shape[1]
         symbols = self._input_elements
         check_channel_count(self.n_channels, self.n_features_in_)
-        stars = Stars(given, self.n_channels, self.error_floor, salt)
+        stars = ScreenedStars(given, self.n_channels, self.error_floor, salt)
         self._kept = stars.elements_in_use
         if len(stars.rows) < self.n_channels + SPARE_ELEMENTS:
             needed = self.n_channels + SPARE_ELEMENTS
@@ -398,7 +406,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.elements_ = symbols and tuple(np.array(symbols)[self._kept].tolist())
         if self._kept.all():
             return stars
-        return Stars(given.of_elements(self._kept), self.n_channels, self.error_floor, salt)
+        return ScreenedStars(given.of_elements(self._kept), self.n_channels, self.error_floor, salt)
 
 
 def _generator(seed: int | None) -> np.random.Generator:

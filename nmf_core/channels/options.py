@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt
 
 from nmf_core.channels.corrections import PARAMETERS, Parameter
-from nmf_core.channels.screening import ERROR_FLOOR
+from nmf_core.channels.measurements import ERROR_FLOOR
 from nmf_core.columns import SYMBOLS
-from nmf_core.spelling import did_you_mean
+from nmf_core.errors import did_you_mean
 
 
 def _is_element(symbol: str) -> str:

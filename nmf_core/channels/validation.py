@@ -3,15 +3,13 @@
 import numpy as np
 
 from nmf_core.arrays import Floats
-from nmf_core.channels.blocks import LANES, Blocks, pack, unpack
-from nmf_core.channels.descent import descend, unit_sum
-from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.screening import is_measured
-from nmf_core.channels.stars import SPARE_ELEMENTS, Stars, draw_salt, solve
+from nmf_core.channels.coefficients import SPARE_ELEMENTS, ScreenedStars, draw_salt, solve
+from nmf_core.channels.descent import Objective, descend, unit_sum
+from nmf_core.channels.least_squares import LANES, Blocks, pack, unpack
+from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.support import Support, Verdict
-from nmf_core.channels.sweep import Objective
 from nmf_core.parallel import thread_map
-from nmf_core.progress import Pulse
+from nmf_core.progress import ProgressReporter
 
 _FEWEST_TEST_STARS = 30
 _LARGEST_SQUARE = 25
@@ -49,7 +47,7 @@ class SupportTest:
         self, stars: Measurements, error_floor: float, global_offset: float | None, seed: int
     ) -> None:
         self._global_offset, self._seed = global_offset, seed
-        shuffled = Stars(stars, 1, error_floor, draw_salt(np.random.default_rng(seed))).rows
+        shuffled = ScreenedStars(stars, 1, error_floor, draw_salt(np.random.default_rng(seed))).rows
         abundances, sigma = stars.read(shuffled[: 2 * _STARS_PER_HALF])
         measured = is_measured(abundances, sigma)
         abundances, sigma = np.where(measured, abundances, np.nan), np.maximum(sigma, error_floor)
@@ -64,18 +62,18 @@ class SupportTest:
         self._most_channels = int(np.median(measured.sum(axis=1))) - SPARE_ELEMENTS
         self._rivals: dict[int, Floats] = {}
 
-    def judge(self, patterns: Floats, pulse: Pulse) -> Support:
+    def judge(self, patterns: Floats, reporter: ProgressReporter) -> Support:
         """Compare the held-out error of `patterns`, (M, elements), with that of other M."""
         n_channels = len(patterns)
         if self._is_large:
-            own = held_out_squares(patterns, self._folds[0][1], pulse)
+            own = held_out_squares(patterns, self._folds[0][1], reporter)
         else:
-            own = self._cross_validate(n_channels, pulse, start=patterns)
+            own = self._cross_validate(n_channels, reporter, start=patterns)
         highest = _FIRST_RIVALS
         while True:
             counts = [m for m in range(1, min(highest, self._most_channels) + 1) if m != n_channels]
             new = [m for m in reversed(counts) if m not in self._rivals]
-            squares = thread_map(lambda m: self._cross_validate(m, pulse), new)
+            squares = thread_map(lambda m: self._cross_validate(m, reporter), new)
             self._rivals.update(zip(new, squares, strict=True))
             stacked = np.array([own, *(self._rivals[m] for m in counts)])
             if (test_stars := _count_common_stars(stacked)) < _FEWEST_TEST_STARS:
@@ -94,22 +92,26 @@ class SupportTest:
             best_held_out=round(float(scores["held_out"].min()), 3),
         )
 
-    def _cross_validate(self, n_channels: int, pulse: Pulse, start: Floats | None = None) -> Floats:
+    def _cross_validate(
+        self, n_channels: int, reporter: ProgressReporter, start: Floats | None = None
+    ) -> Floats:
         """Return the `held_out_squares` of loose fits to the other half, from `start` if given."""
         squares = []
         for train, test in self._folds:
-            blocks = Stars(train, n_channels, 0.0).blocks(self._global_offset)
+            blocks = ScreenedStars(train, n_channels, 0.0).blocks(self._global_offset)
             if not len(blocks):
                 squares.append(np.full(test.shape, np.nan))
                 continue
-            first = self._best_start(blocks, n_channels, pulse) if start is None else start
-            fit = descend(Objective(blocks, n_channels, pulse), first, tolerance=1e-4, damping=1e-4)
-            squares.append(held_out_squares(fit.patterns, test, pulse))
+            first = self._best_start(blocks, n_channels, reporter) if start is None else start
+            fit = descend(
+                Objective(blocks, n_channels, reporter), first, tolerance=1e-4, damping=1e-4
+            )
+            squares.append(held_out_squares(fit.patterns, test, reporter))
         return np.concatenate(squares)
 
-    def _best_start(self, blocks: Blocks, n_channels: int, pulse: Pulse) -> Floats:
+    def _best_start(self, blocks: Blocks, n_channels: int, reporter: ProgressReporter) -> Floats:
         rng = np.random.default_rng([self._seed, n_channels])
-        objective = Objective(blocks[: _STARS_PER_START // LANES], n_channels, pulse)
+        objective = Objective(blocks[: _STARS_PER_START // LANES], n_channels, reporter)
         starts = rng.random((_QUICK_STARTS, n_channels, blocks.values.shape[1]))
         minima = (descend(objective, unit_sum(s), tolerance=1e-3, damping=1e-2) for s in starts)
         return min(minima, key=lambda minimum: minimum.loss).patterns
@@ -150,7 +152,7 @@ def compare_scores(squares: Floats) -> dict[str, Floats]:
     }
 
 
-def held_out_squares(patterns: Floats, stars: Measurements, pulse: Pulse) -> Floats:
+def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressReporter) -> Floats:
     """Predict each abundance from the star's others, and return min(z^2, 25) of the misses.
 
     The others are fitted with f >= 0 and a free offset. The shift cannot stand in for that offset:
@@ -161,7 +163,7 @@ def held_out_squares(patterns: Floats, stars: Measurements, pulse: Pulse) -> Flo
     patterns : array, (M, elements)
     stars : Measurements
         Corrected abundances in dex, with their errors already floored.
-    pulse : Pulse
+    reporter : Pulse
         Lets the caller cancel.
 
     Returns
@@ -171,13 +173,13 @@ def held_out_squares(patterns: Floats, stars: Measurements, pulse: Pulse) -> Flo
         stars that cannot be fitted with M channels.
     """
     n_channels, n_elements = patterns.shape
-    usable = Stars(stars, n_channels, 0.0)
+    usable = ScreenedStars(stars, n_channels, 0.0)
     # From a level far below the star, a flat pattern that is not negative acts as a free offset.
     blocks = pack(stars, usable.lowest - _OFFSET_RANGE, 0.0, usable.rows)
     basis = np.vstack([patterns, np.full(n_elements, 1 / n_elements)])
     squares = np.empty_like(blocks.values)
     for hidden in range(n_elements):
-        pulse.beat()
+        reporter.update()
         weights = blocks.weights.copy()
         weights[:, hidden] = 0
         coefficients, _ = solve(Blocks(blocks.values, weights), basis)

@@ -8,7 +8,7 @@ import pooch
 import requests
 
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of
+from nmf_core.io.files import staging_path
 from nmf_core.io.fits_reader import FitsReader
 from nmf_core.io.format_detection import file_errors, open_table
 from nmf_core.progress import Progress, silent
@@ -59,7 +59,7 @@ def download_table(url: str, target: Path, progress: Progress = silent) -> None:
             raise
         _check(Path(file), target, progress)
 
-    with draft_of(target) as draft:
+    with staging_path(target) as draft:
         # No checksum: a survey may reissue a file under its old name.
         fetcher = pooch.Pooch(
             draft.parent, "", {draft.name: None}, {draft.name: url}, retry_if_failed=RETRIES

@@ -20,14 +20,14 @@ import numpy as np
 
 from nmf_core.arrays import Floats, Integers
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of
+from nmf_core.io.files import staging_path
 from nmf_core.progress import Progress, silent
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _SUFFIX = ".orbit-chunk"
-_DRAFT_PREFIX = ".decoded-"  # of the folders that `draft_of` makes
+_DRAFT_PREFIX = ".decoded-"  # of the folders that `staging_path` makes
 _MARKER = "made-by-decoded.txt"
 _EXPLANATION = "Orbits that an unfinished run resumes from. Deleting them only costs time.\n"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -141,7 +141,7 @@ class Checkpoints:
         """Write a chunk's file atomically."""
         # No fsync: a file that a power cut leaves incomplete fails its checksum.
         new_folder = not self._folder.exists()
-        with draft_of(self._file(key)) as draft:
+        with staging_path(self._file(key)) as draft:
             if new_folder:
                 (self._folder / _MARKER).write_text(_EXPLANATION, encoding="utf-8")
             draft.write_bytes(_checksum(key, content) + content)

@@ -13,24 +13,23 @@ from nmf_core.arrays import Floats
 from nmf_core.columns import depends_on_model
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
-from nmf_core.selection import literals, logic
-from nmf_core.selection.arithmetic import (
+from nmf_core.selection import operators as logic
+from nmf_core.selection import syntax as literals
+from nmf_core.selection.ids import find_ids
+from nmf_core.selection.operators import (
     COMPARISONS,
     CONSTANTS,
     FUNCTIONS,
     OPERATORS,
+    Truth,
     broadcast,
     calculate,
     compare,
 )
-from nmf_core.selection.ids import find_ids
-from nmf_core.selection.logic import Truth
-from nmf_core.selection.size import Size, size_of
-from nmf_core.selection.source import Source
-from nmf_core.selection.syntax import ExpressionText
-from nmf_core.selection.writing import RESERVED as RESERVED
-from nmf_core.selection.writing import SPECIAL_FORMS, as_group_call, group_text
-from nmf_core.selection.writing import column_text as column_text
+from nmf_core.selection.source import RESERVED as RESERVED
+from nmf_core.selection.source import SPECIAL_FORMS, Source, as_group_call, group_text
+from nmf_core.selection.source import column_text as column_text
+from nmf_core.selection.syntax import ExpressionText, Size, size_of
 
 FORMULA = "="
 """What the name of a derived column starts with; the rest of it is the expression."""

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from nmf_core.arrays import Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.selection.size import MOST_CHARACTERS
 from nmf_core.selection.source import Source
+from nmf_core.selection.syntax import MOST_CHARACTERS
 
 Item = TypeVar("Item")
 

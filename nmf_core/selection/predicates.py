@@ -19,14 +19,12 @@ from pydantic import (
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import depends_on_model
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
-from nmf_core.selection import logic
+from nmf_core.selection import operators as logic
 from nmf_core.selection.expression import FORMULA, Scope, column_values, compile_expression
 from nmf_core.selection.ids import MOST_IDS, find_ids, qualified_id
-from nmf_core.selection.logic import Truth
-from nmf_core.selection.size import MOST_OPERATIONS, Size, size_of
-from nmf_core.selection.source import Source
-from nmf_core.selection.syntax import ExpressionText
-from nmf_core.selection.writing import column_text, group_text, set_text, with_model
+from nmf_core.selection.operators import Truth
+from nmf_core.selection.source import Source, column_text, group_text, set_text, with_model
+from nmf_core.selection.syntax import MOST_OPERATIONS, ExpressionText, Size, size_of
 
 
 def _not_nan(value: float) -> float:

@@ -1,11 +1,85 @@
-"""Reading an expression's text into a tree, within limits. Nothing is ever run as Python."""
+"""Parsing an expression within limits of size. No text is ever run as Python."""
 
 import ast
 import re
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
+
 from nmf_core.errors import InputError
-from nmf_core.selection.size import MOST_OPERATIONS, Size, nesting_error, size_of
+
+DEEPEST_NESTING = 50
+MOST_OPERATIONS = 500
+MOST_CHARACTERS = 4_000_000
+"""Including quoted text, so that the longest list of ids fits."""
+
+# A group may need a clustering of its own.
+_WEIGHTS = {"in_group": 20, "ids": 5, "polygon": 5}
+
+
+@dataclass(frozen=True)
+class Size:
+    """The number of terms, the nesting depth and the length of an expression."""
+
+    terms: int
+    depth: int
+    characters: int = 0
+
+    @classmethod
+    def joining(cls, parts: Iterable["Size"]) -> "Size":
+        """Return the size of one operator applied to these parts."""
+        sizes = list(parts)
+        return cls(
+            sum(size.terms for size in sizes) + 1,
+            max(size.depth for size in sizes) + 1,
+            sum(size.characters for size in sizes),
+        )
+
+    def check(self, subject: str = "The expression") -> None:
+        """Raise an InputError, which starts with `subject`, if a limit is exceeded."""
+        if self.depth > DEEPEST_NESTING:
+            raise nesting_error(subject)
+        if self.terms > MOST_OPERATIONS:
+            raise InputError(f"{subject} has more than {MOST_OPERATIONS} terms.")
+        if self.characters > MOST_CHARACTERS:
+            raise InputError(f"{subject} has more than {MOST_CHARACTERS:,} characters.")
+
+
+def nesting_error(subject: str = "The expression") -> InputError:
+    """Make the error for an expression that is nested too deeply."""
+    return InputError(f"{subject} is nested more than {DEEPEST_NESTING} deep.")
+
+
+def size_of(tree: ast.expr) -> Size:
+    """Measure a syntax tree, up to the limit. Ids, vertices and a group's settings are free."""
+    terms = deepest = 0
+    waiting = [(tree, 1)]
+    while waiting and terms <= MOST_OPERATIONS:
+        node, depth = waiting.pop()
+        weight, operands = _parts(node)
+        terms, deepest = terms + weight, max(deepest, depth)
+        waiting += [(operand, depth + 1) for operand in operands]
+    return Size(terms, deepest)
+
+
+def _parts(node: ast.expr) -> tuple[int, list[ast.expr]]:
+    """Return a node's cost in terms, and the operands that count too."""
+    match node:
+        case ast.Call(func=ast.Name(id=name)) if name in _WEIGHTS:
+            return _WEIGHTS[name], node.args[:2] if name == "polygon" else []
+        case ast.Compare(left=ast.Name(id="group"), ops=[_]):
+            return _WEIGHTS["in_group"], []
+        case ast.Call(func=ast.Name(id="col")) | ast.Subscript():
+            return 1, []
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
+            return 1, []
+        case ast.Call():
+            return 1, node.args
+    return 1, [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+
 
 LONGEST_EXPRESSION = 300_000
 """Characters outside quotes. The longest polygon fits."""
@@ -103,3 +177,69 @@ class ExpressionText:
         shown = "".join(each if each.isprintable() else "?" for each in rest[:16])
         excerpt = f'"{shown}{"…" if len(rest) > 16 else ""}"' if rest else "the end"
         return InputError(f"At character {place + 1} ({excerpt}): {cause}.")
+
+
+def number(text: ExpressionText, node: ast.expr) -> float:
+    """Read a number, which may be negative or `inf`."""
+    match node:
+        case ast.Constant(value=int() | float() as value) if not isinstance(value, bool):
+            if value > sys.float_info.max:
+                raise text.error_at(node, "this number is too large")
+            return float(value)
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() as operand):
+            return -number(text, operand)
+        case ast.Name(id="inf"):
+            return np.inf
+    raise text.error_at(node, "this must be a plain number")
+
+
+def whole_number(text: ExpressionText, node: ast.expr, low: int, high: int) -> int:
+    """Read an integer from `low` to `high`, both included."""
+    value = number(text, node)
+    if not (value.is_integer() and low <= value <= high):
+        raise text.error_at(node, f"this must be a whole number from {low} to {high:,}")
+    return int(value)
+
+
+def model_key(text: ExpressionText, node: ast.expr) -> int | str:
+    """Read an M, or a refit's name in quotes."""
+    match node:
+        case ast.Constant(value=str(key)):
+            return key
+    return whole_number(text, node, 0, 99)
+
+
+def boolean(text: ExpressionText, node: ast.expr) -> bool:
+    """Read True or False."""
+    match node:
+        case ast.Constant(value=bool(value)):
+            return value
+    raise text.error_at(node, "this must be True or False")
+
+
+def star_id(text: ExpressionText, node: ast.expr) -> str:
+    """Read an id, written as an integer or in quotes, as text."""
+    match node:
+        case ast.Constant(value=str(name)):
+            return name
+        case ast.Constant(value=int(value)) if not isinstance(value, bool) and value < 10**30:
+            return str(value)
+    raise text.error_at(node, "an id is a whole number, or text in quotes")
+
+
+def vertex(text: ExpressionText, node: ast.expr) -> tuple[float, float]:
+    """Read a polygon's vertex, written (x, y)."""
+    match node:
+        case ast.Tuple(elts=[x, y]) | ast.List(elts=[x, y]):
+            return number(text, x), number(text, y)
+    raise text.error_at(node, "a vertex is written (x, y)")
+
+
+def options(text: ExpressionText, call: ast.Call, known: Collection[str]) -> dict[str, ast.expr]:
+    """Return a call's keyword arguments, refusing unknown and repeated ones."""
+    given: dict[str, ast.expr] = {}
+    for option in call.keywords:
+        if option.arg is None or option.arg not in known or option.arg in given:
+            raise text.error_at(option.value, f"the options here are {', '.join(known)}, once each")
+        given[option.arg] = option.value
+    return given

@@ -6,18 +6,16 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Mask
-from nmf_core.channels.corrections import Corrections, Parameter, Trend
-from nmf_core.channels.detrending import learn_trends
+from nmf_core.channels.corrections import Corrections, Parameter, Trend, learn_trends
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.options import FitOptions
 from nmf_core.channels.support import Support, join_doubts
 from nmf_core.channels.validation import SupportTest
 from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.progress import Progress, ProgressReporter, silent
 from nmf_core.store.manifest import ModelSummary
-from nmf_core.store.models import FittedModel, fit_table
-from nmf_core.store.stars import measurements, star_columns
+from nmf_core.store.models import FittedModel, fit_table, measurements, star_columns
 
 
 def chosen_elements(available: Sequence[str], asked: Sequence[str] | None) -> list[str]:
@@ -101,9 +99,9 @@ class Fitter:
             progress("Projecting all stars", 0, 1)
             fit = model.project(self._stars)
         if self._has_gaps:
-            pulse = Pulse(progress)
-            pulse.start("Measuring the cost of missing elements")
-            fit = model.withhold_unconstrained(fit, self._stars, pulse)
+            reporter = ProgressReporter(progress)
+            reporter.start("Measuring the cost of missing elements")
+            fit = model.withhold_unconstrained(fit, self._stars, reporter)
         fits = fit_table(fit)
         support = self._judge(model, progress)
         summary = ModelSummary(
@@ -123,8 +121,8 @@ class Fitter:
         return FittedModel(summary, fits, patterns.reset_index(names="channel"))
 
     def _judge(self, model: ChannelModel, progress: Progress) -> Support:
-        pulse, options = Pulse(progress), self._options
-        pulse.start("Testing the number of channels")
+        reporter, options = ProgressReporter(progress), self._options
+        reporter.start("Testing the number of channels")
         # Both can change with M, which decides the stars that have enough elements.
         key = model.elements_, model.global_offset_
         if key not in self._support_tests:
@@ -132,7 +130,7 @@ class Fitter:
             self._support_tests[key] = SupportTest(
                 stars, options.error_floor, model.global_offset_, options.seed
             )
-        return self._support_tests[key].judge(model.patterns_, pulse)
+        return self._support_tests[key].judge(model.patterns_, reporter)
 
     def _require_parameters(self, stars: pd.DataFrame) -> None:
         """Refuse to remove a trend from a minority, as the patterns would keep it."""

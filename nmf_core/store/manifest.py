@@ -11,7 +11,7 @@ from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.support import Support, label_caveats
 from nmf_core.errors import InputError
-from nmf_core.files import MANIFEST_FILE, STORE_FORMAT
+from nmf_core.io.files import MANIFEST_FILE, STORE_FORMAT
 from nmf_core.settings import Settings
 
 FORMAT_VERSION = 2

@@ -16,15 +16,14 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.measurements import Measurements
+from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.options import FitOptions
-from nmf_core.channels.screening import is_measured
 from nmf_core.columns import CARRIED, Column, abundance_column, describe, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
 from nmf_core.orbits import OrbitModel
 from nmf_core.parallel import thread_map
-from nmf_core.progress import Pulse
+from nmf_core.progress import ProgressReporter
 from nmf_core.store.manifest import (
     POTENTIAL_FILE,
     STARS_FILE,
@@ -35,15 +34,14 @@ from nmf_core.store.manifest import (
     patterns_file,
     read_manifest,
 )
-from nmf_core.store.models import FittedModel, Inputs, Model
+from nmf_core.store.models import FittedModel, Inputs, Model, measurements, star_columns
 from nmf_core.store.scratch import Scratch
-from nmf_core.store.stars import measurements, star_columns
 
 if TYPE_CHECKING:
     from nmf_core.channels.gaps import Gaps, ReferenceStars
     from nmf_core.channels.model import ChannelModel
     from nmf_core.grouping import Groups
-    from nmf_core.trust.refitting import Refit
+    from nmf_core.store.refits import Refit
 
 
 Result = TypeVar("Result")
@@ -198,7 +196,9 @@ class Store:
         """Return whether any star lacks an element of the model."""
         return not self._incomplete.isdisjoint(self.patterns(n_channels).columns)
 
-    def gaps(self, n_channels: Model | None, rows: Integers, pulse: Pulse | None = None) -> "Gaps":
+    def gaps(
+        self, n_channels: Model | None, rows: Integers, reporter: ProgressReporter | None = None
+    ) -> "Gaps":
         """Measure what missing elements do to the fractions of each star in `rows`, by itself."""
         from nmf_core.channels.gaps import GapEstimator
 
@@ -208,7 +208,7 @@ class Store:
             self.options(n_channels).error_floor,
             self._reference(n_channels),
         )
-        return estimator.assess(self.measurements(n_channels).take(rows), pulse, pool=False)
+        return estimator.assess(self.measurements(n_channels).take(rows), reporter, pool=False)
 
     def fit_status(
         self, n_channels: Model | None = None, rows: Integers | None = None
@@ -343,7 +343,7 @@ class Store:
 
     def _count_floored(self, model: Model) -> int:
         """Count the errors of the training stars that were raised to the floor."""
-        from nmf_core.trust.refitting import training_rows
+        from nmf_core.store.refits import training_rows
 
         stored = measurements(self._stars, tuple(self.patterns(model).columns))
         corrections, floor = self.summary(model).corrections, self.options(model).error_floor

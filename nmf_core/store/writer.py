@@ -8,7 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from nmf_core.errors import InputError
-from nmf_core.files import MANIFEST_FILE, check_outside_stores, draft_of, replace_files, sha256
+from nmf_core.io.files import (
+    MANIFEST_FILE,
+    check_outside_stores,
+    replace_files,
+    sha256,
+    staging_path,
+)
 from nmf_core.parallel import thread_map
 from nmf_core.store.manifest import Manifest, read_marked_manifest, write_manifest
 
@@ -16,7 +22,7 @@ from nmf_core.store.manifest import Manifest, read_marked_manifest, write_manife
 def check_target(target: Path, overwrite: bool) -> set[str]:
     """Refuse a target that must not or cannot be written, and return the files to be replaced."""
     check_outside_stores(target)
-    with draft_of(Path(os.path.realpath(target))):
+    with staging_path(Path(os.path.realpath(target))):
         if not os.path.lexists(os.path.realpath(target)):
             return set()
         empty = target.is_dir() and not any(target.iterdir())
@@ -36,7 +42,7 @@ def write_store(
 ) -> Manifest:
     """Write each table under its file name. Other files in an earlier store's folder stay there."""
     folder = target.resolve()
-    with draft_of(folder) as draft:
+    with staging_path(folder) as draft:
         draft.mkdir()
 
         def write(name: str) -> tuple[str, str]:

@@ -1,24 +1,32 @@
-"""Two models side by side, with their channels matched."""
+"""Comparing two models, or the models of two sets of stars."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from nmf_core.analysis.chi2 import chi2_summary
-from nmf_core.analysis.inputs import require_stars
-from nmf_core.analysis.tables import sorted_quantiles
+from nmf_core.analysis.fit_quality import chi2_summary
+from nmf_core.analysis.inputs import require_stars, sorted_quantiles
 from nmf_core.arrays import Floats, Integers
-from nmf_core.channels.matching import match_channels
+from nmf_core.channels.naming import match_channels
 from nmf_core.errors import InputError
+from nmf_core.progress import Progress, ProgressReporter, silent
 from nmf_core.store import Model, Store
-from nmf_core.trust.sample import Decomposition, Rows, distinct_rows
+from nmf_core.trust.subsamples import (
+    LEAST_TO_FIT,
+    Decomposition,
+    Rows,
+    distinct_rows,
+    learn,
+    learning_rows,
+    subsample,
+)
 
 _LEAST_SHARED = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class ModelComparison:
     """Two models side by side, with their channels matched.
 
     Pairs hold the first model's table, then the second's, under their own channel names.
@@ -46,7 +54,7 @@ class Comparison:
     doubts: tuple[str | None, str | None]
 
 
-def compare_models(store: Store, first: Model, second: Model, rows: Rows = None) -> Comparison:
+def compare_models(store: Store, first: Model, second: Model, rows: Rows = None) -> ModelComparison:
     """Compare two models' patterns, fractions and chi^2. Their M and elements may differ.
 
     Parameters
@@ -89,7 +97,7 @@ def matched_pairs(first: Floats, second: Floats) -> list[tuple[int, int]]:
     return sorted((other, own) for own, other in matched_pairs(second, first))
 
 
-def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Comparison:
+def compare(first: Decomposition, second: Decomposition, rows: Integers) -> ModelComparison:
     """Compare two descriptions of the same stars, whose row numbers are `rows`."""
     elements = shared_elements(first.patterns, second.patterns)
     patterns = restricted(first.patterns, elements), restricted(second.patterns, elements)
@@ -124,7 +132,7 @@ def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Comp
         columns = dict(zip(patterns[side].index, fractions, strict=True))
         return pd.DataFrame(columns | {"chi2_red": chi2[side]}, index, copy=False)
 
-    return Comparison(
+    return ModelComparison(
         stars=a.shape[1],
         rows=index.to_numpy(),
         elements=tuple(elements),
@@ -160,3 +168,98 @@ def _agreement(first: Floats, second: Floats) -> dict[str, float]:
 def _cosine(first: Floats, second: Floats) -> float:
     lengths = np.sqrt(np.sum(first**2) * np.sum(second**2))
     return float(np.sum(first * second) / lengths) if lengths else np.nan
+
+
+_SIDES = ("train", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """How patterns learned on one population fit another."""
+
+    train_stars: int
+    test_stars: int
+    shared_stars: int
+    """Stars in both populations, which flatter the test."""
+    chi2: pd.DataFrame
+    """Columns basis and population (each "train" or "test"), stars, mode, median, below_2,
+    below_3, below_5: each population's reduced chi^2 on the patterns of each."""
+    comparison: ModelComparison
+    """Of the test stars: first on the training stars' patterns, second on their own."""
+
+
+def train_and_test(
+    store: Store, model: Model | None, train: Rows, test: Rows, *, progress: Progress = silent
+) -> Transfer:
+    """Fit each population as `model` was fitted, and apply its patterns to both.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str or None
+        The M of a stored model or the key of a refit.
+    train, test : array of int or bool, or None
+        Row numbers or masks, of at least 30 stars each. None is the model's training stars.
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    Transfer
+    """
+    rows = [
+        learning_rows(store, model, train, "learning the patterns"),
+        learning_rows(store, model, test, "testing the patterns"),
+    ]
+    reporter = ProgressReporter(progress)
+    reporter.start("Fitting both populations", 2)
+    populations = [store.measurements(model).take(side) for side in rows]
+    bases = []
+    for stars in populations:
+        bases.append(learn(store, model, stars, reporter))
+        reporter.update(1)
+    table, tested = [], []
+    for learned, basis in zip(_SIDES, bases, strict=True):
+        trained = basis.project(populations[0]).chi2_red
+        tested.append(Decomposition.projected(basis, populations[1]))
+        table += [
+            {"basis": learned, "population": applied, **chi2_summary(chi2).row()}
+            for applied, chi2 in zip(_SIDES, (trained, tested[-1].chi2_red), strict=True)
+        ]
+    return Transfer(
+        train_stars=len(rows[0]),
+        test_stars=len(rows[1]),
+        shared_stars=int(np.count_nonzero(np.isin(rows[0], rows[1]))),
+        chi2=pd.DataFrame(table),
+        comparison=compare(tested[0], tested[1], rows[1]),
+    )
+
+
+def split_half(
+    store: Store,
+    model: Model | None = None,
+    rows: Rows = None,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Transfer:
+    """Run the papers' 50/50 test: `train_and_test` on two random halves of the stars.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default the model's training stars.
+    seed : int
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    Transfer
+    """
+    numbers = learning_rows(store, model, rows, "a 50/50 split", 2 * LEAST_TO_FIT)
+    halves: list[Integers] = np.array_split(subsample(numbers, len(numbers), seed), 2)
+    return train_and_test(store, model, *halves, progress=progress)

@@ -1,4 +1,4 @@
-"""How fractions and residuals depend on [Fe/H] and [Mg/Fe], and on Teff, log g and S/N."""
+"""Whether a channel follows the stellar parameters, or rests on one element."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,28 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nmf_core.analysis.inputs import require_stars
+from nmf_core.analysis.inputs import require_stars, stacked
 from nmf_core.arrays import Floats, Integers
-from nmf_core.channels.corrections import PARAMETERS, Parameter, on_scale
-from nmf_core.channels.detrending import LEAST_STARS, plane_terms
+from nmf_core.channels.coefficients import SPARE_ELEMENTS
+from nmf_core.channels.corrections import LEAST_STARS, PARAMETERS, Parameter, on_scale, plane_terms
+from nmf_core.channels.solvers import ENOUGH_FINDS
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress, Pulse, silent
+from nmf_core.progress import Progress, ProgressReporter, silent
 from nmf_core.store import Model, Store
-from nmf_core.trust.sample import Rows, fitted_rows
+from nmf_core.trust.comparison import ModelComparison, compare, matched_pairs, restricted
+from nmf_core.trust.subsamples import (
+    LEAST_TO_FIT,
+    STARTS,
+    Decomposition,
+    Rows,
+    fitted_rows,
+    learn,
+    learning_rows,
+    require_count,
+    subsample,
+)
 
 _MOST_BINS = 12
 _STARS_PER_BIN = 25
@@ -133,13 +145,13 @@ def parameter_trends(
         (f"{abundance_column(x)}_resid", "residual", x) for x in store.patterns(model).columns
     ]
     present = [name for name in dict.fromkeys(parameters) if name in store.column_names(model)]
-    pulse = Pulse(progress)
-    pulse.start("Measuring trends", len(present) * len(columns))
+    reporter = ProgressReporter(progress)
+    reporter.start("Measuring trends", len(present) * len(columns))
 
     def measure(
         regression: "_Regression | None", column: str, kind: str, label: str
     ) -> _TrendResult | None:
-        pulse.beat(1)
+        reporter.update(1)
         values = store.column(column, model)
         if regression and not (known := np.isfinite(values[regression.plane.rows])).all():
             regression = _Regression.if_varied(
@@ -224,3 +236,103 @@ def _rows_with_fe_and_mg(store: Store, model: Model | None, rows: Rows) -> Integ
     numbers = numbers[np.isfinite(store.column("mg_fe")[numbers])]
     require_stars(len(numbers), LEAST_STARS, "a surface over [Fe/H] and [Mg/Fe]")
     return numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Omissions:
+    """How the channels change when each element in turn is left out."""
+
+    stars: int
+    available: int
+    """The stars of which `stars` are a random sample."""
+    elements: pd.DataFrame
+    """A row for each element left out: element, stars, similarity and median_change (of the
+    channel that does worst), same_dominant, chi2_median, doubt (empty if there is none)."""
+    channels: pd.DataFrame
+    """A row for each element and channel of the model: element, channel, name, new_name, and the
+    measures of `ModelComparison.channels`."""
+    chi2_median: float
+    """The median reduced chi^2 with every element."""
+
+
+def leave_out_elements(
+    store: Store,
+    model: Model | None = None,
+    rows: Rows = None,
+    *,
+    most_stars: int = 5000,
+    starts: int = STARTS,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Omissions:
+    """Fit the same stars with all elements, then without each in turn, and compare.
+
+    Parameters
+    ----------
+    store : Store
+    model : int or str, optional
+        The M of a stored model or the key of a refit.
+    rows : array of int or bool, optional
+        Row numbers or a mask; by default the model's training stars.
+    most_stars : int
+        The size of the random sample that is fitted.
+    starts : int
+        Random starts of each fit. Where too few agree, the solver's full search is used.
+    seed : int
+    progress : callable, optional
+        Called as ``progress(stage, done, total)``.
+
+    Returns
+    -------
+    Omissions
+    """
+    require_count(LEAST_TO_FIT, most_stars=most_stars)
+    require_count(1, starts=starts)
+    available = learning_rows(store, model, rows, "leaving out elements")
+    numbers = np.sort(subsample(available, most_stars, seed))
+    stars, n_channels = store.inputs(model, numbers), len(store.channels(model))
+    if len(stars.elements) <= n_channels + SPARE_ELEMENTS:
+        raise InputError(f"M = {n_channels} needs all {len(stars.elements)} of these elements.")
+    reporter = ProgressReporter(progress)
+    reporter.start("Leaving out each element", len(stars.elements) + 1)
+    complete = learn(store, model, stars.measurements, reporter)
+    whole = _as_channels_of(store, model, Decomposition.projected(complete, stars.measurements))
+    reporter.update(1)
+
+    def without(place: int) -> ModelComparison:
+        rest = stars.measurements.of_elements(np.arange(len(stars.elements)) != place)
+        fit = learn(store, model, rest, reporter, n_starts=starts)
+        if fit.n_finds_ < min(ENOUGH_FINDS, starts):
+            fit = learn(store, model, rest, reporter)
+        reporter.update(1)
+        return compare(whole, Decomposition.projected(fit, rest), numbers)
+
+    comparisons = thread_map(without, range(len(stars.elements)))
+    elements, channels = [], {}
+    for element, found in zip(stars.elements, comparisons, strict=True):
+        channels[element] = found.channels.drop(columns="second").rename(
+            columns={"first": "channel", "first_name": "name", "second_name": "new_name"}
+        )
+        elements.append(
+            {
+                "element": element,
+                "stars": found.stars,
+                "similarity": found.channels["similarity"].min(skipna=False),
+                "median_change": found.channels["median_change"].max(),
+                "same_dominant": found.same_dominant,
+                "chi2_median": found.chi2.loc["second", "median"],
+                "doubt": found.doubts[1] or "",
+            }
+        )
+    tables = pd.DataFrame(elements), stacked(channels, "element")
+    return Omissions(len(numbers), len(available), *tables, float(np.nanmedian(whole.chi2_red)))
+
+
+def _as_channels_of(store: Store, model: Model | None, fit: Decomposition) -> Decomposition:
+    """Number and name a subsample's channels as the model does."""
+    own = restricted(store.patterns(model), list(fit.patterns.columns))
+    order = [other for _, other in matched_pairs(own.to_numpy(), fit.patterns.to_numpy())]
+    patterns = fit.patterns.iloc[order].set_axis(own.index)
+    return Decomposition(
+        patterns, store.names(model), fit.doubt, fit.fractions[:, order], fit.chi2_red
+    )

@@ -13,7 +13,7 @@ from nmf_core.analysis import (
     recovery_maps,
     star_abundances,
 )
-from nmf_core.analysis.leverage import leverage
+from nmf_core.analysis.recovery import leverage
 from nmf_core.errors import InputError
 
 ELEMENTS = ["O", "Mg", "Si", "Ca", "Mn", "Fe", "Ni", "Ce"]

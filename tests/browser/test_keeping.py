@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from decoded_app.view.saved import SavedView
+from decoded_app.state.saved_view import SavedView
 from tests.browser.driver import Dashboard
 
 BOKEH_LIMIT = 20 * 2**20

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tornado.httpclient import HTTPClientError
 
 from decoded_app.notebook import open_view
-from decoded_app.view.restoring import save
+from decoded_app.state.saved_view import save
 from tests.browser.driver import Dashboard, decoded_serve, free_port, panel_command, running
 from tests.browser.peers import oauth_provider
 from tests.browser.wire import WireVisitor

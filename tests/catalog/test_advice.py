@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from decoded_app.guests import Upload
+from decoded_app.state.uploads import Upload
 from nmf_core import open_store
 from nmf_core.catalog import select_stars
 from nmf_core.errors import AdvisedError

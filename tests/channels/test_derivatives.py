@@ -5,16 +5,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, nnls
 
-from nmf_core.channels import sweep
+from nmf_core.channels import descent as sweep
+from nmf_core.channels.coefficients import ScreenedStars
+from nmf_core.channels.descent import Objective, bounded_step
 from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.stars import Stars
-from nmf_core.channels.step import bounded_step
-from nmf_core.channels.sweep import Objective
 from tests.channels.reference import observe, planted, planted_patterns, shifted, solve_each
 
 
 def objective_of(abundances, sigma, n_channels):
-    stars = Stars(Measurements.of(abundances, sigma), n_channels, 0.005)
+    stars = ScreenedStars(Measurements.of(abundances, sigma), n_channels, 0.005)
     return Objective(stars.blocks(None), n_channels)
 
 

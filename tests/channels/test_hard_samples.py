@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nmf_core import ChannelModel, open_store
-from nmf_core.channels.matching import pattern_distance
+from nmf_core.channels.naming import pattern_distance
 
 
 @pytest.fixture(scope="module", params=["small_store", "giants_store"])

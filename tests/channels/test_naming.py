@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from nmf_core.channels.matching import match_channels, pattern_distance
-from nmf_core.channels.naming import channel_order, suggest_names
+from nmf_core.channels.naming import channel_order, match_channels, pattern_distance, suggest_names
 from nmf_core.columns import ELEMENTS
 
 

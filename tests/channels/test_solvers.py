@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nmf_core import ChannelModel
 from nmf_core.channels import descent
-from nmf_core.channels.matching import pattern_distance
+from nmf_core.channels.naming import pattern_distance
 from nmf_core.channels.solvers import multiplicative_updates
 from tests.channels.reference import (
     observe,

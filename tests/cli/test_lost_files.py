@@ -17,11 +17,11 @@ import pytest
 
 from decoded_app.notebook import open_view
 from decoded_app.report import writer
-from decoded_app.view.script import script
+from decoded_app.state.downloads import python_script
 from nmf_core import InputError, open_store
 from nmf_core.export import write_table
-from nmf_core.files import replace_files
 from nmf_core.io.download import download_table
+from nmf_core.io.files import replace_files
 from tests.cli.processes import assert_all_end
 from tests.store.damage import contents
 
@@ -94,7 +94,7 @@ def test_a_damaged_store_is_guarded_and_another_program_s_manifest_is_not(decode
 
 
 def test_the_script_asks_for_its_store_and_replaces_nothing(other, tmp_path):
-    text = script(open_view(other).state, plane=1)
+    text = python_script(open_view(other).state, plane=1)
     assert not {"stores", "other"} & set(text.replace("/", " ").replace("'", " ").split())
     (path := tmp_path / "figure.py").write_text(text)
     (tmp_path / "stars.parquet").write_text("mine")
@@ -115,7 +115,7 @@ def test_the_script_asks_for_its_store_and_replaces_nothing(other, tmp_path):
 def test_the_script_reads_an_upload_from_the_user_s_own_file(plain_catalog, tmp_path, monkeypatch):
     view = open_view(RELEASED)
     view.upload(plain_catalog)
-    text = script(view.state, plane=1)
+    text = python_script(view.state, plane=1)
     assert len(text) < 3000 and plain_catalog.name not in text
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["figure.py", str(RELEASED), str(plain_catalog)])
@@ -216,7 +216,7 @@ def test_another_user_s_store_is_replaced_whole_or_not_at_all(plain_catalog):
 WRITE_AND_WAIT = """
 import signal, sys, time
 from pathlib import Path
-from nmf_core.files import draft_of
+from nmf_core.io.files import draft_of
 
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 

@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from decoded_app.charts import paper
-from decoded_app.charts.files import chart_files
+from decoded_app.charts import matplotlib_figure as paper
+from decoded_app.charts.chart import Band, Map, Points, Tracks
+from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.layers import flatten
-from decoded_app.charts.marks import Band, Map, Points, Tracks
 from decoded_app.figures import paths
 from decoded_app.figures.pages import FIGURES
-from decoded_app.guests import Upload
+from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store
 from tests.figures.test_figures import view_of
 

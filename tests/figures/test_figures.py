@@ -10,15 +10,15 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from decoded_app.charts import paper
-from decoded_app.charts.files import chart_files
+from decoded_app.charts import matplotlib_figure as paper
+from decoded_app.charts.chart_files import chart_files
+from decoded_app.charts.colours import channel_colours
 from decoded_app.charts.layers import flatten
-from decoded_app.colours import channel_colours
-from decoded_app.dashboard.analysis.board import Sheet
+from decoded_app.dashboard.figure_page import Sheet
 from decoded_app.figures.pages import FIGURES
 from decoded_app.figures.papers import PAPER_FIGURES
-from decoded_app.guests import Upload
 from decoded_app.notebook import open_view
+from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings

@@ -6,11 +6,11 @@ import pytest
 
 from decoded_app.cli import main
 from decoded_app.dataset import Dataset
-from decoded_app.figures.choices import Choices
 from decoded_app.figures.papers import PAPER_FIGURES
 from decoded_app.report import writer
 from decoded_app.report.contents import blank_entries, fill_entry
 from decoded_app.report.headlines import headlines
+from decoded_app.state.snapshot import Snapshot
 from nmf_core import open_store
 from nmf_core.analysis import PUBLISHED
 from nmf_core.precompute import precompute
@@ -36,7 +36,7 @@ def test_a_report_holds_all_thirty_figures(small_store, tmp_path, capsys):
 @pytest.fixture(scope="module")
 def giants(giants_store):
     dataset = Dataset(open_store(giants_store))
-    return dataset, Choices.of(dataset.store)
+    return dataset, Snapshot.of(dataset.store)
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,7 @@ def test_a_store_without_orbits_keeps_its_chemical_and_age_results(small_store, 
     settings = Settings(cuts="none", channels=(4,))
     precompute(tmp_path / "bare.parquet", tmp_path / "store", settings=settings)
     dataset = Dataset(open_store(tmp_path / "store"))
-    choices = Choices.of(dataset.store, k=60)
+    choices = Snapshot.of(dataset.store, k=60)
     found = {line.key: line.estimate for line in headlines(dataset, choices)}
     assert found["groups"].value == 60 and found["mono_age_share"].value is not None
     assert "no orbits" in found["low_L_z_failures"].remark

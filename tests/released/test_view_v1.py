@@ -10,9 +10,8 @@ import pytest
 from matplotlib.path import Path as Outline
 
 from decoded_app.notebook import open_view
-from decoded_app.view.planes import Axis, Plane, Window
-from decoded_app.view.restoring import save
-from decoded_app.view.saved import SavedView
+from decoded_app.state.planes import ViewAxes, ViewAxis, Window
+from decoded_app.state.saved_view import SavedView, save
 
 HERE = Path(__file__).parent
 SAVED = {"file": HERE / "view_v1.json", "link": (HERE / "link_v1.txt").read_text().strip()}
@@ -29,7 +28,7 @@ def test_it_opens_whole(kind):
         "mean_fractions",
     )
     assert (state.colour_column, state.drag, state.show_groups) == ("age", "Lasso", True)
-    assert state.planes[2] == Plane(Axis("=mg_h - al_h"), Axis("age", log=True))
+    assert state.planes[2] == ViewAxes(ViewAxis("=mg_h - al_h"), ViewAxis("age", log=True))
     assert state.zooms == {0: Window((6, 10), (-1, 1))}
     assert (state.channel_names["f1"], state.options["per_bin"]) == ("prompt", 5)
     assert [(s.name, s.overlaid) for s in state.subsets] == [("not poor", True), ("grouped", False)]

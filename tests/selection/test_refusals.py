@@ -10,8 +10,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from nmf_core.errors import InputError
 from nmf_core.selection import Scope, Selection, column_values, where
-from nmf_core.selection.size import DEEPEST_NESTING, MOST_CHARACTERS, MOST_OPERATIONS
-from nmf_core.selection.syntax import LONGEST_EXPRESSION
+from nmf_core.selection.syntax import (
+    DEEPEST_NESTING,
+    LONGEST_EXPRESSION,
+    MOST_CHARACTERS,
+    MOST_OPERATIONS,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 

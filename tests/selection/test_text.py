@@ -25,7 +25,7 @@ from nmf_core.selection import (
     Selection,
     where,
 )
-from nmf_core.selection.logic import MOST_VERTICES
+from nmf_core.selection.operators import MOST_VERTICES
 
 pytestmark = pytest.mark.filterwarnings("error")
 

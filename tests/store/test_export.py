@@ -98,7 +98,7 @@ def test_the_fits_file_is_standard(exported):
 @pytest.mark.parametrize("ending", READERS)
 @pytest.mark.parametrize("rows", [0, 1, 5000])
 def test_every_kind_of_cell_survives_being_written_in_pieces(ending, rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("nmf_core.export.formats._ROWS_AT_ONCE", 1600)
+    monkeypatch.setattr("nmf_core.io.writers._ROWS_AT_ONCE", 1600)
     places = np.arange(rows)
     table = pd.DataFrame(
         {

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core import open_store, trust
-from nmf_core.channels.matching import match_channels
+from nmf_core.channels.naming import match_channels
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 from nmf_core.store import Store

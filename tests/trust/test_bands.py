@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nmf_core import ChannelModel, trust
-from nmf_core.channels.matching import match_channels
+from nmf_core.channels.naming import match_channels
 from nmf_core.errors import InputError
 from nmf_core.selection import Expression
 from tests.trust.planting import QUIET_MARKER, build, plant, refitted

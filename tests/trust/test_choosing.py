@@ -8,7 +8,7 @@ from scipy.optimize import lsq_linear
 from nmf_core import trust
 from nmf_core.channels.validation import held_out_squares
 from nmf_core.errors import InputError
-from nmf_core.progress import Pulse
+from nmf_core.progress import ProgressReporter
 from tests.trust.planting import COLUMNS, QUIET_MARKER, plant
 
 
@@ -45,7 +45,9 @@ def test_each_element_is_predicted_from_the_others_with_a_free_offset(built):
         fit = lsq_linear((design / sigma[:, None])[rest], (values / sigma)[rest], bounds, "bvls")
         miss = (values[hidden] - design[hidden] @ fit.x) / sigma[hidden]
         expected[star, hidden] = min(miss**2, 25)
-    assert_allclose(held_out_squares(patterns, stars.measurements, Pulse()), expected, atol=1e-5)
+    assert_allclose(
+        held_out_squares(patterns, stars.measurements, ProgressReporter()), expected, atol=1e-5
+    )
 
 
 def test_the_standard_error_is_the_scatter_between_samples(large):

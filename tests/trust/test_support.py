@@ -11,7 +11,7 @@ from astropy.table import Table
 from decoded_app.cli import main
 from decoded_app.dashboard.sidebar import model_controls
 from decoded_app.dataset import Dataset
-from decoded_app.view.state import ViewState
+from decoded_app.state.view_state import ViewState
 from nmf_core import open_store, trust
 from nmf_core.channels.options import FitOptions
 from nmf_core.export import star_table

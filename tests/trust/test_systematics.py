@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 
 from decoded_app.cli import main
 from decoded_app.dataset import Dataset
-from decoded_app.figures.choices import Choices
 from decoded_app.figures.models import compared_patterns
 from decoded_app.notebook import open_view
-from decoded_app.view.refits import add_refit
+from decoded_app.state.actions import add_refit
+from decoded_app.state.snapshot import Snapshot
 from nmf_core import trust
 from nmf_core.errors import InputError
 from nmf_core.export import star_table
@@ -80,7 +80,7 @@ def test_a_correction_is_reported_with_the_number_of_stars_corrected(built, caps
         assert said in capsys.readouterr().out
     assert said in " ".join(project_catalog(made.store, made.catalog).notes)
     store = refitted(made.store, n_channels=2)
-    chart = compared_patterns.chart(Dataset(store), Choices.of(store), {"other_model": "R"})
+    chart = compared_patterns.chart(Dataset(store), Snapshot.of(store), {"other_model": "R"})
     assert sum(said in note for note in chart.notes) == 2
 
 

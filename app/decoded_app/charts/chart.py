@@ -1,16 +1,146 @@
-"""A chart: its plots, its caption and the numbers behind it."""
+"""A chart as plain data: its plots, their marks, its caption and its tables."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil, inf, log
+from typing import Any
 
 import pandas as pd
 
-from decoded_app.charts.listing import Listing
-from decoded_app.charts.marks import Bars, Line, Mark, Points, Rule
-from decoded_app.colours import ColourBar, Scale
+from decoded_app.charts.colours import INK, MUTED, ColourBar, Scale
+from nmf_core.analysis import BinnedMap
+from nmf_core.arrays import Integers
 from nmf_core.errors import InputError
+
+Numbers = Any
+"""Anything that NumPy makes a one-dimensional array of."""
+
+
+@dataclass(frozen=True)
+class Line:
+    x: Numbers
+    y: Numbers
+    colour: str = INK
+    label: str = ""
+    dashed: bool = False
+    width: float = 1.8
+
+
+@dataclass(frozen=True)
+class Band:
+    x: Numbers
+    low: Numbers
+    high: Numbers
+    colour: str = INK
+    alpha: float = 0.22
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Upright, at whole-numbered places."""
+
+    x: Numbers
+    low: Numbers
+    high: Numbers
+    colour: str = INK
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Points:
+    x: Numbers
+    y: Numbers
+    colour: str = INK
+    label: str = ""
+    size: float = 5
+    interval: tuple[Numbers, Numbers] | None = None
+    """The ends of error bars in y."""
+    values: Numbers | None = None
+    """Coloured by the plot's scale, in place of `colour`."""
+    groups: Numbers | None = None
+    """The group that each point stands for."""
+    rgba: Integers | None = None
+    """Each point's own colour."""
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """A line for each group, coloured by the plot's scale."""
+
+    xs: Sequence[Numbers]
+    ys: Sequence[Numbers]
+    values: Numbers
+    groups: Numbers | None
+
+
+@dataclass(frozen=True)
+class Map:
+    """Cells coloured by the plot's scale."""
+
+    cells: BinnedMap
+    unit: str = "stars"
+    """What the cells' counts are counts of."""
+    rgba: Integers | None = None
+    """Each cell's own colour, in place of the scale's."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A dashed line across the plot, at an x or at a y."""
+
+    x: float | None = None
+    y: float | None = None
+    label: str = ""
+    colour: str = MUTED
+
+
+@dataclass(frozen=True)
+class Text:
+    """Written to the right of its place."""
+
+    x: float
+    y: float
+    text: str
+
+
+Mark = Line | Band | Bars | Points | Tracks | Map | Rule | Text
+
+
+@dataclass(frozen=True)
+class TableView:
+    columns: list[tuple[str, str, bool]]
+    """Each one's name, its heading, and whether it holds numbers."""
+    rows: list[list[str]]
+    actions: Sequence[Mapping[str, Any]] = ()
+    """For each row, what a click on it asks for."""
+    sort: tuple[str, bool] | None = None
+    """The column and whether it descends; None if the table cannot be sorted."""
+    paging: tuple[int, int] | None = None
+    """This page, from 0, and the number of pages."""
+    labels: str = ""
+    """The column of labels, whose subscripts are typeset. Other cells are shown as they are."""
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, headings: Mapping[str, str] | None = None, **fields: Any
+    ) -> "TableView":
+        numeric = set(table.select_dtypes("number"))
+        columns = [(n, (headings or {}).get(n, n), n in numeric) for n in table.columns]
+        cells = [_column_text(table[name]) for name in table.columns]
+        return cls(columns, [list(row) for row in zip(*cells, strict=True)], **fields)
+
+
+def _column_text(column: "pd.Series[Any]") -> list[str]:
+    """Decimals line up: a column has as many as suit its typical value."""
+    style = "{}"
+    if column.dtype.kind == "f":
+        typical = column.abs().median() if column.count() else 0
+        style = "{:z,.0f}" if typical >= 100 else "{:z,.2f}" if typical >= 1 else "{:z,.3f}"
+    elif column.dtype.kind in "iu":
+        style = "{:,}"
+    return ["–" if pd.isna(value) else style.format(value) for value in column]
+
 
 SUBSCRIPT = re.compile(r"(?<=\b[^\W\d_])_([A-Za-zφαδ]+)(?![A-Za-z0-9_])")
 """What follows the underscore in a label such as J_z."""
@@ -33,7 +163,7 @@ def counted_range(counts: Iterable[int]) -> str:
 
 
 @dataclass(frozen=True)
-class Ruler:
+class AxisSpec:
     """An axis. An end that is None follows the marks."""
 
     label: str
@@ -82,8 +212,8 @@ class Count:
 class Plot:
     """One panel of a chart."""
 
-    x: Ruler
-    y: Ruler
+    x: AxisSpec
+    y: AxisSpec
     marks: Sequence[Mark]
     title: str = ""
     note: str = ""
@@ -127,7 +257,7 @@ class Chart:
     """By default, as many as suit the shape of the page."""
     notes: Sequence[str] = ()
     """Results, and what was left out."""
-    listing: Listing | None = None
+    listing: TableView | None = None
     links: Mapping[str, str] = field(default_factory=dict)
     is_draft: bool = False
     """Whether it still lacks a part that takes longer, such as bands."""
@@ -191,7 +321,7 @@ class Chart:
         return [cells[first : first + columns] for first in range(0, len(cells), columns)]
 
 
-def _limited(ruler: Ruler, limits: Limits) -> Ruler:
+def _limited(ruler: AxisSpec, limits: Limits) -> AxisSpec:
     low, high = map(float, limits)
     if not (0 if ruler.log else -inf) < low < high < inf:
         kind = "positive" if ruler.log else "finite"

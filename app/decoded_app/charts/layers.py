@@ -5,21 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoded_app.charts.chart import Limits as Limits
-from decoded_app.charts.chart import Plot, Ruler
-from decoded_app.charts.marks import (
+from decoded_app.charts.chart import (
+    AxisSpec,
     Band,
     Bars,
     Line,
     Map,
     Mark,
     Numbers,
+    Plot,
     Points,
     Rule,
     Text,
     Tracks,
 )
-from decoded_app.colours import rgb_table
+from decoded_app.charts.chart import Limits as Limits
+from decoded_app.charts.colours import rgb_table
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.grouping import NO_GROUP
 
@@ -157,7 +158,7 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
 
 
 def _limits(layers: Layers, rules: list[Rule], plot: Plot, side: str) -> Limits:
-    ruler: Ruler = getattr(plot, side)
+    ruler: AxisSpec = getattr(plot, side)
     if ruler.names and ruler.low is None:
         return -0.6, len(ruler.names) - 0.4
     values = getattr(layers.image.map.cells, side).edges if layers.image else np.empty(0)

@@ -10,7 +10,7 @@ from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 
 if TYPE_CHECKING:
     from decoded_app.dataset import Dataset
-    from decoded_app.figures.choices import Choices
+    from decoded_app.state.snapshot import Snapshot
     from nmf_core.store import Store
 
 
@@ -27,8 +27,8 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from decoded_app.state.downloads import selected_stars, shown_patterns, shown_stars
     from decoded_app.terminal import describe_export
-    from decoded_app.view.tables import selected_stars, shown_patterns, shown_stars
     from nmf_core.export import check_output, write_table
     from nmf_core.store import open_store
 
@@ -46,9 +46,9 @@ def run(options: Namespace) -> None:
         print(f"Wrote the patterns to {options.patterns}")
 
 
-def _from_options(store: "Store", options: Namespace) -> tuple["Dataset", "Choices"]:
+def _from_options(store: "Store", options: Namespace) -> tuple["Dataset", "Snapshot"]:
     from decoded_app.dataset import Dataset
-    from decoded_app.figures.choices import Choices
+    from decoded_app.state.snapshot import Snapshot
     from nmf_core.selection import Scope, where
 
     dataset, model = Dataset(store), store.resolve(options.n_channels)
@@ -56,10 +56,10 @@ def _from_options(store: "Store", options: Namespace) -> tuple["Dataset", "Choic
     chi2_max = DEFAULT_CHI2_MAX if options.chi2_max is None else options.chi2_max
     scope = Scope(dataset, model, k, chi2_max)
     selection = None if options.where is None else where(options.where, scope)
-    return dataset, Choices.of(store, model, k, chi2_max, selection)
+    return dataset, Snapshot.of(store, model, k, chi2_max, selection)
 
 
-def _from_view(store: "Store", options: Namespace) -> tuple["Dataset", "Choices"]:
+def _from_view(store: "Store", options: Namespace) -> tuple["Dataset", "Snapshot"]:
     from decoded_app.notebook import open_view
 
     if {options.n_channels, options.k, options.chi2_max} != {None}:

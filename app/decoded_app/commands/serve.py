@@ -39,7 +39,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     with suppress(KeyboardInterrupt):  # a server that is stopped while it starts has not failed
-        from decoded_app.serving.server import ServerConfig, configure_access, serve
+        from decoded_app.server.lifecycle import ServerConfig, configure_access, serve
 
         configure_access(options.basic_auth, options.public)
         prefix = f"/{options.prefix.strip('/')}".rstrip("/")

@@ -1,22 +1,83 @@
-"""Light browser components. Panel's own panes lay out the whole page again when they change."""
+"""The styles, layouts and light browser components that the pages are built from."""
 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import quote
 
+import panel as pn
 import param
+from bokeh.themes import Theme
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from panel.custom import Child, JSComponent
+from panel.reactive import Reactive
 
 from decoded_app.charts.chart import SUBSCRIPT
-from decoded_app.colours import ColourBar
-from decoded_app.dashboard.layouts import OwnStyles
-from decoded_app.dashboard.theme import STATIC
-from decoded_app.view.columns import menu_key
-from decoded_app.view.saved import LARGEST_FILE
+from decoded_app.charts.colours import MUTED, RULE, ColourBar
+from decoded_app.state.saved_view import LARGEST_FILE
+from decoded_app.state.view_state import menu_key
 from nmf_core.errors import InputError
+
+STATIC = Path(__file__).parent / "static"
+FONT = "Roboto, Helvetica, Arial, sans-serif"
+ICON = "data:image/svg+xml," + quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9">'
+    '<path d="M0 2h2v7H0" fill="#D55E00"/>'
+    '<path d="M3 4h2v5H3" fill="#E9B000"/><path d="M6 0h2v9H6" fill="#0072B2"/></svg>'
+)
+SIDEBAR: dict[str, Any] = {
+    "width": 256,
+    "sizing_mode": "stretch_height",
+    "styles": {"padding": "8px 12px", "overflow-y": "auto", "border-right": f"1px solid {RULE}"},
+}
+
+BOKEH = Theme(
+    json={
+        "attrs": {
+            "Plot": {"outline_line_color": RULE, "lod_threshold": None},
+            "Axis": {
+                "axis_line_color": RULE,
+                "major_tick_line_color": MUTED,
+                "minor_tick_line_color": None,
+                "major_tick_in": 0,
+                "major_tick_out": 4,
+                "major_label_standoff": 3,
+                "major_label_text_font": FONT,
+                "major_label_text_color": MUTED,
+            },
+        }
+    }
+)
+
+
+class OwnStyles(Reactive):
+    _own_styles: ClassVar[list[str]] = []
+
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        properties = super()._process_param_change(params)
+        if "stylesheets" in properties:
+            properties["stylesheets"] = list(self._own_styles)
+        return properties
+
+
+class ColumnLayout(OwnStyles, pn.Column):
+    pass
+
+
+class RowLayout(OwnStyles, pn.Row):
+    pass
+
+
+class GridLayout(OwnStyles, pn.GridBox):
+    pass
+
+
+def stack(*items: Any) -> ColumnLayout:
+    return ColumnLayout(*items, sizing_mode="stretch_width")
+
 
 TEMPLATES = Environment(loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined)
 TEMPLATES.filters["thousands"] = "{:,}".format
@@ -41,7 +102,7 @@ def sentence(error: InputError) -> str:
     return text if "\n" in text or text.endswith((".", "?")) else f"{text}."
 
 
-def script(*file_names: str) -> str:
+def read_scripts(*file_names: str) -> str:
     """Join static JavaScript files into one module."""
     return "".join((STATIC / name).read_text(encoding="utf-8") for name in file_names)
 
@@ -118,7 +179,7 @@ class Template(Component):
     """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
 
     markup = param.String()
-    _esm = script("morph.js", "sending.js", "template.js")
+    _esm = read_scripts("morph.js", "sending.js", "template.js")
 
     def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(on_action, **params)
@@ -148,4 +209,4 @@ class AxisFrame(Component):
     caption = param.String()
     bar = param.Dict(doc="The colour bar")
     notice = param.String(doc="Shown over the plot when it has no stars")
-    _esm = script("typeset.js", "colour_ramp.js", "axis_frame.js")
+    _esm = read_scripts("typeset.js", "colour_ramp.js", "axis_frame.js")

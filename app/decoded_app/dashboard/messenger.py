@@ -1,4 +1,4 @@
-"""A visitor's one long job, with its progress; files to download; the address bar.
+"""What one visitor's pages share: a long job, downloads and the address bar.
 
 Files travel over the page's own connection, so no address exposes them.
 """
@@ -6,14 +6,16 @@ Files travel over the page's own connection, so no address exposes them.
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import param
 from bokeh.document import Document
 
-from decoded_app.dashboard.components import Component, script, sentence
-from decoded_app.dashboard.newest import Job
-from decoded_app.view.state import ViewState
+from decoded_app.dashboard.components import Action, Component, Template, read_scripts, sentence
+from decoded_app.dashboard.sidebar import Counts
+from decoded_app.dashboard.tasks import BackgroundTask
+from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
 from nmf_core.progress import Progress
 
@@ -36,12 +38,12 @@ class Messenger(Component):
     address = param.Dict({}, doc="The link's token, and the revision of what is kept beside it")
     recalling = param.Boolean(False, doc="Whether the tab is asked for the view that it kept")
     ready = param.Boolean(False, doc="Whether the tab listens, and has answered `recalling`")
-    _esm = script("typeset.js", "sending.js", "keeping.js", "messenger.js")
+    _esm = read_scripts("typeset.js", "sending.js", "keeping.js", "messenger.js")
 
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(self._act)
         self._document, self._state = document, state
-        self._job: Job | None = None
+        self._job: BackgroundTask | None = None
         self._recalled: Callable[[bytes], None] | None = None
         self._revision = 0
 
@@ -66,7 +68,7 @@ class Messenger(Component):
             self.running = ""
 
         self.running, self.status = title, f"{title}…"
-        job = self._job = Job(self._document, lambda text: setattr(self, "status", text))
+        job = self._job = BackgroundTask(self._document, lambda text: setattr(self, "status", text))
         job.start(work, done)
 
     def send(self, file_name: str, make: Callable[[], bytes]) -> None:
@@ -101,3 +103,22 @@ class Messenger(Component):
                 self._state.notice = _NOT_KEPT
             case "cancel" if self._job:
                 self._job.cancelled, self.status = True, "Cancelling…"
+
+
+@dataclass(frozen=True)
+class Visit:
+    state: ViewState
+    document: Document
+    counts: Counts
+    messenger: Messenger
+
+    def template(self, file_name: str, act: Action, **params: Any) -> Template:
+        """One whose refused actions are explained in the banner."""
+
+        def explained(message: dict[str, Any]) -> None:
+            try:
+                act(message)
+            except InputError as error:
+                self.state.notice = sentence(error)
+
+        return Template(file_name, explained, **({"sizing_mode": "stretch_width"} | params))

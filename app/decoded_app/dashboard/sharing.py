@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from decoded_app.dashboard.components import Template
-from decoded_app.dashboard.visit import Visit
-from decoded_app.view.restoring import Restored, restore, save
-from decoded_app.view.saved import LARGEST_FILE, SavedView
-from decoded_app.view.state import ViewState
+from decoded_app.dashboard.messenger import Visit
+from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
+from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
 
 _PAUSE = 200

@@ -6,20 +6,16 @@ from typing import Any
 import panel as pn
 from bokeh.document import Document
 
-from decoded_app.dashboard import theme
-from decoded_app.dashboard.analysis.controls import FigureControls
-from decoded_app.dashboard.analysis.page import AnalysisPage
-from decoded_app.dashboard.counts import Counts
-from decoded_app.dashboard.explore.controls import ExploreControls
-from decoded_app.dashboard.explore.page import ExplorePage
-from decoded_app.dashboard.layouts import Column, Row, stack
-from decoded_app.dashboard.messenger import Messenger
+from decoded_app.dashboard import components as theme
+from decoded_app.dashboard.components import ColumnLayout, RowLayout, stack
+from decoded_app.dashboard.explore_page import ExploreControls, ExplorePage
+from decoded_app.dashboard.figure_page import AnalysisPage
+from decoded_app.dashboard.messenger import Messenger, Visit
+from decoded_app.dashboard.page_tools import FigureControls
 from decoded_app.dashboard.sharing import Sharing
-from decoded_app.dashboard.sidebar import model_controls
-from decoded_app.dashboard.subsets import SelectionTools
-from decoded_app.dashboard.visit import Visit
+from decoded_app.dashboard.sidebar import Counts, SelectionTools, model_controls
 from decoded_app.dataset import Dataset
-from decoded_app.view.state import EXPLORE, QUESTIONS, ViewState
+from decoded_app.state.view_state import EXPLORE, QUESTIONS, ViewState
 
 TITLE = "Decoded abundances"
 
@@ -50,9 +46,9 @@ class Shell:
         self._built: dict[str, tuple[Any, Any]] = {}
         self._header = visit.template("header.html", self._turn, height=42)
         self._banner = visit.template("notice.html", lambda _: state.param.update(notice=""))
-        self._main = Column(self._banner, sizing_mode="stretch_both")
+        self._main = ColumnLayout(self._banner, sizing_mode="stretch_both")
         self._controls = stack()
-        sidebar = Column(
+        sidebar = ColumnLayout(
             visit.counts.layout,
             SelectionTools(state).layout,
             model_controls(state).layout,
@@ -63,8 +59,8 @@ class Shell:
         for name, show in (("page", self._open), ("notice", self._notify)):
             show()
             state.param.watch(show, name)
-        body = Row(sidebar, self._main, sizing_mode="stretch_both")
-        self.page = Column(self._header, body, visit.messenger, sizing_mode="stretch_both")
+        body = RowLayout(sidebar, self._main, sizing_mode="stretch_both")
+        self.page = ColumnLayout(self._header, body, visit.messenger, sizing_mode="stretch_both")
 
     def _turn(self, message: dict[str, Any]) -> None:
         self._state.page = message["page"]

@@ -5,17 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot
-from decoded_app.charts.marks import Line, Mark, Points, Rule
-from decoded_app.colours import INK
+from decoded_app.charts.chart import Chart, Count, Line, Mark, Plot, Points, Rule
+from decoded_app.charts.colours import INK
 from decoded_app.figures import parts
 from decoded_app.figures.counts import binned_count, group_count
 from decoded_app.figures.figure import AnyColumn, Number, figure
 from decoded_app.figures.parts import ALERT, MEMBERS, counted
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE
-from nmf_core.analysis.transfer import transfer_basis
+from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE, transfer_basis
 from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
 

@@ -5,8 +5,7 @@ from math import ceil
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart
-from decoded_app.charts.listing import Listing
+from decoded_app.charts.chart import Chart, TableView
 from decoded_app.figures.figure import AnyColumn, Hidden, figure
 from decoded_app.figures.parts import counted
 from decoded_app.figures.star import star
@@ -36,7 +35,7 @@ def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: 
     shown = stars.take(order[page * ROWS_PER_PAGE :][:ROWS_PER_PAGE])
     cells = pd.DataFrame({"star_id": shown.ids} | {name: shown[name] for name in names})
     labels = {name: name if name in stars.channels else stars.label(name) for name in names}
-    listing = Listing.of(
+    listing = TableView.of(
         cells,
         {"star_id": "Star", **labels},
         actions=[{"action": "star", "row": row} for row in shown.rows.tolist()],

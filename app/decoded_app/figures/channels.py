@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Line, Map, Mark, Points, Rule
-from decoded_app.colours import FAINT, INK, MOST_POINTS, MUTED
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, Rule
+from decoded_app.charts.colours import FAINT, INK, MOST_POINTS, MUTED
 from decoded_app.figures import parts
 from decoded_app.figures.counts import binned_count, map_count, stars_in
 from decoded_app.figures.figure import Number, OneOf, figure
 from decoded_app.figures.parts import ALERT, counted, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.chi2 import BANDWIDTH
+from nmf_core.analysis.fit_quality import BANDWIDTH
 from nmf_core.analysis.inputs import known
 
 _BANDWIDTH = Number("chi2_bandwidth", "Kernel width in ln χ²", BANDWIDTH, 0.01, 2)
@@ -49,12 +48,12 @@ def patterns(stars: Stars) -> Chart:
             f"Entries above 0.02 have a median bootstrap error of {typical:.1%}.",
             bands.caveat or "",
         ]
-    x, count = Ruler("", names=tuple(table.columns)), Count.of(stars.learned_on(model))
+    x, count = AxisSpec("", names=tuple(table.columns)), Count.of(stars.learned_on(model))
     return Chart(
         f"Each element's share of the {len(table)} patterns, with bands of one bootstrap error "
         f"and the shift's bias, as learned on {counted(stars.learned_on(model))} whatever the "
         "selection.",
-        [Plot(x, Ruler("Share of the pattern"), marks, count=count)],
+        [Plot(x, AxisSpec("Share of the pattern"), marks, count=count)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
         notes=notes,
     )
@@ -73,11 +72,11 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
         marks += [Line(places, table[name], colour, name), Points(places, table[name], colour)]
     if len(stars.channels) in counts:
         marks.append(Rule(counts.index(len(stars.channels)), label="chosen M"))
-    x = Ruler("Number of channels, M", names=tuple(map(str, counts)))
+    x = AxisSpec("Number of channels, M", names=tuple(map(str, counts)))
     return Chart(
         "The mode and the median of reduced χ² at each stored M, "
         f"for {counted_range(table['stars'])}.",
-        [Plot(x, Ruler("Reduced χ²", low=0), marks, count=Count.of(table["stars"]))],
+        [Plot(x, AxisSpec("Reduced χ²", low=0), marks, count=Count.of(table["stars"]))],
         {"chi2": table},
         notes=["These stars have no mode at some M."] if table["mode"].isna().any() else [],
     )
@@ -96,7 +95,7 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
         marks.append(Rule(summary.mode, label=f"mode {summary.mode:.2f}", colour=INK))
     shares = ", ".join(f"{share:.1%} below {end:g}" for end, share in summary.below.items())
     beyond = summary.stars - table["stars"].sum()
-    plot = parts.histogram_plot(Ruler("Reduced χ²", low=0, high=top), marks)
+    plot = parts.histogram_plot(AxisSpec("Reduced χ²", low=0, high=top), marks)
     plots = [replace(plot, count=binned_count(table))]
     return Chart(
         f"The distribution of reduced χ² for {counted(summary.stars)}, with {stars_in(plots)} "
@@ -123,7 +122,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     maps = analysis.recovery_maps(measured, generated)
     dense = len(stars) > MOST_POINTS
     scale = parts.count_scale(*(cells.values for cells in maps.values())) if dense else None
-    rulers = Ruler("Measured [X/H] (dex)"), Ruler("Generated [X/H] (dex)")
+    rulers = AxisSpec("Measured [X/H] (dex)"), AxisSpec("Generated [X/H] (dex)")
     plots = []
     for row in table.to_dict("records"):
         element, intrinsic = row["element"], row["intrinsic"]
@@ -161,7 +160,7 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
     columns = few.by_element("{}_h"), few.by_element("{}_h_model"), few.sigma
     table = analysis.star_abundances(range(len(few)), *columns)
     ids = few.ids
-    rulers = Ruler("", names=tuple(stars.elements)), Ruler("[X/H] (dex)")
+    rulers = AxisSpec("", names=tuple(stars.elements)), AxisSpec("[X/H] (dex)")
     plots = []
     for row, star in parts.by_name(table, "row").items():
         fit = f"[Fe/H] {few['fe_h'][row]:+.2f}, χ² {few['chi2_red'][row]:.2f}"

@@ -2,9 +2,7 @@
 
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.listing import Listing
-from decoded_app.charts.marks import Points, Rule
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Plot, Points, Rule, TableView
 from decoded_app.figures.figure import AnySubset, OneOf, figure
 from decoded_app.figures.parts import counted, counted_range
 from decoded_app.figures.stars import Stars
@@ -69,14 +67,16 @@ def _ranking(kind: str, table: pd.DataFrame) -> Plot:
     labels = tuple(map(_short_label, table["name"]))
     points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
     count = Count.of(table["stars_first"], f"against {counted_range(table['stars_second'])}")
-    return Plot(Ruler("", names=labels), Ruler("Effect"), [Rule(y=0), points], kind, count=count)
+    return Plot(
+        AxisSpec("", names=labels), AxisSpec("Effect"), [Rule(y=0), points], kind, count=count
+    )
 
 
 def _short_label(name: str) -> str:
     return name.split("_")[0].capitalize() if name.endswith("_resid") else describe(name).label
 
 
-def _listing(table: pd.DataFrame) -> Listing:
+def _listing(table: pd.DataFrame) -> TableView:
     def with_errors(name: str, digits: int) -> list[str]:
         pairs = zip(table[name], table[f"{name}_error"], strict=True)
         return [f"{value:+.{digits}f} ± {error:.{digits}f}" for value, error in pairs]
@@ -86,7 +86,7 @@ def _listing(table: pd.DataFrame) -> Listing:
         "Difference": with_errors("difference", 4),
         "Effect": with_errors("effect", 2),
     }
-    return Listing.of(pd.DataFrame(cells), labels="Column")
+    return TableView.of(pd.DataFrame(cells), labels="Column")
 
 
 FIGURES = (two_subsets,)

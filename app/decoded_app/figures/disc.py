@@ -1,8 +1,7 @@
 """How are the channels arranged in the disc's height, radius and azimuth?"""
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Line, Map, Mark, Points
-from decoded_app.colours import INK
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points
+from decoded_app.charts.colours import INK
 from decoded_app.figures import parts
 from decoded_app.figures.counts import map_count, stars_in, trend_count
 from decoded_app.figures.figure import Number, OneOf, figure
@@ -43,7 +42,7 @@ def vertical_motion(
     found = analysis.vertical_trend(
         stars["z"], stars["v_z"], stars["nu_z"], stars.fractions, per_bin=per_bin, smooth=smooth
     )
-    scatter, energy = parts.Scatter(stars, "z", "v_z"), Ruler("√(v_z² + (ν_z z)²) (km/s)")
+    scatter, energy = parts.Scatter(stars, "z", "v_z"), AxisSpec("√(v_z² + (ν_z z)²) (km/s)")
     trends, maps, layers = [], [], {}
     for fit, trend in zip(
         found.fits.to_dict("records"), parts.by_name(found.trend).values(), strict=True
@@ -53,7 +52,7 @@ def vertical_motion(
         marks.append(Line(trend["x"], trend["line"], INK, "linear fit", dashed=True, width=1))
         slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}\nper 100 km/s"
         title, count = stars.label(channel), trend_count(trend, "z", "v_z")
-        trends.append(Plot(energy, Ruler("Mean fraction"), marks, title, slope, count=count))
+        trends.append(Plot(energy, AxisSpec("Mean fraction"), marks, title, slope, count=count))
         layer = layers[f"{channel} in z, v_z"] = scatter.layer(channel, int(LEAST.default))
         maps.append(scatter.plot(layer, parts.value_scale("", layer.values)))
     return Chart(
@@ -105,13 +104,13 @@ def radial_modes(
         for row in at_d
     )
     count = Count.of(found.stars, f"bins of {radial_bin:g} kpc", ["R"])
-    y = Ruler("AIC and BIC (lower is better)", log=True)
+    y = AxisSpec("AIC and BIC (lower is better)", log=True)
     return Chart(
         f"Mean fractions in {radial_bin:g} kpc bins, fitted with {drawn} {basis} damped modes "
         f"exp(−aR) cos(bR), for {counted(found.stars)} at |z| < {radial_height:g} kpc.",
         [
-            Plot(stars.ruler("R"), Ruler("Mean fraction"), marks, count=count),
-            Plot(Ruler("Modes, D"), y, scores, count=count),
+            Plot(stars.ruler("R"), AxisSpec("Mean fraction"), marks, count=count),
+            Plot(AxisSpec("Modes, D"), y, scores, count=count),
         ],
         {
             "profiles": found.profile,

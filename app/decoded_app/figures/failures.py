@@ -6,24 +6,22 @@ from typing import Any
 import pandas as pd
 from bokeh.palettes import interp_palette
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Line, Map, Mark, Points, Rule
-from decoded_app.colours import FAINT, INK, MOST_POINTS, MUTED, ramp
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, Rule
+from decoded_app.charts.colours import FAINT, INK, MOST_POINTS, MUTED, ramp
 from decoded_app.figures import parts
 from decoded_app.figures.counts import binned_count, map_count, stars_in
 from decoded_app.figures.figure import AnyColumn, Number, figure
 from decoded_app.figures.parts import ALERT, LEAST, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.failures import METAL_POOR, METAL_RICH
+from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE, METAL_POOR, METAL_RICH
 from nmf_core.analysis.inputs import known
-from nmf_core.analysis.rates import LEAST_FOR_SHARE
 
 _GOOD = Number("chi2_good", "Well fitted: χ² below", 3.0, 0.1, 10_000)
 _POOR = Number("metal_poor", "Metal-poor: [Fe/H] below", METAL_POOR, -5, 2)
 _RICH = Number("metal_rich", "Metal-rich: [Fe/H] above", METAL_RICH, -5, 2)
 _TAIL_COLOURS = {"well fitted": MUTED, "metal-poor failures": "#332288"}
-_FAILING = Ruler("Failures (%)", low=0)
+_FAILING = AxisSpec("Failures (%)", low=0)
 
 
 @figure(
@@ -41,7 +39,7 @@ def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
         marks.append(Line(rates["x"], 100 * rates["rate"], colour, f"reduced χ² < {limit:g}"))
         marks.append(parts.rate_points(rates, colour))
     count = binned_count(rates, rate_against, log=x.log)
-    plots = [Plot(x, Ruler("Stars (%)", low=0, high=102), marks, count=count)]
+    plots = [Plot(x, AxisSpec("Stars (%)", low=0, high=102), marks, count=count)]
     return Chart(
         f"The share of stars that are well fitted against {x.label}, with 68% binomial intervals, "
         f"for {stars_in(plots)} within the axis.",
@@ -148,7 +146,7 @@ def failures_by_element(
         marks.append(Line(places, medians["median"], colour, label, name == "well fitted"))
         marks.append(Points(places, medians["median"], colour))
     rates = analysis.tail_failures(fe_h, chi2, **tails)
-    x, y = Ruler("", names=tuple(stars.elements)), Ruler("Median χ²", low=0)
+    x, y = AxisSpec("", names=tuple(stars.elements)), AxisSpec("Median χ²", low=0)
     plots = [Plot(x, y, marks, count=Count.of(table["stars"]))]
     return Chart(
         f"Each element's median χ² in well-fitted stars and in failures (reduced χ² of {limit:g} "

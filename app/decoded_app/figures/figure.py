@@ -7,9 +7,9 @@ from typing import Any
 
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset, Work
-from decoded_app.figures.choices import Choices
 from decoded_app.figures.counts import with_differences
 from decoded_app.figures.stars import Stars
+from decoded_app.state.snapshot import Snapshot
 from nmf_core.progress import Progress, silent
 
 
@@ -106,7 +106,7 @@ class Figure:
     def chart(
         self,
         dataset: Dataset,
-        choices: Choices,
+        choices: Snapshot,
         options: Mapping[str, Any],
         progress: Progress = silent,
         allow_draft: bool = False,

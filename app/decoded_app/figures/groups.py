@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Mark, Points
-from decoded_app.colours import FAINT
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Mark, Plot, Points
+from decoded_app.charts.colours import FAINT
 from decoded_app.figures import parts
 from decoded_app.figures.alpha import alpha_sequences, low_alpha_basis
 from decoded_app.figures.counts import binned_count, group_count, stars_in
@@ -14,8 +13,8 @@ from decoded_app.figures.parts import ACTION_PLANES, MEMBERS, OLDEST, counted_gr
 from decoded_app.figures.paths import height_paths, paths
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.dispersion import Noise
-from nmf_core.analysis.rates import LEAST_FOR_SHARE
+from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE
+from nmf_core.analysis.recovery import Noise
 from nmf_core.errors import InputError
 
 _MEDIANS_COLUMNS = ("group", "stars", "x", "y")
@@ -87,10 +86,10 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
             marks.append(
                 Points(unresolved["age"], at_zero, FAINT, label, groups=unresolved["group"])
             )
-        y = Ruler(f"Intrinsic σ of {stars.label(name)}")
+        y = AxisSpec(f"Intrinsic σ of {stars.label(name)}")
         title = f"{len(unresolved):,} of {len(table):,} unresolved"
         count = group_count(table, name, "age")
-        plots.append(Plot(Ruler("Mean age (Gyr)"), y, marks, title, scale=scale, count=count))
+        plots.append(Plot(AxisSpec("Mean age (Gyr)"), y, marks, title, scale=scale, count=count))
     notes = parts.age_notes(stars, oldest)
     try:
         mono = analysis.mono_age(
@@ -121,7 +120,7 @@ def _age_spreads(mono: analysis.MonoAge) -> Plot:
         table = analysis.histogram(spreads)
         marks, bins = parts.histogram_marks(table), binned_count(table).bins
         median = f"median {mono.median_dispersion:.2f} Gyr"
-    x, y = Ruler("Intrinsic σ of age (Gyr)"), Ruler("Resolved groups per bin", low=0)
+    x, y = AxisSpec("Intrinsic σ of age (Gyr)"), AxisSpec("Resolved groups per bin", low=0)
     title = f"{len(mono.groups) - len(spreads):,} of {len(mono.groups):,} unresolved"
     title += f" ({mono.share:.0%})" if len(mono.groups) >= LEAST_FOR_SHARE else ""
     return Plot(

@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Count, Plot
-from decoded_app.charts.listing import Listing
-from decoded_app.charts.marks import Map, Mark, Points, Rule
-from decoded_app.colours import FAINT, faded
+from decoded_app.charts.chart import Chart, Count, Map, Mark, Plot, Points, Rule, TableView
+from decoded_app.charts.colours import FAINT, faded
 from decoded_app.figures import parts
 from decoded_app.figures.figure import figure
 from decoded_app.figures.parts import ALERT, counted
 from decoded_app.figures.stars import Stars
-from decoded_app.guests import Upload
+from decoded_app.state.uploads import Upload
 from nmf_core.errors import InputError
 
 _MOST_LISTED = 200
@@ -19,7 +17,7 @@ _MOST_LISTED = 200
 @figure("Over the disc", about_fit_quality=True)
 def guests_over_the_disc(stars: Stars) -> Chart:
     """Draw the uploaded stars over the store's, in abundances, fit quality and fractions."""
-    from nmf_core.projection.notes import fraction_notes
+    from nmf_core.projection import fraction_notes
 
     upload, store, model = _upload(stars), stars.dataset.store, stars.choices.model
     found = upload.projected(store, model)
@@ -73,7 +71,7 @@ def guest_fits(stars: Stars) -> Chart:
         text = table[name].map("{:z.3f}".format) + table[f"e_{name}"].map(" ± {:.3f}".format)
         cells[name] = text.where(table[name].notna(), "–")
     first = f"first {_MOST_LISTED} of the " if len(found.stars) > _MOST_LISTED else ""
-    listing = Listing.of(cells, {name: stars.label(name) for name in cells.columns})
+    listing = TableView.of(cells, {name: stars.label(name) for name in cells.columns})
     caption = f"The {first}{counted(len(found.stars))} of {upload.name}."
     return Chart(caption, [], {"stars": found.stars}, notes=found.notes, listing=listing)
 
@@ -97,7 +95,7 @@ def missing_elements(stars: Stars) -> Chart:
         "that lack elements, when they borrow them from the most similar stars.",
         [],
         {"cost": found.cost},
-        listing=Listing.of(found.cost[list(headings)], headings),
+        listing=TableView.of(found.cost[list(headings)], headings),
     )
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from decoded_app.charts.chart import Chart
-from decoded_app.charts.listing import Listing
+from decoded_app.charts.chart import Chart, TableView
 from decoded_app.figures.figure import Words, figure
 from decoded_app.figures.stars import Stars
 from nmf_core.errors import InputError
@@ -47,7 +46,7 @@ TOURS = {
 @figure("Ready-made views")
 def ready_made_views(stars: Stars) -> Chart:
     cells = [(name, tour.about, tour.where) for name, tour in TOURS.items()]
-    listing = Listing.of(
+    listing = TableView.of(
         pd.DataFrame(cells, columns=["View", "What it asks", "Its filter"]),
         actions=[{"action": "tour", "name": name} for name in TOURS],
     )
@@ -69,7 +68,7 @@ def glossary(stars: Stars, search: str) -> Chart:
         raise InputError("No column has all of these words.")
     table = pd.DataFrame(found, columns=["Name", "Label", "Topic", "Meaning"])
     caption = f"{len(found):,} of the {len(rows):,} columns, by their names in filters and exports."
-    return Chart(caption, [], {"glossary": table}, listing=Listing.of(table, labels="Label"))
+    return Chart(caption, [], {"glossary": table}, listing=TableView.of(table, labels="Label"))
 
 
 FIGURES = (ready_made_views, glossary)

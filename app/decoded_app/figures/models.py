@@ -6,15 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.listing import Listing
-from decoded_app.charts.marks import Line, Mark, Points, Text
-from decoded_app.colours import MUTED, channel_colours
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Mark,
+    Plot,
+    Points,
+    TableView,
+    Text,
+)
+from decoded_app.charts.colours import MUTED, channel_colours
 from decoded_app.figures import parts
-from decoded_app.figures.choices import model_label
 from decoded_app.figures.figure import AnyModel, AnySubset, figure
 from decoded_app.figures.parts import SEED, counted
 from decoded_app.figures.stars import Stars
+from decoded_app.state.snapshot import model_label
 from nmf_core import trust
 from nmf_core.errors import InputError
 from nmf_core.store import Model
@@ -45,7 +53,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         label = model_label(model) if side else ""
         return [*band, Line(places, shares, colour, label, dashed=bool(side))]
 
-    x, y = Ruler("", names=found.elements), Ruler("Share of the pattern")
+    x, y = AxisSpec("", names=found.elements), AxisSpec("Share of the pattern")
     learned = [stars.learned_on(model) for model in models]
     plots = [
         Plot(
@@ -145,8 +153,8 @@ def splitting(stars: Stars) -> Chart:
         x1, y1, _ = places[link["next_model"], link["next_channel"]]
         links.append(Line([x0, x1], [y0, y1], colour, width=0.4 + 28 * link["flow"]))
     reach = max(store.channel_counts) / 2 + 0.1
-    x_axis = Ruler("Number of channels, M", names=tuple(map(str, store.channel_counts)))
-    y_axis = Ruler("", low=-reach, high=reach, names=("",))
+    x_axis = AxisSpec("Number of channels, M", names=tuple(map(str, store.channel_counts)))
+    y_axis = AxisSpec("", low=-reach, high=reach, names=("",))
     return Chart(
         "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "
         f"{counted(found.stars)}.",
@@ -156,7 +164,7 @@ def splitting(stars: Stars) -> Chart:
     )
 
 
-def _compared(stars: Stars, other: Model) -> tuple[tuple[Model, Model], trust.Comparison]:
+def _compared(stars: Stars, other: Model) -> tuple[tuple[Model, Model], trust.ModelComparison]:
     store, model = stars.dataset.store, stars.choices.model
     if other == "":
         stored = [m for m in store.channel_counts if m != model]
@@ -190,13 +198,13 @@ def _recipe(stars: Stars, model: Model) -> str:
     return f"{model_label(model)}: {'; '.join(changes)}." if changes else ""
 
 
-def _doubts(found: trust.Comparison, labels: Sequence[str]) -> list[str]:
+def _doubts(found: trust.ModelComparison, labels: Sequence[str]) -> list[str]:
     pairs = zip(labels, found.doubts, strict=True)
     return [f"In doubt, for {label}: {doubt}." for label, doubt in pairs if label and doubt]
 
 
 def _star_by_star(
-    stars: Stars, found: trust.Comparison, labels: tuple[str, str], caption: str
+    stars: Stars, found: trust.ModelComparison, labels: tuple[str, str], caption: str
 ) -> Chart:
     first, second = found.fractions
     pairs = [(p["first"], p["second"], p["first_name"]) for p in found.channels.to_dict("records")]
@@ -224,7 +232,7 @@ def _star_by_star(
         {"channels": found.channels, "chi2": found.chi2.reset_index(names="model")},
         columns=2 if len(plots) < 7 else 3,
         notes=notes + _doubts(found, labels),
-        listing=Listing.of(found.channels[list(_MATCH_HEADINGS)], _MATCH_HEADINGS),
+        listing=TableView.of(found.channels[list(_MATCH_HEADINGS)], _MATCH_HEADINGS),
     )
 
 

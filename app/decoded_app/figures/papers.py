@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from decoded_app.figures.choices import Choices
 from decoded_app.figures.figure import Figure
 from decoded_app.figures.pages import FIGURES
+from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import SAMPLES, Sample
 from nmf_core.errors import InputError
 from nmf_core.selection import Expression, Scope, where
@@ -73,7 +73,7 @@ def paper_numbers(figure: Figure) -> list[str]:
     return [number for number, pieces in pairs if any(p.key == figure.key for p in pieces)]
 
 
-def with_sample(choices: Choices, key: str | None, store: Store) -> tuple[Choices, str]:
+def with_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snapshot, str]:
     """Apply one of the papers' samples to positions and orbits only, and say so in a sentence.
 
     A star that fails a condition on astrometry loses its orbit, and still counts in a plot that

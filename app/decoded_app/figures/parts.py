@@ -9,19 +9,18 @@ import numpy as np
 import pandas as pd
 from bokeh.palettes import Viridis256
 
-from decoded_app.charts.chart import Count, Plot, Ruler
+from decoded_app.charts.chart import AxisSpec, Band, Count, Line, Map, Mark, Plot, Points
 from decoded_app.charts.chart import counted as counted
 from decoded_app.charts.chart import counted_range as counted_range
-from decoded_app.charts.marks import Band, Line, Map, Mark, Points
-from decoded_app.colours import INK, MOST_POINTS, MUTED, Scale, bulk, density_scale, ramp
+from decoded_app.charts.colours import INK, MOST_POINTS, MUTED, Scale, bulk, density_scale, ramp
 from decoded_app.figures.counts import binned_count, map_count
 from decoded_app.figures.figure import Number
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.bins import map_bin_count
+from nmf_core.analysis.binning import map_bin_count
 from nmf_core.analysis.inputs import known, require_stars
 from nmf_core.analysis.maps import LEAST_IN_CELL
-from nmf_core.analysis.trends import SMOOTHING, STARS_PER_BIN
+from nmf_core.analysis.mean_trends import SMOOTHING, STARS_PER_BIN
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
@@ -123,12 +122,12 @@ def histogram_marks(table: pd.DataFrame, colour: str = MUTED, label: str = "") -
     return [Band(x, 0 * stars, stars, colour), Line(x, stars, colour, label, width=1.3)]
 
 
-def histogram_plot(x: Ruler, marks: Sequence[Mark], title: str = "", note: str = "") -> Plot:
-    return Plot(x, Ruler("Stars per bin", low=0), marks, title, note)
+def histogram_plot(x: AxisSpec, marks: Sequence[Mark], title: str = "", note: str = "") -> Plot:
+    return Plot(x, AxisSpec("Stars per bin", low=0), marks, title, note)
 
 
 def histogram_panel(
-    x: Ruler,
+    x: AxisSpec,
     table: pd.DataFrame,
     *columns: str,
     colour: str = MUTED,

@@ -6,15 +6,14 @@ from math import ceil
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Line, Map, Tracks
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Plot, Tracks
 from decoded_app.figures import parts
 from decoded_app.figures.counts import cell_size, group_count
 from decoded_app.figures.figure import Number, OneOf, figure
 from decoded_app.figures.parts import MEMBERS, OLDEST, counted_groups
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.paths import PATH_SMOOTHING, STARS_PER_POINT
+from nmf_core.analysis.group_statistics import PATH_SMOOTHING, STARS_PER_POINT
 
 _TRACING = (
     Number("per_point", "Stars per point", STARS_PER_POINT, 1, 10_000),
@@ -89,7 +88,7 @@ def height_paths(
         seed=seed,
     )
     x, y = (
-        Ruler(stars.label(name), low=axis.edges[0], high=axis.edges[-1])
+        AxisSpec(stars.label(name), low=axis.edges[0], high=axis.edges[-1])
         for name, axis in (("R", found.map.x), ("abs_z", found.map.y))
     )
     by_time = parts.value_scale(f"{stars.label(colour)}, median", found.paths.groups[colour])

@@ -1,7 +1,6 @@
 """What do the channels leave unexplained, and might it be a systematic?"""
 
-from decoded_app.charts.chart import Chart, Plot
-from decoded_app.charts.marks import Map
+from decoded_app.charts.chart import Chart, Map, Plot
 from decoded_app.figures import parts
 from decoded_app.figures.counts import stars_in
 from decoded_app.figures.figure import OneOf, figure

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Band, Mark, Points, Text
-from decoded_app.colours import FAINT, MUTED
+from decoded_app.charts.chart import AxisSpec, Band, Chart, Count, Mark, Plot, Points, Text
+from decoded_app.charts.colours import FAINT, MUTED
 from decoded_app.figures import parts
 from decoded_app.figures.counts import stars_in
 from decoded_app.figures.figure import AnyColumn, figure
@@ -36,10 +35,10 @@ def cuts(stars: Stars) -> Chart:
         loss = f" (−{removed:,})" if removed else ""
         text = f"not applied: no column {missing}" if missing else f"{left:,}{loss}"
         marks.append(Text(left, place, text))
-    x = Ruler("Stars left", low=0, high=1.45 * manifest.rows)
+    x = AxisSpec("Stars left", low=0, high=1.45 * manifest.rows)
     return Chart(
         f"Stars left after each cut, from {manifest.rows:,} rows to {counted(len(stars))}.",
-        [Plot(x, Ruler("", names=tuple(table["cut"][::-1])), marks, count=Count.of(len(stars)))],
+        [Plot(x, AxisSpec("", names=tuple(table["cut"][::-1])), marks, count=Count.of(len(stars)))],
         {"cuts": table},
     )
 
@@ -90,7 +89,7 @@ def median_errors(stars: Stars) -> Chart:
     table = analysis.median_errors(stars.by_element("e_{}_h"))
     interval = table["low"], table["high"]
     points = Points(range(len(table)), table["median"], size=7, interval=interval)
-    x, y = Ruler("", names=tuple(table["element"])), Ruler("Error of [X/H] (dex)", low=0)
+    x, y = AxisSpec("", names=tuple(table["element"])), AxisSpec("Error of [X/H] (dex)", low=0)
     return Chart(
         "Each element's median catalogued error, with bars from the 16th to the 84th percentile, "
         f"for {counted_range(table['stars'])}.",

@@ -5,10 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.listing import Listing
-from decoded_app.charts.marks import Bars, Line, Mark, Points, Rule
-from decoded_app.colours import MUTED
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Bars,
+    Chart,
+    Count,
+    Line,
+    Mark,
+    Plot,
+    Points,
+    Rule,
+    TableView,
+)
+from decoded_app.charts.colours import MUTED
 from decoded_app.figures import parts
 from decoded_app.figures.figure import Hidden, figure
 from decoded_app.figures.parts import ALERT
@@ -67,7 +76,7 @@ def star(stars: Stars, star: int) -> Chart:
 
 
 def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
-    x, places = Ruler("", names=tuple(fit["element"])), np.arange(len(fit))
+    x, places = AxisSpec("", names=tuple(fit["element"])), np.arange(len(fit))
     shares: list[Mark] = []
     floor = np.zeros(len(fit))
     for channel, colour in stars.colours.items():
@@ -75,9 +84,9 @@ def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
         floor = floor + fit[channel]
     misses: list[Mark] = [Bars(places, 0 * places, fit["chi2"], MUTED), Rule(y=1)]
     return [
-        Plot(x, Ruler("[X/H] (dex)"), parts.abundance_marks(fit)),
-        Plot(x, Ruler("Above the star's offset (dex)", low=0), shares),
-        Plot(x, Ruler("χ² of the element", low=0), misses),
+        Plot(x, AxisSpec("[X/H] (dex)"), parts.abundance_marks(fit)),
+        Plot(x, AxisSpec("Above the star's offset (dex)", low=0), shares),
+        Plot(x, AxisSpec("χ² of the element", low=0), misses),
     ]
 
 
@@ -105,7 +114,7 @@ def _with_error(value: float, error: float) -> str:
     return f"{value:z.{places}f} ± {error:.{places}f}"
 
 
-def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, Listing]:
+def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, TableView]:
     near = nearest_stars(stars.dataset.store, row, stars.choices.model, _NEIGHBOURS)
     others = stars.at_rows(near["row"].to_numpy())
     names = [name for name in ("fe_h", "chi2_red") if stars.has(name)]
@@ -118,4 +127,4 @@ def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, Listing]:
         "chi2_red": "Red. χ²",
     }
     actions = [{"action": "star", "row": other} for other in others.rows.tolist()]
-    return cells, Listing.of(cells, labels, actions=actions)
+    return cells, TableView.of(cells, labels, actions=actions)

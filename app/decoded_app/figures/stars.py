@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from decoded_app.charts.chart import Ruler
-from decoded_app.colours import channel_colours
+from decoded_app.charts.chart import AxisSpec
+from decoded_app.charts.colours import channel_colours
 from decoded_app.dataset import Dataset
-from decoded_app.figures.choices import Choices
+from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import element_table, peak_scaled
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe, error_column
@@ -30,7 +30,7 @@ _NO_AGES = "This store has no ages. To add them, precompute again and --join a f
 @dataclass(frozen=True)
 class Stars:
     dataset: Dataset
-    choices: Choices
+    choices: Snapshot
     rows: Integers
     progress: Progress = silent
     allow_draft: bool = False
@@ -173,8 +173,8 @@ class Stars:
     def label(self, name: str) -> str:
         return self.choices.labeller(self.dataset.store)(name)
 
-    def ruler(self, name: str) -> Ruler:
-        return Ruler(self.label(name), describe(name).log)
+    def ruler(self, name: str) -> AxisSpec:
+        return AxisSpec(self.label(name), describe(name).log)
 
 
 def is_orbital(name: str) -> bool:

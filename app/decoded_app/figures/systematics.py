@@ -3,9 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Band, Bars, Line, Mark, Points, Rule, Text
-from decoded_app.colours import INK
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Band,
+    Bars,
+    Chart,
+    Count,
+    Line,
+    Mark,
+    Plot,
+    Points,
+    Rule,
+    Text,
+)
+from decoded_app.charts.colours import INK
 from decoded_app.figures import parts
 from decoded_app.figures.counts import per_bin
 from decoded_app.figures.figure import figure
@@ -35,7 +46,7 @@ def stellar_parameters(stars: Stars) -> Chart:
             [parameter],
         )
         curves.append(
-            Plot(stars.ruler(parameter), Ruler("Fraction left over"), marks, count=binned)
+            Plot(stars.ruler(parameter), AxisSpec("Fraction left over"), marks, count=binned)
         )
         names = np.where(table["kind"] == "channel", table["column"], table["label"])
         bars: list[Mark] = [
@@ -44,8 +55,8 @@ def stellar_parameters(stars: Stars) -> Chart:
                 zip(names, table["correlation"], strict=True)
             )
         ]
-        x = Ruler("Channel, or element's residual", names=tuple(names))
-        ranks.append(Plot(x, Ruler("Correlation"), [*bars, Rule(y=0)], count=count))
+        x = AxisSpec("Channel, or element's residual", names=tuple(names))
+        ranks.append(Plot(x, AxisSpec("Correlation"), [*bars, Rule(y=0)], count=count))
     strongest = found.table.iloc[int(found.table["correlation"].abs().fillna(-1).argmax())]
     notes = [
         f"The strongest is {stars.choices.symbol(str(strongest['column']))} with "
@@ -76,15 +87,15 @@ def leaving_out(stars: Stars) -> Chart:
         for marks, name in ((similar, "similarity"), (moved, "median_change")):
             marks.append(Line(places, table[name], colour, stars.label(channel), width=1))
             marks.append(Points(places, table[name], colour))
-    x = Ruler("Element left out", names=tuple(elements))
+    x = AxisSpec("Element left out", names=tuple(elements))
     compared = Count.of(found.elements["stars"])
     doubted = found.elements.loc[found.elements["doubt"] != "", "element"]
     return Chart(
         "How each channel changes when the fit is made without one element, for "
         f"{of_available(found.stars, found.available)}.",
         [
-            Plot(x, Ruler("Cosine with the full pattern"), similar, count=Count.of(found.stars)),
-            Plot(x, Ruler("Median change of the fraction", low=0), moved, count=compared),
+            Plot(x, AxisSpec("Cosine with the full pattern"), similar, count=Count.of(found.stars)),
+            Plot(x, AxisSpec("Median change of the fraction", low=0), moved, count=compared),
         ],
         {"elements": found.elements, "channels": found.channels},
         columns=1,
@@ -103,11 +114,11 @@ def explained(stars: Stars) -> Chart:
         marks.append(Bars([place], [0], [percent], stars.colours[row["channel"]]))
         left = f"{percent:.0f}%; scatter {row['spread']:.3f} → {row['spread_left']:.3f}"
         marks.append(Text(place - 0.38, max(percent, 0) + 3, left))
-    x = Ruler("", names=tuple(map(stars.label, found.table["channel"])))
+    x = AxisSpec("", names=tuple(map(stars.label, found.table["channel"])))
     return Chart(
         "The share of each fraction's variance that [Fe/H] and [Mg/Fe] already explain, for "
         f"{counted(found.stars)}.",
-        [Plot(x, Ruler("Explained (%)", low=0, high=106), marks, count=Count.of(found.stars))],
+        [Plot(x, AxisSpec("Explained (%)", low=0, high=106), marks, count=Count.of(found.stars))],
         {"explained": found.table},
         notes=["The rest holds both what other elements add and their measurement noise."],
     )

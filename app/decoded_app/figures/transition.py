@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 from bokeh.palettes import Cividis256
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.marks import Line, Mark, Points, Rule
-from decoded_app.colours import MUTED
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Mark, Plot, Points, Rule
+from decoded_app.charts.colours import MUTED
 from decoded_app.figures import counts, parts
 from decoded_app.figures.figure import Number, figure
 from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.alpha import LEAST_FOR_VALLEY
-from nmf_core.analysis.balance import contrast_names
 from nmf_core.analysis.inputs import known
+from nmf_core.analysis.mean_trends import contrast_names
 from nmf_core.analysis.transition import DEFAULT_TRANSITION
 from nmf_core.arrays import Floats
 from nmf_core.errors import InputError
@@ -44,7 +43,7 @@ def transition(
     difference = " − ".join(pair)
     rulers = {
         "[Mg/Fe]": stars.ruler("mg_fe"),
-        difference: Ruler(" − ".join(map(stars.label, pair))),
+        difference: AxisSpec(" − ".join(map(stars.label, pair))),
     }
     e_age = stars["e_age"] if stars.has("e_age") else None
     settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
@@ -134,7 +133,7 @@ def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: 
         Points([planted], [found], ALERT, "your step", 10),
     ]
     count = replace(_with_errors(age, e_age), columns=("age", "e_age"))
-    plots = [Plot(Ruler("Planted at (Gyr)"), Ruler("Found at (Gyr)"), marks, count=count)]
+    plots = [Plot(AxisSpec("Planted at (Gyr)"), AxisSpec("Found at (Gyr)"), marks, count=count)]
     outcome = "is lost" if np.isnan(found) else f"is found at {found:.1f} Gyr"
     return Chart(
         "Where the estimator finds a step that is planted in age and blurred by the age errors of "
@@ -167,7 +166,7 @@ def _with_errors(age: Floats, e_age: Floats) -> Count:
 def _bias(
     age: Floats, e_age: Floats | None, settings: analysis.TransitionSettings
 ) -> tuple[Plot, _Tables]:
-    x, y = Ruler("Age of a planted step (Gyr)"), Ruler("Found − planted (Gyr)")
+    x, y = AxisSpec("Age of a planted step (Gyr)"), AxisSpec("Found − planted (Gyr)")
     title = "bias from these stars' age errors"
     e_age = age * np.nan if e_age is None else e_age
     count = _with_errors(age, e_age)

@@ -7,8 +7,7 @@ from functools import partial
 
 import pandas as pd
 
-from decoded_app.charts.chart import Chart, Plot, Ruler
-from decoded_app.charts.marks import Mark, Rule
+from decoded_app.charts.chart import AxisSpec, Chart, Mark, Plot, Rule
 from decoded_app.figures import parts
 from decoded_app.figures.counts import stars_in, trend_count
 from decoded_app.figures.figure import AnyColumn, OneOf, figure
@@ -16,8 +15,8 @@ from decoded_app.figures.parts import LEAST, OLDEST, PER_BIN, SMOOTH, counted
 from decoded_app.figures.stars import Stars
 from decoded_app.figures.transition import transition
 from nmf_core import analysis
-from nmf_core.analysis.balance import delayed_names, prompt_names
-from nmf_core.analysis.rates import LEAST_FOR_SHARE
+from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE
+from nmf_core.analysis.mean_trends import delayed_names, prompt_names
 from nmf_core.errors import InputError
 
 _PLANES = {
@@ -70,7 +69,7 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
                 other = cross(*analysis.prompt_and_delayed(stars.peak_fractions, suggested)).x
                 note += f", or {'none' if other is None else f'{other:.3g}'} {_PEAK_SCALE}"
             notes.append(note)
-        y = Ruler("Mean fraction", low=0)
+        y = AxisSpec("Mean fraction", low=0)
         plot = Plot(stars.ruler(name), y, marks, title, count=trend_count(table, name))
         return name, plot, table, notes
 
@@ -97,7 +96,9 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
         for channel in stars.channels:
             scatter = parts.Scatter(stars, name, channel, (x, stars[channel]))
             plot, layer = scatter.density(stars.label(channel))
-            plot = replace(plot, y=Ruler("Fraction"), count=replace(layer.count, columns=(name,)))
+            plot = replace(
+                plot, y=AxisSpec("Fraction"), count=replace(layer.count, columns=(name,))
+            )
             found.append((scatter.name, plot, layer))
         if found[0][1].scale is None:
             return found

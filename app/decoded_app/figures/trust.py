@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from decoded_app.charts.chart import Chart, Count, Plot, Ruler
-from decoded_app.charts.listing import Listing
-from decoded_app.charts.marks import Line, Mark, Points
-from decoded_app.colours import FAINT
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Mark, Plot, Points, TableView
+from decoded_app.charts.colours import FAINT
 from decoded_app.figures import parts
 from decoded_app.figures.figure import figure
 from decoded_app.figures.parts import ALERT, SEED, of_available
@@ -13,7 +11,7 @@ from decoded_app.figures.stars import Stars
 from decoded_app.figures.systematics import explained, leaving_out, stellar_parameters
 from decoded_app.figures.transition import planted_transition
 from nmf_core import analysis, trust
-from nmf_core.trust.sample import subsample
+from nmf_core.trust.subsamples import subsample
 
 _MOST_FOR_ERRORS = 20_000
 
@@ -24,7 +22,7 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
     found = trust.choose_channels(*stars.of_store, seed=seed, progress=stars.progress)
     table = found.table
     places = np.arange(len(table))
-    x = Ruler("Number of channels, M", names=tuple(map(str, table["n_channels"])))
+    x = AxisSpec("Number of channels, M", names=tuple(map(str, table["n_channels"])))
     error, supported = table["held_out"], table["supported"].to_numpy()
     held_out: list[Mark] = [
         Line(places, error),
@@ -48,11 +46,11 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
         f"Three tests of each M, for {used}: patterns are learned on {found.train_stars:,} and "
         f"judged on the other {found.test_stars:,}.",
         [
-            Plot(x, Ruler("Held-out error, mean min(z², 25)"), held_out, count=tested),
-            Plot(x, Ruler("Mode of reduced χ²", low=0), modes, count=tested),
+            Plot(x, AxisSpec("Held-out error, mean min(z², 25)"), held_out, count=tested),
+            Plot(x, AxisSpec("Mode of reduced χ²", low=0), modes, count=tested),
             Plot(
                 x,
-                Ruler("Starts that found the best fit (%)", low=0, high=103),
+                AxisSpec("Starts that found the best fit (%)", low=0, high=103),
                 agreement,
                 count=trained,
             ),
@@ -78,7 +76,7 @@ def fraction_errors(stars: Stars) -> Chart:
         tables[channel] = analysis.histogram(own)
         labels = {"title": stars.label(channel), "note": f"median {np.median(own):.3f}"}
         spreads.append(
-            parts.histogram_panel(Ruler("Error"), tables[channel], colour=colour, **labels)
+            parts.histogram_panel(AxisSpec("Error"), tables[channel], colour=colour, **labels)
         )
         maps.append(parts.Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
@@ -104,7 +102,7 @@ def orbit_errors(stars: Stars) -> Chart:
         points = Points(drawn[name], found.error[name], size=4)
         # A logarithmic axis would hide the errors of 0 that exact inputs give.
         errors = found.error[name].dropna()
-        y = Ruler("Its error", log=bool(len(errors) and (errors > 0).all()))
+        y = AxisSpec("Its error", log=bool(len(errors) and (errors > 0).all()))
         count = Count.of(np.isfinite(drawn[name] + found.error[name]).sum(), columns=[name])
         return Plot(x, y, [points], count=count)
 
@@ -121,7 +119,7 @@ def orbit_errors(stars: Stars) -> Chart:
         {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
         columns=2,
         notes=parts.exact_inputs(found),
-        listing=Listing.of(summary[list(headings)], headings, labels="quantity"),
+        listing=TableView.of(summary[list(headings)], headings, labels="quantity"),
     )
 
 

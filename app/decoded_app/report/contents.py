@@ -5,9 +5,9 @@ from math import inf
 
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset
-from decoded_app.figures.choices import Choices
 from decoded_app.figures.papers import PAPER_FIGURES, UNCUT, Piece, with_sample
 from decoded_app.figures.parts import are_few_groups
+from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
 
 
@@ -39,7 +39,7 @@ def blank_entries() -> list[Entry]:
     ]
 
 
-def fill_entry(entry: Entry, dataset: Dataset, choices: Choices) -> Entry:
+def fill_entry(entry: Entry, dataset: Dataset, choices: Snapshot) -> Entry:
     """Return the entry with its chart, or with the reason why there is none."""
     piece = entry.piece
     if entry.number in UNCUT:

@@ -11,17 +11,17 @@ import pandas as pd
 from decoded_app.charts.chart import counted
 from decoded_app.dataset import Dataset
 from decoded_app.figures import parts
-from decoded_app.figures.choices import Choices
 from decoded_app.figures.counts import difference_note
 from decoded_app.figures.disc import MOST_MODES
 from decoded_app.figures.papers import with_sample
 from decoded_app.figures.stars import Stars
+from decoded_app.state.snapshot import Snapshot
 from nmf_core import analysis
 from nmf_core.analysis import PUBLISHED, SAMPLES, Published
 from nmf_core.analysis.alpha import LEAST_FOR_VALLEY
-from nmf_core.analysis.balance import prompt_names
+from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE, ONE_SIGMA, subset_rates
 from nmf_core.analysis.inputs import complete, known, require_stars
-from nmf_core.analysis.rates import LEAST_FOR_SHARE, ONE_SIGMA, subset_rates
+from nmf_core.analysis.mean_trends import prompt_names
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.errors import InputError
 from nmf_core.grouping import group_stars
@@ -83,7 +83,7 @@ class Headline:
         return low if low == high else f"{low} to {high}"
 
 
-def headlines(dataset: Dataset, choices: Choices) -> list[Headline]:
+def headlines(dataset: Dataset, choices: Snapshot) -> list[Headline]:
     """Estimate every number that the papers publish, each from all the stars that can give it."""
     ours, at_peak = (_Estimators(dataset, choices, peak) for peak in (False, True))
     return [
@@ -100,7 +100,7 @@ def headlines(dataset: Dataset, choices: Choices) -> list[Headline]:
 class _Estimators:
     """The headline numbers under one scale of the patterns. An InputError withholds a number."""
 
-    def __init__(self, dataset: Dataset, choices: Choices, peak: bool) -> None:
+    def __init__(self, dataset: Dataset, choices: Snapshot, peak: bool) -> None:
         self._dataset, self._choices, self._peak = dataset, choices, peak
         self._all = self._stars(None, cut=False)
         self._passing = self._stars(None)

@@ -12,13 +12,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from joblib import Parallel, delayed
 
-from decoded_app.charts.files import chart_files
+from decoded_app.charts.chart_files import chart_files
 from decoded_app.dataset import Dataset
-from decoded_app.figures.choices import Choices
 from decoded_app.report.contents import Entry, blank_entries, fill_entry
 from decoded_app.report.headlines import headlines
+from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of, replace_files, sha256
+from nmf_core.io.files import replace_files, sha256, staging_path
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.parallel import exit_with_parent
 from nmf_core.progress import Progress, silent
@@ -40,8 +40,8 @@ def write_report(
     progress: Progress = silent,
 ) -> list[Entry]:
     """Write the report. An earlier one in `folder` is replaced once the new one is complete."""
-    dataset, choices = Dataset(store), Choices.of(store, n_channels, k, chi2_max)
-    with draft_of(folder / PAGE_FILE) as page:
+    dataset, choices = Dataset(store), Snapshot.of(store, n_channels, k, chi2_max)
+    with staging_path(folder / PAGE_FILE) as page:
         _replaceable_files(folder)
         dataset.groups(choices.model, k, chi2_max)  # a bad k or cut is an error, not a reason
         entries, blanks = [], blank_entries()
@@ -106,7 +106,7 @@ def _draw(
     return images
 
 
-def _page(entries: list[Entry], images: dict[str, str], dataset: Dataset, choices: Choices) -> str:
+def _page(entries: list[Entry], images: dict[str, str], dataset: Dataset, choices: Snapshot) -> str:
     summary = dataset.store.summary(choices.model)
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)

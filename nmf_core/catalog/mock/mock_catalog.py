@@ -21,7 +21,7 @@ from nmf_core.catalog.mock.observations import (
     sky_coordinates,
 )
 from nmf_core.errors import InputError
-from nmf_core.files import draft_of
+from nmf_core.io.files import staging_path
 from nmf_core.parallel import chunks
 from nmf_core.progress import Progress, silent
 
@@ -163,7 +163,7 @@ def write_mock(
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}")
     if path.exists() and not _is_mock(path):
         raise InputError(f"{path} exists and is not a synthetic catalogue, so it is not replaced")
-    with draft_of(path) as draft:
+    with staging_path(path) as draft:
         with (
             draft.open("wb") as file,
             # With no name or time in gzip's header, equal seeds give equal bytes.

@@ -1,0 +1,357 @@
+"""Bokeh plots whose models are made once, so that only their data change."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from bokeh import events, models
+
+from decoded_app.charts.chart import Limits, Plot
+from decoded_app.charts.colours import INK
+from decoded_app.charts.layers import Layers, Stroke, flatten
+from decoded_app.dashboard import components as theme
+from decoded_app.state.planes import equal_spans
+from nmf_core.arrays import Floats, Integers
+from nmf_core.grouping import NO_GROUP
+
+Columns = dict[str, Any]
+IMAGE_COLUMNS = ("image", "x", "y", "dw", "dh")
+
+_TICKS = """
+    if (names.length) return names[tick] ?? ""
+    const size = Math.abs(tick), step = Math.abs(ticks[1] - ticks[0]) || size
+    const text = size >= 1e4 && step >= 1e3 ? `${tick / 1e3}k`
+      : size > 0 && size < 1e-3 ? tick.toExponential().replace(/(\\.\\d{3})\\d+/, "$1")
+      : String(Number(tick.toPrecision(10)))
+    return text.replaceAll("-", "−")
+"""
+# Bokeh's own log ticker spaces its ticks linearly over fewer than two decades.
+_LOG_TICKS = """
+    const { start, end } = cb_data, decades = Math.log10(end / start), ticks = []
+    if (!(decades > 0 && decades < Infinity)) return []
+    if (decades < 0.7) {
+      const unit = 10 ** Math.floor(Math.log10((end - start) / 3))
+      return [0.1, 0.5, 0.9].map((at) => unit * Math.round((start + at * (end - start)) / unit))
+    }
+    const stride = Math.ceil(decades / 7), first = stride * Math.floor(Math.log10(start) / stride)
+    const steps = decades > 2.5 ? [1] : decades > 1.5 ? [1, 3] : [1, 2, 5]
+    for (let power = first; power <= Math.log10(end); power += stride) {
+      ticks.push(...steps.map((step) => step * 10 ** power))
+    }
+    return ticks.filter((tick) => start <= tick && tick <= end)
+"""
+_FOUR_DIGITS = "return Number.isFinite(value) ? String(Number(value.toPrecision(4))) : 'none'"
+
+
+class Canvas:
+    """`bokeh.plotting` would add three unused glyphs to each layer, and take twice as long."""
+
+    def __init__(self, **options: Any) -> None:
+        self._axes: dict[str, Any] = {
+            side: models.LinearAxis(
+                formatter=models.CustomJSTickFormatter(code=_TICKS, args={"names": []})
+            )
+            for side in "xy"
+        }
+        self.plot: Any = models.Plot(
+            x_range=models.Range1d(),
+            y_range=models.Range1d(),
+            below=[self._axes["x"]],
+            left=[self._axes["y"]],
+            toolbar_location=None,
+            sizing_mode="stretch_both",
+            title=None,
+            **options,
+        )
+        self._digits = models.CustomJSHover(code=_FOUR_DIGITS)
+        self._kinds: dict[str, tuple[bool, tuple[str, ...]]] = dict.fromkeys("xy", (False, ()))
+
+    def add_layer(self, name: str, glyph: Any, *columns: str) -> Any:
+        renderer = models.GlyphRenderer(
+            name=name,
+            glyph=glyph,
+            data_source=models.ColumnDataSource({column: [] for column in columns}),
+            selection_glyph=None,
+            nonselection_glyph=None,
+            muted_glyph=None,
+        )
+        self.plot.renderers.append(renderer)
+        return renderer
+
+    def add_image(self) -> Any:
+        columns = {name: name for name in IMAGE_COLUMNS}
+        return self.add_layer("map", models.ImageRGBA(**columns), *columns)
+
+    def add_hover(self, layer: Any, only: Mapping[str, str] | None = None, **options: Any) -> Any:
+        """`only` holds, by field, a JavaScript condition on its `value`."""
+        filters: dict[str, Any] = {
+            field: models.CustomJS(code=f"export default (args, tool, {{value}}) => {condition}")
+            for field, condition in (only or {}).items()
+        }
+        hover = models.HoverTool(renderers=[layer], filters=filters, tooltips=None, **options)
+        self.plot.add_tools(hover)
+        return hover
+
+    def set_tooltips(self, hover: Any, rows: Sequence[tuple[str, str]]) -> None:
+        """A field that ends in {n} is shown to four digits."""
+        if hover.tooltips != list(rows):
+            numbers = (field.removesuffix("{n}") for _, field in rows if field.endswith("{n}"))
+            hover.tooltips = list(rows)
+            if missing := set(numbers) - set(hover.formatters):
+                hover.formatters = {**hover.formatters, **dict.fromkeys(missing, self._digits)}
+
+    def set_axis(
+        self,
+        side: str,
+        limits: tuple[float, float],
+        log: bool,
+        names: tuple[str, ...] = (),
+        ticks: int = 5,
+    ) -> None:
+        getattr(self.plot, f"{side}_range").update(start=limits[0], end=limits[1])
+        axis, kind = self._axes[side], (log, names)
+        if kind != self._kinds[side]:
+            if log != self._kinds[side][0]:
+                scale = models.LogScale() if log else models.LinearScale()
+                setattr(self.plot, f"{side}_scale", scale)
+            self._kinds[side] = kind
+            axis.formatter.args = {"names": list(names)}
+            axis.ticker = _ticker(log, len(names))
+        if not log and not names:
+            axis.ticker.desired_num_ticks = ticks
+
+
+def _ticker(log: bool, categories: int) -> Any:
+    if categories:
+        return models.FixedTicker(ticks=list(range(categories)))
+    return models.CustomJSTicker(major_code=_LOG_TICKS) if log else models.BasicTicker()
+
+
+def fill(layer: Any, columns: Columns) -> None:
+    """Replace a layer's data; an empty layer that stays empty costs no message."""
+    source = layer.data_source
+    if any(len(column) for column in columns.values()):
+        source.data = columns
+    elif any(len(column) for column in source.data.values()):
+        source.data = {name: [] for name in source.data}
+
+
+def packed(rgba: Integers) -> Integers:
+    """(n, 4) bytes as Bokeh's glyphs take colours: 0xRRGGBBAA."""
+    return rgba.view(">u4").ravel().astype(np.uint32)
+
+
+def unpacked(colours: Integers) -> Integers:
+    return colours.astype(">u4").view(np.uint8).reshape(-1, 4)
+
+
+def image_columns(rgba: Integers, x: Sequence[float], y: Sequence[float], **cells: Any) -> Columns:
+    """An image between the ends of `x` and of `y`, and arrays of its shape to hover over."""
+    columns = {"x": x[0], "y": y[0], "dw": x[-1] - x[0], "dh": y[-1] - y[0], **cells}
+    columns["image"] = rgba.view(np.uint32)[..., 0]
+    return {name: [value] for name, value in columns.items()}
+
+
+_SLICES = """
+    const { start, stop } = this.data
+    for (let i = 0; i < start.length; i++) yield all.data[side].slice(start[i], stop[i])
+"""
+_REACH = 8
+"""Of a click, in pixels."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A plot with its data ready to send. Made off the event loop."""
+
+    plot: Plot
+    layers: Layers
+    data: dict[str, Columns]
+
+    @classmethod
+    def of(cls, plot: Plot) -> "Drawing":
+        layers = flatten(plot)
+        vertices, lines = _joined([stroke for stroke in layers.strokes if not stroke.dashed])
+        data = {
+            "map": _image(layers),
+            "patches": _lines(layers.patches),
+            "vertices": vertices,
+            "lines": lines,
+            "points": _dots(layers),
+            "dashes": _strokes([stroke for stroke in layers.strokes if stroke.dashed]),
+            "texts": {k: [getattr(text, k) for text in layers.texts] for k in ("x", "y", "text")},
+        }
+        return cls(plot, layers, data)
+
+
+class LivePlot(Canvas):
+    def __init__(self, on_group: Callable[[int], None]) -> None:
+        super().__init__(min_border=5, min_border_left=38, min_border_right=10)
+        self._on_group = on_group
+        self._drawing: Drawing | None = None
+        self._home: list[Limits] = []
+        self._size, self._ticks, self._draws = [0, 0], 5, 0
+        lines = {"xs": "xs", "ys": "ys", "line_color": "colour", "line_width": "width"}
+        self._vertices = models.ColumnDataSource({"x": [], "y": []})
+        slices = {
+            f"{side}s": {
+                "expr": models.CustomJSExpr(
+                    code=_SLICES, args={"all": self._vertices, "side": side}
+                )
+            }
+            for side in "xy"
+        }
+        dots = {"x": "x", "y": "y", "size": "size", "fill_color": "colour"}
+        patch = models.Patches(xs="xs", ys="ys", fill_color="colour", line_color=None)
+        font = {"text_font": {"value": theme.FONT}, "text_font_size": "11px", "text_color": INK}
+        text = models.Text(x="x", y="y", text="text", x_offset=4, text_baseline="middle", **font)
+        self._layers = {"map": self.add_image()} | {
+            name: self.add_layer(name, glyph, *columns)
+            for name, glyph, columns in (
+                ("patches", patch, ("xs", "ys", "colour")),
+                (
+                    "lines",
+                    models.MultiLine(**(lines | slices)),
+                    ("start", "stop", "colour", "width"),
+                ),
+                ("points", models.Scatter(line_color=None, **dots), dots.values()),
+                ("dashes", models.MultiLine(line_dash=[5, 4], **lines), lines.values()),
+                ("texts", text, ("x", "y", "text")),
+            )
+        }
+        nearest: dict[str, Any] = {"limit": 1, "sort_by": "distance"}
+        self._hovers = {
+            "map": self.add_hover(self._layers["map"], {"@value": "Number.isFinite(value)"}),
+            "lines": self.add_hover(self._layers["lines"], {"@tip": "value !== ''"}, limit=1),
+            "points": self.add_hover(self._layers["points"], attachment="above", **nearest),
+        }
+        wheel = models.WheelZoomTool()
+        self.plot.add_tools(models.PanTool(), wheel)
+        self.plot.toolbar.active_scroll = wheel
+        self.plot.on_event(events.Tap, self._pick)
+        self.plot.on_event(events.DoubleTap, lambda _: self._go_home())
+        for side in ("inner_width", "inner_height"):
+            self.plot.on_change(side, self._resize)
+
+    def draw(self, drawing: Drawing, ticks: int) -> None:
+        self._ticks = ticks
+        self._drawing, plot = drawing, drawing.plot
+        self._go_home()
+        self._draws += 1
+        data, lines = drawing.data, drawing.data["lines"]
+        if len(lines["start"]):
+            self._vertices.data = data["vertices"]
+            # Bokeh would not notice new vertices in lines that are otherwise as before.
+            data = data | {
+                "lines": lines | {"draw": np.full(len(lines["start"]), self._draws, np.int32)}
+            }
+        for name, layer in self._layers.items():
+            fill(layer, data[name])
+        value = [(plot.scale.bar.title or "value", "@value{n}")] if plot.scale else []
+
+        def position(field: str) -> list[tuple[str, str]]:
+            rulers = {"x": plot.x, "y": plot.y}
+            return [(r.label, f"{field}{side}{{n}}") for side, r in rulers.items() if not r.names]
+
+        if image := drawing.layers.image:
+            counts = (image.map.unit, "@stars{0,0}")
+            self.set_tooltips(self._hovers["map"], [*position("$"), *value, counts])
+        self.set_tooltips(self._hovers["lines"], [("", "@tip"), *position("$snap_"), *value])
+        self.set_tooltips(self._hovers["points"], [("", "@tip"), *position("@"), *value])
+
+    @property
+    def zoom(self) -> tuple[Limits, Limits] | None:
+        """The limits in x and y that the visitor has moved to; None if they are the plot's own."""
+        x, y = ((float(r.start), float(r.end)) for r in (self.plot.x_range, self.plot.y_range))
+        return None if [x, y] == self._home else (x, y)
+
+    def _go_home(self) -> None:
+        if self._drawing is None:
+            return
+        plot, limits = self._drawing.plot, [self._drawing.layers.x, self._drawing.layers.y]
+        if plot.square and all(self._size):
+            limits = equal_spans(limits, self._size)
+        self._home = limits
+        for side, ruler, ends in zip("xy", (plot.x, plot.y), limits, strict=True):
+            self.set_axis(side, ends, ruler.log, ruler.names, self._ticks if side == "x" else 5)
+
+    def _resize(self, attr: str, old: int, new: int) -> None:
+        self._size[attr == "inner_height"] = new
+        if self._drawing and self._drawing.plot.square and self.zoom is None:
+            self._go_home()
+
+    def _pick(self, event: Any) -> None:
+        """Choose the group whose point or path is nearest to the click."""
+        if self._drawing is None:
+            return
+        layers = self._drawing.layers
+        marks = [(dots.x, dots.y, dots.group) for dots in layers.dots]
+        marks += [_along(stroke) for stroke in layers.strokes if stroke.group != NO_GROUP]
+        if not marks:
+            return
+        x, y, groups = (np.concatenate(column) for column in zip(*marks, strict=True))
+        distances = np.hypot(self._pixels("x", x, event.x), self._pixels("y", y, event.y))
+        near = np.flatnonzero((distances <= _REACH) & (groups != NO_GROUP))
+        if len(near):
+            self._on_group(int(groups[near[distances[near].argmin()]]))
+
+    def _pixels(self, side: str, values: Floats, origin: float) -> Floats:
+        assert self._drawing is not None
+        shown = getattr(self.plot, f"{side}_range")
+        places = np.r_[shown.start, shown.end, origin, values]
+        if getattr(self._drawing.plot, side).log:
+            places = np.log(np.where(places > 0, places, np.nan))
+        share = (places[3:] - places[2]) / (places[1] - places[0])
+        return np.asarray(share * self._size[side == "y"])
+
+
+def _along(stroke: Stroke) -> tuple[Floats, Floats, Integers]:
+    """Points on the path, close enough together for a click between two vertices to find it."""
+    vertices = np.arange(len(stroke.x))
+    steps = np.linspace(0, vertices[-1], max(200, 2 * len(vertices)))
+    x, y = (np.interp(steps, vertices, values) for values in (stroke.x, stroke.y))
+    return x, y, np.full(len(steps), stroke.group)
+
+
+def _image(layers: Layers) -> Columns:
+    if layers.image is None:
+        return {}
+    cells = layers.image.map.cells
+    hovered = {"value": cells.values.astype(np.float32), "stars": cells.counts.astype(np.int32)}
+    x, y = cells.x.edges.tolist(), cells.y.edges.tolist()
+    return image_columns(layers.image.rgba, x, y, **hovered)
+
+
+def _lines(shapes: Any) -> Columns:
+    colours = np.array([shape.rgba for shape in shapes], np.uint8).reshape(-1, 4)
+    return {
+        "xs": [shape.x for shape in shapes],
+        "ys": [shape.y for shape in shapes],
+        "colour": packed(colours),
+    }
+
+
+def _strokes(strokes: list[Stroke]) -> Columns:
+    numbers = {k: np.array([getattr(s, k) for s in strokes], float) for k in ("width", "value")}
+    return _lines(strokes) | numbers | {"tip": [stroke.tip for stroke in strokes]}
+
+
+def _joined(strokes: list[Stroke]) -> tuple[Columns, Columns]:
+    """All vertices in two arrays: Bokeh would send each of 1,500 paths in messages of its own."""
+    lines = _strokes(strokes)
+    lengths = np.array([len(x) for x in lines["xs"]], np.int32)
+    stop = np.cumsum(lengths, dtype=np.int32)
+    vertices = {side: np.concatenate([[], *lines.pop(f"{side}s")]) for side in "xy"}
+    return vertices, lines | {"start": stop - lengths, "stop": stop}
+
+
+def _dots(layers: Layers) -> Columns:
+    if not layers.dots:
+        return {}
+    columns = {
+        name: np.concatenate([getattr(dots, name) for dots in layers.dots])
+        for name in ("x", "y", "size", "value", "rgba")
+    }
+    colours = packed(columns.pop("rgba"))
+    return columns | {"colour": colours, "tip": [tip for dots in layers.dots for tip in dots.tip]}

@@ -1,0 +1,131 @@
+"""A chart as a file: a picture, or its numbers."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import (
+    Band,
+    Bars,
+    Chart,
+    Line,
+    Map,
+    Mark,
+    Numbers,
+    Plot,
+    Points,
+    Rule,
+    Text,
+    Tracks,
+)
+from decoded_app.charts.layers import flatten
+from nmf_core.errors import InputError
+from nmf_core.export import write_csv
+
+FORMATS = ("pdf", "svg", "png", "csv")
+
+
+def chart_files(chart: Chart, suffixes: Sequence[str], synthetic: bool) -> dict[str, bytes]:
+    """Return the content of the chart's file in each format, marked if its stars are synthetic."""
+    from decoded_app.charts.matplotlib_figure import (
+        render,  # Matplotlib's figures take long to import
+    )
+
+    if not (chart.plots or (chart.tables and set(suffixes) == {"csv"})):
+        raise InputError("This view is a table, and has no figure to draw.")
+    files = {"csv": _numbers(chart, synthetic)} if "csv" in suffixes else {}
+    pictures = [suffix for suffix in suffixes if suffix != "csv"]
+    return files | (render(chart, pictures, synthetic) if pictures else {})
+
+
+def _numbers(chart: Chart, synthetic: bool) -> bytes:
+    """All the chart's tables under one header; the column `table` tells them apart."""
+    pairs = [*chart.tables.items(), *_drawn_tables(chart).items()]
+    tables, names = [_with_room_for_gaps(table) for _, table in pairs], [name for name, _ in pairs]
+    numbers = pd.concat(tables, ignore_index=True)
+    numbers.insert(0, "table", np.repeat(names, [len(table) for table in tables]))
+    numbers = numbers.astype(dict.fromkeys(numbers.columns[numbers.dtypes == "object"], "str"))
+    file = io.BytesIO()
+    write_csv(numbers.assign(synthetic=True) if synthetic else numbers, file)
+    return file.getvalue()
+
+
+def _drawn_tables(chart: Chart) -> dict[str, pd.DataFrame]:
+    """Tables made from the plots themselves, so that no file can lack what is drawn."""
+    if not chart.plots:
+        return {}
+    plots = [{"plot": number, **_plot_row(plot)} for number, plot in enumerate(chart.plots, 1)]
+    marks = [
+        _with_room_for_gaps(_mark_rows(mark, plot).assign(plot=number, series=series))
+        for number, plot in enumerate(chart.plots, 1)
+        for series, mark in enumerate(plot.marks, 1)
+    ]
+    texts = [text for text in (chart.caption, *chart.notes) if text]
+    return {
+        "drawn caption": pd.DataFrame({"text": texts}),
+        "drawn plots": pd.DataFrame(plots),
+        "drawn marks": pd.concat(marks or [pd.DataFrame()], ignore_index=True),
+    }
+
+
+def _plot_row(plot: Plot) -> dict[str, object]:
+    layers = flatten(plot)
+    return {
+        "title": plot.title,
+        "sample": str(plot.count or ""),
+        "text": plot.note.replace("\n", "; "),
+        "x_label": plot.x.label,
+        "y_label": plot.y.label,
+        "value_label": plot.scale.bar.title if plot.scale else "",
+        **dict(zip(("x_min", "x_max", "y_min", "y_max"), (*layers.x, *layers.y), strict=True)),
+    }
+
+
+def _mark_rows(mark: Mark, plot: Plot) -> pd.DataFrame:
+    """A row for each point, vertex, bar or cell."""
+    numbers, group = _mark_numbers(mark)
+    rows = pd.DataFrame({k: np.asarray(v, np.float64) for k, v in numbers.items() if v is not None})
+    if group is not None:
+        rows["group"] = np.asarray(group, np.int64)
+    if isinstance(mark, Tracks):
+        rows["track"] = np.repeat(np.arange(1, len(mark.xs) + 1), list(map(len, mark.xs)))
+    elif isinstance(mark, Map):
+        rows["stars"] = mark.cells.table()["stars"]
+    elif isinstance(mark, Points):
+        rows = rows.dropna(subset=["x", "y"])
+    for side, ruler in (("x", plot.x), ("y", plot.y)):
+        if ruler.names and side in rows:
+            rows["category"] = rows[side].map(dict(enumerate(ruler.names))).astype("str")
+    label = mark.text if isinstance(mark, Text) else getattr(mark, "label", "")
+    colour = getattr(mark, "colour", "") if "value" not in rows else ""
+    return rows.assign(mark=type(mark).__name__.lower(), label=label, colour=colour)
+
+
+def _mark_numbers(mark: Mark) -> tuple[dict[str, Numbers | None], Numbers | None]:
+    """The mark's columns of numbers, and the group that each row stands for."""
+    match mark:
+        case Line():
+            return {"x": mark.x, "y": mark.y}, None
+        case Band() | Bars():
+            return {"x": mark.x, "low": mark.low, "high": mark.high}, None
+        case Points():
+            low, high = mark.interval or (None, None)
+            ends = {"low": low, "high": high}
+            return {"x": mark.x, "y": mark.y, **ends, "value": mark.values}, mark.groups
+        case Tracks():
+            lengths = list(map(len, mark.xs))
+            x, y = np.concatenate(mark.xs), np.concatenate(mark.ys)
+            groups = None if mark.groups is None else np.repeat(mark.groups, lengths)
+            return {"x": x, "y": y, "value": np.repeat(mark.values, lengths)}, groups
+        case Map():
+            cells = mark.cells.table()
+            return {name: cells[name] for name in ("x", "y", "value")}, None
+        case Rule() | Text():
+            return {"x": [mark.x], "y": [mark.y]}, None
+
+
+def _with_room_for_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """So that counts stay whole where another table lacks their column."""
+    return table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))

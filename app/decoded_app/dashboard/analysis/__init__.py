@@ -1,1 +1,0 @@
-"""The pages that show the papers' figures, live."""

@@ -1,1 +1,0 @@
-"""The Explore page: six linked views of the stars."""

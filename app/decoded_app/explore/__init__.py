@@ -1,0 +1,1 @@
+"""The linked views' aggregation and colouring, with no browser."""

@@ -1,0 +1,160 @@
+"""What the linked views show, and how their stars are coloured."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+from bokeh.palettes import Viridis256, interp_palette
+
+from decoded_app.charts.colours import (
+    SUBSET_COLOURS,
+    ColourBar,
+    Scale,
+    bulk,
+    channel_colours,
+    ramp,
+    rgb_table,
+)
+from decoded_app.dataset import Dataset
+from decoded_app.state import view_state as modes
+from decoded_app.state.planes import ViewAxes, Window, home_window
+from decoded_app.state.uploads import Upload
+from decoded_app.state.view_state import ViewState
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.columns import describe
+from nmf_core.selection import Selection
+from nmf_core.store import Model
+
+_MIDPOINT = "#3d4047"
+_BLEND_CONTRAST = 3
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """A choice of colouring, with only the settings that it depends on."""
+
+    mode: str
+    model: Model
+    columns: tuple[str, ...]
+    title: str
+    labels: tuple[str, ...]
+    """What each of `values` is."""
+
+    @classmethod
+    def of(cls, state: modes.ViewState) -> "Colouring":
+        mode, channel = state.colour_mode, state.colour_channel
+        every_channel = tuple(state.store.channels(state.model))
+        columns, title = {
+            modes.ONE_CHANNEL: ((channel,), f"mean {state.label(channel)}"),
+            modes.DIFFERENCE: (
+                (channel, state.colour_minus),
+                f"mean {channel} − {state.colour_minus}",
+            ),
+            modes.DOMINANT: (every_channel, "largest mean fraction"),
+            modes.BLEND: (every_channel, "fractions over their means"),
+            modes.DENSITY: ((), "stars per cell"),
+            modes.COLUMN: ((state.colour_column,), f"mean {state.label(state.colour_column)}"),
+        }[mode]
+        labels = (
+            [" − ".join(columns)]
+            if mode == modes.DIFFERENCE
+            else map(state.choices.symbol, columns)
+        )
+        return cls(mode, state.model, columns, title, tuple(labels))
+
+    def values(self, column: Callable[[str], Floats]) -> list[Floats]:
+        arrays = [column(name) for name in self.columns]
+        return [arrays[0] - arrays[1]] if self.mode == modes.DIFFERENCE else arrays
+
+    def scale(self, dataset: Dataset) -> Scale | None:
+        """Set by all stars, so that a colour keeps its meaning under any cut or selection.
+
+        None for density, whose scale depends on the view.
+        """
+        if self.mode == modes.DENSITY:
+            return None
+        colours = channel_colours(dataset.store.names(self.model))
+        if self.mode in (modes.DOMINANT, modes.BLEND):
+            return self._by_channel(colours, dataset.mean_fractions(self.model, np.inf, None))
+        if self.mode == modes.DIFFERENCE:
+            step = max(1, len(dataset.store) // 20_000)
+            (difference,) = self.values(lambda name: dataset.values(name, self.model)[::step])
+            reach = bulk(np.sort(np.abs(difference[np.isfinite(difference)])))[1]
+            plus, minus = (colours[int(name[1:]) - 1] for name in self.columns)
+            return ramp(self.title, interp_palette([minus, _MIDPOINT, plus], 255), -reach, reach)
+        column = describe(self.columns[0])
+        low, high = bulk(dataset.sample(column.name, self.model, column.log))
+        return ramp(self.title, Viridis256, low, high, column.log)
+
+    def _by_channel(self, colours: Sequence[str], means: Floats) -> Scale:
+        table = rgb_table(colours)
+
+        def dominant(fractions: Floats) -> Integers:
+            return table[fractions.argmax(axis=0)]
+
+        def blend(fractions: Floats) -> Integers:
+            # Mixed as they are, the fractions of nearly all stars give the same brown.
+            weights = (fractions / np.maximum(means, 0.01)[:, None]) ** _BLEND_CONTRAST
+            return np.einsum("mn,mc->nc", weights / weights.sum(axis=0), table).astype(np.uint8)
+
+        ticks = tuple((place + 0.5, name) for place, name in enumerate(self.columns))
+        bar = ColourBar(self.title, tuple(colours), 0, len(colours), ticks)
+        return Scale(bar, dominant if self.mode == modes.DOMINANT else blend)
+
+
+@dataclass(frozen=True)
+class Viewport:
+    plane: ViewAxes
+    window: Window
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What all six views have in common."""
+
+    dataset: Dataset
+    model: Model
+    chi2_max: float
+    selection: Selection | None
+    colouring: Colouring
+    overlays: tuple[tuple[str, str, Selection], ...]
+    """Each one's name, colour and stars."""
+    upload: Upload | None
+
+    @classmethod
+    def of(cls, state: ViewState) -> "Scene":
+        coloured = zip(state.subsets, cycle(SUBSET_COLOURS))
+        overlays = tuple((s.name, colour, s.selection) for s, colour in coloured if s.overlaid)
+        model = state.dataset, state.model, state.chi2_max
+        return cls(*model, state.selection, Colouring.of(state), overlays, state.upload)
+
+    def column(self, name: str, log: bool = False) -> Floats:
+        return self.dataset.values(name, self.model, log)
+
+    def coordinates(self, plane: ViewAxes) -> tuple[Floats, Floats]:
+        """As drawn, for all stars of the store."""
+        return self.column(plane.x.name, plane.x.log), self.column(plane.y.name, plane.y.log)
+
+    def mask(self, selection: Selection | None) -> Mask:
+        """Those of its stars that pass the cut."""
+        return self.dataset.mask(self.model, self.chi2_max, selection)
+
+
+@dataclass(frozen=True)
+class ViewRequest:
+    """A viewport before its limits are known: finding them may mean working out a column."""
+
+    plane: ViewAxes
+    zoom: Window | None
+    size: tuple[int, int]
+
+    @classmethod
+    def of(cls, state: ViewState, place: int, size: tuple[int, int]) -> "ViewRequest":
+        return cls(state.planes[place], state.zooms.get(place), size)
+
+    def viewport(self, scene: Scene) -> Viewport:
+        window = self.zoom or home_window(scene.dataset, self.plane, scene.model, self.size)
+        return Viewport(self.plane, window, *self.size)

@@ -1,0 +1,119 @@
+"""Every use that the server makes of a private name of Panel or Bokeh, and every patch to them.
+
+Each function has a test in tests/server/test_compat.py, which fails if the library changes.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from bokeh.application.application import SessionContext
+from bokeh.model import Model
+from bokeh.server.server import BaseServer
+from bokeh.server.views.ws import WSHandler
+from jinja2 import Template
+from panel import auth
+from panel.io import document as panel_document
+from panel.io.state import state
+from panel.viewable import Viewable
+from tornado.httputil import HTTPServerRequest
+from tornado.web import HTTPError, RequestHandler
+
+GetUser = Callable[[RequestHandler], str | None]
+Handler = type[RequestHandler]
+
+# As Panel defines them, so that patching twice does not wrap a patch.
+_document: Any = panel_document
+_dispatch: Any = getattr(panel_document, "_dispatch_msgs", None)
+_prepare_socket = WSHandler.prepare
+_get_user: Any = vars(auth.BasicAuthProvider)["get_user"]
+_oauth_login_handler: Any = vars(auth.OAuthProvider)["login_handler"]
+
+
+def add_routes(server: BaseServer, routes: Sequence[Any]) -> None:
+    """Add Tornado routes that, unlike Bokeh's `extra_patterns`, lie outside the server's prefix."""
+    server._tornado.add_handlers(".*", list(routes))
+
+
+def original_request(context: SessionContext) -> HTTPServerRequest:
+    """Return the request that opened a session.
+
+    The headers and cookies of `context.request` are whatever the visitor's token says.
+    """
+    request: HTTPServerRequest = context.request._request
+    return request
+
+
+def release_root(page: Viewable, root: Model) -> None:
+    """Make Panel forget the models that `page.get_root` made outside any session."""
+    page._cleanup(root)
+    state._views.pop(root.ref["id"], None)
+
+
+def send_every_message() -> None:
+    """Mend a race in Panel 1.9, the last for Python 3.11, which leaves a busy server's pages stale.
+
+    A write that finishes clears the mark of the messages queued meanwhile, and they are then not
+    sent until the page next changes.
+    """
+
+    async def dispatch_marked(page: object) -> None:
+        if page in _document._WRITE_MSGS:
+            _document._WRITE_BLOCK[page] = True
+        await _dispatch(page)
+
+    if hasattr(_document, "_WRITE_MSGS"):
+        _document._dispatch_msgs = dispatch_marked
+
+
+def restrict_origins(allows: Callable[[HTTPServerRequest, str], bool]) -> None:
+    """Let a websocket open only if `allows` accepts its request and origin, and Bokeh does too."""
+
+    # Not in `check_origin`, which Tornado 6.6 skips if the browser says that the origin is its own.
+    async def prepare(self: WSHandler) -> None:
+        origin = self.request.headers.get("Origin")
+        if origin and not allows(self.request, origin):
+            raise HTTPError(403)
+        await _prepare_socket(self)
+
+    WSHandler.prepare = prepare
+
+
+def patch_authentication(
+    *,
+    get_user: Callable[[RequestHandler, GetUser], str | None],
+    password_login: Handler,
+    oauth_login_mixin: Handler,
+    logout: Handler,
+    templates: Mapping[str, Template],
+) -> None:
+    """Change Panel's authentication providers, which `panel serve` gives an app no way to choose.
+
+    Parameters
+    ----------
+    get_user
+        Decides who made a request. It is given the handler and Panel's own function.
+    password_login, logout
+        Handlers that take the place of Panel's.
+    oauth_login_mixin
+        Overrides methods of the login handler of whichever OAuth provider is in use.
+    templates
+        Pages that take the place of Panel's, by the names that `panel.auth` has for them.
+    """
+
+    def wrapped_get_user(provider: auth.BasicAuthProvider) -> GetUser:
+        return lambda handler: get_user(handler, _get_user.fget(provider))
+
+    def oauth_login(provider: auth.OAuthProvider) -> Handler:
+        handler = _oauth_login_handler.fget(provider)
+        return type(handler.__name__, (oauth_login_mixin, handler), {})
+
+    patches = [
+        (auth.BasicAuthProvider, "get_user", property(wrapped_get_user)),  # OAuth's calls this too
+        (auth.BasicAuthProvider, "login_handler", password_login),
+        (auth.BasicAuthProvider, "logout_handler", logout),
+        (auth.OAuthProvider, "login_handler", property(oauth_login)),
+        *((auth, name, template) for name, template in templates.items()),
+    ]
+    for owner, name, value in patches:
+        getattr(owner, name)  # a name that Panel has dropped must not pass unnoticed
+        setattr(owner, name, value)

@@ -1,0 +1,289 @@
+"""Changes to a visitor's selection, subsets and refits, with undo and redo."""
+
+import re
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from param.parameterized import batch_call_watchers
+from pydantic import ValidationError
+
+from decoded_app.figures.learn import TOURS
+from decoded_app.state.planes import ViewAxes, ViewAxis
+from decoded_app.state.saved_view import MOST_REFITS
+from decoded_app.state.snapshot import (
+    LONGEST_NAME,
+    MOST_DERIVED,
+    MOST_SUBSETS,
+    Part,
+    Subset,
+    require_room,
+)
+from decoded_app.state.view_state import COLUMN, EXPLORE, ViewState
+from nmf_core.columns import is_ours
+from nmf_core.errors import InputError
+from nmf_core.selection import (
+    AnyOf,
+    Complement,
+    IdList,
+    Scope,
+    Selection,
+    compile_expression,
+    find_ids,
+    split_ids,
+    where,
+)
+from nmf_core.selection.expression import RESERVED
+from nmf_core.selection.ids import qualified_id
+from nmf_core.selection.source import set_text
+from nmf_core.trust import Recipe, Refit
+
+Combination = Literal["only", "and", "or", "without"]
+
+_DEFINITION = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)\s*=(?!=)")
+
+
+def scope(state: ViewState) -> Scope:
+    """Return what the names in a filter mean. A subset's name stands for its set of stars."""
+    subsets = {subset.name: set_text(subset.selection.text()) for subset in state.subsets}
+    return Scope(state.dataset, state.model, state.k, state.chi2_max, subsets | state.derived)
+
+
+def enter(state: ViewState, text: str) -> None:
+    """Add a filter or, given "name = expression", define a column."""
+    if definition := _DEFINITION.match(text):
+        # Blanks in place of the name, so that a mistake keeps its place.
+        _define(state, definition[1], " " * definition.end() + text[definition.end() :])
+    else:
+        state.add_part(Part(selection=where(text, scope(state)), label=text.strip()))
+
+
+def select_ids(state: ViewState, text: str) -> list[str]:
+    """Select just these stars, and return the ids that the store lacks."""
+    ids = split_ids(text)
+    if not ids:
+        raise InputError("Paste Gaia DR3, SDSS or APOGEE ids first.")
+    _, unknown = find_ids(state.dataset, ids)
+    if found := len(ids) - len(unknown):
+        label = f"{found:,} pasted id{'s' * (found > 1)}"
+        state.select_only(IdList(ids=ids), label)
+    return list(map(qualified_id, unknown))
+
+
+def invert(state: ViewState) -> None:
+    """Select all the stars that are not selected."""
+    match state.parts:
+        case ():
+            raise InputError("Nothing is selected, so there is nothing to invert.")
+        case (Part(selection=Complement(part=inner), label=label),) if label.startswith("not "):
+            state.select_only(inner, label.removeprefix("not "))
+        case _:
+            state.select_only(_complement(_current(state)), f"not ({_labels(state)})")
+
+
+def save_subset(state: ViewState, name: str) -> None:
+    """Keep the selection under a name."""
+    name = " ".join(name.split())
+    _check_name(state, name)
+    if len(state.subsets) >= MOST_SUBSETS:
+        raise InputError(f"There can be {MOST_SUBSETS} subsets; remove one first.")
+    if not state.parts:
+        raise InputError("Select some stars first.")
+    state.subsets = (*state.subsets, Subset(name=name, selection=_current(state)))
+
+
+def use_subset(state: ViewState, subset: Subset, how: Combination) -> None:
+    """Select a subset, or take its intersection, union or difference with the selection."""
+    own = Part(selection=subset.selection, label=subset.name)
+    if how == "without":
+        state.add_part(Part(selection=_complement(own.selection), label=f"not {own.label}"))
+    elif how == "and":
+        state.add_part(own)
+    elif how == "or" and state.parts:
+        either = AnyOf(parts=(_current(state), own.selection))
+        state.select_only(either, f"({_labels(state)}) or {own.label}")
+    else:
+        state.select_only(own.selection, own.label)
+
+
+def toggle_overlay(state: ViewState, subset: Subset) -> None:
+    """Draw a subset over the linked views, or stop doing so."""
+    toggled = subset.model_copy(update={"overlaid": not subset.overlaid})
+    state.subsets = tuple(toggled if other is subset else other for other in state.subsets)
+
+
+def _complement(selection: Selection) -> Selection:
+    if isinstance(selection, Complement):
+        return selection.part
+    require_room([selection])
+    return Complement(part=selection)
+
+
+def _define(state: ViewState, name: str, text: str) -> None:
+    if is_ours(name) or name in state.store.column_names():
+        raise InputError(f"{name} is a column already. To compare it with something, write ==.")
+    _check_name(state, name)
+    if len(state.derived) >= MOST_DERIVED:
+        raise InputError(f"There can be {MOST_DERIVED} derived columns; remove one first.")
+    state.derived = state.derived | {name: compile_expression(text, scope(state)).text}
+
+
+def _check_name(state: ViewState, name: str) -> None:
+    """Names stand for their stars in expressions and become columns of exports."""
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise InputError(f"A name has 1 to {LONGEST_NAME} characters.")
+    taken = [*state.derived, *(s.name for s in state.subsets), *state.store.stars.columns]
+    if name.lower() in map(str.lower, taken) or name in RESERVED or is_ours(name):
+        raise InputError(f"The name {name} is taken.")
+
+
+def _current(state: ViewState) -> Selection:
+    selection = state.selection
+    assert selection is not None
+    return selection.parts[0] if len(selection.parts) == 1 else selection
+
+
+def _labels(state: ViewState) -> str:
+    return " and ".join(part.label for part in state.parts)
+
+
+_ZERO_POINT = re.compile(r"([A-Za-z]{1,2})\s*[=:]?\s*([-+−]?[0-9]*\.?[0-9]+)")
+_PLAIN_FIELDS = ("n_channels", "error_floor", "added_error", "shift", "solver", "seed")
+
+
+def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
+    if len(state.store.refits) >= MOST_REFITS:
+        raise InputError(f"There can be {MOST_REFITS} refits; discard those not in use first.")
+    pairs = [
+        _ZERO_POINT.fullmatch(p.strip()) for p in re.split("[,;]", form["zero_points"]) if p.strip()
+    ]
+    if not all(pairs):
+        raise InputError("Write zero points as in: Mg 0.02, Fe -0.01")
+    fields = {name: form[name] for name in _PLAIN_FIELDS} | {
+        "selection": state.selection,
+        "elements": form.get("elements[]", ()),
+        "detrend": form.get("detrend[]", ()),
+        "zero_points": {p[1].capitalize(): p[2].replace("−", "-") for p in pairs if p},
+    }
+    try:
+        return Recipe.model_validate(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{str(problem['loc'][0]).replace('_', ' ')}: {problem['msg']}") from None
+
+
+def add_refit(state: ViewState, refit: Refit) -> None:
+    """It becomes the model of every page, compared with the one that it follows."""
+    key = next(f"R{n}" for n in range(1, MOST_REFITS + 2) if f"R{n}" not in state.store.refits)
+    with batch_call_watchers(state):
+        state.dataset = state.dataset.with_refit(key, refit)
+        state.set_option("other_model", state.model)
+        state.set_model(key)
+
+
+def discard_unused(state: ViewState, running: Recipe | None = None) -> None:
+    """Drop the refits that nothing rests on. `running` is the recipe of one that is under way."""
+    refits = state.store.refits
+    texts = [repr(state.model), *map(repr, state.options.values()), *state.derived.values()]
+    texts += [piece.selection.text() for piece in (*state.parts, *state.subsets)]
+    texts += [state.colour_column, *(axis.name for p in state.planes for axis in (p.x, p.y))]
+    texts += [running.selection.text()] if running and running.selection else []
+    kept = []
+    for key in reversed(list(refits)):  # a refit can be trained on an earlier one's fractions
+        if any(repr(key) in text for text in texts):
+            kept.append(key)
+            texts += [selection.text()] if (selection := refits[key].recipe.selection) else []
+    if len(kept) == len(refits):
+        raise InputError("Every refit is in use: as the model, in a comparison or in a selection.")
+    dataset = state.stored
+    for key in reversed(kept):
+        dataset = dataset.with_refit(key, refits[key])
+    renamed = {at: name for at, name in state.renamed.items() if at[0] in dataset.models}
+    state.param.update(dataset=dataset, renamed=renamed)
+
+
+def open_tour(state: ViewState, name: str) -> None:
+    tour = TOURS[name]
+    try:
+        selection = where(tour.where, Scope(state.dataset, state.model))
+        state.dataset.check_column(tour.colour, state.model)
+    except InputError as error:
+        raise InputError(f"This store lacks a column for that view. {error}") from None
+    available = set(state.store.column_names(state.model))
+    wanted = [ViewAxes(ViewAxis.usual(x), ViewAxis.usual(y)) for x, y in tour.planes]
+    usable = [p for p in (*wanted, *state.planes) if {p.x.name, p.y.name} <= available]
+    planes = (*dict.fromkeys(usable), *state.planes)[: len(state.planes)]
+    state.param.update(
+        page=EXPLORE,
+        parts=(Part(selection=selection, label=name),),
+        use_chi2_cut=tour.cut,
+        colour_mode=COLUMN,
+        colour_column=tour.colour,
+        planes=planes,
+        zooms={},
+    )
+
+
+_REMEMBERED = ["parts", "subsets", "derived"]
+_MOST_STEPS = 100
+
+_Step = dict[str, Any]
+
+
+class History:
+    """Records a state's changes. Undo never removes a subset that came with an opened view."""
+
+    def __init__(self, state: ViewState) -> None:
+        self._state = state
+        self._past: deque[_Step] = deque(maxlen=_MOST_STEPS)
+        self._future: deque[_Step] = deque(maxlen=_MOST_STEPS)
+        self._present, self._refits = self._snapshot(), state.store.refits
+        self._views_opened = state.views_opened
+        state.param.watch(self._record, [*_REMEMBERED, "dataset", "views_opened"])
+
+    def undo(self) -> None:
+        """Go back one change, if there is one."""
+        self._move(self._past, self._future)
+
+    def redo(self) -> None:
+        """Make the last undone change again."""
+        self._move(self._future, self._past)
+
+    def _snapshot(self) -> _Step:
+        return {name: getattr(self._state, name) for name in _REMEMBERED}
+
+    def _record(self, *_: object) -> None:
+        state, before, now = self._state, self._present, self._snapshot()
+        if state.views_opened != self._views_opened:
+            self._forget()
+            if any(before.values()):
+                self._past.append(_merged(before, now))
+        elif now != before:
+            self._past.append(before)
+            self._future.clear()
+        if any(state.store.refits.get(key) is not refit for key, refit in self._refits.items()):
+            self._forget()  # earlier selections may rest on a refit that is gone
+        self._present, self._refits = now, state.store.refits
+        self._views_opened = state.views_opened
+
+    def _forget(self) -> None:
+        self._past.clear()
+        self._future.clear()
+
+    def _move(self, source: deque[_Step], target: deque[_Step]) -> None:
+        if source:
+            target.append(self._present)
+            self._present = source.pop()
+            self._state.param.update(**self._present)
+
+
+def _merged(earlier: _Step, opened: _Step) -> _Step:
+    """Return the work that an opened view replaced, beside that view's subsets and columns."""
+    taken = {name.lower() for name in (*opened["derived"], *(s.name for s in opened["subsets"]))}
+    subsets = [subset for subset in earlier["subsets"] if subset.name.lower() not in taken]
+    derived = [item for item in earlier["derived"].items() if item[0].lower() not in taken]
+    return {
+        "parts": earlier["parts"],
+        "subsets": (*opened["subsets"], *subsets)[:MOST_SUBSETS],
+        "derived": dict([*opened["derived"].items(), *derived][:MOST_DERIVED]),
+    }

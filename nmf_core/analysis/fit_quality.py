@@ -1,0 +1,322 @@
+"""The distribution of reduced chi^2, and the stars that the channels fit or fail."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from nmf_core.analysis.binning import AUTOMATIC, Bins, counts, kernel_density, line_bin_count
+from nmf_core.analysis.inputs import (
+    Table,
+    aligned,
+    by_element,
+    check_lengths,
+    complete,
+    known,
+    median,
+    require_positive,
+    require_stars,
+    sorted_quantiles,
+    stacked,
+)
+from nmf_core.analysis.maps import LEAST_IN_CELL, BinnedMap, Plane
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.measurements import ERROR_FLOOR
+from nmf_core.errors import InputError
+from nmf_core.limits import DEFAULT_CHI2_MAX
+from nmf_core.parallel import thread_map
+
+BANDWIDTH = 0.15
+THRESHOLDS = (2.0, 3.0, 5.0)
+_LEAST_FOR_MODE = 30
+
+
+@dataclass(frozen=True)
+class Chi2Summary:
+    stars: int
+    mode: float | None
+    """None for under 30 stars, or where the density only rises towards 0."""
+    median: float
+    below: dict[float, float]
+    """The share of the fitted stars below each threshold."""
+
+    def row(self) -> dict[str, float]:
+        """For a table: stars, mode (NaN if there is none), median, below_2 and so on."""
+        mode = np.nan if self.mode is None else self.mode
+        shares = {f"below_{limit:g}": share for limit, share in self.below.items()}
+        return {"stars": self.stars, "mode": mode, "median": self.median, **shares}
+
+
+def chi2_summary(
+    chi2_red: ArrayLike, *, thresholds: Sequence[float] = THRESHOLDS, bandwidth: float = BANDWIDTH
+) -> Chi2Summary:
+    require_positive(bandwidth=bandwidth)
+    ordered = np.sort(complete(chi2_red)[0])
+    require_stars(len(ordered), 1, "the χ² distribution")
+    below = {limit: int(np.searchsorted(ordered, limit)) / len(ordered) for limit in thresholds}
+    (median,) = sorted_quantiles(ordered, [0.5])
+    return Chi2Summary(len(ordered), _mode(ordered, bandwidth), median, below)
+
+
+def chi2_by_channels(
+    chi2_red: Mapping[int, ArrayLike],
+    n_elements: int,
+    *,
+    thresholds: Sequence[float] = THRESHOLDS,
+    bandwidth: float = BANDWIDTH,
+) -> pd.DataFrame:
+    """A row for each M at which some star is fitted.
+
+    Columns n_channels, those of `Chi2Summary.row`, and perfect_mode: that of a reduced chi^2 with
+    n_elements - M degrees of freedom.
+    """
+    rows = []
+    for n_channels, column in sorted(chi2_red.items()):
+        (fitted,) = complete(column)
+        if len(fitted):
+            found = chi2_summary(fitted, thresholds=thresholds, bandwidth=bandwidth)
+            freedom = max(n_elements - n_channels, 2)
+            perfect = (freedom - 2) / freedom
+            rows.append({"n_channels": n_channels, **found.row(), "perfect_mode": perfect})
+    require_stars(len(rows), 1, "the χ² distribution")
+    return pd.DataFrame(rows)
+
+
+def _mode(ordered: Floats, bandwidth: float) -> float | None:
+    logs = np.log(ordered[ordered > 0])
+    if len(logs) < _LEAST_FOR_MODE:
+        return None
+    # Dividing by chi^2 turns any lone star near 0 into a spike, so the lowest few are no peak.
+    low, tail, high = sorted_quantiles(logs, [max(0.01, 3 / len(logs)), 0.05, 0.99])
+    grid, density = kernel_density(logs, bandwidth, low - 2 * bandwidth**2, high + bandwidth)
+    peak = int(np.argmax(density * np.exp(-grid)))
+    mode = grid[peak] + bandwidth**2
+    return float(np.exp(mode)) if peak > 0 and mode > tail else None
+
+
+ONE_SIGMA = 0.6827
+LEAST_FOR_SHARE = 30
+"""The fewest stars or groups from which a figure or the report quotes a percentage."""
+
+
+def fit_rate(
+    x: ArrayLike,
+    chi2_red: ArrayLike,
+    *,
+    thresholds: Sequence[float] = (3.0, DEFAULT_CHI2_MAX),
+    bins: Bins = AUTOMATIC,
+    level: float = ONE_SIGMA,
+) -> pd.DataFrame:
+    """The share of fitted stars below each threshold, in the bins of x that have any.
+
+    Columns threshold, low, high, x, stars, count, rate, rate_low, rate_high.
+    """
+    values, chi2 = complete(x, chi2_red)
+    tables = _rates(values, {limit: chi2 < limit for limit in thresholds}, bins, level)
+    return stacked(tables, "threshold")
+
+
+def failure_rate(
+    x: ArrayLike,
+    chi2_red: ArrayLike,
+    *,
+    chi2_max: float = DEFAULT_CHI2_MAX,
+    bins: Bins = AUTOMATIC,
+    level: float = ONE_SIGMA,
+) -> pd.DataFrame:
+    """As `fit_rate`, for the stars that the cut removes, and without the threshold column."""
+    values, chi2 = complete(x, chi2_red)
+    return _rates(values, {chi2_max: chi2 >= chi2_max}, bins, level)[chi2_max]
+
+
+def subset_rates(subsets: Mapping[str, Mask], hits: Mask, level: float) -> pd.DataFrame:
+    """Columns name, stars, count, rate, rate_low, rate_high, for the subsets that have stars."""
+    stars = np.array([np.count_nonzero(members) for members in subsets.values()])
+    count = np.array([np.count_nonzero(members & hits) for members in subsets.values()])
+    return _with_rates(pd.DataFrame({"name": list(subsets)}), stars, count, level)
+
+
+def _rates(
+    values: Floats, hits: Mapping[float, Mask], bins: Bins, level: float
+) -> dict[float, pd.DataFrame]:
+    require_stars(len(values), 1, "a fit rate")
+    axis = bins.over(values, line_bin_count(len(values) // 4))
+    index = axis.index(values)
+    stars = counts(index, len(axis))
+    return {
+        key: _with_rates(axis.table(), stars, counts(index[hit], len(axis)), level)
+        for key, hit in hits.items()
+    }
+
+
+def _with_rates(rows: pd.DataFrame, stars: Integers, count: Integers, level: float) -> pd.DataFrame:
+    """Wilson's interval, which stays honest at a rate of 0 or 1."""
+    if not 0 < level < 1:
+        raise InputError(f"The interval's level must lie between 0 and 1, not {level}.")
+    filled = stars > 0
+    stars, count = stars[filled], count[filled]
+    z, rate = NormalDist().inv_cdf((1 + level) / 2), count / stars
+    centre = (count + z**2 / 2) / (stars + z**2)
+    half = z * np.sqrt(count * (1 - rate) + z**2 / 4) / (stars + z**2)
+    low, high = np.clip(centre - half, 0, rate), np.clip(centre + half, rate, 1)
+    kept = rows[filled].reset_index(drop=True)
+    return kept.assign(stars=stars, count=count, rate=rate, rate_low=low, rate_high=high)
+
+
+METAL_POOR = -0.6
+METAL_RICH = 0.3
+
+
+@dataclass(frozen=True)
+class FailureMap:
+    density: BinnedMap
+    """Fitted stars, with L_z as x and eccentricity as y."""
+    rate: BinnedMap
+    """The share of them that fail."""
+    by_L_z: pd.DataFrame
+    by_ecc: pd.DataFrame
+    """Both as `failure_rate` gives them."""
+    regions: pd.DataFrame
+    """Failure rates named "all", "low L_z" and "low L_z, eccentric", where those have stars."""
+    failed_rows: Integers
+
+
+def failure_map(
+    L_z: ArrayLike,
+    ecc: ArrayLike,
+    chi2_red: ArrayLike,
+    *,
+    chi2_max: float = DEFAULT_CHI2_MAX,
+    low_L_z: float = 1000.0,
+    high_ecc: float = 0.5,
+    x_bins: Bins = AUTOMATIC,
+    y_bins: Bins = AUTOMATIC,
+    least: int = LEAST_IN_CELL,
+    level: float = ONE_SIGMA,
+) -> FailureMap:
+    columns = aligned(L_z, ecc, chi2_red)
+    rows = np.flatnonzero(known(*columns))
+    require_stars(len(rows), 1, "a map of failures")
+    momentum, eccentricity, chi2 = (column[rows] for column in columns)
+    failed, slow = chi2 >= chi2_max, momentum < low_L_z
+    if momentum.min() < momentum.max():
+        # The rare retrograde stars are what this map is for, so none is trimmed from that end.
+        top = x_bins.over(momentum, 1).edges[-1]
+        x_bins = x_bins.within(float(momentum.min()), float(top))
+    y_bins = y_bins.within(0.0, 1.0)
+    plane = Plane(momentum, eccentricity, x_bins, y_bins)
+    regions = {
+        "all": np.ones_like(slow),
+        "low L_z": slow,
+        "low L_z, eccentric": slow & (eccentricity > high_ecc),
+    }
+    return FailureMap(
+        plane.count(),
+        plane.mean(failed, least),
+        failure_rate(momentum, chi2, chi2_max=chi2_max, bins=x_bins, level=level),
+        failure_rate(eccentricity, chi2, chi2_max=chi2_max, bins=y_bins, level=level),
+        subset_rates(regions, failed, level),
+        rows[failed],
+    )
+
+
+def tail_failures(
+    fe_h: ArrayLike,
+    chi2_red: ArrayLike,
+    *,
+    chi2_max: float = DEFAULT_CHI2_MAX,
+    metal_poor: float = METAL_POOR,
+    metal_rich: float = METAL_RICH,
+    level: float = ONE_SIGMA,
+) -> pd.DataFrame:
+    """Failure rates named "metal-poor", "between" and "metal-rich", where those have stars."""
+    metallicity, chi2 = complete(fe_h, chi2_red)
+    require_stars(len(chi2), 1, "a failure rate")
+    poor, rich = metallicity < metal_poor, metallicity > metal_rich
+    ranges = {"metal-poor": poor, "between": ~poor & ~rich, "metal-rich": rich}
+    return subset_rates(ranges, chi2 >= chi2_max, level)
+
+
+def tail_element_chi2(
+    residuals: Table,
+    sigma: Table,
+    fe_h: ArrayLike,
+    chi2_red: ArrayLike,
+    *,
+    chi2_good: float = 3.0,
+    chi2_max: float = DEFAULT_CHI2_MAX,
+    metal_poor: float = METAL_POOR,
+    metal_rich: float = METAL_RICH,
+    error_floor: float = ERROR_FLOOR,
+) -> pd.DataFrame:
+    """The median (residual / sigma)^2 of each element: columns name, element, stars, median.
+
+    The names are "well fitted", "metal-poor failures" and "metal-rich failures", where those
+    have stars.
+    """
+    metallicity, chi2 = aligned(fe_h, chi2_red)
+    failed = chi2 >= chi2_max
+    subsets = {
+        "well fitted": np.flatnonzero(chi2 < chi2_good),
+        "metal-poor failures": np.flatnonzero(failed & (metallicity < metal_poor)),
+        "metal-rich failures": np.flatnonzero(failed & (metallicity > metal_rich)),
+    }
+
+    def medians(columns: list[Any]) -> dict[str, tuple[int, float]]:
+        residual, errors = aligned(*columns)
+        check_lengths(residual, chi2)
+        errors[errors <= 0] = np.nan
+        residual /= np.maximum(errors, error_floor, out=errors)
+        squares = np.square(residual, out=residual)
+        del errors
+        usable = known(squares)
+        members = ((name, squares[rows[usable[rows]]]) for name, rows in subsets.items())
+        return {name: (len(found), median(found)) for name, found in members if len(found)}
+
+    elements = by_element(residuals, sigma)
+    found = dict(zip(elements, thread_map(medians, elements.values()), strict=True))
+    rows = [
+        (name, element, *found[element][name])
+        for name in subsets
+        for element in elements
+        if name in found[element]
+    ]
+    if not rows:
+        raise InputError("No star is well fitted, and none fails in either tail of [Fe/H].")
+    return pd.DataFrame(rows, columns=["name", "element", "stars", "median"])
+
+
+def example_stars(
+    fe_h: ArrayLike, chi2_red: ArrayLike, *, count: int = 8, chi2_max: float = 2.0, seed: int = 0
+) -> pd.DataFrame:
+    """A random well-fitted star from each of `count` equal ranges of [Fe/H] that has one.
+
+    Columns row (the star's place in the arrays given), fe_h, chi2_red; metal-poor first.
+    """
+    metallicity, chi2 = aligned(fe_h, chi2_red)
+    rows = np.flatnonzero(known(metallicity) & (chi2 < chi2_max))
+    if not len(rows):
+        raise InputError(f"No star has [Fe/H] and a reduced χ² below {chi2_max:g}.")
+    index = Bins(count).over(metallicity[rows], count).index(metallicity[rows])
+    rng = np.random.default_rng(seed)
+    ranges = (rows[index == place] for place in range(count))
+    chosen = [rng.choice(members) for members in ranges if len(members)]
+    return pd.DataFrame({"row": chosen, "fe_h": metallicity[chosen], "chi2_red": chi2[chosen]})
+
+
+def star_abundances(
+    rows: ArrayLike, measured: Table, generated: Table, sigma: Table
+) -> pd.DataFrame:
+    """Columns element, row, measured, generated, sigma, for the stars at `rows`."""
+    places = np.asarray(rows, np.int64)
+    tables = {}
+    for element, columns in by_element(measured, generated, sigma).items():
+        values, model, errors = aligned(*(np.asanyarray(column)[places] for column in columns))
+        tables[element] = pd.DataFrame(
+            {"row": places, "measured": values, "generated": model, "sigma": errors}
+        )
+    return stacked(tables, "element")

@@ -1,0 +1,249 @@
+"""Groups of stars with similar fractions, found by k-means without a random start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.compiled import kernel
+from nmf_core.errors import InputError
+from nmf_core.limits import FEWEST_GROUPS, LEAST_MEMBERS, MOST_GROUPS
+
+_NEIGHBOURS = 24
+_MOST_PASSES = 100
+_LEAST_GAIN = 1.5e-3
+
+
+def kmeans(points: Floats, k: int) -> Integers:
+    """Label finite (n, dimensions) points from 0, with k labels if as many points are distinct.
+
+    Splits the cell of largest variance until there are k, then moves single points to nearby
+    centres by Hartigan's rule. Unlike Lloyd's steps, it never empties a group.
+    """
+    points = np.array(points, np.float32, order="C")
+    order = np.arange(len(points))
+    # Sorted by cell from here on, which keeps each pass's lookups in cache.
+    labels, centres = _split(points, order, k)
+    sizes = np.bincount(labels)
+    ranks = np.arange(1, min(_NEIGHBOURS, len(centres)) + 1)
+    # With few centres a pass is cheap and the start is poor, so they run on for longer.
+    least_gain = _LEAST_GAIN * min(1.0, len(centres) / 500)
+    for _ in range(_MOST_PASSES):
+        gaps, near = KDTree(centres).query(centres, ranks)
+        inertia, gain = _move_points(points, labels, centres, sizes, near, gaps)
+        if gain <= least_gain * inertia:
+            break
+    unsorted = np.empty_like(labels)
+    unsorted[order] = labels
+    return unsorted
+
+
+@kernel
+def _split(points: Floats, order: Integers, k: int) -> tuple[Integers, Floats]:
+    """Sort `points` and `order` into cells. Returns each point's cell and the cells' centres."""
+    dimensions = points.shape[1]
+    starts, stops = np.zeros(k, np.int64), np.zeros(k, np.int64)
+    centres, scatters = np.zeros((k, dimensions)), np.zeros((k, dimensions, dimensions))
+    inertias = np.zeros(k)
+    stops[0] = len(points)
+    inertias[0] = _moments(points, centres[0], scatters[0])
+    n_cells = 1
+    while n_cells < k:
+        cell = int(inertias[:n_cells].argmax())
+        if inertias[cell] <= 0:
+            break
+        start, stop = starts[cell], stops[cell]
+        axis = _principal_axis(scatters[cell])
+        middle = start + _partition(points[start:stop], order[start:stop], centres[cell], axis)
+        if middle in (start, stop):
+            inertias[cell] = 0
+            continue
+        stops[cell], starts[n_cells], stops[n_cells] = middle, middle, stop
+        for half in (cell, n_cells):
+            own = points[starts[half] : stops[half]]
+            inertias[half] = _moments(own, centres[half], scatters[half])
+        n_cells += 1
+    labels = np.empty(len(points), np.int32)
+    for cell in range(n_cells):
+        labels[starts[cell] : stops[cell]] = cell
+    return labels, centres[:n_cells]
+
+
+@kernel
+def _moments(points: Floats, centre: Floats, scatter: Floats) -> float:
+    """Fill in the mean and the scatter matrix, and return the sum of squares."""
+    inertia = 0.0
+    for a in range(points.shape[1]):
+        total = 0.0
+        for i in range(len(points)):
+            total += points[i, a]
+        centre[a] = total / len(points)
+        for b in range(a + 1):
+            mean_a, mean_b, total = centre[a], centre[b], 0.0
+            for i in range(len(points)):
+                total += (points[i, a] - mean_a) * (points[i, b] - mean_b)
+            scatter[a, b] = scatter[b, a] = total
+        inertia += scatter[a, a]
+    return inertia
+
+
+@kernel
+def _principal_axis(scatter: Floats) -> Floats:
+    """Power iteration from the widest coordinate."""
+    dimensions = len(scatter)
+    widest = 0
+    for a in range(dimensions):
+        if scatter[a, a] > scatter[widest, widest]:
+            widest = a
+    axis = scatter[widest].copy()
+    for _ in range(12):
+        previous, axis = axis, np.zeros(dimensions)
+        for a in range(dimensions):
+            for b in range(dimensions):
+                axis[a] += scatter[a, b] / scatter[widest, widest] * previous[b]
+    return axis
+
+
+@kernel
+def _partition(points: Floats, order: Integers, centre: Floats, axis: Floats) -> int:
+    """Move the points behind the plane through `centre` to the front, and count them."""
+    front = 0
+    for i in range(len(points)):
+        height = 0.0
+        # Swapping every time avoids a branch that cannot be predicted.
+        for a in range(points.shape[1]):
+            value = points[i, a]
+            height += (value - centre[a]) * axis[a]
+            points[i, a], points[front, a] = points[front, a], value
+        order[i], order[front] = order[front], order[i]
+        front += height < 0
+    return front
+
+
+@kernel
+def _move_points(
+    points: Floats, labels: Integers, centres: Floats, sizes: Integers, near: Integers, gaps: Floats
+) -> tuple[float, float]:
+    """Move each point to where it adds least inertia, and both centres with it.
+
+    Returns the inertia, roughly, and how much the moves lowered it.
+    """
+    dimensions = points.shape[1]
+    inertia, gain = 0.0, 0.0
+    for i in range(len(points)):
+        own = labels[i]
+        if sizes[own] == 1:
+            continue
+        distance = 0.0
+        for a in range(dimensions):
+            distance += (points[i, a] - centres[own, a]) ** 2
+        inertia += distance
+        saving = distance * sizes[own] / (sizes[own] - 1)
+        best, least = own, saving
+        # A centre more than twice as far from the point's own is no closer to the point.
+        reach = 2 * np.sqrt(least)
+        for rank in range(near.shape[1]):
+            if gaps[own, rank] >= reach:
+                break
+            other, distance = near[own, rank], 0.0
+            if other == own:
+                continue
+            for a in range(dimensions):
+                distance += (points[i, a] - centres[other, a]) ** 2
+            if distance * sizes[other] < least * (sizes[other] + 1):
+                best, least = other, distance * sizes[other] / (sizes[other] + 1)
+        if best != own:
+            gain += saving - least
+            labels[i] = best
+            sizes[own] -= 1
+            sizes[best] += 1
+            for a in range(dimensions):
+                centres[own, a] -= (points[i, a] - centres[own, a]) / sizes[own]
+                centres[best, a] += (points[i, a] - centres[best, a]) / sizes[best]
+    return inertia, gain
+
+
+NO_GROUP = -1
+
+
+@dataclass(frozen=True)
+class Groups:
+    labels: Integers
+    """Each star's group, from 0, or NO_GROUP."""
+
+    @cached_property
+    def count(self) -> int:
+        """k, or the number of distinct stars where that is smaller."""
+        return int(self.labels.max(initial=NO_GROUP)) + 1
+
+    @cached_property
+    def _members(self) -> tuple[Integers, Integers]:
+        order = np.argsort(self.labels.astype(np.int16), kind="stable")
+        return order, np.searchsorted(self.labels[order], np.arange(self.count + 1))
+
+    def sizes(self, members: Mask) -> Integers:
+        """How many of `members` each group has."""
+        members = _mask(members, "members", len(self.labels))
+        return np.bincount(self.labels[members] + 1, minlength=self.count + 1)[1:]
+
+    def medians(self, values: Floats, members: Mask, least: int = LEAST_MEMBERS) -> Floats:
+        """Each group's median over `members`; NaN where fewer than `least` have a value."""
+        # The kernel checks no bounds.
+        values = _per_star(values, "values", len(self.labels))
+        members = _mask(members, "members", len(self.labels))
+        return _medians(values, members, *self._members, least)
+
+
+def group_stars(fractions: Floats, k: int, among: Mask | None = None) -> Groups:
+    """k-means on the (stars, M) fractions. Stars not `among` those, or with NaN, get no group."""
+    if not (isinstance(k, Integral) and FEWEST_GROUPS <= k <= MOST_GROUPS):
+        raise InputError(
+            f"k must be a whole number from {FEWEST_GROUPS} to {MOST_GROUPS:,}, not {k}"
+        )
+    fractions = np.asarray(fractions)
+    if fractions.ndim != 2 or not fractions.shape[1]:
+        raise InputError(f"fractions must be stars by channels, but the shape is {fractions.shape}")
+    usable = np.isfinite(fractions.sum(axis=1))
+    if among is not None:
+        usable &= _mask(among, "among", len(fractions))
+    labels = np.full(len(fractions), NO_GROUP, np.int32)
+    if usable.any():
+        labels[usable] = kmeans(fractions.compress(usable, axis=0), int(k))
+    return Groups(labels)
+
+
+def _per_star(data: Any, name: str, n_stars: int) -> NDArray[Any]:
+    array = np.asarray(data)
+    if array.shape != (n_stars,):
+        raise InputError(f"{name} must have one entry for each of the {n_stars:,} stars")
+    return array
+
+
+def _mask(data: Any, name: str, n_stars: int) -> Mask:
+    mask = _per_star(data, name, n_stars)
+    if mask.dtype != np.bool_:
+        raise InputError(f"{name} must be true or false for each star, not {mask.dtype}")
+    return mask
+
+
+@kernel
+def _medians(
+    values: Floats, members: Mask, order: Integers, bounds: Integers, least: int
+) -> Floats:
+    medians = np.full(len(bounds) - 1, np.nan)
+    for group in range(len(medians)):
+        found, count = np.empty(bounds[group + 1] - bounds[group]), 0
+        for star in order[bounds[group] : bounds[group + 1]]:
+            found[count] = values[star]
+            count += members[star] & np.isfinite(values[star])
+        if count >= max(least, 1):
+            medians[group] = np.median(found[:count])
+    return medians
+
+
+__all__ = ["NO_GROUP", "Groups", "group_stars"]

@@ -1,0 +1,130 @@
+"""The stars that a check works on, and fits to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nmf_core.analysis.inputs import require_stars
+from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.channels.measurements import Measurements
+from nmf_core.channels.model import ChannelModel
+from nmf_core.columns import fraction_columns
+from nmf_core.errors import InputError
+from nmf_core.progress import ProgressReporter
+from nmf_core.store import Model, Store
+from nmf_core.store.refits import training_rows
+
+Rows = Integers | Mask | Sequence[int] | None
+"""Row numbers, or a mask over the store."""
+
+LEAST_TO_FIT = 30
+STARTS = 12
+"""Of each fit in a check that makes many."""
+
+
+def row_numbers(store: Store, rows: Rows) -> Integers:
+    """Check `rows` and return them as row numbers, in the caller's order. None is every row."""
+    if rows is None:
+        return np.arange(len(store))
+    given = np.asarray(rows)
+    if given.dtype == np.bool_ and given.shape == (len(store),):
+        return np.flatnonzero(given)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise InputError("The rows must be a list of row numbers, or a mask over all stars.")
+    if given.size and not 0 <= given.min() <= given.max() < len(store):
+        raise InputError(f"The rows of this store run from 0 to {len(store) - 1:,}.")
+    return given.astype(np.intp)
+
+
+def distinct_rows(store: Store, rows: Rows) -> Integers:
+    """Return the row numbers of `rows`, sorted and without repeats."""
+    chosen = np.zeros(len(store), np.bool_)
+    chosen[row_numbers(store, rows)] = True
+    return np.flatnonzero(chosen)
+
+
+def fitted_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
+    """Return those of `rows` that have fractions."""
+    numbers = distinct_rows(store, rows)
+    return numbers[np.isfinite(store.column("f1", model)[numbers])]
+
+
+def learning_rows(
+    store: Store, model: Model | None, rows: Rows, purpose: str, least: int = LEAST_TO_FIT
+) -> Integers:
+    """Return the stars to learn patterns on: by default the model's own training stars."""
+    numbers = training_rows(store, model) if rows is None else fitted_rows(store, model, rows)
+    require_stars(len(numbers), least, purpose)
+    return numbers
+
+
+def subsample(rows: Integers, most: int, seed: int) -> Integers:
+    """Return at most `most` of the rows, in random order."""
+    require_count(0, seed=seed)
+    return np.random.default_rng(seed).choice(rows, min(most, len(rows)), replace=False)
+
+
+def require_count(least: int, **settings: int) -> None:
+    """Raise an InputError unless each setting is a whole number of at least `least`."""
+    for name, value in settings.items():
+        if not isinstance(value, int | np.integer) or value < least:
+            raise InputError(f"The setting {name} must be a whole number from {least}: {value!r}.")
+
+
+def learn(
+    store: Store,
+    model: Model | None,
+    stars: Measurements,
+    reporter: ProgressReporter,
+    n_channels: int | None = None,
+    n_starts: int | None = None,
+) -> ChannelModel:
+    """Fit `stars`, which already hold the model's corrections, with its shift and seed."""
+    options = store.options(model)
+    fitted = ChannelModel(
+        n_channels or len(store.channels(model)),
+        elements=stars.elements,
+        shift=options.shift,
+        n_starts=n_starts,
+        error_floor=0,
+        random_state=options.seed,
+    )
+    fitted.learn(stars, progress=reporter.within)
+    return fitted
+
+
+def pattern_table(model: ChannelModel) -> pd.DataFrame:
+    """Return the model's patterns with rows f1..fM and a column for each element."""
+    channels = pd.Index(fraction_columns(len(model.patterns_)), name="channel")
+    return pd.DataFrame(model.patterns_, channels, model.elements_)
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """Some stars as one model describes them."""
+
+    patterns: pd.DataFrame
+    names: list[str]
+    doubt: str | None
+    fractions: Floats
+    chi2_red: Floats
+
+    @classmethod
+    def stored(cls, store: Store, model: Model | None, rows: Integers) -> "Decomposition":
+        """Read these rows of a stored or refitted model."""
+        fractions = np.array([store.column(name, model)[rows] for name in store.channels(model)])
+        return cls(
+            store.patterns(model),
+            store.names(model),
+            store.summary(model).doubt,
+            fractions.T,
+            store.column("chi2_red", model)[rows],
+        )
+
+    @classmethod
+    def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
+        """Project `stars` onto the model's patterns."""
+        fit = model.project(stars)
+        return cls(pattern_table(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)
