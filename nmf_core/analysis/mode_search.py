@@ -266,7 +266,7 @@ class ModeProblem:
         basis = np.linalg.qr(self._weighted_waves(sets).mT)[0]
         target = (self.means * self.weights)[..., None]
         residuals = target - basis @ (basis.mT @ target)
-        gains = np.zeros((len(sets), len(grid)))
+        gains: Floats = np.zeros((len(sets), len(grid)))
         for waves in candidates[: 1 + pair]:
             overlaps = waves @ basis
             novelty = np.maximum(1 - np.einsum("...d,...d", overlaps, overlaps), 1e-9)
