@@ -1,18 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install run test bench check-image check-installs browser
+.PHONY: install run test test-fast lint docs bench check-image check-installs browser
 
 install: .venv/run.stamp
 
 run: install
 	$(BIN)/decoded serve
 
-test: .venv/dev.stamp browser
+test: lint docs browser
+	$(BIN)/pytest $(PARALLEL)
+
+test-fast: lint
+	$(BIN)/pytest $(PARALLEL) -q -m "not slow"
+
+lint: .venv/dev.stamp
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/pytest
+
+docs: .venv/dev.stamp
+	$(BIN)/python -m sphinx -W --keep-going -q -b html docs docs/_build
 
 bench: .venv/dev.stamp browser
 	$(BIN)/python -m benchmarks $(BENCH)
