@@ -1,4 +1,4 @@
-# Serves data/store to those in data/users.json. docs/deployment.md has the steps.
+# Serves data/store to those in data/users.json. docs/how-to/serve-a-team.md has the steps.
 services:
   decoded:
     build: .

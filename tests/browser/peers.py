@@ -29,7 +29,7 @@ def nginx(folder, port, upstream, prefix="/abundances"):
     program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
     if not program:
         pytest.skip("nginx is not installed")
-    manual = (ROOT / "docs/deployment.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/how-to/serve-a-team.md").read_text(encoding="utf-8")
     block = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1]
     block = block.replace("5006", str(upstream)).replace("/abundances", prefix)
     (folder / "nginx.conf").write_text(_NGINX % (port, block))

@@ -3,13 +3,13 @@ import re
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests.test_python_docs import ROOT, run_examples
+from tests.examples import run_examples
 
 
 def test_the_dashboard_and_python_give_the_same(
-    visit, small_server, small_store, tmp_path, monkeypatch, capsys
+    visit, small_server, small_store, tmp_path, monkeypatch, capsys, pytestconfig
 ):
-    tutorial = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    tutorial = (pytestconfig.rootpath / "docs/tutorial.md").read_text("utf-8")
     page = visit(small_server)
     page.toggle("Cut")
     page.set_axis(4, "y", "chi2_red")
@@ -26,6 +26,6 @@ def test_the_dashboard_and_python_give_the_same(
     (tmp_path / "data").mkdir()
     (tmp_path / "data/demo").symlink_to(small_store)
     monkeypatch.chdir(tmp_path)
-    run_examples("tutorial.md", capsys)
+    run_examples(tutorial, capsys)
     pd.testing.assert_frame_equal(pd.read_parquet("accreted.parquet"), downloaded)
     assert (tmp_path / "accreted.pdf").read_bytes().startswith(b"%PDF")

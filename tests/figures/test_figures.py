@@ -165,7 +165,7 @@ def test_a_doubt_is_printed_on_every_file(store, monkeypatch):
 
 
 def test_the_docs_map_each_of_the_thirty_figures(pytestconfig):
-    docs = (pytestconfig.rootpath / "docs/figures.md").read_text(encoding="utf-8")
+    docs = (pytestconfig.rootpath / "docs/reference/figures.md").read_text(encoding="utf-8")
     assert len(PAPER_FIGURES) == 30
     rows = [line.split("|") for line in docs.splitlines() if line.startswith("| ")]
     for number, pieces in PAPER_FIGURES.items():

@@ -1,9 +1,7 @@
 """What all checks share: rows, refusals, progress and cancelling."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,12 +142,3 @@ def test_visitors_who_map_within_maps_at_once_get_what_they_would_alone(large):
     with ThreadPoolExecutor(3) as visitors:
         together = list(visitors.map(draws, range(3)))
     assert_array_equal(together, [draws(seed) for seed in range(3)])
-
-
-def test_the_manuals_examples_run(small_store):
-    page = (Path(__file__).parents[2] / "docs" / "trust.md").read_text("utf-8")
-    examples = "".join(re.findall(r"^```python\n(.*?)^```", page, re.S | re.M))
-    names = {}
-    exec(examples.replace('"data/store"', repr(str(small_store))), names)
-    assert 'train_on = "mg_fe < 0.1"' in names["settings"]
-    assert names["level"].summary.corrections.parameters == ["teff"]
