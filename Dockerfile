@@ -23,7 +23,7 @@ RUN cd /opt/decoded/lib/python3*/site-packages \
 WORKDIR /trial
 RUN decoded mock -o stars.fits --stars 6000 \
  && decoded precompute stars.fits -o data/store --channels 2-4 \
- && python -c "from decoded_app.server.visits import prepare; prepare()" \
+ && python -c "from decoded_app.server.application import prepare; prepare()" \
  && chmod -R a+rX /opt/decoded/kernels
 
 FROM ${BASE}

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from decoded_app.server.visits import prepare
+from decoded_app.server.application import prepare
 from nmf_core.errors import InputError
 from nmf_core.parallel import exit_with_parent
 

@@ -1,6 +1,6 @@
 """`panel serve app` runs this once for each visitor."""
 
 from decoded_app.dashboard.shell import TITLE
-from decoded_app.server.visits import visit
+from decoded_app.server.application import create_page
 
-visit().servable(title=TITLE)
+create_page().servable(title=TITLE)

@@ -14,7 +14,7 @@ from decoded_app.charts import matplotlib_figure as paper
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.colours import channel_colours
 from decoded_app.charts.layers import flatten
-from decoded_app.dashboard.figure_page import Sheet
+from decoded_app.dashboard.figure_page import PreparedChart
 from decoded_app.figures.pages import FIGURES
 from decoded_app.figures.papers import PAPER_FIGURES
 from decoded_app.notebook import open_view
@@ -62,7 +62,7 @@ def outcome(view, key):
         chart = view.chart(key)
     except InputError as error:
         return str(error)
-    for drawing in Sheet.of(chart).drawings:
+    for drawing in PreparedChart.of(chart).drawings:
         assert np.isfinite([drawing.layers.x, drawing.layers.y]).all()
         assert drawing.layers.x[0] < drawing.layers.x[1]
     assert not re.search(r"\b(nan|None)\b", " ".join([chart.caption, *chart.notes]))

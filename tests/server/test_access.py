@@ -11,7 +11,7 @@ from decoded_app.dataset import Dataset
 from decoded_app.explore.painting import Painter
 from decoded_app.limiter import Limiter
 from decoded_app.server.access import allows_origin, refusal
-from decoded_app.server.health import Health
+from decoded_app.server.application import Health
 from nmf_core import InputError, open_store
 from nmf_core.selection import Expression, Scope, where
 from nmf_core.trust import Recipe, fraction_errors, recipe_settings

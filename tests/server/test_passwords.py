@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from decoded_app.server import passwords
-from decoded_app.server.passwords import PasswordChecker, TooManyFailures
+from decoded_app.server import access
+from decoded_app.server.access import PasswordChecker, TooManyFailures
 
 USERS = {"one": "first secret", "two": "second secret"}
 
@@ -19,7 +19,7 @@ def clock(monkeypatch):
         def monotonic(self):
             return self.now
 
-    monkeypatch.setattr(passwords, "time", clock := Clock())
+    monkeypatch.setattr(access, "time", clock := Clock())
     monkeypatch.setattr("secrets.token_bytes", lambda: b"seeded")
     return clock
 

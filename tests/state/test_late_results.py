@@ -8,9 +8,8 @@ from bokeh.document import Document
 
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.explore_page import ExplorePage
-from decoded_app.dashboard.messenger import Messenger, Visit
 from decoded_app.dashboard.page_tools import refit_tools
-from decoded_app.dashboard.sidebar import Counts
+from decoded_app.dashboard.session import Counts, Messenger, Session
 from decoded_app.dashboard.tasks import BackgroundTask, LatestTaskRunner
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit
@@ -45,7 +44,7 @@ def loop(monkeypatch):
 @pytest.fixture
 def visit(state):
     document = Document()
-    return Visit(state, document, Counts(state), Messenger(document, state))
+    return Session(state, document, Counts(state), Messenger(document, state))
 
 
 def test_a_result_is_computed_again_even_if_nobody_asked(loop):

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.path import Path
 from numpy.testing import assert_array_equal
 
-from decoded_app.explore.brushes import brush
+from decoded_app.explore.scene import brush
 from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import TOURS, History, open_tour

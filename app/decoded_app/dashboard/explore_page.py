@@ -11,8 +11,7 @@ from decoded_app.charts.colours import channel_colours
 from decoded_app.dashboard.components import ColumnLayout, GridLayout, Template, stack
 from decoded_app.dashboard.controls import Buttons, Controls, Menu, Rows, plain
 from decoded_app.dashboard.linked_view import LinkedView
-from decoded_app.dashboard.messenger import Visit
-from decoded_app.dashboard.sidebar import Totals
+from decoded_app.dashboard.session import Session, Totals
 from decoded_app.dashboard.tasks import LatestTaskRunner, low_priority
 from decoded_app.dataset import Dataset
 from decoded_app.explore.linked_chart import LinkedChart
@@ -51,7 +50,7 @@ class Means:
 
 
 class Strip:
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: Session) -> None:
         self._state, self._document = visit.state, visit.document
         self._drawn: tuple[Dataset, Model, Means] | None = None
         self._bands = LatestTaskRunner(
@@ -122,7 +121,7 @@ _COLOURS = ["colour_mode", "colour_channel", "colour_minus", "colour_column"]
 
 
 class ExploreControls:
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: Session) -> None:
         self.group_note = Template("note.html", sizing_mode="stretch_width")
         controls = Controls(visit.state, _rows, ["drag", *_LABELS, *_COLOURS])
         self.layout = stack(controls.layout, self.group_note, _views(visit))
@@ -146,7 +145,7 @@ def _rows(state: ViewState) -> Rows:
     return [*rows, [Buttons("Dragging (double-click resets a zoom)", state.drag, set_drag, drags)]]
 
 
-def _views(visit: Visit) -> Template:
+def _views(visit: Session) -> Template:
     state, send = visit.state, visit.messenger.send
 
     def act(message: dict[str, Any]) -> None:
@@ -231,7 +230,7 @@ _opening = lru_cache(4)(_paint)
 class ExplorePage:
     """The six linked views, with the patterns under them."""
 
-    def __init__(self, visit: Visit, group_note: Template) -> None:
+    def __init__(self, visit: Session, group_note: Template) -> None:
         state, counts, document = visit.state, visit.counts, visit.document
         self._state, self._counts = state, counts
         self._strip, self._group_note = Strip(visit), group_note

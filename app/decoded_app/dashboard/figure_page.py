@@ -19,8 +19,7 @@ from decoded_app.dashboard.components import (
     read_scripts,
     sentence,
 )
-from decoded_app.dashboard.messenger import Visit
-from decoded_app.dashboard.sidebar import Totals
+from decoded_app.dashboard.session import Session, Totals
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.dataset import Dataset
 from decoded_app.figures.figure import Figure
@@ -45,14 +44,14 @@ class ChartGrid(Component):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PreparedChart:
     """A chart made ready for the board, off the event loop."""
 
     drawings: list[Drawing]
     content: dict[str, Any]
 
     @classmethod
-    def of(cls, chart: Chart) -> "Sheet":
+    def of(cls, chart: Chart) -> "PreparedChart":
         grid = chart.grid(aspect=2, most_columns=6)
         content = _BLANK | {
             "cells": [_labels(cell) for row in grid for cell in row],
@@ -63,7 +62,7 @@ class Sheet:
         return cls([Drawing.of(plot) for plot in chart.plots], content)
 
     @classmethod
-    def blank(cls, message: str) -> "Sheet":
+    def blank(cls, message: str) -> "PreparedChart":
         return cls([], _BLANK | {"message": message})
 
 
@@ -92,7 +91,7 @@ class Board:
     def report(self, progress: str) -> None:
         self.layout.progress = progress
 
-    def draw(self, sheet: Sheet) -> None:
+    def draw(self, sheet: PreparedChart) -> None:
         new = [LivePlot(self._on_group) for _ in sheet.drawings[len(self._plots) :]]
         self._plots += new
         self._drawn = len(sheet.drawings)
@@ -134,11 +133,11 @@ class _Result:
     request: _Request
     totals: Totals
     chart: Chart | None
-    sheet: Sheet
+    sheet: PreparedChart
 
 
-class AnalysisPage:
-    def __init__(self, visit: Visit) -> None:
+class FigurePage:
+    def __init__(self, visit: Session) -> None:
         self._visit, self._state = visit, visit.state
         self._shown: _Result | None = None
         self._board = Board(self._ask, self._select_group)
@@ -193,8 +192,8 @@ class AnalysisPage:
         try:
             chart = self._chart(request, progress, allow_draft=shown is None)
         except InputError as error:
-            return _Result(request, totals, None, Sheet.blank(sentence(error)))
-        return _Result(request, totals, chart, Sheet.of(chart))
+            return _Result(request, totals, None, PreparedChart.blank(sentence(error)))
+        return _Result(request, totals, chart, PreparedChart.of(chart))
 
     def _chart(self, request: _Request, progress: Progress, allow_draft: bool = False) -> Chart:
         shown = self._shown
@@ -220,7 +219,9 @@ class AnalysisPage:
 
     def _fail(self) -> None:
         self._shown = None
-        self._board.draw(Sheet.blank("This view could not be drawn. The server's log says why."))
+        self._board.draw(
+            PreparedChart.blank("This view could not be drawn. The server's log says why.")
+        )
         self._board.layout.param.update(busy=False, progress="")
         self._caption.fill(chart=None)
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from decoded_app.dashboard.components import Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Menu, NumberField, Rows
-from decoded_app.dashboard.messenger import Visit
+from decoded_app.dashboard.session import Session
 from decoded_app.figures.figure import (
     AnyColumn,
     AnyModel,
@@ -36,7 +36,7 @@ _REFITTING = "Refitting"
 _DETRENDED = {"teff": "T_eff", "logg": "log g", "snr": "S/N"}
 
 
-def refit_tools(visit: Visit) -> Any:
+def refit_tools(visit: Session) -> Any:
     """Build the Refit page's form."""
     state, messenger = visit.state, visit.messenger
     started: Recipe | None = None
@@ -80,7 +80,7 @@ _LONGEST_ARGUMENT = 128 * 1024
 """In bytes: what Linux allows one argument of a command."""
 
 
-def sample_tools(visit: Visit) -> Any:
+def sample_tools(visit: Session) -> Any:
     state = visit.state
 
     def select(message: dict[str, Any]) -> None:
@@ -94,7 +94,7 @@ def sample_tools(visit: Visit) -> Any:
     return buttons
 
 
-def star_tools(visit: Visit) -> Any:
+def star_tools(visit: Session) -> Any:
     state, shown = visit.state, Template("expression.html", sizing_mode="stretch_width")
 
     def show(unknown: list[str]) -> None:
@@ -145,7 +145,7 @@ def star_tools(visit: Visit) -> Any:
     return stack(form, shown)
 
 
-def upload_tools(visit: Visit) -> Any:
+def upload_tools(visit: Session) -> Any:
     state = visit.state
 
     def act(message: dict[str, Any]) -> None:
@@ -175,7 +175,7 @@ def upload_tools(visit: Visit) -> Any:
     return form
 
 
-def _send(visit: Visit, stem: str, suffix: str, table: Callable[[], pd.DataFrame]) -> None:
+def _send(visit: Session, stem: str, suffix: str, table: Callable[[], pd.DataFrame]) -> None:
     def make() -> bytes:
         from nmf_core.export import write_table
 
@@ -188,7 +188,7 @@ def _send(visit: Visit, stem: str, suffix: str, table: Callable[[], pd.DataFrame
         visit.messenger.send(f"{stem}.{suffix}", make)
 
 
-_TOOLS: dict[str, Callable[[Visit], Any]] = {
+_TOOLS: dict[str, Callable[[Session], Any]] = {
     "Sample": sample_tools,
     "Stars": star_tools,
     "Your stars": upload_tools,
@@ -198,7 +198,7 @@ _FOLLOWED = ["page", "figures", "options", "model", "renamed", "subsets", "deriv
 
 
 class FigureControls:
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: Session) -> None:
         self._visit = visit
         self._tools: dict[str, Any] = {}
         self.layout = stack(Controls(visit.state, _rows, _FOLLOWED).layout)

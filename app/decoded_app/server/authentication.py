@@ -22,9 +22,9 @@ from tornado.websocket import WebSocketHandler
 
 from decoded_app.dashboard.components import TEMPLATES
 from decoded_app.dashboard.shell import Account
-from decoded_app.server.compat import GetUser, patch_authentication
+from decoded_app.panel_compat import GetUser, patch_authentication
+from decoded_app.server.access import PasswordChecker, TooManyFailures, read_passwords
 from decoded_app.server.logins import Logins
-from decoded_app.server.passwords import PasswordChecker, TooManyFailures, read_passwords
 from nmf_core.errors import InputError
 
 NOT_SET_UP = "This server's login is not set up properly, so nobody is let in. Its log says why."

@@ -19,10 +19,9 @@ from tornado.web import RedirectHandler
 
 from decoded_app.dashboard.shell import TITLE
 from decoded_app.dashboard.tasks import cancel_all
+from decoded_app.panel_compat import add_routes
 from decoded_app.server.access import HOW_TO_OPEN, has_login, is_loopback, is_public
-from decoded_app.server.compat import add_routes
-from decoded_app.server.health import Health, HealthHandler
-from decoded_app.server.visits import prepare, visit
+from decoded_app.server.application import Health, HealthHandler, create_page, prepare
 from nmf_core.errors import InputError
 
 _HIGHEST_PORT = 65535
@@ -84,7 +83,7 @@ def serve(path: Path | None, config: ServerConfig, show: bool) -> None:
     try:
         # With several processes only the workers return. Their parent waits for them, and exits.
         server = get_server(
-            lambda: visit(dataset),
+            lambda: create_page(dataset),
             title=TITLE,
             address=address,
             port=port,

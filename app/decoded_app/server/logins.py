@@ -21,7 +21,7 @@ from pydantic import BaseModel, ValidationError
 from tornado.ioloop import PeriodicCallback
 from tornado.websocket import WebSocketHandler
 
-from decoded_app.server.passwords import password_file, read_passwords
+from decoded_app.server.access import password_file, read_passwords
 from nmf_core.errors import InputError
 
 _LOG = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ import gc
 from panel.io.server import get_server
 
 from decoded_app.charts.bokeh_plot import Canvas
-from decoded_app.dashboard.figure_page import AnalysisPage
+from decoded_app.dashboard.figure_page import FigurePage
 from decoded_app.dataset import Dataset
 from decoded_app.notebook import open_view
-from decoded_app.server import visits
+from decoded_app.server import application
 from decoded_app.state.saved_view import save
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
@@ -20,7 +20,7 @@ from tests.browser.wire import WireVisitor
 def alive():
     gc.collect()
     return sum(
-        type(one) in (ViewState, AnalysisPage) or Canvas in type(one).__mro__
+        type(one) in (ViewState, FigurePage) or Canvas in type(one).__mro__
         for one in gc.get_objects()
     )
 
@@ -31,7 +31,9 @@ async def come_and_go(dataset, link):
         "check_unused_sessions_milliseconds": 100,
         "unused_session_lifetime_milliseconds": 3000,
     }
-    server = get_server(lambda: visits.visit(dataset), port=port, address="127.0.0.1", **quickly)
+    server = get_server(
+        lambda: application.create_page(dataset), port=port, address="127.0.0.1", **quickly
+    )
     server.start()
     try:
         before, url = alive(), f"http://localhost:{port}/"
@@ -54,7 +56,7 @@ async def come_and_go(dataset, link):
 
 
 def test_pages_are_limited_and_freed(small_store, monkeypatch):
-    monkeypatch.setattr(visits, "MOST_PAGES", 2)
+    monkeypatch.setattr(application, "MOST_PAGES", 2)
     view = open_view(small_store)
     view.state.show_figure("mean_fractions")
     views = asyncio.run(come_and_go(Dataset(open_store(small_store)), save(view.state).token()))

@@ -14,7 +14,7 @@ from tornado.httpclient import AsyncHTTPClient, HTTPClientError
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RequestHandler
 
-from decoded_app.server import compat
+from decoded_app import panel_compat as compat
 from tests.browser.driver import free_port
 from tests.browser.wire import WireVisitor
 

@@ -1,0 +1,280 @@
+"""What one visitor's pages share: the star counts, long jobs, downloads and saved views.
+
+Files travel over the page's own connection, so no address exposes them.
+"""
+
+import logging
+from base64 import b64decode
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import param
+from bokeh.document import Document
+
+from decoded_app.dashboard.components import Action, Component, Template, read_scripts, sentence
+from decoded_app.dashboard.tasks import BackgroundTask
+from decoded_app.dataset import Dataset
+from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
+from decoded_app.state.view_state import ViewState
+from nmf_core.errors import InputError
+from nmf_core.progress import Progress
+from nmf_core.selection import Selection
+from nmf_core.store import Model
+
+
+@dataclass(frozen=True)
+class Totals:
+    passing: int
+    selected: int
+    before_cut: int
+    """The selected stars, whether or not they pass."""
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, model: Model, chi2_max: float, selection: Selection | None
+    ) -> "Totals":
+        choices = (chi2_max, None), (chi2_max, selection), (np.inf, selection)
+        masks = (dataset.mask(model, *each) for each in choices)
+        return cls(*(int(np.count_nonzero(mask)) for mask in masks))
+
+
+class Counts:
+    def __init__(self, state: ViewState) -> None:
+        self._state = state
+        self.layout = Template("counts.html", self._act, sizing_mode="stretch_width", min_height=66)
+
+    def draw(self, totals: Totals) -> None:
+        state = self._state
+        self.layout.fill(failed=False, cut=state.use_chi2_cut, totals=totals, parts=state.parts)
+
+    def fail(self) -> None:
+        self.layout.fill(failed=True)
+
+    def _act(self, message: dict[str, Any]) -> None:
+        self._state.remove_part(message["part"])
+
+
+Result = TypeVar("Result")
+
+_LOG = logging.getLogger(__name__)
+_PIECE = 4_000_000
+"""In bytes. Bokeh's limit for a message is 20 MiB."""
+_NOT_KEPT = (
+    "This browser would not store what the link leaves out, so a reload would lose it: "
+    "use Save view."
+)
+
+
+class Messenger(Component):
+    """Carries what is not drawn between the server and the tab."""
+
+    status = param.String(doc="Shown at the foot of the window, with a button to cancel")
+    running = param.String(doc="The title of the job that is under way")
+    address = param.Dict({}, doc="The link's token, and the revision of what is kept beside it")
+    recalling = param.Boolean(False, doc="Whether the tab is asked for the view that it kept")
+    ready = param.Boolean(False, doc="Whether the tab listens, and has answered `recalling`")
+    _esm = read_scripts("typeset.js", "sending.js", "keeping.js", "messenger.js")
+
+    def __init__(self, document: Document, state: ViewState) -> None:
+        super().__init__(self._act)
+        self._document, self._state = document, state
+        self._job: BackgroundTask | None = None
+        self._recalled: Callable[[bytes], None] | None = None
+        self._revision = 0
+
+    def run(
+        self, title: str, work: Callable[[Progress], Result], finish: Callable[[Result], object]
+    ) -> None:
+        """`work` runs off the event loop. Whatever goes wrong is told to the visitor."""
+        if self._job or self._recalled:
+            self._state.notice = "Wait for the job at the foot of the window, or cancel it."
+            return
+
+        def done(outcome: Future[Result]) -> None:
+            cancelled, self._job, self.status = job.cancelled, None, ""
+            try:
+                if not cancelled:
+                    finish(outcome.result())
+            except InputError as error:
+                self._state.notice = sentence(error)
+            except Exception:
+                _LOG.exception("%s failed", title)
+                self._state.notice = f"{title} failed. The server's log says why."
+            self.running = ""
+
+        self.running, self.status = title, f"{title}…"
+        job = self._job = BackgroundTask(self._document, lambda text: setattr(self, "status", text))
+        job.start(work, done)
+
+    def send(self, file_name: str, make: Callable[[], bytes]) -> None:
+        """Make a file off the event loop, and have the browser download it."""
+        name = ("synthetic_" if self._state.store.manifest.synthetic else "") + file_name
+        self.run(f"Writing {name}", lambda _: make(), lambda made: self._transfer(made, name=name))
+
+    def set_address(self, token: str, kept: bytes | None = None) -> None:
+        """Show a link in the address bar. `kept` replaces the view that the tab keeps beside it."""
+        if kept is not None:
+            self._revision += 1
+            self._transfer(kept, revision=self._revision)
+        self.address = {"token": token, "revision": self._revision}
+
+    def recall(self, then: Callable[[bytes], None]) -> None:
+        """Ask the tab for the view that it kept, which is empty if there is none."""
+        self.recalling, self._recalled, self.status = True, then, "Opening the view…"
+
+    def _transfer(self, content: bytes, **purpose: object) -> None:
+        for start in range(0, len(content) or 1, _PIECE):
+            end = start + _PIECE
+            self._send_msg({**purpose, "piece": content[start:end], "last": end >= len(content)})
+
+    def _act(self, message: dict[str, Any]) -> None:
+        match message["action"]:
+            case "ready":
+                then, self._recalled = self._recalled, None
+                if then:
+                    then(message["kept"].encode())
+                self.ready = True
+            case "not kept":
+                self._state.notice = _NOT_KEPT
+            case "cancel" if self._job:
+                self._job.cancelled, self.status = True, "Cancelling…"
+
+
+@dataclass(frozen=True)
+class Session:
+    state: ViewState
+    document: Document
+    counts: Counts
+    messenger: Messenger
+
+    def template(self, file_name: str, act: Action, **params: Any) -> Template:
+        """One whose refused actions are explained in the banner."""
+
+        def explained(message: dict[str, Any]) -> None:
+            try:
+                act(message)
+            except InputError as error:
+                self.state.notice = sentence(error)
+
+        return Template(file_name, explained, **({"sizing_mode": "stretch_width"} | params))
+
+
+_PAUSE = 200
+"""In milliseconds. The address waits, so that it never holds up a repaint."""
+_OPENING = "Opening the view"
+_UPLOAD_WITHHELD = (
+    "This view was made with an uploaded table, which it does not include. "
+    "To see those stars, upload the table on the Your stars page."
+)
+
+
+class Sharing:
+    """The address bar, and the buttons that save and open a view.
+
+    An upload goes only into the visitor's own browser, and into a file that is asked for with it.
+    """
+
+    def __init__(self, visit: Session) -> None:
+        self._visit, self._state = visit, visit.state
+        self._outdated = self._scheduled = False
+        self._left_out = tuple[str, ...]()
+        self._kept: dict[str, Any] = {}
+        self.layout = Template("source.html", self._act, sizing_mode="stretch_width")
+        self._show()
+        self._state.param.watch(self._show, "upload")
+
+    def open_link(self, token: str) -> None:
+        """Open a link's view: at once, unless that may hold up other visitors."""
+        try:
+            link = SavedView.from_token(token)
+        except InputError as error:
+            self._state.notice = f"{error} This is the opening view."
+            return
+        if link.left_out or link.upload_withheld:
+            self._visit.messenger.recall(lambda kept: self._open(lambda: _completed(link, kept)))
+        elif link.may_be_slow:
+            self._open(lambda: link)
+        else:
+            self._apply(restore(link, self._state.stored))
+
+    def keep_address(self) -> None:
+        """From here on, write every change of the state to the address bar."""
+        names = [name for name in ViewState.param if name not in ("name", "notice")]
+        self._state.param.watch(self._note_change, names)
+        self._visit.messenger.param.watch(self._schedule, ["ready", "running"])
+
+    def _show(self, *_: object) -> None:
+        state = self._state
+        self.layout.fill(manifest=state.store.manifest, limit=LARGEST_FILE, upload=state.upload)
+
+    def _note_change(self, *_: object) -> None:
+        self._outdated = True
+        self._schedule()
+
+    def _schedule(self, *_: object) -> None:
+        if self._outdated and not self._scheduled:
+            self._scheduled = True
+            self._visit.document.add_timeout_callback(self._write_address, _PAUSE)
+
+    def _write_address(self) -> None:
+        self._scheduled, messenger = False, self._visit.messenger
+        if not messenger.ready or messenger.running == _OPENING:
+            return  # the address may hold the only copy of the view that is being opened
+        self._outdated = False
+        whole = save(self._state, with_upload=True)
+        link, kept = whole.for_link(), None
+        lacking = " and ".join(link.left_out)
+        if set(link.left_out) - set(self._left_out):
+            self._add_notice(f"A link has no room for {lacking}: to share all, use Save view.")
+        self._left_out = link.left_out
+        if (missing := link.missing(whole)) != self._kept:
+            self._kept = missing
+            try:
+                kept = whole.to_file() if missing else b""
+            except InputError as error:
+                kept = b""
+                self._add_notice(f"{error} Until then, a reload loses {lacking}.")
+        messenger.set_address(link.token(), kept)
+
+    def _add_notice(self, text: str) -> None:
+        """Keep what the banner says, which may be a warning about the view just opened."""
+        if text not in self._state.notice:
+            self._state.notice = f"{self._state.notice} {text}".lstrip()
+
+    def _act(self, message: dict[str, Any]) -> None:
+        name = message["value"]
+        if message["action"] == "save":
+            saved = save(self._state, with_upload="upload" in message)
+            if saved.upload_withheld:
+                self._add_notice('Your upload is not in this file: see "Save view with my upload".')
+            stem = "view_with_upload" if saved.upload else "view"
+            self._visit.messenger.send(f"{stem}.json", saved.to_file)
+        elif "content" in message:
+            self._open(lambda: SavedView.from_file(b64decode(message["content"]), name))
+        else:
+            self._state.notice = f"{name} is over {LARGEST_FILE // 10**6} MB, so it is no view."
+
+    def _open(self, read: Callable[[], SavedView]) -> None:
+        stored = self._state.stored
+        self._visit.messenger.run(
+            _OPENING, lambda progress: restore(read(), stored, progress), self._apply
+        )
+
+    def _apply(self, restored: Restored) -> None:
+        state, values, notices = self._state, restored.values, restored.problems
+        if restored.upload_withheld:
+            values = values | {"upload": state.upload}
+            notices = notices if state.upload else [*notices, _UPLOAD_WITHHELD]
+        state.param.update(**values, views_opened=state.views_opened + 1, notice=" ".join(notices))
+
+
+def _completed(link: SavedView, kept: bytes) -> SavedView:
+    """Add what the link leaves out, which its own tab still has after a reload."""
+    with suppress(InputError):
+        missing = link.missing(SavedView.from_file(kept))
+        return link.model_copy(update=missing | {"left_out": (), "upload_withheld": False})
+    return link
