@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
-from nmf_core.limits import FEWEST_GROUPS, LEAST_MEMBERS, MOST_GROUPS
+from nmf_core.limits import MAX_GROUPS, MIN_GROUP_SIZE, MIN_GROUPS
 
 _NEIGHBOURS = 24
 _MOST_PASSES = 100
@@ -191,7 +191,7 @@ class Groups:
         members = _mask(members, "members", len(self.labels))
         return np.bincount(self.labels[members] + 1, minlength=self.count + 1)[1:]
 
-    def medians(self, values: Floats, members: Mask, least: int = LEAST_MEMBERS) -> Floats:
+    def medians(self, values: Floats, members: Mask, least: int = MIN_GROUP_SIZE) -> Floats:
         """Each group's median over `members`; NaN where fewer than `least` have a value."""
         # The kernel checks no bounds.
         values = _per_star(values, "values", len(self.labels))
@@ -201,10 +201,8 @@ class Groups:
 
 def group_stars(fractions: Floats, k: int, among: Mask | None = None) -> Groups:
     """k-means on the (stars, M) fractions. Stars not `among` those, or with NaN, get no group."""
-    if not (isinstance(k, Integral) and FEWEST_GROUPS <= k <= MOST_GROUPS):
-        raise InputError(
-            f"k must be a whole number from {FEWEST_GROUPS} to {MOST_GROUPS:,}, not {k}"
-        )
+    if not (isinstance(k, Integral) and MIN_GROUPS <= k <= MAX_GROUPS):
+        raise InputError(f"k must be a whole number from {MIN_GROUPS} to {MAX_GROUPS:,}, not {k}")
     fractions = np.asarray(fractions)
     if fractions.ndim != 2 or not fractions.shape[1]:
         raise InputError(f"fractions must be stars by channels, but the shape is {fractions.shape}")

@@ -1,4 +1,4 @@
-"""The thread pool on which `nogil` kernels run.
+"""Running long work on several threads, and reporting its progress.
 
 Numba's own pool aborts the process when two threads enter it, as two visitors would.
 """
@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from threading import Lock
+from time import monotonic
 from typing import TypeVar
-
-from joblib import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,6 +22,8 @@ _WORKER = "decoded-worker"
 
 @cache
 def _pool(process_id: int) -> tuple[ThreadPoolExecutor, int]:
+    from joblib import cpu_count  # slow to import
+
     # One pool per process: a forked child inherits the object but not its threads.
     spare_cores = cpu_count() - 1
     return ThreadPoolExecutor(max(spare_cores, 1), thread_name_prefix=_WORKER), spare_cores
@@ -79,3 +81,51 @@ def exit_with_parent(parent: int) -> None:
 def chunks(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into slices. A fixed size keeps sums equal on any number of cores."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+Progress = Callable[[str, int, int], None]
+"""Called with the stage's name, the units done and the units in all."""
+
+_INTERVAL = 0.05
+"""Seconds between reports."""
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """Report nothing."""
+
+
+class ProgressReporter:
+    """Passes the progress of work on several threads to one callback, one call at a time.
+
+    An exception from the callback cancels the work: every later beat raises it again.
+    """
+
+    def __init__(self, progress: Progress = silent) -> None:
+        self._progress = progress
+        self._lock = Lock()
+        self._stage, self._done, self._total = "", 0, 1
+        self._due = 0.0
+        self._cancelled: BaseException | None = None
+
+    def start(self, stage: str, total: int = 1) -> None:
+        with self._lock:
+            self._stage, self._done, self._total, self._due = stage, 0, total, 0.0
+        self.update()
+
+    def update(self, done: int = 0) -> None:
+        """Count `done` more units. Cheap, so call it wherever the work can stop."""
+        with self._lock:
+            self._done += done
+            if self._cancelled:
+                raise self._cancelled
+            if monotonic() >= self._due or (done and self._done == self._total):
+                try:
+                    self._progress(self._stage, self._done, self._total)
+                except BaseException as error:
+                    self._cancelled = error
+                    raise
+                self._due = monotonic() + _INTERVAL
+
+    def within(self, stage: str, done: int, total: int) -> None:
+        """The `Progress` for a part of this work, whose own stages are not shown."""
+        self.update()

@@ -18,7 +18,7 @@ from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
 from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL
 from nmf_core.orbits.uncertainties import ERRORS_JOB, error_columns
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 from nmf_core.selection import Expression
 from nmf_core.settings import Settings
 from nmf_core.store.fitting import Fitter, chosen_elements

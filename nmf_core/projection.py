@@ -18,8 +18,8 @@ from nmf_core.catalog import (
     TableTooLargeError,
     select_stars,
 )
-from nmf_core.catalog.abundances import ALWAYS_READ
 from nmf_core.catalog.catalog_file import CatalogFile
+from nmf_core.catalog.cuts import ALWAYS_READ
 from nmf_core.channels.coefficients import SPARE_ELEMENTS, project
 from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.channels.gaps import GapEstimator, Gaps, fit_statuses, missing_sets

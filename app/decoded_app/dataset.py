@@ -17,7 +17,7 @@ from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import depends_on_model
 from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
 from nmf_core.store import Model, Store
 from nmf_core.trust import Recipe, Refit

@@ -8,7 +8,7 @@ from threading import Condition
 
 import pyarrow as pa
 
-from nmf_core.progress import Progress
+from nmf_core.parallel import Progress
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 

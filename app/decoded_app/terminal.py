@@ -13,7 +13,7 @@ from rich.console import Console
 
 from nmf_core.catalog import Reading
 from nmf_core.channels.support import caveat_sentences
-from nmf_core.progress import Progress
+from nmf_core.parallel import Progress
 from nmf_core.store import Store
 from nmf_core.store.manifest import Manifest, ModelSummary
 

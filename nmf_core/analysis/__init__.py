@@ -1,6 +1,13 @@
 """The estimators behind the papers' figures: arrays in, tables out."""
 
-from nmf_core.analysis.alpha import (
+from nmf_core.analysis.age_transition import (
+    Transition,
+    TransitionSettings,
+    transition_age,
+    transition_bias,
+    transition_by_height,
+)
+from nmf_core.analysis.alpha_sequences import (
     AlphaLine,
     BasisTransfer,
     alpha_valley,
@@ -72,13 +79,6 @@ from nmf_core.analysis.published import (
 from nmf_core.analysis.radial import DiscResiduals, RadialModes, disc_residuals, radial_modes
 from nmf_core.analysis.recovery import UNRESOLVED, element_recovery, recovery_maps
 from nmf_core.analysis.subsets import MATCHING_CELL, SubsetComparison, compare_subsets
-from nmf_core.analysis.transition import (
-    Transition,
-    TransitionSettings,
-    transition_age,
-    transition_bias,
-    transition_by_height,
-)
 
 __all__ = [
     "AGE_LIMITS",

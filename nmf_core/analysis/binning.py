@@ -10,13 +10,13 @@ from scipy.ndimage import correlate1d, gaussian_filter1d
 
 from nmf_core.analysis.inputs import (
     Table,
-    by_element,
-    complete,
-    named,
+    columns_by_element,
+    complete_cases,
+    named_columns,
     require_positive,
     require_stars,
     sorted_quantiles,
-    stacked,
+    stack_tables,
 )
 from nmf_core.arrays import Floats, Integers
 from nmf_core.compiled import kernel
@@ -233,7 +233,7 @@ def kernel_density(
 
 def histogram(x: ArrayLike, *, bins: Bins = AUTOMATIC) -> pd.DataFrame:
     """Columns low, high, x, stars. Stars beyond the bins are not counted."""
-    (values,) = complete(x)
+    (values,) = complete_cases(x)
     require_stars(len(values), 1, "a histogram")
     axis = bins.over(values, line_bin_count(len(values)))
     return axis.table().assign(stars=counts(axis.index(values), len(axis)))
@@ -242,8 +242,8 @@ def histogram(x: ArrayLike, *, bins: Bins = AUTOMATIC) -> pd.DataFrame:
 def median_errors(sigma: Table) -> pd.DataFrame:
     """Columns element, stars, median, low, high (the 16th and 84th percentiles of the errors)."""
     rows = []
-    for element, (column,) in by_element(sigma).items():
-        (errors,) = complete(column)
+    for element, (column,) in columns_by_element(sigma).items():
+        (errors,) = complete_cases(column)
         if len(errors := np.sort(errors[errors > 0])):
             rows.append((element, len(errors), *sorted_quantiles(errors, [0.5, 0.16, 0.84])))
     require_stars(len(rows), 1, "median errors")
@@ -252,8 +252,8 @@ def median_errors(sigma: Table) -> pd.DataFrame:
 
 def dominant_histograms(x: ArrayLike, fractions: Table, *, bins: Bins = AUTOMATIC) -> pd.DataFrame:
     """For each channel, the stars in which it is largest: columns name, low, high, x, stars."""
-    names = named(fractions)
-    values, *shares = complete(x, *names.values())
+    names = named_columns(fractions)
+    values, *shares = complete_cases(x, *names.values())
     require_stars(len(values), 1, "a histogram")
     axis = bins.over(values, line_bin_count(len(values)))
     index, dominant = axis.index(values), _dominant(shares)
@@ -261,13 +261,13 @@ def dominant_histograms(x: ArrayLike, fractions: Table, *, bins: Bins = AUTOMATI
         axis.table().assign(stars=counts(index[dominant == channel], len(axis)))
         for channel in range(len(names))
     ]
-    return stacked(dict(zip(names, tables, strict=True)))
+    return stack_tables(dict(zip(names, tables, strict=True)))
 
 
 def dominant_shares(fractions: Table) -> pd.DataFrame:
     """Columns name, stars, share (of stars in which the channel is largest), mean_fraction."""
-    names = named(fractions)
-    shares = complete(*names.values())
+    names = named_columns(fractions)
+    shares = complete_cases(*names.values())
     require_stars(len(shares[0]), 1, "dominant channels")
     stars = counts(_dominant(shares), len(names))
     means = [share.mean() for share in shares]

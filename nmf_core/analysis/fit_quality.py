@@ -12,18 +12,18 @@ from numpy.typing import ArrayLike
 from nmf_core.analysis.binning import AUTOMATIC, Bins, counts, kernel_density, line_bin_count
 from nmf_core.analysis.inputs import (
     Table,
-    aligned,
-    by_element,
+    all_finite,
     check_lengths,
-    complete,
-    known,
+    columns_by_element,
+    complete_cases,
+    float_columns,
     median,
     require_positive,
     require_stars,
     sorted_quantiles,
-    stacked,
+    stack_tables,
 )
-from nmf_core.analysis.maps import LEAST_IN_CELL, BinnedMap, Plane
+from nmf_core.analysis.maps import MIN_STARS_PER_CELL, BinnedMap, Plane
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import ERROR_FLOOR
 from nmf_core.errors import InputError
@@ -55,7 +55,7 @@ def chi2_summary(
     chi2_red: ArrayLike, *, thresholds: Sequence[float] = THRESHOLDS, bandwidth: float = BANDWIDTH
 ) -> Chi2Summary:
     require_positive(bandwidth=bandwidth)
-    ordered = np.sort(complete(chi2_red)[0])
+    ordered = np.sort(complete_cases(chi2_red)[0])
     require_stars(len(ordered), 1, "the χ² distribution")
     below = {limit: int(np.searchsorted(ordered, limit)) / len(ordered) for limit in thresholds}
     (median,) = sorted_quantiles(ordered, [0.5])
@@ -76,7 +76,7 @@ def chi2_by_channels(
     """
     rows = []
     for n_channels, column in sorted(chi2_red.items()):
-        (fitted,) = complete(column)
+        (fitted,) = complete_cases(column)
         if len(fitted):
             found = chi2_summary(fitted, thresholds=thresholds, bandwidth=bandwidth)
             freedom = max(n_elements - n_channels, 2)
@@ -99,7 +99,7 @@ def _mode(ordered: Floats, bandwidth: float) -> float | None:
 
 
 ONE_SIGMA = 0.6827
-LEAST_FOR_SHARE = 30
+MIN_STARS_FOR_SHARE = 30
 """The fewest stars or groups from which a figure or the report quotes a percentage."""
 
 
@@ -115,9 +115,9 @@ def fit_rate(
 
     Columns threshold, low, high, x, stars, count, rate, rate_low, rate_high.
     """
-    values, chi2 = complete(x, chi2_red)
+    values, chi2 = complete_cases(x, chi2_red)
     tables = _rates(values, {limit: chi2 < limit for limit in thresholds}, bins, level)
-    return stacked(tables, "threshold")
+    return stack_tables(tables, "threshold")
 
 
 def failure_rate(
@@ -129,7 +129,7 @@ def failure_rate(
     level: float = ONE_SIGMA,
 ) -> pd.DataFrame:
     """As `fit_rate`, for the stars that the cut removes, and without the threshold column."""
-    values, chi2 = complete(x, chi2_red)
+    values, chi2 = complete_cases(x, chi2_red)
     return _rates(values, {chi2_max: chi2 >= chi2_max}, bins, level)[chi2_max]
 
 
@@ -195,11 +195,11 @@ def failure_map(
     high_ecc: float = 0.5,
     x_bins: Bins = AUTOMATIC,
     y_bins: Bins = AUTOMATIC,
-    least: int = LEAST_IN_CELL,
+    least: int = MIN_STARS_PER_CELL,
     level: float = ONE_SIGMA,
 ) -> FailureMap:
-    columns = aligned(L_z, ecc, chi2_red)
-    rows = np.flatnonzero(known(*columns))
+    columns = float_columns(L_z, ecc, chi2_red)
+    rows = np.flatnonzero(all_finite(*columns))
     require_stars(len(rows), 1, "a map of failures")
     momentum, eccentricity, chi2 = (column[rows] for column in columns)
     failed, slow = chi2 >= chi2_max, momentum < low_L_z
@@ -234,7 +234,7 @@ def tail_failures(
     level: float = ONE_SIGMA,
 ) -> pd.DataFrame:
     """Failure rates named "metal-poor", "between" and "metal-rich", where those have stars."""
-    metallicity, chi2 = complete(fe_h, chi2_red)
+    metallicity, chi2 = complete_cases(fe_h, chi2_red)
     require_stars(len(chi2), 1, "a failure rate")
     poor, rich = metallicity < metal_poor, metallicity > metal_rich
     ranges = {"metal-poor": poor, "between": ~poor & ~rich, "metal-rich": rich}
@@ -258,7 +258,7 @@ def tail_element_chi2(
     The names are "well fitted", "metal-poor failures" and "metal-rich failures", where those
     have stars.
     """
-    metallicity, chi2 = aligned(fe_h, chi2_red)
+    metallicity, chi2 = float_columns(fe_h, chi2_red)
     failed = chi2 >= chi2_max
     subsets = {
         "well fitted": np.flatnonzero(chi2 < chi2_good),
@@ -267,17 +267,17 @@ def tail_element_chi2(
     }
 
     def medians(columns: list[Any]) -> dict[str, tuple[int, float]]:
-        residual, errors = aligned(*columns)
+        residual, errors = float_columns(*columns)
         check_lengths(residual, chi2)
         errors[errors <= 0] = np.nan
         residual /= np.maximum(errors, error_floor, out=errors)
         squares = np.square(residual, out=residual)
         del errors
-        usable = known(squares)
+        usable = all_finite(squares)
         members = ((name, squares[rows[usable[rows]]]) for name, rows in subsets.items())
         return {name: (len(found), median(found)) for name, found in members if len(found)}
 
-    elements = by_element(residuals, sigma)
+    elements = columns_by_element(residuals, sigma)
     found = dict(zip(elements, thread_map(medians, elements.values()), strict=True))
     rows = [
         (name, element, *found[element][name])
@@ -297,8 +297,8 @@ def example_stars(
 
     Columns row (the star's place in the arrays given), fe_h, chi2_red; metal-poor first.
     """
-    metallicity, chi2 = aligned(fe_h, chi2_red)
-    rows = np.flatnonzero(known(metallicity) & (chi2 < chi2_max))
+    metallicity, chi2 = float_columns(fe_h, chi2_red)
+    rows = np.flatnonzero(all_finite(metallicity) & (chi2 < chi2_max))
     if not len(rows):
         raise InputError(f"No star has [Fe/H] and a reduced χ² below {chi2_max:g}.")
     index = Bins(count).over(metallicity[rows], count).index(metallicity[rows])
@@ -314,9 +314,11 @@ def star_abundances(
     """Columns element, row, measured, generated, sigma, for the stars at `rows`."""
     places = np.asarray(rows, np.int64)
     tables = {}
-    for element, columns in by_element(measured, generated, sigma).items():
-        values, model, errors = aligned(*(np.asanyarray(column)[places] for column in columns))
+    for element, columns in columns_by_element(measured, generated, sigma).items():
+        values, model, errors = float_columns(
+            *(np.asanyarray(column)[places] for column in columns)
+        )
         tables[element] = pd.DataFrame(
             {"row": places, "measured": values, "generated": model, "sigma": errors}
         )
-    return stacked(tables, "element")
+    return stack_tables(tables, "element")

@@ -14,11 +14,11 @@ from nmf_core.analysis.inputs import (
     AGE_LIMITS,
     Table,
     age_window,
-    aligned,
+    all_finite,
     check_lengths,
-    floats,
-    known,
-    named,
+    float_column,
+    float_columns,
+    named_columns,
     require_positive,
 )
 from nmf_core.analysis.maps import BinnedMap, count_map
@@ -26,19 +26,19 @@ from nmf_core.analysis.recovery import Noise, dispersion_columns, noise_variance
 from nmf_core.arrays import Floats, Integers
 from nmf_core.errors import InputError
 from nmf_core.grouping import NO_GROUP, Groups
-from nmf_core.limits import LEAST_MEMBERS, MOST_GROUPS
+from nmf_core.limits import MAX_GROUPS, MIN_GROUP_SIZE
 
 
 class Members:
     """Stars that have every one of `columns`, in groups with at least `least` such stars."""
 
     def __init__(self, labels: Any, columns: list[Any], least: int) -> None:
-        numbers, *self.columns = aligned(labels, *columns)
-        usable = known(numbers, *self.columns) & (numbers >= 0)
+        numbers, *self.columns = float_columns(labels, *columns)
+        usable = all_finite(numbers, *self.columns) & (numbers >= 0)
         if not usable.any():
             raise InputError("No star has both a group and the values that this view needs.")
-        if numbers[usable].max() >= MOST_GROUPS:
-            raise InputError(f"Groups must be numbered from 0 to {MOST_GROUPS - 1:,}.")
+        if numbers[usable].max() >= MAX_GROUPS:
+            raise InputError(f"Groups must be numbered from 0 to {MAX_GROUPS - 1:,}.")
         given = np.where(usable, numbers, NO_GROUP).astype(np.int64)
         sizes = counts(given, int(given.max()) + 1)
         self.least = max(least, 1)
@@ -71,13 +71,13 @@ class Members:
         inside = self.index != NO_GROUP
         return {
             name: self._sorted.medians(self._column(values), inside, self.least)
-            for name, values in named(table).items()
+            for name, values in named_columns(table).items()
         }
 
     def means(self, table: Table | None) -> dict[str, Floats]:
         """NaN where fewer than `least` members have a value."""
         means = {}
-        for name, values in named(table).items():
+        for name, values in named_columns(table).items():
             found = moments(self.index, self._column(values), len(self))
             means[name] = np.where(found.stars >= self.least, found.mean, np.nan)
         return means
@@ -87,7 +87,7 @@ class Members:
         return Groups(self.index)
 
     def _column(self, values: Any) -> Floats:
-        column = floats(values)
+        column = float_column(values)
         check_lengths(column, self.index)
         return column
 
@@ -107,18 +107,18 @@ def group_medians(
     coordinates: Table,
     carried: Table | None = None,
     *,
-    least: int = LEAST_MEMBERS,
+    least: int = MIN_GROUP_SIZE,
 ) -> pd.DataFrame:
     """Columns group, stars, and the median of each column over members with every coordinate.
 
     A `carried` column, such as a colour, costs no member or group: its median may be NaN.
     """
-    columns = named(coordinates)
+    columns = named_columns(coordinates)
     members = Members(labels, list(columns.values()), least)
     # A coordinate may be carried as well, but no other column may take its name.
     others = {
         name: column
-        for name, column in named(carried).items()
+        for name, column in named_columns(carried).items()
         if name not in columns or not _same(column, columns[name])
     }
     return members.table(members.medians(columns), members.medians(others))
@@ -132,7 +132,7 @@ def group_dispersions(
     carried: Table | None = None,
     *,
     noise: Noise = "mean_square",
-    least: int = LEAST_MEMBERS,
+    least: int = MIN_GROUP_SIZE,
     age_limits: tuple[float, float] = AGE_LIMITS,
 ) -> pd.DataFrame:
     """The intrinsic dispersion of `values` in each group, beside its mean age.
@@ -140,13 +140,13 @@ def group_dispersions(
     Columns group, stars, age, the mean of each `carried` column, scatter, noise, excess_variance,
     resolved, intrinsic.
     """
-    sigma = floats(errors)
+    sigma = float_column(errors)
     sigma[sigma < 0] = np.nan
     members = Members(labels, [values, sigma, age_window(age, age_limits).age], max(least, 2))
     column, sigma, ages = members.columns
     variance = moments(members.index, column, len(members)).variance
     explained = noise_variance(members.index, sigma, len(members), noise)
-    others = {k: v for k, v in named(carried).items() if k != "age" or not _same(v, age)}
+    others = {k: v for k, v in named_columns(carried).items() if k != "age" or not _same(v, age)}
     return members.table(
         members.means({"age": ages}), members.means(others), dispersion_columns(variance, explained)
     )
@@ -158,7 +158,7 @@ def mono_age(
     e_age: ArrayLike,
     *,
     noise: Noise = "mean_square",
-    least: int = LEAST_MEMBERS,
+    least: int = MIN_GROUP_SIZE,
     age_limits: tuple[float, float] = AGE_LIMITS,
 ) -> MonoAge:
     """The share of groups whose ages scatter by no more than their errors."""
@@ -171,7 +171,7 @@ def mono_age(
 
 
 def _same(first: ArrayLike, second: ArrayLike) -> bool:
-    return np.array_equal(floats(first), floats(second), equal_nan=True)
+    return np.array_equal(float_column(first), float_column(second), equal_nan=True)
 
 
 STARS_PER_POINT = 5
@@ -215,7 +215,7 @@ def group_paths(
     *,
     per_point: int = STARS_PER_POINT,
     smooth: float = PATH_SMOOTHING,
-    least: int = LEAST_MEMBERS,
+    least: int = MIN_GROUP_SIZE,
 ) -> Paths:
     """Order each group by x, average `per_point` stars at a time, and smooth both x and y."""
     members = Members(labels, [x, y], least)
@@ -233,7 +233,7 @@ def paths_with_null(
     age_limits: tuple[float, float] = AGE_LIMITS,
     per_point: int = STARS_PER_POINT,
     smooth: float = PATH_SMOOTHING,
-    least: int = LEAST_MEMBERS,
+    least: int = MIN_GROUP_SIZE,
     x_bins: Bins = AUTOMATIC,
     y_bins: Bins = AUTOMATIC,
     seed: int = 0,

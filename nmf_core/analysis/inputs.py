@@ -15,7 +15,7 @@ Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
 """Named columns. Those of a (stars, M) array are called f1..fM, and a lone array is "value"."""
 
 
-def floats(values: Any) -> Floats:
+def float_column(values: Any) -> Floats:
     """A float64 copy in which all that is missing, masked or infinite is NaN."""
     try:
         if isinstance(values, pd.Series):
@@ -31,14 +31,14 @@ def floats(values: Any) -> Floats:
     return column
 
 
-def aligned(*columns: Any) -> list[Floats]:
-    """`floats` of each column, which must be equally long."""
-    converted = [floats(column) for column in columns]
+def float_columns(*columns: Any) -> list[Floats]:
+    """`float_column` of each column, which must be equally long."""
+    converted = [float_column(column) for column in columns]
     check_lengths(*converted)
     return converted
 
 
-def named(table: Table | None, prefix: str = "f") -> dict[str, Any]:
+def named_columns(table: Table | None, prefix: str = "f") -> dict[str, Any]:
     """A table's columns by name, not yet copied."""
     if table is None:
         return {}
@@ -51,9 +51,9 @@ def named(table: Table | None, prefix: str = "f") -> dict[str, Any]:
     return columns
 
 
-def by_element(*tables: Table) -> dict[str, list[Any]]:
+def columns_by_element(*tables: Table) -> dict[str, list[Any]]:
     """For each element of the first table, its column in every table."""
-    columns = [named(table, "element ") for table in tables]
+    columns = [named_columns(table, "element ") for table in tables]
     if not columns[0]:
         raise InputError("There are no elements to analyse.")
     if lacking := [name for name in columns[0] if any(name not in table for table in columns)]:
@@ -68,7 +68,7 @@ def element_table(
     return {element: column(name.format(element.lower())) for element in elements}
 
 
-def known(*columns: Floats) -> Mask:
+def all_finite(*columns: Floats) -> Mask:
     """Stars that have a value in every column."""
     present = np.isfinite(columns[0])
     for column in columns[1:]:
@@ -76,10 +76,10 @@ def known(*columns: Floats) -> Mask:
     return present
 
 
-def complete(*columns: Any) -> list[Floats]:
+def complete_cases(*columns: Any) -> list[Floats]:
     """The columns, cut to the stars that have a value in all of them."""
-    converted = aligned(*columns)
-    present = known(*converted)
+    converted = float_columns(*columns)
+    present = all_finite(*converted)
     return converted if present.all() else [column[present] for column in converted]
 
 
@@ -102,7 +102,7 @@ def require_positive(**settings: float) -> None:
             raise InputError(f"The setting {name} must be above 0, not {value}.")
 
 
-def stacked(tables: Mapping[Any, pd.DataFrame], key: str = "name") -> pd.DataFrame:
+def stack_tables(tables: Mapping[Any, pd.DataFrame], key: str = "name") -> pd.DataFrame:
     """One long table, whose first column says which of `tables` a row came from."""
     if not tables:
         raise InputError("There are no columns to analyse.")
@@ -138,7 +138,7 @@ class AgeWindow:
 
 def age_window(age: ArrayLike, limits: tuple[float, float] = AGE_LIMITS) -> AgeWindow:
     """Keep low < age <= high, in Gyr."""
-    values = floats(age)
+    values = float_column(age)
     inside = (values > limits[0]) & (values <= limits[1])
     kept, missing = int(np.count_nonzero(inside)), int(np.count_nonzero(np.isnan(values)))
     values[~inside] = np.nan

@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 from nmf_core.analysis.binning import AUTOMATIC, OUTSIDE, Axis, Bins, counts, map_bin_count, moments
 from nmf_core.analysis.inputs import (
     Table,
-    aligned,
-    by_element,
+    all_finite,
     check_lengths,
-    floats,
-    known,
-    named,
+    columns_by_element,
+    float_column,
+    float_columns,
+    named_columns,
     require_stars,
 )
 from nmf_core.arrays import Floats, Integers
 from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 
-LEAST_IN_CELL = 3
+MIN_STARS_PER_CELL = 3
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Plane:
     def __init__(
         self, x: ArrayLike, y: ArrayLike, x_bins: Bins = AUTOMATIC, y_bins: Bins = AUTOMATIC
     ) -> None:
-        across, up = aligned(x, y)
-        placed = known(across, up)
+        across, up = float_columns(x, y)
+        placed = all_finite(across, up)
         stars = int(np.count_nonzero(placed))
         require_stars(stars, 1, "a map")
         default_count = map_bin_count(stars)
@@ -74,17 +74,17 @@ class Plane:
         stars = counts(self._cells, self._size)
         return self._map(stars.astype(np.float64), stars, 1)
 
-    def mean(self, values: Any, least: int = LEAST_IN_CELL) -> BinnedMap:
+    def mean(self, values: Any, least: int = MIN_STARS_PER_CELL) -> BinnedMap:
         found = moments(self._cells, self._column(values), self._size)
         return self._map(found.mean, found.stars, least)
 
-    def median(self, values: Any, least: int = LEAST_IN_CELL) -> BinnedMap:
+    def median(self, values: Any, least: int = MIN_STARS_PER_CELL) -> BinnedMap:
         cells = pd.Categorical.from_codes(self._cells, pd.RangeIndex(self._size))
         grouped = pd.Series(self._column(values)).groupby(pd.Series(cells), observed=False)
         return self._map(grouped.median().to_numpy(), grouped.count().to_numpy(), least)
 
     def _column(self, values: Any) -> Floats:
-        column = floats(values)
+        column = float_column(values)
         check_lengths(column, self._cells)
         return column
 
@@ -107,11 +107,11 @@ def mean_maps(
     *,
     x_bins: Bins = AUTOMATIC,
     y_bins: Bins = AUTOMATIC,
-    least: int = LEAST_IN_CELL,
+    least: int = MIN_STARS_PER_CELL,
 ) -> dict[str, BinnedMap]:
     """A map of each column's mean, on one grid. The mean of a true/false column is a fraction."""
     plane = Plane(x, y, x_bins, y_bins)
-    maps = {name: plane.mean(column, least) for name, column in named(values).items()}
+    maps = {name: plane.mean(column, least) for name, column in named_columns(values).items()}
     require_filled(maps, least)
     return maps
 
@@ -145,11 +145,13 @@ def residual_maps(
     *,
     x_bins: Bins = AUTOMATIC,
     y_bins: Bins = AUTOMATIC,
-    least: int = LEAST_IN_CELL,
+    least: int = MIN_STARS_PER_CELL,
 ) -> ResidualMaps:
     """`residuals` is measured - model by element; `context` holds T_eff, log g and the like."""
     plane = Plane(x, y, x_bins, y_bins)
-    means = {name: plane.mean(column, least) for name, (column,) in by_element(residuals).items()}
+    means = {
+        name: plane.mean(column, least) for name, (column,) in columns_by_element(residuals).items()
+    }
     require_filled(means, least)
-    medians = {name: plane.median(column, least) for name, column in named(context).items()}
+    medians = {name: plane.median(column, least) for name, column in named_columns(context).items()}
     return ResidualMaps(means, medians)

@@ -12,12 +12,12 @@ from scipy.stats import linregress
 from nmf_core.analysis.binning import Smoother, equal_count_index, moments
 from nmf_core.analysis.inputs import (
     Table,
-    aligned,
-    complete,
-    named,
+    complete_cases,
+    float_columns,
+    named_columns,
     require_positive,
     require_stars,
-    stacked,
+    stack_tables,
 )
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.naming import AGB, CORE_COLLAPSE, EARLY, LATE, TYPE_IA
@@ -40,8 +40,8 @@ def mean_trend(
     bins x_smooth, smooth, smooth_error. Bins shrink, to 5 stars at least, to give 20 of them.
     """
     require_positive(per_bin=per_bin)
-    names = named(values)
-    position, *columns = complete(x, *names.values())
+    names = named_columns(values)
+    position, *columns = complete_cases(x, *names.values())
     stars = len(position)
     require_stars(stars, LEAST_FOR_TREND, "a trend")
     wanted = min(max(stars // per_bin, _FEWEST_BINS), stars // _LEAST_IN_BIN)
@@ -65,7 +65,7 @@ def mean_trend(
                 "smooth_error": smoother.errors(found.error[kept]),
             }
         )
-    return stacked(tables)
+    return stack_tables(tables)
 
 
 def trend_by_height(
@@ -78,8 +78,8 @@ def trend_by_height(
     smooth: float = SMOOTHING,
 ) -> pd.DataFrame:
     """`mean_trend` in each bin of |z| that has ten stars, with columns z_low and z_high added."""
-    names = named(values)
-    position, height, *columns = complete(x, z, *names.values())
+    names = named_columns(values)
+    position, height, *columns = complete_cases(x, z, *names.values())
     require_stars(len(position), LEAST_FOR_TREND, "a trend")
     tables = []
     for low, high, inside in height_bins(height, edges):
@@ -131,10 +131,10 @@ def peak_scaled(fractions: Table, patterns: ArrayLike) -> dict[str, Floats]:
     dict of arrays of shape (stars,)
         By channel. They sum to 1.
     """
-    columns, peaks = named(fractions), np.nanmax(np.asarray(patterns, np.float64), axis=1)
+    columns, peaks = named_columns(fractions), np.nanmax(np.asarray(patterns, np.float64), axis=1)
     if len(columns) != len(peaks):
         raise InputError(f"There are {len(peaks)} patterns for {len(columns)} channels.")
-    amounts = np.array(aligned(*columns.values())) * peaks[:, None]
+    amounts = np.array(float_columns(*columns.values())) * peaks[:, None]
     amounts /= amounts.sum(axis=0)
     return dict(zip(columns, amounts, strict=True))
 
@@ -175,7 +175,7 @@ def crossover(
     significance: float = 3.5,
 ) -> Crossover:
     """Where the smoothed means cross, each leading on its side by `significance` errors."""
-    early, late = aligned(prompt, delayed)
+    early, late = float_columns(prompt, delayed)
     columns = {"prompt": early, "delayed": late, "difference": early - late}
     trend = mean_trend(x, columns, per_bin=per_bin, smooth=smooth)
     lead = trend[trend["name"] == "difference"]
@@ -202,13 +202,13 @@ def crossover(
 
 
 def _sum(fractions: Table, names: Sequence[str], *wanted: str) -> Floats:
-    columns = named(fractions).values()
+    columns = named_columns(fractions).values()
     if len(columns) != len(names):
         raise InputError(f"There are {len(names)} names for {len(columns)} channels.")
     chosen = [column for name, column in zip(names, columns, strict=True) if name in wanted]
     if not chosen:
         raise InputError(f"No channel of this model is named {' or '.join(wanted)}.")
-    return np.asarray(np.sum(aligned(*chosen), axis=0))
+    return np.asarray(np.sum(float_columns(*chosen), axis=0))
 
 
 @dataclass(frozen=True)
@@ -222,7 +222,7 @@ class VerticalTrend:
 
 def vertical_energy(z: ArrayLike, v_z: ArrayLike, nu_z: ArrayLike) -> Floats:
     """The papers' proxy sqrt(v_z^2 + (nu_z z)^2), in km/s."""
-    height, speed, frequency = aligned(z, v_z, nu_z)
+    height, speed, frequency = float_columns(z, v_z, nu_z)
     return np.sqrt(speed**2 + (frequency * height) ** 2)
 
 

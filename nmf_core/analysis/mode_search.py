@@ -16,7 +16,7 @@ from scipy.ndimage import maximum_filter
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.compiled import kernel
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter
 
 _SETTLED = 1e-5
 

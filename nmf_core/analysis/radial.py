@@ -10,19 +10,18 @@ from scipy.stats import linregress
 from nmf_core.analysis.binning import AUTOMATIC, Bins, Moments, moments
 from nmf_core.analysis.inputs import (
     Table,
-    aligned,
-    complete,
-    named,
+    complete_cases,
+    float_columns,
+    named_columns,
     require_positive,
     require_stars,
-    stacked,
+    stack_tables,
 )
-from nmf_core.analysis.maps import LEAST_IN_CELL, BinnedMap, mean_maps
+from nmf_core.analysis.maps import MIN_STARS_PER_CELL, BinnedMap, mean_maps
 from nmf_core.analysis.mode_search import ModeProblem, search_modes
 from nmf_core.arrays import Floats, Mask
 from nmf_core.errors import InputError
-from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 
 PAPERS_MODE_COUNT = 5
 SHARED, SEPARATE = "shared", "separate"
@@ -89,7 +88,7 @@ class RadialModes:
         radii = np.linspace(self.radii[0], self.radii[-1], points)
         models = np.where(self.covers(radii), self.fit(n_modes, basis).at(radii), np.nan)
         curves = (pd.DataFrame({"R": radii, "model": model}) for model in models)
-        return stacked(dict(zip(self.names, curves, strict=True)))
+        return stack_tables(dict(zip(self.names, curves, strict=True)))
 
     def modes(self, n_modes: int = PAPERS_MODE_COUNT, basis: str = SHARED) -> pd.DataFrame:
         """Columns name, a, b (per kpc) and amplitude, that of exp(-a R) cos(b R)."""
@@ -100,7 +99,7 @@ class RadialModes:
             pd.DataFrame({"a": a, "b": b, "amplitude": amplitude}).sort_values(["b", "a"])
             for a, b, amplitude in zip(fit.a, fit.b, amplitudes, strict=True)
         )
-        return stacked(dict(zip(self.names, tables, strict=True)))
+        return stack_tables(dict(zip(self.names, tables, strict=True)))
 
     def covers(self, radii: Floats) -> Mask:
         """True between the centres of neighbouring fitted bins."""
@@ -128,7 +127,7 @@ def radial_modes(
     has as many free parameters as there are independent means.
     """
     require_positive(width=width, most_modes=most_modes, starts=starts)
-    names = named(fractions)
+    names = named_columns(fractions)
     radii, binned = _profiles(R, list(names.values()), width, max(least, 2))
     means, errors = np.array([found.mean for found in binned]), _errors(binned)
     n_channels, n_bins = means.shape
@@ -171,13 +170,13 @@ def radial_modes(
         )
         for name, found, error in zip(names, binned, errors, strict=True)
     }
-    return RadialModes(stacked(tables), _scores(fits, shared), fits, width)
+    return RadialModes(stack_tables(tables), _scores(fits, shared), fits, width)
 
 
 def _profiles(
     R: ArrayLike, fractions: list[ArrayLike], width: float, least: int
 ) -> tuple[Floats, list[Moments]]:
-    radius, *columns = complete(R, *fractions)
+    radius, *columns = complete_cases(R, *fractions)
     require_stars(len(radius), _FEWEST_BINS * least, "radial modes")
     index, steps = pd.factorize(np.floor(radius / width), sort=True)
     kept = np.bincount(index) >= least
@@ -241,26 +240,26 @@ def disc_residuals(
     n_modes: int = PAPERS_MODE_COUNT,
     x_bins: Bins = AUTOMATIC,
     y_bins: Bins = AUTOMATIC,
-    least: int = LEAST_IN_CELL,
+    least: int = MIN_STARS_PER_CELL,
 ) -> DiscResiduals:
     """Fractions less the shared modes, and [Fe/H] less a straight line in R, mapped in x-y.
 
     Only stars between fitted bins count. The model is interpolated between the bins' centres,
     the only places where data constrain it.
     """
-    channels = named(fractions)
+    channels = named_columns(fractions)
     if list(channels) != modes.names:
         raise InputError("The radial modes were fitted to other channels than these.")
-    across, up, *columns = aligned(x, y, *channels.values())
+    across, up, *columns = float_columns(x, y, *channels.values())
     radius = np.sqrt(across**2 + up**2)
     radius[~modes.covers(radius)] = np.nan
     residuals, gradient, error = {}, None, None
     if fe_h is not None:
-        place, metallicity = complete(radius, fe_h)
+        place, metallicity = complete_cases(radius, fe_h)
         if len(place) > 2 and np.ptp(place) > 0:
             line = linregress(place, metallicity)
             gradient, error = float(line.slope), float(line.stderr)
-            residuals["fe_h"] = aligned(fe_h)[0] - (line.intercept + gradient * radius)
+            residuals["fe_h"] = float_columns(fe_h)[0] - (line.intercept + gradient * radius)
     models = modes.fit(n_modes).at(modes.radii)
     for name, column, model in zip(channels, columns, models, strict=True):
         residuals[name] = column - np.interp(radius, modes.radii, model)

@@ -8,12 +8,12 @@ import pandas as pd
 from nmf_core.analysis.binning import AUTOMATIC, Bins, map_bin_count, moments
 from nmf_core.analysis.inputs import (
     Table,
-    by_element,
+    all_finite,
     check_lengths,
-    complete,
-    floats,
-    known,
-    named,
+    columns_by_element,
+    complete_cases,
+    float_column,
+    named_columns,
     require_stars,
 )
 from nmf_core.analysis.maps import BinnedMap, count_map
@@ -119,10 +119,10 @@ def element_recovery(
     Columns element, stars, bias, scatter, noise, excess_variance, resolved, intrinsic. The noise
     variance is mean(sigma^2 (1 - leverage)), or with `papers_noise` mean(sigma)^2.
     """
-    elements = by_element(patterns, measured, generated, sigma)
-    basis = np.column_stack([floats(columns[0]) for columns in elements.values()])
+    elements = columns_by_element(patterns, measured, generated, sigma)
+    basis = np.column_stack([float_column(columns[0]) for columns in elements.values()])
     tables = [[_array(columns[place]) for columns in elements.values()] for place in (1, 2, 3)]
-    shares = [_array(column) for column in named(fractions).values()]
+    shares = [_array(column) for column in named_columns(fractions).values()]
     if len(shares) != len(basis):
         raise InputError(
             f"There are {len(basis)} patterns but fractions of {len(shares)} channels."
@@ -134,7 +134,7 @@ def element_recovery(
         values, model, errors, used = (
             np.array([column[rows] for column in table], np.float64) for table in (*tables, shares)
         )
-        present = is_measured(values, errors) & np.isfinite(model) & known(*used)
+        present = is_measured(values, errors) & np.isfinite(model) & all_finite(*used)
         errors = np.where(present, np.maximum(errors, error_floor), 0)
         residuals = np.subtract(values, model, out=np.zeros_like(values), where=present)
         inverse = np.divide(1, errors, out=np.zeros_like(errors), where=present)
@@ -163,13 +163,13 @@ def recovery_maps(
     """Counts of generated (y) against measured (x), on equal axes, for each element with stars."""
 
     def square_map(columns: list[Any]) -> BinnedMap | None:
-        values, model = complete(*columns)
+        values, model = complete_cases(*columns)
         if not len(values):
             return None
         axis = bins.over(values, map_bin_count(len(values)))
         return count_map(values, model, x_bins=axis.bins, y_bins=axis.bins)
 
-    elements = by_element(measured, generated)
+    elements = columns_by_element(measured, generated)
     found = zip(elements, thread_map(square_map, elements.values()), strict=True)
     maps = {element: counted for element, counted in found if counted is not None}
     require_stars(len(maps), 1, "a map")
@@ -179,4 +179,4 @@ def recovery_maps(
 def _array(column: Any) -> Floats:
     # Copying every element at once would take a gigabyte for three million stars.
     plain = type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind == "f"
-    return column if plain else floats(column)
+    return column if plain else float_column(column)

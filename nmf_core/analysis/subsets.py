@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmf_core.analysis.inputs import check_lengths, floats, known, require_positive
+from nmf_core.analysis.inputs import all_finite, check_lengths, float_column, require_positive
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
@@ -24,7 +24,7 @@ class Cells:
     """
 
     def __init__(self, first: Mask, second: Mask, positions: Sequence[Floats]) -> None:
-        rows = np.flatnonzero((first | second) & (known(*positions) if positions else True))
+        rows = np.flatnonzero((first | second) & (all_finite(*positions) if positions else True))
         places = np.array([each[rows] for each in positions]).reshape(len(positions), len(rows))
         is_control = second[rows]
         self.least_controls = len(places) + 1 + SPARE_CONTROLS if positions else 2
@@ -243,13 +243,13 @@ def _positions(match: Mapping[str, Floats], cell: Mapping[str, float]) -> list[F
     if unused := [name for name in cell if name not in match]:
         raise InputError(f"A cell width is given for {unused[0]}, which is not matched.")
     require_positive(**widths)
-    return [floats(values) / widths[name] for name, values in match.items()]
+    return [float_column(values) / widths[name] for name, values in match.items()]
 
 
 def _numbers(values: Floats) -> Floats:
     """Stored columns are not copied."""
     plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype in ("f4", "f8")
-    return values if plain else floats(values)
+    return values if plain else float_column(values)
 
 
 def _mask(subset: Mask) -> Mask:

@@ -34,14 +34,27 @@ from nmf_core.catalog.diagnostics import (
     toml_string,
     unit_ambiguity,
 )
-from nmf_core.catalog.quantities import NUMERIC_IDS, VALUE_OF, dtype_of, without_sentinels
+from nmf_core.catalog.quantities import (
+    NUMERIC_IDS,
+    VALUE_OF,
+    dtype_of,
+    refuse_rounded,
+    without_fill,
+    without_sentinels,
+)
 from nmf_core.catalog.sample_settings import FileSettings
-from nmf_core.catalog.star_ids import refuse_rounded, without_fill
 from nmf_core.errors import Advice, InputError
-from nmf_core.io.cell_parsing import parse_bit_masks, parse_ids, without_limits
 from nmf_core.io.format_detection import file_errors, open_table
-from nmf_core.io.table_reader import NO_LIMIT, FileColumn, SizeLimit, TableTooLargeError
-from nmf_core.progress import Progress
+from nmf_core.io.table_reader import (
+    NO_LIMIT,
+    FileColumn,
+    SizeLimit,
+    TableTooLargeError,
+    parse_bit_masks,
+    parse_ids,
+    without_limits,
+)
+from nmf_core.parallel import Progress
 
 _TEXT_KINDS = ("id", "carried")
 

@@ -14,7 +14,7 @@ from nmf_core.arrays import Floats
 from nmf_core.catalog.diagnostics import Ambiguity, unit_ambiguity
 from nmf_core.catalog.quantities import (
     DISTANCES,
-    FEWEST_TO_JUDGE,
+    MIN_VALUES_TO_CHECK,
     SEXAGESIMAL,
     UnitConversion,
     conversion,
@@ -28,14 +28,14 @@ from nmf_core.catalog.quantities import (
 from nmf_core.catalog.surveys import Profile
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
-from nmf_core.io.cell_parsing import (
+from nmf_core.io.table_reader import (
+    FileColumn,
     first_match,
     parse_bit_masks,
     parse_flags,
     parse_numbers,
     trimmed_text,
 )
-from nmf_core.io.table_reader import FileColumn
 from nmf_core.orbits.conventions import ERROR_COLUMNS, ORBIT_COLUMNS
 
 SourceKind = Literal[
@@ -294,7 +294,7 @@ def kind_of_pair(source: ColumnSource, raw: list[Floats], values: Floats) -> Sou
     signed = np.mean((lower < 0) & (upper > 0)) > _NEARLY_ALL
     if source.kind == "mean_of":
         inside = np.mean((lower <= values) & (values <= upper) & (lower < upper))
-        enough = 0.5 if len(values) >= FEWEST_TO_JUDGE else _NEARLY_ALL
+        enough = 0.5 if len(values) >= MIN_VALUES_TO_CHECK else _NEARLY_ALL
         return None if ordered and not signed and inside > enough else "mean_of"
     # The most likely value can lie outside the percentiles, but not far outside in most rows.
     width = upper - lower

@@ -21,12 +21,12 @@ from nmf_core.catalog.quantities import (
     SURVEY_IDS,
     UVW_WITH_ERRORS,
     VALUE_OF,
+    best_rows,
 )
-from nmf_core.catalog.star_ids import best_rows
 from nmf_core.columns import ELEMENTS
 from nmf_core.errors import Advice, AdvisedError, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
-from nmf_core.progress import Progress
+from nmf_core.parallel import Progress
 
 # A spectrum's id goes before a star's: it cannot pair a star with another observation's row.
 _KEYS = ("galah_id", "sdss_id", "apogee_id", "gaia_id")

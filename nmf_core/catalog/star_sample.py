@@ -6,18 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from nmf_core.catalog.abundances import (
+from nmf_core.catalog.catalog_file import CatalogFile
+from nmf_core.catalog.column_sources import CARRIED_PREFIX
+from nmf_core.catalog.cuts import (
     ALWAYS_READ,
+    PAPER_LIMITS,
+    CutRunner,
     apply_error_floors,
     measured_elements,
     missing_errors,
     parse_elements,
     plan_elements,
+    plan_limits,
     screen_abundances,
 )
-from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.column_sources import CARRIED_PREFIX
-from nmf_core.catalog.cuts import PAPER_LIMITS, CutRunner, plan_limits
 from nmf_core.catalog.diagnostics import CarriedColumn, CutResult, JoinResult, Note, Notes, Reading
 from nmf_core.catalog.joins import JoinPlan, carried_columns, plan_carried
 from nmf_core.catalog.kinematics import (
@@ -35,14 +37,14 @@ from nmf_core.catalog.quantities import (
     SURVEY_IDS,
     UVW,
     flag_column,
+    star_ids,
 )
 from nmf_core.catalog.sample_settings import CutSet, FileSettings, SampleSettings
-from nmf_core.catalog.star_ids import star_ids
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
 from nmf_core.io.table_reader import SizeLimit
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,7 @@ from nmf_core.channels.least_squares import (
     solve_block,
 )
 from nmf_core.compiled import kernel
-from nmf_core.parallel import chunks, thread_map
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter, chunks, thread_map
 
 _SAMPLE_BLOCKS = 64
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""

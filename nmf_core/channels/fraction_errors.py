@@ -10,8 +10,7 @@ from nmf_core.channels.gaps import Gaps
 from nmf_core.channels.least_squares import LANES, solve_block
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.compiled import kernel
-from nmf_core.parallel import chunks, thread_map
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter, chunks, thread_map
 
 DRAWS = LANES
 _TABLES = 61

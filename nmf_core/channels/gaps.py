@@ -24,8 +24,7 @@ from nmf_core.channels.measurements import (
 )
 from nmf_core.columns import fraction_columns
 from nmf_core.compiled import kernel
-from nmf_core.parallel import chunks, thread_map
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter, chunks, thread_map
 
 MAX_GAP_ERROR = 0.1
 """A fraction that missing elements make more uncertain than this is withheld."""

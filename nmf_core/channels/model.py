@@ -37,7 +37,7 @@ from nmf_core.channels.naming import channel_order, suggest_names
 from nmf_core.channels.solvers import multiplicative, variable_projection
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent
 
 
 class ChannelModel(TransformerMixin, BaseEstimator):

@@ -9,8 +9,7 @@ from nmf_core.arrays import Floats
 from nmf_core.channels.descent import LossDerivatives, Minimum, Objective, descend, unit_sum
 from nmf_core.channels.least_squares import LANES, Blocks, unpack
 from nmf_core.channels.naming import match_channels, pattern_distance, span_distance
-from nmf_core.parallel import thread_map
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter, thread_map
 
 TIE = 1e-5
 """Losses that differ by a smaller share than this count as equal."""

@@ -8,8 +8,7 @@ from nmf_core.channels.descent import Objective, descend, unit_sum
 from nmf_core.channels.least_squares import LANES, Blocks, pack, unpack
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.support import Support, Verdict
-from nmf_core.parallel import thread_map
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter, thread_map
 
 _FEWEST_TEST_STARS = 30
 _LARGEST_SQUARE = 25

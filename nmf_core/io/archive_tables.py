@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nmf_core.errors import InputError
-from nmf_core.io.cell_parsing import first_match, parse_numbers, without_null
 from nmf_core.io.table_reader import (
     NO_LIMIT,
     START_BYTES,
@@ -25,8 +24,11 @@ from nmf_core.io.table_reader import (
     RowBatch,
     SizeLimit,
     TableReader,
+    first_match,
     open_text,
     open_unpacked,
+    parse_numbers,
+    without_null,
 )
 
 BATCH_ROWS = 10_000

@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nmf_core.errors import InputError
-from nmf_core.io.cell_parsing import MISSING_WORDS, first_match
 from nmf_core.io.table_reader import (
+    MISSING_WORDS,
     NO_LIMIT,
     FileColumn,
     RowBatch,
     SizeLimit,
     TableReader,
+    first_match,
     open_text,
     parse_astropy_header,
 )

@@ -8,10 +8,10 @@ import pooch
 import requests
 
 from nmf_core.errors import InputError
+from nmf_core.io.binary_tables import FitsReader
 from nmf_core.io.files import staging_path
-from nmf_core.io.fits_reader import FitsReader
 from nmf_core.io.format_detection import file_errors, open_table
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 
 RETRIES = 3
 TIMEOUT_SECONDS = 60

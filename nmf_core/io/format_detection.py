@@ -17,8 +17,8 @@ from nmf_core.io.archive_tables import (
     find_readme,
     has_byte_description,
 )
+from nmf_core.io.binary_tables import FitsReader, ParquetReader
 from nmf_core.io.delimited_text import CsvReader, EcsvReader
-from nmf_core.io.parquet_reader import ParquetReader
 from nmf_core.io.table_reader import NO_LIMIT, START_BYTES, SizeLimit, TableReader, open_unpacked
 
 _GZIP_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
@@ -71,8 +71,6 @@ def _reader_for(path: Path) -> type[TableReader]:
     if not start:
         raise InputError("the file is empty")
     if start.startswith(b"SIMPLE  ="):
-        from nmf_core.io.fits_reader import FitsReader  # astropy is slow to import
-
         return FitsReader
     if start.startswith(b"PAR1"):
         return ParquetReader

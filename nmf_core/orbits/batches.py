@@ -21,7 +21,7 @@ import numpy as np
 from nmf_core.arrays import Floats, Integers
 from nmf_core.errors import InputError
 from nmf_core.io.files import staging_path
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 
 if TYPE_CHECKING:
     from distributed import Client

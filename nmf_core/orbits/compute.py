@@ -26,7 +26,7 @@ from nmf_core.orbits.conventions import (
     Status,
     UDirection,
 )
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 
 if TYPE_CHECKING:
     from nmf_core.orbits.batches import Runner
@@ -235,8 +235,8 @@ class OrbitModel:
 
     def _add_orbits(self, found: dict[str, Floats], status: Integers, bound: Integers) -> None:
         """Fill in what only bound stars have, and the first reason why any of it is missing."""
-        from nmf_core.orbits.actions import FAILED, solve_staeckel
         from nmf_core.orbits.integration import turning_points
+        from nmf_core.orbits.staeckel import FAILED, solve_staeckel
 
         potential, integrating = self._potential(), self.method == "integrate"
         phase_space = np.array([found[name] for name in _PHASE_SPACE])

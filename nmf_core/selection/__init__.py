@@ -2,6 +2,7 @@
 
 from nmf_core.selection.expression import FORMULA, Scope, column_values, compile_expression
 from nmf_core.selection.ids import find_ids, split_ids
+from nmf_core.selection.operators import Source
 from nmf_core.selection.predicates import (
     AllOf,
     AnyOf,
@@ -16,7 +17,6 @@ from nmf_core.selection.predicates import (
     Selection,
     where,
 )
-from nmf_core.selection.source import Source
 
 __all__ = [
     "FORMULA",

@@ -12,7 +12,7 @@ import numpy as np
 from nmf_core.arrays import Floats
 from nmf_core.columns import depends_on_model
 from nmf_core.errors import InputError
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.selection import operators as logic
 from nmf_core.selection import syntax as literals
 from nmf_core.selection.ids import find_ids
@@ -21,15 +21,22 @@ from nmf_core.selection.operators import (
     CONSTANTS,
     FUNCTIONS,
     OPERATORS,
+    Source,
     Truth,
     broadcast,
     calculate,
     compare,
 )
-from nmf_core.selection.source import RESERVED as RESERVED
-from nmf_core.selection.source import SPECIAL_FORMS, Source, as_group_call, group_text
-from nmf_core.selection.source import column_text as column_text
-from nmf_core.selection.syntax import ExpressionText, Size, size_of
+from nmf_core.selection.syntax import RESERVED as RESERVED
+from nmf_core.selection.syntax import (
+    SPECIAL_FORMS,
+    ExpressionText,
+    Size,
+    as_group_call,
+    group_text,
+    size_of,
+)
+from nmf_core.selection.syntax import column_text as column_text
 
 FORMULA = "="
 """What the name of a derived column starts with; the rest of it is the expression."""
@@ -283,7 +290,7 @@ class _Compiler:
         if "M" in given:
             model = literals.model_key(text, given["M"])
         if "k" in given:
-            k = literals.whole_number(text, given["k"], FEWEST_GROUPS, MOST_GROUPS)
+            k = literals.whole_number(text, given["k"], MIN_GROUPS, MAX_GROUPS)
         if "chi2_max" in given and (cut := literals.number(text, given["chi2_max"])) <= 0:
             raise text.error_at(given["chi2_max"], "the cut must be above 0")
         group = literals.whole_number(text, node.args[0], 0, k - 1)

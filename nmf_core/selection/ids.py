@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from nmf_core.arrays import Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.selection.source import Source
-from nmf_core.selection.syntax import MOST_CHARACTERS
+from nmf_core.selection.operators import Source
+from nmf_core.selection.syntax import MAX_CHARACTERS
 
 Item = TypeVar("Item")
 
-MOST_IDS = 100_000
+MAX_IDS = 100_000
 _TYPOGRAPHY = str.maketrans(
     "\u2212\u2013\u2011\u2018\u2019\u201c\u201d", "---''\"\"", "\ufeff\u200b\u200e\u2060"
 )
@@ -61,7 +61,7 @@ _NAME = re.compile(r"(?:fk[fn]*+|[wks]{1,3}(?:j|m?[fn]++)|[mj][fn]++)(?:s(?![fn]
 _WHOLE_FLOAT = re.compile(r"([0-9]{1,15})\.0+")
 _ROUNDED = re.compile(r"[0-9](\.[0-9]+)?[eE]\+?[0-9]+|[0-9]+[eE]\+[0-9]+|[0-9]{16,}\.0+")
 _THOUSANDS = re.compile(r"^[ \t]*+([0-9]{1,3}(?:,[0-9]{3}){2,6})[ \t\r]*+$", re.MULTILINE)
-_MOST_WORDS = 5 * MOST_IDS
+_MOST_WORDS = 5 * MAX_IDS
 
 
 class SurveyId(str):
@@ -101,19 +101,19 @@ def split_ids(text: str) -> tuple[str, ...]:
     InputError
         If the list is too long, or holds an id that could be taken for another star's.
     """
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"There are more than {MOST_CHARACTERS:,} characters of ids.")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"There are more than {MAX_CHARACTERS:,} characters of ids.")
     text = text.translate(_TYPOGRAPHY)
     if _OTHER_GAIA.search(text):
         raise InputError("Gaia DR1 and DR2 ids can belong to other stars in DR3: paste DR3 ids.")
     if grouped := _THOUSANDS.search(text):
         raise InputError(f"{grouped[1]} may be one id or several: write ids without separators.")
     if len(text.split(maxsplit=_MOST_WORDS)) > _MOST_WORDS:
-        raise InputError(f"There are over {_MOST_WORDS:,} words; the limit is {MOST_IDS:,} ids.")
+        raise InputError(f"There are over {_MOST_WORDS:,} words; the limit is {MAX_IDS:,} ids.")
     text = _SURVEY_PREFIX.sub(_qualifier, _PYTHON_WRAPPERS.sub("", text))
     names = dict.fromkeys(_names(_TWO_MASS.sub("2M", text)))
-    if len(names) > MOST_IDS:
-        raise InputError(f"There are {len(names):,} ids, and the limit is {MOST_IDS:,}.")
+    if len(names) > MAX_IDS:
+        raise InputError(f"There are {len(names):,} ids, and the limit is {MAX_IDS:,}.")
     if rounded := next(filter(_ROUNDED.fullmatch, names), None):
         raise InputError(f"{rounded[:30]} has lost digits, as in a spreadsheet: keep ids as text.")
     if heading := next(filter(None, map(_OTHER_CATALOGUE.fullmatch, names)), None):

@@ -1,19 +1,45 @@
-"""The functions, operators and three-valued logic of expressions."""
+"""Evaluating expressions: their source of stars, functions, operators and three-valued logic."""
 
 import ast
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from nmf_core.arrays import Floats, Integers, Mask
 
-MOST_VERTICES = 5000
+if TYPE_CHECKING:
+    from nmf_core.grouping import Groups
+
+MAX_VERTICES = 5000
 _LARGEST_COORDINATE = 1e100
 """Products of coordinates must not overflow."""
+
+
+class Source(Protocol):
+    """The stars that a selection reads: a Store, or a cache in front of one."""
+
+    @property
+    def stars(self) -> pd.DataFrame:
+        """One row for each star, with its ids."""
+
+    def __len__(self) -> int: ...
+
+    def resolve(self, n_channels: int | str | None) -> int | str:
+        """Check an M or a refit's name, and replace None by the default M."""
+
+    def column_names(self, n_channels: int | str | None) -> list[str]:
+        """List the numeric columns of a model."""
+
+    def column(self, name: str, n_channels: int | str | None) -> Floats:
+        """Return one value for each star, NaN where it is missing."""
+
+    def groups(self, n_channels: int | str, k: int, chi2_max: float) -> "Groups":
+        """Cluster the stars whose reduced chi^2 is below `chi2_max` into k groups."""
 
 
 class Truth:
@@ -77,8 +103,8 @@ def between(values: Floats, low: float, high: float) -> Truth:
 
 def polygon_problem(vertices: Sequence[tuple[float, float]], log_x: bool, log_y: bool) -> str:
     """Return why these vertices make no polygon, or an empty string if they do."""
-    if not (3 <= len(vertices) <= MOST_VERTICES and np.abs(vertices).max() < _LARGEST_COORDINATE):
-        return f"a polygon needs 3 to {MOST_VERTICES:,} finite vertices"
+    if not (3 <= len(vertices) <= MAX_VERTICES and np.abs(vertices).max() < _LARGEST_COORDINATE):
+        return f"a polygon needs 3 to {MAX_VERTICES:,} finite vertices"
     if any((log_x and x <= 0) or (log_y and y <= 0) for x, y in vertices):
         return "vertices on a logarithmic axis must be above 0"
     return ""

@@ -18,13 +18,21 @@ from pydantic import (
 
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import depends_on_model
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.selection import operators as logic
 from nmf_core.selection.expression import FORMULA, Scope, column_values, compile_expression
-from nmf_core.selection.ids import MOST_IDS, find_ids, qualified_id
-from nmf_core.selection.operators import Truth
-from nmf_core.selection.source import Source, column_text, group_text, set_text, with_model
-from nmf_core.selection.syntax import MOST_OPERATIONS, ExpressionText, Size, size_of
+from nmf_core.selection.ids import MAX_IDS, find_ids, qualified_id
+from nmf_core.selection.operators import Source, Truth
+from nmf_core.selection.syntax import (
+    MAX_TERMS,
+    ExpressionText,
+    Size,
+    column_text,
+    group_text,
+    set_text,
+    size_of,
+    with_model,
+)
 
 
 def _not_nan(value: float) -> float:
@@ -144,7 +152,7 @@ class Polygon(_Predicate, frozen=True):
     kind: Literal["polygon"] = "polygon"
     x: ColumnRef
     y: ColumnRef
-    vertices: Annotated[tuple[tuple[float, float], ...], Field(max_length=logic.MOST_VERTICES)]
+    vertices: Annotated[tuple[tuple[float, float], ...], Field(max_length=logic.MAX_VERTICES)]
     log_x: bool = False
     log_y: bool = False
 
@@ -197,7 +205,7 @@ class IdList(_Predicate, frozen=True):
     """
 
     kind: Literal["ids"] = "ids"
-    ids: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_IDS)]
+    ids: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_IDS)]
 
     @field_validator("ids", mode="before")
     @classmethod
@@ -230,9 +238,9 @@ class InGroup(_Predicate, frozen=True):
     """
 
     kind: Literal["group"] = "group"
-    group: Annotated[int, Field(ge=0, lt=MOST_GROUPS)]
+    group: Annotated[int, Field(ge=0, lt=MAX_GROUPS)]
     n_channels: int | str
-    k: Annotated[int, Field(ge=FEWEST_GROUPS, le=MOST_GROUPS)] = DEFAULT_GROUPS
+    k: Annotated[int, Field(ge=MIN_GROUPS, le=MAX_GROUPS)] = DEFAULT_GROUPS
     chi2_max: Annotated[Limit, Field(gt=0)] = DEFAULT_CHI2_MAX
 
     @model_validator(mode="after")
@@ -250,7 +258,7 @@ class InGroup(_Predicate, frozen=True):
 
 
 class _Junction(_Predicate, frozen=True):
-    parts: Annotated[tuple["Selection", ...], Field(min_length=1, max_length=MOST_OPERATIONS)]
+    parts: Annotated[tuple["Selection", ...], Field(min_length=1, max_length=MAX_TERMS)]
 
     def size(self) -> Size:
         return Size.joining(part.size() for part in self.parts)

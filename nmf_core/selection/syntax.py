@@ -1,6 +1,7 @@
-"""Parsing an expression within limits of size. No text is ever run as Python."""
+"""The text of expressions: parsing it within limits of size, and writing it."""
 
 import ast
+import keyword
 import re
 import sys
 from collections.abc import Collection, Iterable
@@ -9,11 +10,13 @@ from itertools import islice
 
 import numpy as np
 
+from nmf_core.columns import depends_on_model
 from nmf_core.errors import InputError
+from nmf_core.selection.operators import CONSTANTS, FUNCTIONS
 
-DEEPEST_NESTING = 50
-MOST_OPERATIONS = 500
-MOST_CHARACTERS = 4_000_000
+MAX_DEPTH = 50
+MAX_TERMS = 500
+MAX_CHARACTERS = 4_000_000
 """Including quoted text, so that the longest list of ids fits."""
 
 # A group may need a clustering of its own.
@@ -40,24 +43,24 @@ class Size:
 
     def check(self, subject: str = "The expression") -> None:
         """Raise an InputError, which starts with `subject`, if a limit is exceeded."""
-        if self.depth > DEEPEST_NESTING:
+        if self.depth > MAX_DEPTH:
             raise nesting_error(subject)
-        if self.terms > MOST_OPERATIONS:
-            raise InputError(f"{subject} has more than {MOST_OPERATIONS} terms.")
-        if self.characters > MOST_CHARACTERS:
-            raise InputError(f"{subject} has more than {MOST_CHARACTERS:,} characters.")
+        if self.terms > MAX_TERMS:
+            raise InputError(f"{subject} has more than {MAX_TERMS} terms.")
+        if self.characters > MAX_CHARACTERS:
+            raise InputError(f"{subject} has more than {MAX_CHARACTERS:,} characters.")
 
 
 def nesting_error(subject: str = "The expression") -> InputError:
     """Make the error for an expression that is nested too deeply."""
-    return InputError(f"{subject} is nested more than {DEEPEST_NESTING} deep.")
+    return InputError(f"{subject} is nested more than {MAX_DEPTH} deep.")
 
 
 def size_of(tree: ast.expr) -> Size:
     """Measure a syntax tree, up to the limit. Ids, vertices and a group's settings are free."""
     terms = deepest = 0
     waiting = [(tree, 1)]
-    while waiting and terms <= MOST_OPERATIONS:
+    while waiting and terms <= MAX_TERMS:
         node, depth = waiting.pop()
         weight, operands = _parts(node)
         terms, deepest = terms + weight, max(deepest, depth)
@@ -81,7 +84,7 @@ def _parts(node: ast.expr) -> tuple[int, list[ast.expr]]:
     return 1, [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
 
 
-LONGEST_EXPRESSION = 300_000
+MAX_UNQUOTED_LENGTH = 300_000
 """Characters outside quotes. The longest polygon fits."""
 
 # Only the escapes that `repr` writes: Python warns of unknown ones.
@@ -115,13 +118,13 @@ class ExpressionText:
 
     def __init__(self, text: str) -> None:
         Size(0, 0, len(text)).check()
-        pieces = _QUOTED_OR_REST.split(text, LONGEST_EXPRESSION)
+        pieces = _QUOTED_OR_REST.split(text, MAX_UNQUOTED_LENGTH)
         if len(pieces) > 1 and not _QUOTED.fullmatch(pieces[-2]):
             pieces[-3:] = ["".join(pieces[-3:])]
         code, quoted = pieces[::2], pieces[1::2]
-        if sum(map(len, code)) > LONGEST_EXPRESSION:
+        if sum(map(len, code)) > MAX_UNQUOTED_LENGTH:
             raise InputError(
-                f"The expression has more than {LONGEST_EXPRESSION:,} characters outside quotes."
+                f"The expression has more than {MAX_UNQUOTED_LENGTH:,} characters outside quotes."
             )
         # As pasted from a paper or wrapped in a mail. Every character keeps its place.
         pieces[::2] = [re.sub(r"\s", " ", piece).replace("−", "-") for piece in code]
@@ -137,8 +140,8 @@ class ExpressionText:
             raise InputError("The expression is empty.")
         # Python's parser takes a second over the longest text. Only ids and vertices need that.
         tokens = _TOKEN.finditer(_LITERAL_LIST.sub("", self._masked))
-        if next(islice(tokens, _TOKENS_PER_TERM * MOST_OPERATIONS, None), None):
-            Size(MOST_OPERATIONS + 1, 0).check()
+        if next(islice(tokens, _TOKENS_PER_TERM * MAX_TERMS, None), None):
+            Size(MAX_TERMS + 1, 0).check()
         self._check_syntax()
         try:
             tree = ast.parse(self._text.lstrip(), mode="eval").body
@@ -243,3 +246,74 @@ def options(text: ExpressionText, call: ast.Call, known: Collection[str]) -> dic
             raise text.error_at(option.value, f"the options here are {', '.join(known)}, once each")
         given[option.arg] = option.value
     return given
+
+
+SPECIAL_FORMS = ("col", "missing", "is_true", "polygon", "ids", "in_group")
+RESERVED = frozenset(
+    [*FUNCTIONS, *SPECIAL_FORMS, *CONSTANTS, *keyword.kwlist, "group", "AND", "OR", "NOT"]
+)
+_KEY = r"[0-9]+|'[^']*'"
+# Quoted text is matched too, so that an id which looks like a column is passed over.
+_MODEL_REFERENCE = re.compile(
+    rf"""\w\[({_KEY})\]|\bM=({_KEY}), k=([0-9]+)|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+)
+
+
+def column_text(name: str, n_channels: int | str | None) -> str:
+    """Write a reference to a column, such as `f2[4]` or `col("B-V")`."""
+    if not (name.isidentifier() and name.isascii()) or name in RESERVED:
+        return f"col({name!r})"
+    return name if n_channels is None else f"{name}[{n_channels!r}]"
+
+
+def group_text(group: int, n_channels: int | str, k: int, chi2_max: float) -> str:
+    """Write the condition for one k-means group, with all its settings."""
+    return f"in_group({group}, M={n_channels!r}, k={k}, chi2_max={chi2_max!r})"
+
+
+def set_text(condition: str) -> str:
+    """Write a condition as a set of stars, whose negation holds all other stars."""
+    return f"is_true({condition})"
+
+
+def model_references(expression: str) -> tuple[list[int | str], list[int]]:
+    """Find the models, and the numbers of groups k, that a compiled expression rests on."""
+    found = dict.fromkeys(_MODEL_REFERENCE.findall(expression))
+    keys = dict.fromkeys(column or group for column, group, _ in found if column or group)
+    models: list[int | str] = [int(key) if key.isdigit() else key[1:-1] for key in keys]
+    return models, list(dict.fromkeys(int(k) for _, _, k in found if k))
+
+
+def with_model(expression: str, n_channels: int | str) -> str:
+    """Write this model into every term that needs one and names none."""
+    tree = ExpressionText(expression).parse()
+    before = ast.unparse(tree)
+    after = ast.unparse(_ModelWriter(n_channels).visit(tree))
+    return expression if after == before else after
+
+
+class _ModelWriter(ast.NodeTransformer):
+    def __init__(self, n_channels: int | str) -> None:
+        self._model = ast.Constant(n_channels)
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match node:
+            case ast.Compare(left=ast.Name(id="group"), ops=[ast.Eq() | ast.NotEq()]):
+                return self.visit(as_group_call(node))
+            case ast.Call(func=ast.Name(id="in_group")):
+                if all(option.arg != "M" for option in node.keywords):
+                    node.keywords.append(ast.keyword("M", self._model))
+            case ast.Name(id=name) | ast.Call(ast.Name("col"), [ast.Constant(str(name))]):
+                if depends_on_model(name):
+                    return ast.Subscript(ast.Name(name), self._model)
+            case ast.Subscript():
+                pass
+            case _:
+                return self.generic_visit(node)
+        return node
+
+
+def as_group_call(node: ast.Compare) -> ast.expr:
+    """Rewrite `group == 12` as `in_group(12)`, and `!=` as its negation."""
+    call = ast.copy_location(ast.Call(ast.Name("in_group"), node.comparators, []), node)
+    return call if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), call)

@@ -13,7 +13,7 @@ from nmf_core.channels.support import Support, join_doubts
 from nmf_core.channels.validation import SupportTest
 from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent
 from nmf_core.store.manifest import ModelSummary
 from nmf_core.store.models import FittedModel, fit_table, measurements, star_columns
 

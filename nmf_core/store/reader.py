@@ -22,8 +22,7 @@ from nmf_core.columns import CARRIED, Column, abundance_column, describe, fracti
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
 from nmf_core.orbits import OrbitModel
-from nmf_core.parallel import thread_map
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter, thread_map
 from nmf_core.store.manifest import (
     POTENTIAL_FILE,
     STARS_FILE,

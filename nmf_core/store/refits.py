@@ -13,9 +13,9 @@ from nmf_core.channels.options import Element, FitOptions, ZeroPoint
 from nmf_core.columns import SYMBOLS
 from nmf_core.errors import InputError
 from nmf_core.limits import PAPERS_CHANNEL_COUNT
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 from nmf_core.selection import Expression, IdList, Selection, Source
-from nmf_core.selection.ids import MOST_IDS
+from nmf_core.selection.ids import MAX_IDS
 from nmf_core.settings import Settings
 from nmf_core.store import Model, Store
 from nmf_core.store.fitting import Fitter, chosen_elements
@@ -140,10 +140,10 @@ def _train_on(store: Store, recipe: Recipe, selection: Selection) -> str:
     if repeats(text := selection.text()):
         return text
     ids = tuple(store.stars["star_id"][chosen].dropna())
-    if 0 < len(ids) <= MOST_IDS and repeats(text := IdList(ids=ids).text()):
+    if 0 < len(ids) <= MAX_IDS and repeats(text := IdList(ids=ids).text()):
         return text
     raise InputError(
-        f"Settings can give these training stars only as up to {MOST_IDS:,} ids, one for each. "
+        f"Settings can give these training stars only as up to {MAX_IDS:,} ids, one for each. "
         "Choose them by measured columns, not by fractions, χ² or groups."
     )
 

@@ -15,8 +15,7 @@ from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.naming import match_channels
 from nmf_core.channels.solvers import tighten
 from nmf_core.errors import InputError
-from nmf_core.parallel import chunks, thread_map
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, chunks, silent, thread_map
 from nmf_core.store import Model, Store
 from nmf_core.trust.subsamples import Rows, learning_rows, require_count
 

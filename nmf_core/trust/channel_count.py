@@ -17,8 +17,7 @@ from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.validation import compare_scores, held_out_squares
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
-from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Inputs, Model, Store
 from nmf_core.trust.comparison import matched_pairs, restricted, shared_elements
 from nmf_core.trust.subsamples import (

@@ -10,7 +10,7 @@ from nmf_core.analysis.inputs import require_stars, sorted_quantiles
 from nmf_core.arrays import Floats, Integers
 from nmf_core.channels.naming import match_channels
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent
 from nmf_core.store import Model, Store
 from nmf_core.trust.subsamples import (
     LEAST_TO_FIT,

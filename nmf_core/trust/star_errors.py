@@ -10,7 +10,7 @@ from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.errors import InputError
 from nmf_core.orbits import Status
 from nmf_core.orbits.conventions import QUANTITIES
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent
 from nmf_core.store import Model, Store
 from nmf_core.trust.subsamples import Rows, distinct_rows, require_count, row_numbers, subsample
 

@@ -12,7 +12,7 @@ from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.model import ChannelModel
 from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter
 from nmf_core.store import Model, Store
 from nmf_core.store.refits import training_rows
 

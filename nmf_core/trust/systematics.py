@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nmf_core.analysis.inputs import require_stars, stacked
+from nmf_core.analysis.inputs import require_stars, stack_tables
 from nmf_core.arrays import Floats, Integers
 from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.corrections import LEAST_STARS, PARAMETERS, Parameter, on_scale, plane_terms
 from nmf_core.channels.solvers import ENOUGH_FINDS
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
-from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress, ProgressReporter, silent
+from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Model, Store
 from nmf_core.trust.comparison import ModelComparison, compare, matched_pairs, restricted
 from nmf_core.trust.subsamples import (
@@ -324,7 +323,7 @@ def leave_out_elements(
                 "doubt": found.doubts[1] or "",
             }
         )
-    tables = pd.DataFrame(elements), stacked(channels, "element")
+    tables = pd.DataFrame(elements), stack_tables(channels, "element")
     return Omissions(len(numbers), len(available), *tables, float(np.nanmedian(whole.chi2_red)))
 
 

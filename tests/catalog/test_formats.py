@@ -16,8 +16,8 @@ from pandas.testing import assert_frame_equal
 from nmf_core.catalog import select_stars
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.io.cell_parsing import parse_numbers
 from nmf_core.io.format_detection import open_table
+from nmf_core.io.table_reader import parse_numbers
 
 CSV = "sdss_id,mg_h,e_mg_h,fe_h,e_fe_h,age\n1,0.1,0.02,-0.2,0.01,4.5\n2,0.3,0.03,0.1,0.02,\n"
 

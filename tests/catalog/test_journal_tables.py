@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nmf_core.errors import InputError
-from nmf_core.io.cell_parsing import parse_numbers
 from nmf_core.io.format_detection import open_table
+from nmf_core.io.table_reader import parse_numbers
 
 RULE = "-" * 80 + "\n"
 DESCRIPTION = f"""\

@@ -4,7 +4,7 @@ import pytest
 
 from nmf_core.errors import InputError
 from nmf_core.selection import IdList, Scope, find_ids, split_ids, where
-from nmf_core.selection.ids import MOST_IDS
+from nmf_core.selection.ids import MAX_IDS
 
 GAIA, NEXT = "4295806720123456789", "4295806720123456790"
 NORTH, SOUTH = "2M00001717+6147500", "2M19021427-0412345"
@@ -83,7 +83,7 @@ def test_ids_that_no_star_has_are_listed_in_order(source):
         ("HD\t122563", "HD numbers"),
         (f"Gaia DR2 {GAIA}", "paste DR3"),
         (f"Gaia_DR2_{GAIA}", "paste DR3"),
-        (" ".join(map(str, range(MOST_IDS + 1))), "the limit"),
+        (" ".join(map(str, range(MAX_IDS + 1))), "the limit"),
     ],
     ids=lambda text: text[:16],
 )
@@ -98,7 +98,7 @@ def test_nothing_pasted_is_no_ids(source):
 
 
 def test_the_longest_list_is_still_an_expression(source):
-    longest = IdList(ids=tuple(str(int(NEXT) + step) for step in range(MOST_IDS)))
+    longest = IdList(ids=tuple(str(int(NEXT) + step) for step in range(MAX_IDS)))
     assert where(longest.text(), Scope(source)).mask(source).tolist() == [0, 1, 0, 0]
 
 

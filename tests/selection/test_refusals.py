@@ -11,10 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from nmf_core.errors import InputError
 from nmf_core.selection import Scope, Selection, column_values, where
 from nmf_core.selection.syntax import (
-    DEEPEST_NESTING,
-    LONGEST_EXPRESSION,
-    MOST_CHARACTERS,
-    MOST_OPERATIONS,
+    MAX_CHARACTERS,
+    MAX_DEPTH,
+    MAX_TERMS,
+    MAX_UNQUOTED_LENGTH,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -110,18 +110,18 @@ def test_a_huge_power_is_missing_and_not_computed(table):
 @pytest.mark.parametrize(
     ("text", "limit"),
     [
-        ("a < 1" + " " * LONGEST_EXPRESSION, "characters outside quotes"),
+        ("a < 1" + " " * MAX_UNQUOTED_LENGTH, "characters outside quotes"),
         ("ids(" + "''," * 1_000_000 + ")", "characters outside quotes"),
-        ("ids('" + "a" * MOST_CHARACTERS + "')", "characters"),
+        ("ids('" + "a" * MAX_CHARACTERS + "')", "characters"),
         ("(" * 100_000 + "a" + ")" * 100_000, "terms"),
         ("(" * 2000 + "a" + ")" * 2000, "nested"),
         ("-" * 4000 + "a < 1", "nested"),
         ("not " * 4000 + "a < 1", "nested"),
         ("a" + "+a" * 2000 + " < 1", "nested"),
         ("a" + "**a" * 1500 + " < 1", "nested"),
-        ("abs(" * DEEPEST_NESTING + "a" + ")" * DEEPEST_NESTING + " < 1", "nested"),
+        ("abs(" * MAX_DEPTH + "a" + ")" * MAX_DEPTH + " < 1", "nested"),
         ("a" + "<a" * 140_000, "terms"),
-        (" or ".join(["a < 1"] * MOST_OPERATIONS), "terms"),
+        (" or ".join(["a < 1"] * MAX_TERMS), "terms"),
         (" or ".join(f"in_group(0, k={k})" for k in range(2, 28)), "terms"),
         (" or ".join(["group == 1"] * 26), "terms"),
         ("a < '" + "\\'" * 1000, "not closed"),
@@ -135,8 +135,8 @@ def test_the_limits_refuse_before_any_column_is_looked_at(text, limit):
 
 def test_what_is_just_within_the_limits_is_computed(table):
     expected = table.stars["a"].abs() < 1
-    deep = "abs(" * (DEEPEST_NESTING - 2) + "a" + ")" * (DEEPEST_NESTING - 2) + " < 1"
-    wide = " or ".join(["-1 < a < 1"] * (MOST_OPERATIONS // 4 - 1))
+    deep = "abs(" * (MAX_DEPTH - 2) + "a" + ")" * (MAX_DEPTH - 2) + " < 1"
+    wide = " or ".join(["-1 < a < 1"] * (MAX_TERMS // 4 - 1))
     for text in (deep, wide):
         assert (where(text, Scope(table)).mask(table) == expected).all()
 
@@ -146,7 +146,7 @@ def test_what_is_just_within_the_limits_is_computed(table):
     [
         (" or ".join(["a < 1"] * 100), "q or q", "terms"),
         ("-" * 30 + "a", "-" * 30 + "q < 1", "nested"),
-        ("ids('" + "a" * (MOST_CHARACTERS // 2) + "')", "q or q or q", "characters"),
+        ("ids('" + "a" * (MAX_CHARACTERS // 2) + "')", "q or q or q", "characters"),
     ],
     ids=["terms", "depth", "length"],
 )
@@ -155,7 +155,7 @@ def test_aliases_count_as_written_out(table, alias, text, limit):
         where(text, Scope(table, aliases={"q": alias}))
 
 
-@pytest.mark.parametrize("depth", [DEEPEST_NESTING, 150, 100_000])
+@pytest.mark.parametrize("depth", [MAX_DEPTH, 150, 100_000])
 def test_a_deep_tree_is_refused(depth):
     with pytest.raises(ValidationError):
         SELECTIONS.validate_json('{"kind":"not","part":' * depth + json.dumps(LEAF) + "}" * depth)
@@ -169,7 +169,7 @@ def test_a_deep_tree_is_refused(depth):
         {"kind": "or", "parts": [{"kind": "group", "group": 0, "n_channels": 4}] * 26},
         {"kind": "or", "parts": [{"kind": "expression", "expression": "a<1 or " * 99 + "a<1"}] * 2},
         {"kind": "ids", "ids": ["1"] * 100_001},
-        {"kind": "ids", "ids": ["1" * MOST_CHARACTERS]},
+        {"kind": "ids", "ids": ["1" * MAX_CHARACTERS]},
         {"kind": "polygon", "x": {"name": "a"}, "y": {"name": "b"}, "vertices": [[0, 1]] * 5001},
         {"kind": "expression", "expression": "a < 1) or (b < 1"},
         {"kind": "group", "group": -1, "n_channels": 4},

@@ -25,7 +25,7 @@ from nmf_core.selection import (
     Selection,
     where,
 )
-from nmf_core.selection.operators import MOST_VERTICES
+from nmf_core.selection.operators import MAX_VERTICES
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -114,7 +114,7 @@ def test_a_brush_on_a_formula_keeps_its_model(store):
 
 
 def test_the_longest_lasso_is_still_an_expression(table):
-    angles = np.linspace(0, 2 * np.pi, MOST_VERTICES, endpoint=False)
+    angles = np.linspace(0, 2 * np.pi, MAX_VERTICES, endpoint=False)
     circle = 1.1 * np.column_stack([np.cos(angles), np.sin(angles)])
     lasso = Polygon(x=ColumnRef(name="a"), y=ColumnRef(name="b"), vertices=circle.tolist())
     expected = np.hypot(table.stars["a"], table.stars["b"]) < 1.1

@@ -13,7 +13,7 @@ from decoded_app.dashboard.session import Counts, Messenger, Session
 from decoded_app.dashboard.tasks import BackgroundTask, LatestTaskRunner
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit
-from nmf_core.progress import silent
+from nmf_core.parallel import silent
 from nmf_core.trust import Recipe, refit
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nmf_core import progress as pulses
+from nmf_core import parallel as pulses
 from nmf_core import trust
 from nmf_core.errors import InputError
 from tests.trust.planting import plant

@@ -8,7 +8,7 @@ from scipy.optimize import lsq_linear
 from nmf_core import trust
 from nmf_core.channels.validation import held_out_squares
 from nmf_core.errors import InputError
-from nmf_core.progress import ProgressReporter
+from nmf_core.parallel import ProgressReporter
 from tests.trust.planting import COLUMNS, QUIET_MARKER, plant
 
 

@@ -23,9 +23,8 @@ from decoded_app.state.planes import CHEMISTRY, GALAXY, ViewAxes, preset_planes
 from decoded_app.state.snapshot import LONGEST_NAME
 from decoded_app.state.view_state import EXPLORE, ONE_CHANNEL, ViewState, column_choices, menu_key
 from nmf_core.arrays import Floats
-from nmf_core.limits import LEAST_MEMBERS
-from nmf_core.parallel import thread_map
-from nmf_core.progress import Progress
+from nmf_core.limits import MIN_GROUP_SIZE
+from nmf_core.parallel import Progress, thread_map
 from nmf_core.store import Model
 
 _HEIGHT = 148
@@ -330,6 +329,8 @@ class ExplorePage:
             warnings.append(f"k is capped at {medians.count:,}, the stars that pass the cut.")
         if not all(drawn):
             where = f"In {drawn.count(0)} of the views no" if any(drawn) else "No"
-            warnings.append(f"{where} group has {LEAST_MEMBERS} stars to show: try a lower k.")
-        text = f"{medians.count:,} groups; up to {max(drawn):,} have {LEAST_MEMBERS} stars to show."
+            warnings.append(f"{where} group has {MIN_GROUP_SIZE} stars to show: try a lower k.")
+        text = (
+            f"{medians.count:,} groups; up to {max(drawn):,} have {MIN_GROUP_SIZE} stars to show."
+        )
         self._group_note.fill(text=text if any(drawn) else "", warning=" ".join(warnings))

@@ -29,7 +29,7 @@ from decoded_app.state.actions import open_tour
 from decoded_app.state.downloads import python_script
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 
 _BLANK = {"cells": [], "columns": 1, "legend": [], "message": "", "listed": False}
 

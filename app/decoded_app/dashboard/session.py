@@ -21,7 +21,7 @@ from decoded_app.dataset import Dataset
 from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
 from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress
+from nmf_core.parallel import Progress
 from nmf_core.selection import Selection
 from nmf_core.store import Model
 

@@ -31,7 +31,7 @@ from decoded_app.state.snapshot import LONGEST_NAME
 from decoded_app.state.view_state import EXPLORE, QUESTIONS, ViewState
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.errors import InputError
-from nmf_core.limits import FEWEST_GROUPS, MOST_GROUPS
+from nmf_core.limits import MAX_GROUPS, MIN_GROUPS
 
 
 class SelectionTools:
@@ -106,7 +106,7 @@ def _rows(state: ViewState) -> Rows:
 
     models = plain(state.dataset.models)
     limit = NumberField("Reduced χ² below", state.chi2_limit, cut_at, *CHI2_LIMITS, whole=False)
-    k = NumberField("Groups, k", state.k, state.set_k, FEWEST_GROUPS, MOST_GROUPS, whole=True)
+    k = NumberField("Groups, k", state.k, state.set_k, MIN_GROUPS, MAX_GROUPS, whole=True)
     return [
         [Buttons("Number of channels, M", state.model, state.set_model, models)],
         _caveats(state),

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import panel as pn
 from bokeh.document import Document
 
-from nmf_core.progress import Progress
+from nmf_core.parallel import Progress
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")

@@ -15,7 +15,7 @@ from decoded_app.explore.scene import Scene, Viewport
 from decoded_app.state.planes import ViewAxes, Window
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
-from nmf_core.limits import LEAST_MEMBERS
+from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import thread_map
 from nmf_core.store import Model
 
@@ -328,7 +328,7 @@ def group_medians(scene: Scene, k: int, planes: tuple[ViewAxes, ...]) -> Medians
         x, y = (scene.column(axis.name) for axis in (plane.x, plane.y))
         members = selected & np.isfinite(x) & np.isfinite(y)
         sizes = groups.sizes(members)
-        drawn = np.flatnonzero(sizes >= LEAST_MEMBERS)
+        drawn = np.flatnonzero(sizes >= MIN_GROUP_SIZE)
         medians = [groups.medians(column, members)[drawn] for column in values]
         colours = np.full((len(drawn), 4), _UNCOLOURED, np.uint8)
         return {

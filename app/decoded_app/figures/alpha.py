@@ -13,7 +13,7 @@ from decoded_app.figures.figure import AnyColumn, Number, figure
 from decoded_app.figures.parts import ALERT, MEMBERS, counted
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.alpha import DEFAULT_ALPHA_LINE, transfer_basis
+from nmf_core.analysis.alpha_sequences import DEFAULT_ALPHA_LINE, transfer_basis
 from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
 

@@ -14,7 +14,7 @@ from decoded_app.figures.parts import ALERT, counted, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.fit_quality import BANDWIDTH
-from nmf_core.analysis.inputs import known
+from nmf_core.analysis.inputs import all_finite
 
 _BANDWIDTH = Number("chi2_bandwidth", "Kernel width in ln χ²", BANDWIDTH, 0.01, 2)
 _NOISE = OneOf(
@@ -133,7 +133,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
         needed = f"{element.lower()}_h"
-        both = known(measured[element], generated[element]).sum()
+        both = all_finite(measured[element], generated[element]).sum()
         count = map_count(cells, needed) if dense else Count.of(both, columns=[needed])
         plots.append(Plot(*rulers, [mark, equal], element, note, scale, count=count))
     return Chart(

@@ -14,8 +14,8 @@ from decoded_app.figures.figure import AnyColumn, Number, figure
 from decoded_app.figures.parts import ALERT, LEAST, counted_range
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE, METAL_POOR, METAL_RICH
-from nmf_core.analysis.inputs import known
+from nmf_core.analysis.fit_quality import METAL_POOR, METAL_RICH, MIN_STARS_FOR_SHARE
+from nmf_core.analysis.inputs import all_finite
 
 _GOOD = Number("chi2_good", "Well fitted: χ² below", 3.0, 0.1, 10_000)
 _POOR = Number("metal_poor", "Metal-poor: [Fe/H] below", METAL_POOR, -5, 2)
@@ -75,7 +75,7 @@ def failures_by_orbit(
     """Plot the share of failed fits by L_z, eccentricity and [Fe/H]."""
     L_z, ecc, chi2, limit = stars["L_z"], stars["ecc"], stars["chi2_red"], stars.choices.chi2_limit
     found = analysis.failure_map(L_z, ecc, chi2, chi2_max=limit, low_L_z=low_L_z, high_ecc=high_ecc)
-    placed, rules = known(L_z, ecc, chi2), [Rule(x=low_L_z), Rule(y=high_ecc)]
+    placed, rules = all_finite(L_z, ecc, chi2), [Rule(x=low_L_z), Rule(y=high_ecc)]
     x, y = stars.ruler("L_z"), stars.ruler("ecc")
     if placed.sum() > MOST_POINTS:
         scale = ramp("Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1)
@@ -86,7 +86,7 @@ def failures_by_orbit(
         marks: list[Mark] = [Points(L_z[placed], ecc[placed], FAINT, size=4), failed, *rules]
         plane = Plot(x, y, marks, count=Count.of(placed.sum(), columns=("L_z", "ecc")))
     margins, rates = {"L_z": found.by_L_z, "ecc": found.by_ecc}, found.regions
-    if stars.has("fe_h") and known(stars["fe_h"], chi2).any():
+    if stars.has("fe_h") and all_finite(stars["fe_h"], chi2).any():
         margins["fe_h"] = analysis.failure_rate(stars["fe_h"], chi2, chi2_max=limit)
         tails = analysis.tail_failures(
             stars["fe_h"], chi2, chi2_max=limit, metal_poor=metal_poor, metal_rich=metal_rich
@@ -115,7 +115,7 @@ def failures_by_orbit(
 def _quoted_rate(row: Mapping[Any, Any]) -> str:
     name = "all with orbits" if row["name"] == "all" else row["name"]
     counts = f"{name} {row['count']:,} of {row['stars']:,}"
-    if row["stars"] < LEAST_FOR_SHARE:
+    if row["stars"] < MIN_STARS_FOR_SHARE:
         return f"{counts} (too few for a rate)"
     return (
         f"{counts} ({row['rate']:.1%}, from {100 * row['rate_low']:.1f} to {row['rate_high']:.1%})"

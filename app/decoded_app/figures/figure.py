@@ -10,7 +10,7 @@ from decoded_app.dataset import Dataset, Work
 from decoded_app.figures.counts import with_differences
 from decoded_app.figures.stars import Stars
 from decoded_app.state.snapshot import Snapshot
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 
 
 @dataclass(frozen=True)

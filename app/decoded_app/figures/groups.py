@@ -13,7 +13,7 @@ from decoded_app.figures.parts import ACTION_PLANES, MEMBERS, OLDEST, counted_gr
 from decoded_app.figures.paths import height_paths, paths
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE
+from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
 from nmf_core.analysis.recovery import Noise
 from nmf_core.errors import InputError
 
@@ -122,7 +122,7 @@ def _age_spreads(mono: analysis.MonoAge) -> Plot:
         median = f"median {mono.median_dispersion:.2f} Gyr"
     x, y = AxisSpec("Intrinsic σ of age (Gyr)"), AxisSpec("Resolved groups per bin", low=0)
     title = f"{len(mono.groups) - len(spreads):,} of {len(mono.groups):,} unresolved"
-    title += f" ({mono.share:.0%})" if len(mono.groups) >= LEAST_FOR_SHARE else ""
+    title += f" ({mono.share:.0%})" if len(mono.groups) >= MIN_STARS_FOR_SHARE else ""
     return Plot(
         x, y, marks, title, median, count=group_count(mono.groups, "age", "e_age", bins=bins)
     )

@@ -18,13 +18,13 @@ from decoded_app.figures.figure import Number
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.binning import map_bin_count
-from nmf_core.analysis.inputs import known, require_stars
-from nmf_core.analysis.maps import LEAST_IN_CELL
+from nmf_core.analysis.inputs import all_finite, require_stars
+from nmf_core.analysis.maps import MIN_STARS_PER_CELL
 from nmf_core.analysis.mean_trends import SMOOTHING, STARS_PER_BIN
 from nmf_core.arrays import Floats, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.limits import LEAST_MEMBERS
+from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import thread_map
 from nmf_core.store import Model
 from nmf_core.trust import OrbitErrors
@@ -34,9 +34,9 @@ Result = TypeVar("Result")
 
 PER_BIN = Number("per_bin", "Stars per bin", STARS_PER_BIN, 5, 1_000_000)
 SMOOTH = Number("smooth", "Smoothing (bins)", SMOOTHING, 0, 50)
-LEAST = Number("least", "Fewest stars in a cell", LEAST_IN_CELL, 1, 10_000)
+LEAST = Number("least", "Fewest stars in a cell", MIN_STARS_PER_CELL, 1, 10_000)
 OLDEST = Number("oldest", "Greatest age (Gyr)", analysis.AGE_LIMITS[1], 1, 100)
-MEMBERS = Number("members", "Fewest stars in a group", LEAST_MEMBERS, 2, 100_000)
+MEMBERS = Number("members", "Fewest stars in a group", MIN_GROUP_SIZE, 2, 100_000)
 SEED = Number("seed", "Seed", 0, 0, 1_000_000)
 
 ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
@@ -96,7 +96,7 @@ def windowed(stars: Stars, name: str, oldest: float) -> Floats:
 
 def age_notes(stars: Stars, oldest: float, *needed: str) -> list[str]:
     """Say how many stars with the `needed` columns the window of ages leaves out."""
-    age = stars["age"][known(*(stars[name] for name in ("age", *needed)))]
+    age = stars["age"][all_finite(*(stars[name] for name in ("age", *needed)))]
     left_out = analysis.age_window(age, (0, oldest)).left_out
     return [f"Ages outside 0 to {oldest:g} Gyr leave out {counted(left_out)}."] if left_out else []
 
@@ -207,7 +207,7 @@ class Scatter:
         self._columns = columns or (stars[x], stars[y])
         self._stars, self._needed = stars, () if columns else (x, y)
         self._square = (x, y) == ("x", "y")
-        self._placed: Mask = known(*self._columns)
+        self._placed: Mask = all_finite(*self._columns)
         count = int(np.count_nonzero(self._placed))
         require_stars(count, 1, f"{describe(y).label} against {describe(x).label}")
         bins: Iterable[analysis.Bins] = (

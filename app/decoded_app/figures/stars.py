@@ -15,7 +15,7 @@ from nmf_core.analysis import element_table, peak_scaled
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe, error_column
 from nmf_core.errors import InputError
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA, column_values
 from nmf_core.store import Model, Store
 from nmf_core.trust import PatternBands

@@ -16,10 +16,10 @@ from decoded_app.figures.figure import Number, figure
 from decoded_app.figures.parts import ALERT, OLDEST, PER_BIN, SMOOTH
 from decoded_app.figures.stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.alpha import LEAST_FOR_VALLEY
-from nmf_core.analysis.inputs import known
+from nmf_core.analysis.age_transition import DEFAULT_TRANSITION
+from nmf_core.analysis.alpha_sequences import MIN_STARS_FOR_VALLEY
+from nmf_core.analysis.inputs import all_finite
 from nmf_core.analysis.mean_trends import contrast_names
-from nmf_core.analysis.transition import DEFAULT_TRANSITION
 from nmf_core.arrays import Floats
 from nmf_core.errors import InputError
 
@@ -91,7 +91,7 @@ def transition(
         title = "no significant α valley" if valley is None else f"α valley at {valley:.2f}"
         if valley is not None:
             marks.append(Rule(valley, label="α valley"))
-        elif count.stars[0] < LEAST_FOR_VALLEY:
+        elif count.stars[0] < MIN_STARS_FOR_VALLEY:
             title = "too few stars to find an α valley"
         below, histogram = _distribution(stars, "mg_fe", alpha)
         above = Plot(rulers["[Mg/Fe]"], rulers[difference], marks, title, count=count)
@@ -160,7 +160,7 @@ def _distribution(stars: Stars, name: str, values: Floats) -> tuple[Plot, _Table
 
 
 def _with_errors(age: Floats, e_age: Floats) -> Count:
-    return Count.of(int(np.count_nonzero(known(age, e_age) & (e_age >= 0))))
+    return Count.of(int(np.count_nonzero(all_finite(age, e_age) & (e_age >= 0))))
 
 
 def _bias(

@@ -15,7 +15,7 @@ from decoded_app.figures.parts import LEAST, OLDEST, PER_BIN, SMOOTH, counted
 from decoded_app.figures.stars import Stars
 from decoded_app.figures.transition import transition
 from nmf_core import analysis
-from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE
+from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
 from nmf_core.analysis.mean_trends import delayed_names, prompt_names
 from nmf_core.errors import InputError
 
@@ -163,7 +163,7 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
 
 def _share_notes(stars: Stars, shares: pd.DataFrame) -> list[str]:
     total, rows = shares["stars"].sum(), shares.to_dict("records")
-    few = total < LEAST_FOR_SHARE
+    few = total < MIN_STARS_FOR_SHARE
     quoted = (f"{r['name']} {r['stars']}" if few else f"{r['name']} {r['share']:.1%}" for r in rows)
     notes = [f"Dominant among all {counted(total)}: {', '.join(quoted)}."]
     prompt = shares[shares["name"].isin(stars.channels_named(prompt_names(stars.suggested_names)))]

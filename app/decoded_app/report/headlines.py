@@ -18,14 +18,14 @@ from decoded_app.figures.stars import Stars
 from decoded_app.state.snapshot import Snapshot
 from nmf_core import analysis
 from nmf_core.analysis import PUBLISHED, SAMPLES, Published
-from nmf_core.analysis.alpha import LEAST_FOR_VALLEY
-from nmf_core.analysis.fit_quality import LEAST_FOR_SHARE, ONE_SIGMA, subset_rates
-from nmf_core.analysis.inputs import complete, known, require_stars
+from nmf_core.analysis.alpha_sequences import MIN_STARS_FOR_VALLEY
+from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE, ONE_SIGMA, subset_rates
+from nmf_core.analysis.inputs import all_finite, complete_cases, require_stars
 from nmf_core.analysis.mean_trends import prompt_names
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.errors import InputError
 from nmf_core.grouping import group_stars
-from nmf_core.limits import LEAST_MEMBERS
+from nmf_core.limits import MIN_GROUP_SIZE
 
 _RESAMPLES, _LARGEST_RESAMPLE = 100, 50_000
 _DEPEND_ON_SCALE = {
@@ -157,24 +157,24 @@ class _Estimators:
         return Estimate(int(found.mask.sum()))
 
     def _chi2_mode(self) -> Estimate:
-        (chi2,) = complete(self._all["chi2_red"])
+        (chi2,) = complete_cases(self._all["chi2_red"])
         if (mode := analysis.chi2_summary(chi2).mode) is None:
             raise InputError(f"The χ² of these {counted(len(chi2))} have no mode.")
         interval = _bootstrap(lambda some: analysis.chi2_summary(some).mode, chi2, mode)
         return Estimate(mode, counted(len(chi2)), interval)
 
     def _below(self, limit: float) -> Estimate:
-        return _share(complete(self._all["chi2_red"])[0] < limit)
+        return _share(complete_cases(self._all["chi2_red"])[0] < limit)
 
     def _failures(self, among: Mask, column: str = "fe_h") -> Estimate:
-        found = _share(complete(self._all["chi2_red"][among])[0] >= self._choices.chi2_limit)
+        found = _share(complete_cases(self._all["chi2_red"][among])[0] >= self._choices.chi2_limit)
         return replace(found, remark=difference_note(self._all, column))
 
     def _crossover(self, name: str) -> Estimate:
         stars = self._passing
         x = parts.windowed(stars, name, analysis.AGE_LIMITS[1])
         balance = analysis.prompt_and_delayed(self._fractions(stars), stars.suggested_names)
-        found, basis = analysis.crossover(x, *balance), counted(int(known(x, *balance).sum()))
+        found, basis = analysis.crossover(x, *balance), counted(int(all_finite(x, *balance).sum()))
         if found.x is None or found.low is None or found.high is None:
             raise InputError(f"The means of these {basis} do not cross significantly.")
         return Estimate(found.x, basis, (found.low, found.high), self._unlike(name))
@@ -188,9 +188,9 @@ class _Estimators:
         return _share(np.repeat(shares["name"].isin(prompt).to_numpy(), shares["stars"]))
 
     def _alpha_valley(self) -> Estimate:
-        (alpha,) = complete(self._passing["mg_fe"])
+        (alpha,) = complete_cases(self._passing["mg_fe"])
         if (valley := analysis.alpha_valley(alpha)) is None:
-            require_stars(len(alpha), LEAST_FOR_VALLEY, "a search for the α valley")
+            require_stars(len(alpha), MIN_STARS_FOR_VALLEY, "a search for the α valley")
             raise InputError(f"These {counted(len(alpha))} show no significant valley.")
         interval = _bootstrap(partial(analysis.alpha_valley, significance=0), alpha, valley)
         return Estimate(valley, counted(len(alpha)), interval)
@@ -228,7 +228,7 @@ class _Estimators:
         try:
             return among(stars["abs_z"] < height)
         except InputError:  # without orbits, the ages may still tell something
-            found = among(known(age))
+            found = among(all_finite(age))
             caveat = (
                 f"Too few stars with ages lie at |z| < {height:g} kpc, so all heights are used."
             )
@@ -244,7 +244,7 @@ class _Estimators:
     @cached_property
     def _sizes(self) -> Integers:
         sizes = np.bincount(self._labels[self._labels >= 0])
-        return sizes[sizes >= LEAST_MEMBERS]
+        return sizes[sizes >= MIN_GROUP_SIZE]
 
     @cached_property
     def _age_spreads(self) -> pd.DataFrame:
@@ -273,15 +273,15 @@ class _Estimators:
 def _share(hits: Mask, unit: str = "stars") -> Estimate:
     """The percentage of `hits` that are true, with Wilson's interval."""
     basis = f"{np.count_nonzero(hits):,} of {len(hits):,} {unit}"
-    if len(hits) < LEAST_FOR_SHARE:
-        raise InputError(f"It would be {basis}, and a percentage needs {LEAST_FOR_SHARE}.")
+    if len(hits) < MIN_STARS_FOR_SHARE:
+        raise InputError(f"It would be {basis}, and a percentage needs {MIN_STARS_FOR_SHARE}.")
     row = subset_rates({"": np.ones_like(hits)}, hits, ONE_SIGMA).iloc[0]
     return Estimate(100 * row["rate"], basis, (100 * row["rate_low"], 100 * row["rate_high"]))
 
 
 def _over_groups(statistic: Callable[[Floats], float], values: Floats | Integers) -> Estimate:
-    if len(values) < LEAST_FOR_SHARE:
-        raise InputError(f"This needs {LEAST_FOR_SHARE} groups, and there are {len(values)}.")
+    if len(values) < MIN_STARS_FOR_SHARE:
+        raise InputError(f"This needs {MIN_STARS_FOR_SHARE} groups, and there are {len(values)}.")
     numbers = np.asarray(values, np.float64)
     value = float(statistic(numbers))
     return Estimate(value, f"{len(values):,} groups", _bootstrap(statistic, numbers, value))

@@ -20,8 +20,7 @@ from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
 from nmf_core.io.files import replace_files, sha256, staging_path
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
-from nmf_core.parallel import exit_with_parent
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, exit_with_parent, silent
 from nmf_core.store import Store
 
 PAGE_FILE = "report.html"

@@ -35,7 +35,7 @@ from nmf_core.selection import (
 )
 from nmf_core.selection.expression import RESERVED
 from nmf_core.selection.ids import qualified_id
-from nmf_core.selection.source import set_text
+from nmf_core.selection.syntax import set_text
 from nmf_core.trust import Recipe, Refit
 
 Combination = Literal["only", "and", "or", "without"]

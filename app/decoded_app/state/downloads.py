@@ -13,7 +13,7 @@ from decoded_app.state.view_state import ViewState
 from nmf_core.export import pattern_table, star_table
 from nmf_core.selection import AllOf, Expression, Selection
 from nmf_core.selection.expression import column_text
-from nmf_core.selection.syntax import LONGEST_EXPRESSION
+from nmf_core.selection.syntax import MAX_UNQUOTED_LENGTH
 
 
 def shown_selection(choices: Snapshot) -> Selection | None:
@@ -87,7 +87,7 @@ def python_script(state: ViewState, plane: int | None, zooms: Zooms | None = Non
     """
     saved, selection = save(state), state.selection
     where = selection.text() if selection else None
-    if where and len(where) <= LONGEST_EXPRESSION:
+    if where and len(where) <= MAX_UNQUOTED_LENGTH:
         saved = saved.model_copy(update={"parts": ()})
     else:
         where = None

@@ -27,8 +27,8 @@ from decoded_app.state.snapshot import (
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
-from nmf_core.progress import Progress, silent
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
+from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA
 from nmf_core.store import Model, Store
 from nmf_core.trust import Recipe
@@ -94,7 +94,7 @@ class SavedView(_Data):
     options: dict[str, int | FiniteFloat | str] = {}
     use_chi2_cut: bool = True
     chi2_limit: Annotated[float, Field(ge=CHI2_LIMITS[0], le=CHI2_LIMITS[1])] = DEFAULT_CHI2_MAX
-    k: Annotated[int, Field(ge=FEWEST_GROUPS, le=MOST_GROUPS)] = DEFAULT_GROUPS
+    k: Annotated[int, Field(ge=MIN_GROUPS, le=MAX_GROUPS)] = DEFAULT_GROUPS
     show_groups: bool = False
     colour_mode: str = "One channel"
     colour_channel: str = "f1"

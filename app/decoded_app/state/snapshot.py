@@ -14,8 +14,7 @@ from decoded_app.state.uploads import Upload
 from nmf_core.columns import describe, fraction_columns
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.selection import FORMULA, ColumnRef, Selection
-from nmf_core.selection.source import model_references
-from nmf_core.selection.syntax import Size
+from nmf_core.selection.syntax import Size, model_references
 from nmf_core.store import Model, Store
 
 

@@ -20,7 +20,7 @@ from decoded_app.state.snapshot import (
 )
 from nmf_core.columns import CARRIED, depends_on_model, describe
 from nmf_core.errors import InputError
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, FEWEST_GROUPS, MOST_GROUPS
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.selection import FORMULA, AllOf, ColumnRef, InGroup, Selection
 from nmf_core.store import Model, Store
 
@@ -39,7 +39,7 @@ class ViewState(param.Parameterized):
     model = param.Parameter(doc="An M, or the name of a refit")
     use_chi2_cut = param.Boolean(True)
     chi2_limit = param.Number(DEFAULT_CHI2_MAX, bounds=(0, None), inclusive_bounds=(False, True))
-    k = param.Integer(DEFAULT_GROUPS, bounds=(FEWEST_GROUPS, MOST_GROUPS))
+    k = param.Integer(DEFAULT_GROUPS, bounds=(MIN_GROUPS, MAX_GROUPS))
     show_groups = param.Boolean(False)
     colour_mode: "param.Selector[str]" = param.Selector(
         objects=[ONE_CHANNEL, DIFFERENCE, DOMINANT, BLEND, DENSITY, COLUMN]

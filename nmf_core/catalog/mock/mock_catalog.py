@@ -11,8 +11,13 @@ from astropy.io import fits
 from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats
-from nmf_core.catalog.mock.chemistry import draw_chemistry
-from nmf_core.catalog.mock.milky_way import Arrays, Population, draw_galaxy, take_rows
+from nmf_core.catalog.mock.milky_way import (
+    Arrays,
+    Population,
+    draw_chemistry,
+    draw_galaxy,
+    take_rows,
+)
 from nmf_core.catalog.mock.observations import (
     draw_atmospheres,
     observe_astrometry,
@@ -22,8 +27,7 @@ from nmf_core.catalog.mock.observations import (
 )
 from nmf_core.errors import InputError
 from nmf_core.io.files import staging_path
-from nmf_core.parallel import chunks
-from nmf_core.progress import Progress, silent
+from nmf_core.parallel import Progress, chunks, silent
 
 # Both lie beyond the range of real ids.
 _FIRST_SDSS_ID = 900_000_000_000

@@ -1,4 +1,8 @@
-"""Reading FITS tables in blocks: astropy would hold every column of a gzipped file in memory."""
+"""Reading FITS and Parquet tables in blocks, with their units.
+
+astropy parses only the FITS headers, since it would hold every column of a gzipped file in memory.
+It is slow to import, so the functions that need it import it.
+"""
 
 import io
 import os
@@ -6,17 +10,18 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
-from astropy.io import fits
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from nmf_core.errors import InputError
-from nmf_core.io.cell_parsing import first_match, parse_numbers, without_null
 from nmf_core.io.table_reader import (
     NO_LIMIT,
     FileColumn,
@@ -24,9 +29,15 @@ from nmf_core.io.table_reader import (
     SizeLimit,
     TableReader,
     TableTooLargeError,
+    first_match,
     open_unpacked,
     parse_astropy_header,
+    parse_numbers,
+    without_null,
 )
+
+if TYPE_CHECKING:
+    from astropy.io import fits
 
 _BITS = {"X": 1, "L": 8, "A": 8, "B": 8, "I": 16, "J": 32, "K": 64, "E": 32, "D": 64}
 _BITS |= {"C": 64, "M": 128, "P": 64, "Q": 128}
@@ -96,7 +107,7 @@ class _AsciiColumn(FitsColumn):
         return text
 
 
-def fits_columns(header: fits.Header) -> Iterator[FitsColumn]:
+def fits_columns(header: "fits.Header") -> Iterator[FitsColumn]:
     """Yield a table's columns. A damaged header raises KeyError, TypeError or ValueError."""
     binary, end = header["XTENSION"] == "BINTABLE", 0
     for number in range(1, header["TFIELDS"] + 1):
@@ -137,6 +148,8 @@ class FitsReader(TableReader):
     """Reads a FITS file's first table that has rows, binary or ASCII."""
 
     def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        from astropy.io import fits
+
         super().__init__(path, limit)
         with open_unpacked(path) as (content, _):
             header = next(self._tables_with_rows(content), None)
@@ -171,7 +184,7 @@ class FitsReader(TableReader):
             content.seek(self._start + self._header.data_size_padded)
             self._note_other_tables(len(list(self._tables_with_rows(content))))
 
-    def _tables_with_rows(self, content: IO[bytes]) -> Iterator[fits.Header]:
+    def _tables_with_rows(self, content: IO[bytes]) -> Iterator["fits.Header"]:
         """Walk the headers, pausing at the start of each table's data."""
         while (header := _next_header(content, self.limit)) is not None:
             self.synthetic |= header.get("SYNTHETC") is True
@@ -180,7 +193,9 @@ class FitsReader(TableReader):
             content.seek(header.data_size_padded, os.SEEK_CUR)
 
 
-def _next_header(content: IO[bytes], limit: SizeLimit) -> fits.Header | None:
+def _next_header(content: IO[bytes], limit: SizeLimit) -> "fits.Header | None":
+    from astropy.io import fits
+
     if not content.peek(1).strip(b"\0 "):  # type: ignore[attr-defined]
         return None
     if limit != NO_LIMIT:
@@ -209,7 +224,7 @@ def _header_blocks(content: IO[bytes], limit: SizeLimit) -> bytes:
     return bytes(blocks)
 
 
-def _units_in_comments(header: fits.Header) -> dict[str, str]:
+def _units_in_comments(header: "fits.Header") -> dict[str, str]:
     """Where astropy keeps the units that FITS lacks, such as the logarithm of an age."""
     comments = list(header.get("COMMENT", []))
     if _YAML_BEGIN not in comments:
@@ -218,3 +233,72 @@ def _units_in_comments(header: fits.Header) -> dict[str, str]:
     # A longer card ends in a mark that its line goes on.
     text = "".join(c[:_YAML_WIDTH] if len(c) > _YAML_WIDTH else c + "\n" for c in cards)
     return parse_astropy_header(text.splitlines()).units
+
+
+class ParquetReader(TableReader):
+    """Reads one Parquet file."""
+
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        super().__init__(path, limit)
+        with self._opened() as file:
+            limit.check(rows=file.metadata.num_rows, columns=file.metadata.num_columns)
+            schema = file.schema_arrow
+            units = _units(schema, file.metadata.metadata or {})
+        self.fields = [
+            FileColumn(i, name, units.get(name, "")) for i, name in enumerate(schema.names)
+        ]
+
+    def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
+        names = [field.name for field in fields]
+        done, step = 0, max(1, self._batch_bytes // (8 * len(names)))
+        with self._opened() as file:
+            if self.limit != NO_LIMIT:
+                step = min(step, self._safe_step(file, names))
+            for batch in file.iter_batches(step, columns=names):
+                done += batch.num_rows
+                yield RowBatch([batch[name] for name in names], done / file.metadata.num_rows)
+
+    def _safe_step(self, file: pq.ParquetFile, names: Sequence[str]) -> int:
+        """Return how many rows are sure to fit the limit once they are decoded."""
+        for field in file.schema_arrow:
+            if field.name in names and pa.types.is_nested(field.type):
+                raise InputError(f"column {field.name} holds arrays, not one value for each star")
+        groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
+        size = widest_row = 0
+        for position, column in enumerate(file.schema):
+            if column.path in names:
+                sizes = [group.column(position).total_uncompressed_size for group in groups]
+                size += sum(sizes)
+                # A text that is stored once can fill every row, but is no longer than its chunk.
+                is_text = column.physical_type == "BYTE_ARRAY"
+                widest_row += max(sizes, default=0) if is_text else max(column.length, 8)
+        self.limit.check(unpacked_bytes=max(size, widest_row))
+        return self.limit.unpacked_bytes // max(widest_row, 1)
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        with open_unpacked(self.path) as (content, file):
+            # Never a name, which pyarrow may take for the address of a remote store.
+            source = (
+                pa.OSFile(str(self.path)) if content is file else pa.BufferReader(content.read())
+            )
+        with source:
+            yield pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+
+
+def _units(schema: pa.Schema, metadata: dict[bytes, bytes]) -> dict[str, str]:
+    stated = [
+        (field.name, value.decode())
+        for field in schema
+        for key, value in (field.metadata or {}).items()
+        if key.lower() in (b"unit", b"units")
+    ]
+    if text := metadata.get(b"table_meta_yaml"):
+        stated += parse_astropy_header(text.decode().splitlines()).units.items()
+    if text := metadata.get(b"IVOA.VOTable-Parquet.content"):
+        try:
+            described = ElementTree.fromstring(text).iterfind(".//{*}FIELD")
+        except ElementTree.ParseError as error:
+            raise InputError("its VOTable header, which holds the units, is damaged") from error
+        stated += [(field.get("name", ""), field.get("unit", "")) for field in described]
+    return {name: unit for name, unit in stated if unit}

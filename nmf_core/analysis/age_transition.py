@@ -16,9 +16,9 @@ from nmf_core.analysis.fit_quality import ONE_SIGMA
 from nmf_core.analysis.inputs import (
     AGE_LIMITS,
     age_window,
-    aligned,
-    complete,
-    known,
+    all_finite,
+    complete_cases,
+    float_columns,
     require_positive,
     require_stars,
     sorted_quantiles,
@@ -154,10 +154,10 @@ def transition_age(
     settings: TransitionSettings = DEFAULT_TRANSITION,
 ) -> Transition:
     """The steepest local-linear slope of `values` against age, with a bootstrap interval."""
-    ages, column = aligned(age, values)
-    window = age_window(np.where(known(column), ages, np.nan), settings.age_limits)
+    ages, column = float_columns(age, values)
+    window = age_window(np.where(all_finite(column), ages, np.nan), settings.age_limits)
     require_stars(window.kept, _LEAST_STARS, "a transition age")
-    ages, column = complete(window.age, column)
+    ages, column = complete_cases(window.age, column)
     lines, means, slopes = _bootstrap(ages, column, settings)
     slope, resampled = slopes[0], slopes[1:]
     curve = pd.DataFrame(
@@ -202,7 +202,7 @@ def transition_bias(
     require_stars(len(true), _LEAST_STARS, "the bias from age errors")
     steps = np.array(planted, np.float64)
     ages, expected = blurred_ages(true, errors, planted)
-    seen = known(age_window(ages, settings.age_limits).age)
+    seen = all_finite(age_window(ages, settings.age_limits).age)
     ages, stars, older = ages[seen], expected[:1].compress(seen, 1), expected[1:].compress(seen, 1)
     levels = np.array(settings.percentiles) / 100
     low, high = np.interp(levels * stars.sum(), np.cumsum(stars) - stars[0] / 2, ages)
@@ -226,8 +226,10 @@ def transition_by_height(
     Columns z_low, z_high, stars, age, low, high, bias, reason. Where the age is NaN, the reason
     says why; elsewhere it is empty.
     """
-    ages, column, height, *errors = aligned(age, values, z, *([] if e_age is None else [e_age]))
-    usable = known(age_window(ages, settings.age_limits).age, column, height)
+    ages, column, height, *errors = float_columns(
+        age, values, z, *([] if e_age is None else [e_age])
+    )
+    usable = all_finite(age_window(ages, settings.age_limits).age, column, height)
     require_stars(int(np.count_nonzero(usable)), _LEAST_STARS, "a transition age")
     rows = []
     for low, high, inside in height_bins(height, edges):
@@ -278,6 +280,6 @@ def _bias_at(
 def _with_errors(
     age: ArrayLike, e_age: ArrayLike, settings: TransitionSettings
 ) -> tuple[Floats, Floats]:
-    ages, errors = complete(age_window(age, settings.age_limits).age, e_age)
+    ages, errors = complete_cases(age_window(age, settings.age_limits).age, e_age)
     usable = (ages > 0) & (errors >= 0)
     return ages[usable], errors[usable]

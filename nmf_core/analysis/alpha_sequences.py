@@ -11,12 +11,12 @@ from nmf_core.analysis.fit_quality import chi2_summary
 from nmf_core.analysis.group_statistics import Members
 from nmf_core.analysis.inputs import (
     Table,
-    aligned,
-    by_element,
+    all_finite,
     check_lengths,
-    complete,
-    floats,
-    known,
+    columns_by_element,
+    complete_cases,
+    float_column,
+    float_columns,
     require_positive,
     require_stars,
     sorted_quantiles,
@@ -25,9 +25,9 @@ from nmf_core.arrays import Floats, Mask
 from nmf_core.channels.measurements import ERROR_FLOOR, Measurements, element_symbols
 from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
-from nmf_core.limits import LEAST_MEMBERS, PAPERS_CHANNEL_COUNT
+from nmf_core.limits import MIN_GROUP_SIZE, PAPERS_CHANNEL_COUNT
 
-LEAST_FOR_VALLEY = 1000
+MIN_STARS_FOR_VALLEY = 1000
 """Among fewer stars even the disc's plain valley may not be significant."""
 
 
@@ -40,11 +40,11 @@ class AlphaLine:
     knee: float = 0.0
 
     def at(self, fe_h: ArrayLike) -> Floats:
-        return self.level + self.slope * np.minimum(floats(fe_h) - self.knee, 0)
+        return self.level + self.slope * np.minimum(float_column(fe_h) - self.knee, 0)
 
     def split(self, fe_h: ArrayLike, mg_fe: ArrayLike) -> tuple[Mask, Mask]:
         """The low- and the high-alpha stars. A star that lacks either value is neither."""
-        line, alpha = aligned(self.at(fe_h), mg_fe)
+        line, alpha = float_columns(self.at(fe_h), mg_fe)
         return alpha <= line, alpha > line
 
 
@@ -57,7 +57,7 @@ def split_groups(
     mg_fe: ArrayLike,
     *,
     line: AlphaLine = DEFAULT_ALPHA_LINE,
-    least: int = LEAST_MEMBERS,
+    least: int = MIN_GROUP_SIZE,
 ) -> pd.DataFrame:
     """Columns group, stars, mean_fe_h, mean_mg_fe, high_alpha (of those means), high_share."""
     members = Members(labels, [fe_h, mg_fe], least)
@@ -75,7 +75,7 @@ def alpha_valley(
 ) -> float | None:
     """The [Mg/Fe] of the most significant dip between two peaks; None if there is no such dip."""
     require_positive(bandwidth=bandwidth)
-    values = np.sort(complete(mg_fe)[0])
+    values = np.sort(complete_cases(mg_fe)[0])
     require_stars(len(values), 1, "the α valley")
     # Stray values, in dex, must not stretch the grid.
     low, high = np.clip(sorted_quantiles(values, [0.005, 0.995]), -5, 5)
@@ -119,8 +119,8 @@ def low_alpha_basis(
     seed: int = 0,
 ) -> BasisTransfer:
     """Refit on the stars below `line`. `full_chi2_red`, from the fit to all, is set beside it."""
-    elements = by_element(measured, sigma)
-    values, errors = (aligned(*table) for table in zip(*elements.values(), strict=True))
+    elements = columns_by_element(measured, sigma)
+    values, errors = (float_columns(*table) for table in zip(*elements.values(), strict=True))
     check_lengths(values[0], errors[0])
     stars = Measurements.of_columns(values, errors, element_symbols(elements))
     model = ChannelModel(n_channels, error_floor=error_floor, random_state=seed)
@@ -140,9 +140,9 @@ def transfer_basis(
     fit = model.fit(stars.take(np.flatnonzero(low)), elements=stars.elements).project(stars)
     bases = {"low-alpha": fit.chi2_red}
     if full_chi2_red is not None:
-        bases["full"] = floats(full_chi2_red)
+        bases["full"] = float_column(full_chi2_red)
         check_lengths(bases["full"], low)
-    fitted = known(*bases.values())
+    fitted = all_finite(*bases.values())
     rows = [
         {"basis": basis, "population": population, **chi2_summary(chi2[members & fitted]).row()}
         for basis, chi2 in bases.items()
