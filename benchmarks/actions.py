@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.memory import peak_gigabytes
 from benchmarks.stopwatch import CHEMISTRY, once, timed_page
 from benchmarks.timing import Measurement, timed
-from decoded_app.figures.pages import PAGES
+from decoded_app.figures.gallery import PAGES
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
 

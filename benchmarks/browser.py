@@ -3,7 +3,7 @@
 from benchmarks import fit
 from benchmarks.stopwatch import STOCK, brush, once, opened, seconds, stock_times, timed_page
 from benchmarks.timing import Comparison
-from decoded_app.figures.pages import PAGES
+from decoded_app.figures.gallery import PAGES
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
 

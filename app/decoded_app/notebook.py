@@ -11,7 +11,7 @@ import pandas as pd
 from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.dataset import Dataset
-from decoded_app.figures.pages import FIGURES
+from decoded_app.figures.gallery import FIGURES
 from decoded_app.state import actions as selecting
 from decoded_app.state.downloads import shown_stars
 from decoded_app.state.saved_view import LARGEST_FILE, SavedView, restore, save
@@ -96,10 +96,7 @@ class View:
             return (
                 LinkedChart.of(state, (1 if plane is None else plane) - 1).draw().zoomed(zoom or {})
             )
-        known = {option.name: option for option in chosen.options}
-        for name, value in options.items():
-            if name not in known or not known[name].accepts(value):
-                raise InputError(f"{name}={value!r} is no option of {chosen.key}: {known}")
+        chosen.check(options)
         return chosen.chart(state.dataset, state.choices, state.options | options).zoomed(
             zoom or {}
         )

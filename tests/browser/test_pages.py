@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from decoded_app.figures.pages import PAGES
+from decoded_app.figures.gallery import PAGES
 from nmf_core import open_store
 
 

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from decoded_app.notebook import open_view
-from decoded_app.report import writer
+from decoded_app.report import report_files as writer
 from decoded_app.state.downloads import python_script
 from nmf_core import InputError, open_store
 from nmf_core.export import write_table

@@ -12,8 +12,8 @@ from decoded_app.charts import matplotlib_figure as paper
 from decoded_app.charts.chart import Band, Map, Points, Tracks
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.layers import flatten
-from decoded_app.figures import paths
-from decoded_app.figures.pages import FIGURES
+from decoded_app.figures import star_groups as paths
+from decoded_app.figures.gallery import FIGURES
 from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store
 from tests.figures.test_figures import view_of

@@ -15,8 +15,7 @@ from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.colours import channel_colours
 from decoded_app.charts.layers import flatten
 from decoded_app.dashboard.figure_page import PreparedChart
-from decoded_app.figures.pages import FIGURES
-from decoded_app.figures.papers import PAPER_FIGURES
+from decoded_app.figures.gallery import FIGURES, PAPER_FIGURES
 from decoded_app.notebook import open_view
 from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store

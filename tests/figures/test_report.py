@@ -6,10 +6,10 @@ import pytest
 
 from decoded_app.cli import main
 from decoded_app.dataset import Dataset
-from decoded_app.figures.papers import PAPER_FIGURES
-from decoded_app.report import writer
-from decoded_app.report.contents import blank_entries, fill_entry
+from decoded_app.figures.gallery import PAPER_FIGURES
+from decoded_app.report import report_files as writer
 from decoded_app.report.headlines import headlines
+from decoded_app.report.report_files import blank_entries, fill_entry
 from decoded_app.state.snapshot import Snapshot
 from nmf_core import open_store
 from nmf_core.analysis import PUBLISHED

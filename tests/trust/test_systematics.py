@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from decoded_app.cli import main
 from decoded_app.dataset import Dataset
-from decoded_app.figures.models import compared_patterns
+from decoded_app.figures.model_comparison import compared_patterns
 from decoded_app.notebook import open_view
 from decoded_app.state.actions import add_refit
 from decoded_app.state.snapshot import Snapshot

@@ -8,10 +8,8 @@ import numpy as np
 from bokeh import events, models
 
 from decoded_app.charts.chart import Limits, Plot
-from decoded_app.charts.colours import INK
-from decoded_app.charts.layers import Layers, Stroke, flatten
-from decoded_app.dashboard import components as theme
-from decoded_app.state.planes import equal_spans
+from decoded_app.charts.colours import FONT, INK
+from decoded_app.charts.layers import Layers, Stroke, equal_spans, flatten
 from nmf_core.arrays import Floats, Integers
 from nmf_core.grouping import NO_GROUP
 
@@ -204,7 +202,7 @@ class LivePlot(Canvas):
         }
         dots = {"x": "x", "y": "y", "size": "size", "fill_color": "colour"}
         patch = models.Patches(xs="xs", ys="ys", fill_color="colour", line_color=None)
-        font = {"text_font": {"value": theme.FONT}, "text_font_size": "11px", "text_color": INK}
+        font = {"text_font": {"value": FONT}, "text_font_size": "11px", "text_color": INK}
         text = models.Text(x="x", y="y", text="text", x_offset=4, text_baseline="middle", **font)
         self._layers = {"map": self.add_image()} | {
             name: self.add_layer(name, glyph, *columns)

@@ -12,7 +12,8 @@ from nmf_core.arrays import Floats, Integers
 from nmf_core.channels import naming
 
 INK, MUTED, FAINT, RULE = "#1d2733", "#5c6773", "#a9b1bb", "#d5dae0"
-GUEST_COLOUR = "#EE3377"
+FONT = "Roboto, Helvetica, Arial, sans-serif"
+UPLOAD_COLOUR = "#EE3377"
 SUBSET_COLOURS = ("#111111", "#CC3311", "#33BBEE", "#AA3377", "#EE7733", "#777777")
 MOST_POINTS = 1500
 """Up to this many stars are drawn as points; more become a map."""

@@ -1,5 +1,6 @@
 """A plot reduced to limits and five layers, so that a renderer has nothing left to decide."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -86,6 +87,13 @@ def flatten(plot: Plot) -> Layers:
         x, y = (layers.x, (rule.y,) * 2) if rule.x is None else ((rule.x,) * 2, layers.y)
         layers.strokes.append(Stroke(_array(x), _array(y), _rgba(rule.colour), 1, True, rule.label))
     return layers
+
+
+def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:
+    """Widen the limits in x or in y, so that the face-on disc looks round in this frame."""
+    spans = np.max(np.ptp(limits, axis=1) / size) * np.array(size)
+    widened = np.mean(limits, axis=1, keepdims=True) + np.outer(spans, [-0.5, 0.5])
+    return [(low, high) for low, high in widened.tolist()]
 
 
 def _add(layers: Layers, mark: Mark, plot: Plot) -> None:

@@ -14,7 +14,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from decoded_app.report.writer import PAGE_FILE, write_report
+    from decoded_app.report.report_files import PAGE_FILE, write_report
     from decoded_app.terminal import progress_display
     from nmf_core.store import open_store
 

@@ -16,13 +16,12 @@ from panel.custom import Child, JSComponent
 from panel.reactive import Reactive
 
 from decoded_app.charts.chart import SUBSCRIPT
-from decoded_app.charts.colours import MUTED, RULE, ColourBar
+from decoded_app.charts.colours import FONT, MUTED, RULE, ColourBar
 from decoded_app.state.saved_view import LARGEST_FILE
 from decoded_app.state.view_state import menu_key
 from nmf_core.errors import InputError
 
 STATIC = Path(__file__).parent / "static"
-FONT = "Roboto, Helvetica, Arial, sans-serif"
 ICON = "data:image/svg+xml," + quote(
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9">'
     '<path d="M0 2h2v7H0" fill="#D55E00"/>'

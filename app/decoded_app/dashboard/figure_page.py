@@ -23,8 +23,7 @@ from decoded_app.dashboard.session import Session, Totals
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.dataset import Dataset
 from decoded_app.figures.figure import Figure
-from decoded_app.figures.pages import PAGES
-from decoded_app.figures.papers import paper_numbers
+from decoded_app.figures.gallery import PAGES, paper_numbers
 from decoded_app.state.actions import open_tour
 from decoded_app.state.downloads import python_script
 from decoded_app.state.snapshot import Snapshot

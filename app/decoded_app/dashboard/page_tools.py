@@ -8,20 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+import param
 
 from decoded_app.dashboard.components import Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Menu, NumberField, Rows
 from decoded_app.dashboard.session import Session
-from decoded_app.figures.figure import (
-    AnyColumn,
-    AnyModel,
-    AnySubset,
-    Hidden,
-    Number,
-    OneOf,
-    Visible,
-)
-from decoded_app.figures.papers import sample_selection
+from decoded_app.figures.figure import ColumnOption, NameOption, SubsetOption
+from decoded_app.figures.gallery import sample_selection
 from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
 from decoded_app.state.downloads import shown_patterns, shown_selection, shown_stars
 from decoded_app.state.snapshot import Part, model_label
@@ -213,26 +206,29 @@ class FigureControls:
 
 
 def _rows(state: ViewState) -> Rows:
-    options = state.figure.options if state.figure else ()
-    return [[_field(state, option)] for option in options if not isinstance(option, Hidden)]
+    if state.figure is None:
+        return []
+    values, options = state.figure.values(state.options), state.figure.options.items()
+    return [
+        [_field(state, own, values[name])] for name, own in options if (own.precedence or 0) >= 0
+    ]
 
 
-def _field(state: ViewState, option: Visible) -> Field:
-    value = state.options.get(option.name, option.default)
+def _field(state: ViewState, option: Any, value: Any) -> Field:
     shown = option.label, value, partial(state.set_option, option.name)
-    if isinstance(option, Number):
-        return NumberField(*shown, option.low, option.high, isinstance(option.default, int))
-    if isinstance(option, OneOf):
-        return Menu(*shown, {"": option.labels})
-    usual: dict[Any, str] = {"": option.otherwise} if option.otherwise else {}
-    if isinstance(option, AnyColumn):
-        groups = {"": usual} | column_choices(state)
-    elif isinstance(option, AnySubset):
-        groups = {"": usual | {subset.name: f"“{subset.name}”" for subset in state.subsets}}
-    elif isinstance(option, AnyModel):
-        groups = {"": usual | {model: model_label(model) for model in state.dataset.models}}
-    else:
+    if isinstance(option, param.Number):
+        return NumberField(*shown, *option.bounds, isinstance(option, param.Integer))
+    if isinstance(option, param.Selector):
+        return Menu(*shown, {"": {own: label for label, own in option.get_range().items()}})
+    if not isinstance(option, NameOption):
         return Field(*shown)
+    usual: dict[Any, str] = {"": option.placeholder} if option.placeholder else {}
+    if isinstance(option, ColumnOption):
+        groups = {"": usual} | column_choices(state)
+    elif isinstance(option, SubsetOption):
+        groups = {"": usual | {subset.name: f"“{subset.name}”" for subset in state.subsets}}
+    else:
+        groups = {"": usual | {model: model_label(model) for model in state.dataset.models}}
     # A chosen one that is gone stays on offer, so that no other seems to be chosen.
     if not any(value in offers for offers in groups.values()):
         groups[""][value] = f"{value} (gone)"

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from decoded_app.charts.bokeh_plot import Columns, unpacked
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, counted
 from decoded_app.explore.painting import Painter, Picture, data_limits, group_medians
 from decoded_app.explore.scene import Scene, ViewRequest
-from decoded_app.figures.counts import cell_size
-from decoded_app.figures.parts import counted
+from decoded_app.figures.common_plots import cell_size
 from decoded_app.state.view_state import ViewState
 from nmf_core.analysis import Axis, BinnedMap
 from nmf_core.errors import InputError

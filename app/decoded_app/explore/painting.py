@@ -9,7 +9,7 @@ from contourpy import contour_generator
 from scipy.ndimage import gaussian_filter
 
 from decoded_app.charts.bokeh_plot import Columns, image_columns, packed
-from decoded_app.charts.colours import GUEST_COLOUR, MOST_POINTS, Scale, density_scale, faded
+from decoded_app.charts.colours import MOST_POINTS, UPLOAD_COLOUR, Scale, density_scale, faded
 from decoded_app.dataset import Dataset, logarithm
 from decoded_app.explore.scene import Scene, Viewport
 from decoded_app.state.planes import ViewAxes, Window
@@ -133,7 +133,9 @@ def overlays(scene: Scene, viewport: Viewport) -> list[Overlay]:
             (logarithm(values) if axis.log else values).astype(np.float32)
             for values, axis in ((x, plane.x), (y, plane.y))
         )
-        found.append(_overlay(upload.name, GUEST_COLOUR, x, y, np.ones(len(x), np.bool_), viewport))
+        found.append(
+            _overlay(upload.name, UPLOAD_COLOUR, x, y, np.ones(len(x), np.bool_), viewport)
+        )
     return found
 
 

@@ -1,107 +1,66 @@
-"""What the dashboard and the report know of a figure, and the kinds of option that it can have."""
+"""The definition of a figure, and the options that figures have."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 from typing import Any
 
+import param
+
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset, Work
-from decoded_app.figures.counts import with_differences
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.figure_stars import Stars, with_differences
 from decoded_app.state.snapshot import Snapshot
+from nmf_core.analysis import AGE_LIMITS
+from nmf_core.analysis.age_transition import DEFAULT_TRANSITION
+from nmf_core.analysis.alpha_sequences import DEFAULT_ALPHA_LINE
+from nmf_core.analysis.fit_quality import BANDWIDTH, METAL_POOR, METAL_RICH
+from nmf_core.analysis.group_statistics import PATH_SMOOTHING, STARS_PER_POINT
+from nmf_core.analysis.maps import MIN_STARS_PER_CELL
+from nmf_core.analysis.mean_trends import SMOOTHING, STARS_PER_BIN
+from nmf_core.analysis.radial import PAPERS_MODE_COUNT, SEPARATE, SHARED
+from nmf_core.errors import InputError
+from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import Progress, silent
 
-
-@dataclass(frozen=True)
-class Number:
-    """A whole number if its default is one."""
-
-    name: str
-    label: str
-    default: float
-    low: float
-    high: float
-
-    def accepts(self, value: object) -> bool:
-        kinds = int if isinstance(self.default, int) else (int, float)
-        return isinstance(value, kinds) and self.low <= value <= self.high
+MOST_MODES = 9
 
 
-@dataclass(frozen=True)
-class OneOf:
-    name: str
-    label: str
-    labels: Mapping[str, str] = field(hash=False)
-    """By value; the first is the default."""
-
-    @property
-    def default(self) -> str:
-        return next(iter(self.labels))
-
-    def accepts(self, value: object) -> bool:
-        return value in self.labels
-
-
-@dataclass(frozen=True)
-class Words:
-    name: str
-    label: str
-    otherwise: str = ""
-    """What the empty text stands for."""
-    default: str = ""
-
-    def accepts(self, value: object) -> bool:
-        return isinstance(value, str)
-
-
-class AnyColumn(Words):
-    """The name of a column."""
-
-
-class AnySubset(Words):
-    """The name of one of the visitor's subsets."""
-
-
-class AnyModel(Words):
-    """An M, or the name of a refit."""
-
-    def accepts(self, value: object) -> bool:
-        return isinstance(value, int | str)
-
-
-@dataclass(frozen=True)
-class Hidden:
-    """Set by clicks on the figure itself."""
-
-    name: str
-    default: int | str
-
-    def accepts(self, value: object) -> bool:
-        return isinstance(value, type(self.default))
-
-
-Visible = Number | OneOf | Words
-Option = Visible | Hidden
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Figure:
+    """A function from stars to a chart, as the dashboard, the notebook and the report use it."""
+
+    key: str
+    """Saved views, scripts and file names hold it, so it never changes."""
     title: str
     draw: Callable[..., Chart]
-    """Takes the stars, and each option by its name. An InputError says why there is no chart."""
-    options: tuple[Option, ...] = ()
+    """Takes the stars, then some of the `FigureOptions`. An InputError says why there is none."""
     about_fit_quality: bool = False
-    """Such a figure ignores the chi^2 cut."""
+    """Whether the figure ignores the χ² cut."""
     fits_again: bool = False
-    """Such a figure takes turns with other visitors' fits."""
+    """Whether the figure fits a model, and so waits for other visitors' fits."""
 
-    @property
-    def key(self) -> str:
-        return self.draw.__name__
+    @cached_property
+    def options(self) -> dict[str, "param.Parameter[Any]"]:
+        """The figure's options by name, in the order in which `draw` takes them."""
+        _, *names = inspect.signature(self.draw).parameters
+        return {name: FigureOptions.param[name] for name in names}
 
     def values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        return {option.name: chosen.get(option.name, option.default) for option in self.options}
+        """Return each option's chosen value, or its default if that is missing or invalid."""
+        return {
+            name: chosen[name] if name in chosen and _is_valid(name, chosen[name]) else own.default
+            for name, own in self.options.items()
+        }
+
+    def check(self, chosen: Mapping[str, Any]) -> None:
+        """Raise an InputError for an option that the figure lacks, or for an invalid value."""
+        for name, value in chosen.items():
+            if name not in self.options or not _is_valid(name, value):
+                known = "; ".join(map(_describe, self.options.values())) or "none"
+                raise InputError(f"{name}={value!r} is no option of {self.key}, which has {known}.")
 
     def chart(
         self,
@@ -128,6 +87,157 @@ class Figure:
 
 
 def figure(
-    title: str, *options: Option, about_fit_quality: bool = False, fits_again: bool = False
+    key: str, title: str, about_fit_quality: bool = False, fits_again: bool = False
 ) -> Callable[[Callable[..., Chart]], Figure]:
-    return lambda draw: Figure(title, draw, options, about_fit_quality, fits_again)
+    """Return a decorator that turns a drawing function into a `Figure`."""
+    return lambda draw: Figure(key, title, draw, about_fit_quality, fits_again)
+
+
+class NameOption(param.ClassSelector):  # type: ignore[type-arg]
+    """The name of something whose choices depend on the store and the visitor.
+
+    `placeholder` is the label of the empty name, which is not on offer without one.
+    """
+
+    __slots__ = ["placeholder"]
+    _types: tuple[type, ...] = (str,)
+
+    def __init__(self, label: str, placeholder: str = "", default: str = "") -> None:
+        super().__init__(default=default, class_=self._types, label=label)
+        self.placeholder = placeholder
+
+
+class ColumnOption(NameOption):
+    """The name of a column."""
+
+
+class SubsetOption(NameOption):
+    """The name of one of the visitor's subsets."""
+
+
+class ModelOption(NameOption):
+    """An M, or the name of a refit."""
+
+    _types = (int, str)
+
+
+class FigureOptions(param.Parameterized):
+    """Every option of the figures.
+
+    A figure has those that its function takes as arguments, and figures that share an option share
+    its value. Saved views and scripts hold the names, so they never change.
+    """
+
+    # Shared by several pages
+    per_bin = param.Integer(STARS_PER_BIN, bounds=(5, 1_000_000), label="Stars per bin")
+    smooth = param.Number(SMOOTHING, bounds=(0, 50), label="Smoothing (bins)")
+    least = param.Integer(MIN_STARS_PER_CELL, bounds=(1, 10_000), label="Fewest stars in a cell")
+    oldest = param.Number(AGE_LIMITS[1], bounds=(1, 100), label="Greatest age (Gyr)")
+    seed = param.Integer(0, bounds=(0, 1_000_000), label="Seed")
+
+    # Stars. A negative precedence hides an option that is set by clicks on the figure.
+    also_list = ColumnOption("Add a column", "None")
+    sort = param.String(precedence=-1)
+    descending = param.Integer(0, precedence=-1)
+    table_page = param.Integer(0, precedence=-1)
+    star = param.Integer(-1, precedence=-1)
+
+    # Compare, Sample and Learn
+    first = SubsetOption("These stars", "The selection")
+    second = SubsetOption("Against", "All other stars")
+    control = param.Selector(
+        objects={"All of them": "all", "Matched in [Fe/H], [Mg/Fe]": "matched"}, label="Control"
+    )
+    histogram_of = ColumnOption("Column", "The usual ones")
+    search = param.String(label="Search")
+
+    # Channels
+    chi2_bandwidth = param.Number(BANDWIDTH, bounds=(0.01, 2), label="Kernel width in ln χ²")
+    residual_noise = param.Selector(
+        objects={"mean σ² (1 − leverage)": "leverage", "(mean σ)², as in the papers": "papers"},
+        label="Noise to subtract",
+    )
+    examples = param.Integer(6, bounds=(1, 16), label="Stars")
+    example_chi2 = param.Number(2.0, bounds=(0.1, 10_000), label="With reduced χ² below")
+
+    # Failures and Residuals
+    rate_against = ColumnOption("Against", default="fe_h")
+    chi2_good = param.Number(3.0, bounds=(0.1, 10_000), label="Well fitted: χ² below")
+    low_L_z = param.Number(1000.0, bounds=(-10_000, 10_000), label="Low L_z: below (kpc km/s)")
+    high_ecc = param.Number(0.5, bounds=(0, 1), label="Eccentric: above")
+    metal_poor = param.Number(METAL_POOR, bounds=(-5, 2), label="Metal-poor: [Fe/H] below")
+    metal_rich = param.Number(METAL_RICH, bounds=(-5, 2), label="Metal-rich: [Fe/H] above")
+    residual_scale = param.Selector(
+        objects={"One per element": "own", "Shared": "shared"}, label="Colour scale"
+    )
+
+    # Trends
+    against = ColumnOption("Against", "The papers' choice")
+    planes = param.Selector(
+        objects={
+            "Position and abundance": "sections",
+            "Face-on and edge-on": "disc",
+            "Face-on": "face_on",
+            "Edge-on": "edge_on",
+            "Actions": "actions",
+        },
+        label="Planes",
+    )
+    age_kernel = param.Number(
+        DEFAULT_TRANSITION.bandwidth, bounds=(0.1, 5), label="Slope's kernel (Gyr)"
+    )
+    planted = param.Number(8.0, bounds=(0.1, 100), label="Plant a step at (Gyr)")
+
+    # Disc
+    vertical_height = param.Number(1.0, bounds=(0.01, 1000), label="|z| below (kpc)")
+    inner_radius = param.Number(6.0, bounds=(0, 1000), label="R above (kpc)")
+    outer_radius = param.Number(11.0, bounds=(0, 1000), label="R below (kpc)")
+    n_modes = param.Integer(PAPERS_MODE_COUNT, bounds=(1, MOST_MODES), label="Modes, D")
+    radial_bin = param.Number(0.5, bounds=(0.1, 5), label="Bin width (kpc)")
+    radial_height = param.Number(3.0, bounds=(0.01, 1000), label="|z| below (kpc)")
+    basis = param.Selector(
+        objects={"One for all channels": SHARED, "One per channel": SEPARATE}, label="Basis drawn"
+    )
+
+    # Groups
+    members = param.Integer(MIN_GROUP_SIZE, bounds=(2, 100_000), label="Fewest stars in a group")
+    medians_by = ColumnOption("Colour by", "Every channel", default="f1")
+    groups_by = ColumnOption("Colour by", default="f1")
+    noise = param.Selector(
+        objects={"mean σ²": "mean_square", "(mean σ)², as in the papers": "squared_mean"},
+        label="Noise to subtract",
+    )
+    per_point = param.Integer(STARS_PER_POINT, bounds=(1, 10_000), label="Stars per point")
+    path_smooth = param.Number(PATH_SMOOTHING, bounds=(0, 50), label="Smoothing (points)")
+    null = param.Selector(
+        objects={"Over all stars": "all", "Within 1 Gyr bins": "age"}, label="Shuffle the labels"
+    )
+    alpha_level = param.Number(
+        DEFAULT_ALPHA_LINE.level, bounds=(-2, 2), label="α line: [Mg/Fe] at [Fe/H] ≥ 0"
+    )
+    alpha_slope = param.Number(
+        DEFAULT_ALPHA_LINE.slope, bounds=(-2, 2), label="α line: slope at [Fe/H] < 0"
+    )
+
+    # Refit
+    other_model = ModelOption("Compare with", "The nearest stored M")
+    train = SubsetOption("Train on", "The selection")
+    test = SubsetOption("Test on", "All other stars")
+
+
+def _is_valid(name: str, value: object) -> bool:
+    try:
+        FigureOptions(**{name: value})
+    except ValueError:
+        return False
+    return not callable(value)  # param takes a function for a number that changes
+
+
+def _describe(option: "param.Parameter[Any]") -> str:
+    """Write an option's name with the values that it takes."""
+    if isinstance(option, param.Selector):
+        return f"{option.name} ({' or '.join(map(repr, option.objects))})"
+    if isinstance(option, param.Number) and option.bounds:
+        kind = "a whole number" if isinstance(option, param.Integer) else "a number"
+        return "{} ({} from {:,} to {:,})".format(option.name, kind, *option.bounds)
+    return str(option.name)

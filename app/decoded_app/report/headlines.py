@@ -10,11 +10,10 @@ import pandas as pd
 
 from decoded_app.charts.chart import counted
 from decoded_app.dataset import Dataset
-from decoded_app.figures import parts
-from decoded_app.figures.counts import difference_note
-from decoded_app.figures.disc import MOST_MODES
-from decoded_app.figures.papers import with_sample
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.common_plots import windowed
+from decoded_app.figures.figure import MOST_MODES
+from decoded_app.figures.figure_stars import Stars, difference_note
+from decoded_app.figures.gallery import with_sample
 from decoded_app.state.snapshot import Snapshot
 from nmf_core import analysis
 from nmf_core.analysis import PUBLISHED, SAMPLES, Published
@@ -172,7 +171,7 @@ class _Estimators:
 
     def _crossover(self, name: str) -> Estimate:
         stars = self._passing
-        x = parts.windowed(stars, name, analysis.AGE_LIMITS[1])
+        x = windowed(stars, name, analysis.AGE_LIMITS[1])
         balance = analysis.prompt_and_delayed(self._fractions(stars), stars.suggested_names)
         found, basis = analysis.crossover(x, *balance), counted(int(all_finite(x, *balance).sum()))
         if found.x is None or found.low is None or found.high is None:

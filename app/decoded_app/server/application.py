@@ -24,8 +24,8 @@ from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.explore.painting import Painter
 from decoded_app.explore.scene import Scene, ViewRequest
-from decoded_app.figures.pages import FIGURES
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.gallery import FIGURES
 from decoded_app.limiter import share_one_heap
 from decoded_app.panel_compat import (
     original_request,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from param.parameterized import batch_call_watchers
 from pydantic import ValidationError
 
-from decoded_app.figures.learn import TOURS
+from decoded_app.figures.overview import TOURS
 from decoded_app.state.planes import ViewAxes, ViewAxis
 from decoded_app.state.saved_view import MOST_REFITS
 from decoded_app.state.snapshot import (

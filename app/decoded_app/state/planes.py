@@ -1,12 +1,11 @@
 """The pairs of columns that the views show, and the part of each that is in sight."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from decoded_app.charts.layers import Limits
+from decoded_app.charts.layers import equal_spans
 from decoded_app.dataset import Dataset
 from nmf_core.columns import describe
 from nmf_core.store import Model, Store
@@ -80,13 +79,6 @@ def home_window(dataset: Dataset, plane: ViewAxes, model: Model, size: tuple[int
     """The limits before any zoom, in a frame of this many pixels."""
     limits = [_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
     return Window(*(equal_spans(limits, size) if plane.is_face_on else limits))
-
-
-def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:
-    """Widen the limits in x or in y, so that the face-on disc looks round in this frame."""
-    spans = np.max(np.ptp(limits, axis=1) / size) * np.array(size)
-    widened = np.mean(limits, axis=1, keepdims=True) + np.outer(spans, [-0.5, 0.5])
-    return [(low, high) for low, high in widened.tolist()]
 
 
 def _limits(dataset: Dataset, axis: ViewAxis, model: Model) -> tuple[float, float]:

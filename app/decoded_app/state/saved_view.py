@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from decoded_app.dataset import Dataset
-from decoded_app.figures.pages import FIGURES, PAGES
+from decoded_app.figures.gallery import FIGURES, PAGES
 from decoded_app.state.planes import N_VIEWS, ViewAxes, Window
 from decoded_app.state.snapshot import (
     MOST_DERIVED,
@@ -296,7 +296,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
     planes = usable(saved.planes, lambda p: has(p.x.name, p.y.name), "A plane")
     upload = saved.upload and Upload(saved.upload.name[-100:], saved.upload.content)
     uploads = usable([upload] if upload else [], lambda u: u.projected(store, model), "The upload")
-    options = {option.name: option for figure in FIGURES.values() for option in figure.options}
+    options = {k: v for f in FIGURES.values() for k, v in f.values(saved.options).items()}
     channels = store.channels(model)
     values = {
         "dataset": dataset,
@@ -321,7 +321,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         "options": {
             name: value
             for name, value in saved.options.items()
-            if name in options and options[name].accepts(value) and (same_store or name != "star")
+            if options.get(name) == value and (same_store or name != "star")
         },
         "renamed": {(model, channel): name for model, channel, name in saved.renamed},
         "upload": uploads[0] if uploads else None,

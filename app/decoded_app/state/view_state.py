@@ -7,8 +7,8 @@ from math import inf
 import param
 
 from decoded_app.dataset import Dataset
-from decoded_app.figures.figure import AnyColumn, Figure
-from decoded_app.figures.pages import FIGURES, PAGES
+from decoded_app.figures.figure import Figure
+from decoded_app.figures.gallery import COLUMN_OPTIONS, FIGURES, PAGES
 from decoded_app.state.planes import ViewAxes, ViewAxis, Window, opening_planes
 from decoded_app.state.snapshot import (
     LONGEST_NAME,
@@ -136,10 +136,9 @@ class ViewState(param.Parameterized):
             colour_column=follow(self.colour_column),
             options=self.options
             | {
-                option.name: follow(column)
-                for figure in FIGURES.values()
-                for option in figure.options
-                if isinstance(option, AnyColumn) and (column := self.options.get(option.name))
+                name: follow(column)
+                for name in COLUMN_OPTIONS
+                if (column := self.options.get(name))
             },
             zooms={
                 view: self.zooms[view]

@@ -1,4 +1,4 @@
-"""Which stars do the channels fail to generate?"""
+"""Figures on what the channels leave unexplained: failed fits and residuals."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,38 +6,57 @@ from typing import Any
 import pandas as pd
 from bokeh.palettes import interp_palette
 
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, Rule
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Map,
+    Mark,
+    Plot,
+    Points,
+    Rule,
+    counted_range,
+)
 from decoded_app.charts.colours import FAINT, INK, MOST_POINTS, MUTED, ramp
-from decoded_app.figures import parts
-from decoded_app.figures.counts import binned_count, map_count, stars_in
-from decoded_app.figures.figure import AnyColumn, Number, figure
-from decoded_app.figures.parts import ALERT, LEAST, counted_range
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.common_plots import (
+    ALERT,
+    Scatter,
+    StarLayer,
+    binned_count,
+    layer_tables,
+    map_count,
+    rate_points,
+    signed_scale,
+    split_by,
+    stars_in,
+    value_scale,
+    where_possible,
+)
+from decoded_app.figures.figure import figure
+from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.fit_quality import METAL_POOR, METAL_RICH, MIN_STARS_FOR_SHARE
+from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
 from nmf_core.analysis.inputs import all_finite
+from nmf_core.errors import InputError
+from nmf_core.parallel import thread_map
 
-_GOOD = Number("chi2_good", "Well fitted: χ² below", 3.0, 0.1, 10_000)
-_POOR = Number("metal_poor", "Metal-poor: [Fe/H] below", METAL_POOR, -5, 2)
-_RICH = Number("metal_rich", "Metal-rich: [Fe/H] above", METAL_RICH, -5, 2)
 _TAIL_COLOURS = {"well fitted": MUTED, "metal-poor failures": "#332288"}
 _FAILING = AxisSpec("Failures (%)", low=0)
 
 
-@figure(
-    "Fit rate", AnyColumn("rate_against", "Against", default="fe_h"), _GOOD, about_fit_quality=True
-)
+@figure("fit_rate", "Fit rate", about_fit_quality=True)
 def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
     """Plot the share of well-fitted stars against a column."""
-    x, thresholds = stars.ruler(rate_against), sorted({chi2_good, stars.choices.chi2_limit})
+    x, thresholds = stars.axis(rate_against), sorted({chi2_good, stars.choices.chi2_limit})
     table = analysis.fit_rate(
         stars[rate_against], stars["chi2_red"], thresholds=thresholds, bins=analysis.Bins(log=x.log)
     )
     marks: list[Mark] = []
-    for limit, rates in parts.by_name(table, "threshold").items():
+    for limit, rates in split_by(table, "threshold").items():
         colour = ALERT if limit == stars.choices.chi2_limit else INK
         marks.append(Line(rates["x"], 100 * rates["rate"], colour, f"reduced χ² < {limit:g}"))
-        marks.append(parts.rate_points(rates, colour))
+        marks.append(rate_points(rates, colour))
     count = binned_count(rates, rate_against, log=x.log)
     plots = [Plot(x, AxisSpec("Stars (%)", low=0, high=102), marks, count=count)]
     return Chart(
@@ -48,27 +67,20 @@ def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
     )
 
 
-@figure("Circularity", LEAST, about_fit_quality=True)
+@figure("chi2_by_circularity", "Circularity", about_fit_quality=True)
 def chi2_by_circularity(stars: Stars, least: int) -> Chart:
     """Map reduced χ² by orbital circularity and [Mg/Fe]."""
-    scatter = parts.Scatter(stars, "mg_fe", "eta")
+    scatter = Scatter(stars, "mg_fe", "eta")
     layer = scatter.layer("chi2_red", least)
     what = "Reduced χ²" if scatter.is_sparse else "Mean reduced χ²"
     return Chart(
         f"{what} by orbital circularity and [Mg/Fe], for {counted_range(layer.count.stars)}.",
-        [scatter.plot(layer, parts.value_scale(what, layer.values, log=True))],
+        [scatter.plot(layer, value_scale(what, layer.values, log=True))],
         {"chi2_red": layer.table},
     )
 
 
-@figure(
-    "Orbits",
-    Number("low_L_z", "Low L_z: below (kpc km/s)", 1000.0, -10_000, 10_000),
-    Number("high_ecc", "Eccentric: above", 0.5, 0, 1),
-    _POOR,
-    _RICH,
-    about_fit_quality=True,
-)
+@figure("failures_by_orbit", "Orbits", about_fit_quality=True)
 def failures_by_orbit(
     stars: Stars, low_L_z: float, high_ecc: float, metal_poor: float, metal_rich: float
 ) -> Chart:
@@ -76,7 +88,7 @@ def failures_by_orbit(
     L_z, ecc, chi2, limit = stars["L_z"], stars["ecc"], stars["chi2_red"], stars.choices.chi2_limit
     found = analysis.failure_map(L_z, ecc, chi2, chi2_max=limit, low_L_z=low_L_z, high_ecc=high_ecc)
     placed, rules = all_finite(L_z, ecc, chi2), [Rule(x=low_L_z), Rule(y=high_ecc)]
-    x, y = stars.ruler("L_z"), stars.ruler("ecc")
+    x, y = stars.axis("L_z"), stars.axis("ecc")
     if placed.sum() > MOST_POINTS:
         scale = ramp("Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1)
         count = map_count(found.rate, "L_z", "ecc")
@@ -94,9 +106,9 @@ def failures_by_orbit(
         rates = pd.concat([rates, tails], ignore_index=True)
     plots = [
         Plot(
-            stars.ruler(name),
+            stars.axis(name),
             _FAILING,
-            [parts.rate_points(table, ALERT)],
+            [rate_points(table, ALERT)],
             count=binned_count(table, name),
         )
         for name, table in margins.items()
@@ -122,7 +134,7 @@ def _quoted_rate(row: Mapping[Any, Any]) -> str:
     )
 
 
-@figure("Elements", _GOOD, _POOR, _RICH, about_fit_quality=True)
+@figure("failures_by_element", "Elements", about_fit_quality=True)
 def failures_by_element(
     stars: Stars, chi2_good: float, metal_poor: float, metal_rich: float
 ) -> Chart:
@@ -139,7 +151,7 @@ def failures_by_element(
         **tails,
     )
     marks: list[Mark] = []
-    for name, medians in parts.by_name(table).items():
+    for name, medians in split_by(table).items():
         places = [stars.elements.index(element) for element in medians["element"]]
         colour = _TAIL_COLOURS.get(name, ALERT)
         label = f"{name} ({counted_range(medians['stars'])})"
@@ -156,4 +168,72 @@ def failures_by_element(
     )
 
 
-FIGURES = (fit_rate, chi2_by_circularity, failures_by_orbit, failures_by_element)
+_CAUSES = ("teff", "logg", "snr", "v_rad")
+_GALAXY, _CHEMISTRY = ("R", "z"), ("fe_h", "mg_fe")
+
+
+@figure("residuals_in_the_galaxy", "In the Galaxy", about_fit_quality=True)
+def residuals_in_the_galaxy(stars: Stars, least: int, residual_scale: str) -> Chart:
+    """Map each element's residual in R and z."""
+    return _residuals(stars, _GALAXY, least, residual_scale == "shared")
+
+
+@figure("residuals_in_abundances", "In the abundance plane", about_fit_quality=True)
+def residuals_in_abundances(stars: Stars, least: int, residual_scale: str) -> Chart:
+    """Map each element's residual in [Fe/H] and [Mg/Fe]."""
+    return _residuals(stars, _CHEMISTRY, least, residual_scale == "shared")
+
+
+@figure("possible_causes", "Possible causes", about_fit_quality=True)
+def possible_causes(stars: Stars, least: int) -> Chart:
+    """Map quantities that the model does not see, in the planes of the residual maps."""
+    causes = [name for name in _CAUSES if stars.has(name)]
+    if not causes:
+        raise InputError(
+            "This store has no T_eff, log g, S/N or line-of-sight velocity. To add them, "
+            "precompute again and --join a file that has them."
+        )
+
+    def row(plane: tuple[str, str]) -> dict[str, tuple[Plot, StarLayer]]:
+        scatter = Scatter(stars, *plane)
+        return {f"{name} in {scatter.name}": _cause(stars, scatter, name, least) for name in causes}
+
+    rows, notes = where_possible(row, [_GALAXY, _CHEMISTRY])
+    found = {name: cause for causes_in_plane in rows for name, cause in causes_in_plane.items()}
+    return Chart(
+        "Quantities that the model does not see, in the planes of the residual maps, by star or as "
+        f"medians in cells, for {stars_in(plot for plot, _ in found.values())}.",
+        [plot for plot, _ in found.values()],
+        {name: layer.table for name, (_, layer) in found.items()},
+        columns=len(causes),
+        notes=notes,
+    )
+
+
+def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -> Chart:
+    scatter = Scatter(stars, *plane)
+    columns = [f"{element.lower()}_h_resid" for element in stars.elements]
+    layers = thread_map(lambda name: scatter.layer(name, least), columns)
+    common = signed_scale("dex", *(layer.values for layer in layers)) if shared else None
+    plots = [
+        scatter.plot(layer, common or signed_scale("", layer.values), element)
+        for element, layer in zip(stars.elements, layers, strict=True)
+    ]
+    names = [name for name in _CAUSES if stars.has(name)]
+    causes = thread_map(lambda name: _cause(stars, scatter, name, least), names)
+    tables = zip([*stars.elements, *names], [*layers, *(layer for _, layer in causes)], strict=True)
+    plots += [plot for plot, _ in causes]
+    mean = "" if scatter.is_sparse else "mean "
+    median = "medians of " if any(isinstance(layer.mark, Map) for _, layer in causes) else ""
+    beside = f", beside {median}quantities that the model does not see" if causes else ""
+    return Chart(
+        f"Each element's {mean}residual (measured − generated, in dex){beside}, for "
+        f"{stars_in(plots)}.",
+        plots,
+        layer_tables(dict(tables)),
+    )
+
+
+def _cause(stars: Stars, scatter: Scatter, name: str, least: int) -> tuple[Plot, StarLayer]:
+    layer = scatter.layer(name, least, median=True)
+    return scatter.plot(layer, value_scale("", layer.values), stars.label(name)), layer

@@ -1,37 +1,50 @@
-"""What are the channels, and how well do they generate the abundances?"""
+"""Figures on what the channels are, and how well they generate the abundances."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, Rule
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Map,
+    Mark,
+    Plot,
+    Points,
+    Rule,
+    counted,
+    counted_range,
+)
 from decoded_app.charts.colours import FAINT, INK, MOST_POINTS, MUTED
-from decoded_app.figures import parts
-from decoded_app.figures.counts import binned_count, map_count, stars_in
-from decoded_app.figures.figure import Number, OneOf, figure
-from decoded_app.figures.parts import ALERT, counted, counted_range
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.common_plots import (
+    ALERT,
+    abundance_marks,
+    binned_count,
+    count_scale,
+    histogram_marks,
+    histogram_plot,
+    map_count,
+    pattern_band,
+    split_by,
+    stars_in,
+)
+from decoded_app.figures.figure import figure
+from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.fit_quality import BANDWIDTH
 from nmf_core.analysis.inputs import all_finite
 
-_BANDWIDTH = Number("chi2_bandwidth", "Kernel width in ln χ²", BANDWIDTH, 0.01, 2)
-_NOISE = OneOf(
-    "residual_noise",
-    "Noise to subtract",
-    {"leverage": "mean σ² (1 − leverage)", "papers": "(mean σ)², as in the papers"},
-)
 
-
-@figure("Patterns")
+@figure("patterns", "Patterns")
 def patterns(stars: Stars) -> Chart:
     """Plot each channel's pattern, with its error band."""
     store, model = stars.dataset.store, stars.choices.model
     table = store.patterns(model)
     marks, places = list[Mark](), range(table.shape[1])
     for channel, colour in stars.colours.items():
-        marks += parts.pattern_band(stars, model, channel, list(table.columns), colour)
+        marks += pattern_band(stars, model, channel, list(table.columns), colour)
         marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
         marks.append(Points(places, table.loc[channel], colour, size=4))
     tables = {"patterns": table}
@@ -59,7 +72,7 @@ def patterns(stars: Stars) -> Chart:
     )
 
 
-@figure("χ² against M", _BANDWIDTH, about_fit_quality=True)
+@figure("chi2_against_m", "χ² against M", about_fit_quality=True)
 def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     """Plot the mode and the median of reduced χ² at each stored M."""
     chi2 = {m: stars.column("chi2_red", m) for m in stars.dataset.store.channel_counts}
@@ -82,7 +95,7 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     )
 
 
-@figure("χ² distribution", _BANDWIDTH, about_fit_quality=True)
+@figure("chi2_distribution", "χ² distribution", about_fit_quality=True)
 def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
     """Plot the histogram of reduced χ², with its mode and the cut."""
     chi2, limit = stars["chi2_red"], stars.choices.chi2_limit
@@ -90,12 +103,12 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
     summary = analysis.chi2_summary(chi2, thresholds=thresholds, bandwidth=chi2_bandwidth)
     top = max(10.0, 1.2 * limit, 2 * summary.median)
     table = analysis.histogram(chi2, bins=analysis.Bins(low=0, high=top))
-    marks = [*parts.histogram_marks(table), Rule(limit, label=f"cut at {limit:g}", colour=ALERT)]
+    marks = [*histogram_marks(table), Rule(limit, label=f"cut at {limit:g}", colour=ALERT)]
     if summary.mode is not None:
         marks.append(Rule(summary.mode, label=f"mode {summary.mode:.2f}", colour=INK))
     shares = ", ".join(f"{share:.1%} below {end:g}" for end, share in summary.below.items())
     beyond = summary.stars - table["stars"].sum()
-    plot = parts.histogram_plot(AxisSpec("Reduced χ²", low=0, high=top), marks)
+    plot = histogram_plot(AxisSpec("Reduced χ²", low=0, high=top), marks)
     plots = [replace(plot, count=binned_count(table))]
     return Chart(
         f"The distribution of reduced χ² for {counted(summary.stars)}, with {stars_in(plots)} "
@@ -106,7 +119,7 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
     )
 
 
-@figure("Measured against generated", _NOISE, about_fit_quality=True)
+@figure("generated_abundances", "Measured against generated", about_fit_quality=True)
 def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     """Plot each element's generated abundance against the measured one."""
     measured, generated = stars.by_element("{}_h"), stars.by_element("{}_h_model")
@@ -121,8 +134,8 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     )
     maps = analysis.recovery_maps(measured, generated)
     dense = len(stars) > MOST_POINTS
-    scale = parts.count_scale(*(cells.values for cells in maps.values())) if dense else None
-    rulers = AxisSpec("Measured [X/H] (dex)"), AxisSpec("Generated [X/H] (dex)")
+    scale = count_scale(*(cells.values for cells in maps.values())) if dense else None
+    axes = AxisSpec("Measured [X/H] (dex)"), AxisSpec("Generated [X/H] (dex)")
     plots = []
     for row in table.to_dict("records"):
         element, intrinsic = row["element"], row["intrinsic"]
@@ -135,7 +148,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         needed = f"{element.lower()}_h"
         both = all_finite(measured[element], generated[element]).sum()
         count = map_count(cells, needed) if dense else Count.of(both, columns=[needed])
-        plots.append(Plot(*rulers, [mark, equal], element, note, scale, count=count))
+        plots.append(Plot(*axes, [mark, equal], element, note, scale, count=count))
     return Chart(
         f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "
         f"bias and scatter of measured − generated in dex over {counted_range(table['stars'])}.",
@@ -144,13 +157,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     )
 
 
-@figure(
-    "Example stars",
-    Number("examples", "Stars", 6, 1, 16),
-    Number("example_chi2", "With reduced χ² below", 2.0, 0.1, 10_000),
-    parts.SEED,
-    about_fit_quality=True,
-)
+@figure("example_stars", "Example stars", about_fit_quality=True)
 def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -> Chart:
     """Plot the measured and generated abundances of a few well-fitted stars."""
     chosen = analysis.example_stars(
@@ -160,12 +167,12 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
     columns = few.by_element("{}_h"), few.by_element("{}_h_model"), few.sigma
     table = analysis.star_abundances(range(len(few)), *columns)
     ids = few.ids
-    rulers = AxisSpec("", names=tuple(stars.elements)), AxisSpec("[X/H] (dex)")
+    axes = AxisSpec("", names=tuple(stars.elements)), AxisSpec("[X/H] (dex)")
     plots = []
-    for row, star in parts.by_name(table, "row").items():
+    for row, star in split_by(table, "row").items():
         fit = f"[Fe/H] {few['fe_h'][row]:+.2f}, χ² {few['chi2_red'][row]:.2f}"
-        marks = parts.abundance_marks(star)
-        plots.append(Plot(*rulers, marks, f"{ids[row]}: {fit}", count=Count.of(1)))
+        marks = abundance_marks(star)
+        plots.append(Plot(*axes, marks, f"{ids[row]}: {fit}", count=Count.of(1)))
     table.insert(0, "star_id", ids[table.pop("row")])
     pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))
     return Chart(
@@ -175,6 +182,3 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
         {"stars": table.sort_values("star_id", kind="stable")},
         columns=min(len(plots), 2 if len(plots) <= 8 else 4),
     )
-
-
-FIGURES = (patterns, chi2_against_m, chi2_distribution, generated_abundances, example_stars)

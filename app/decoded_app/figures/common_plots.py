@@ -1,4 +1,4 @@
-"""Plots and options that several figures share."""
+"""Plots, marks, colour scales and counts of stars that several figures share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,26 @@ import numpy as np
 import pandas as pd
 from bokeh.palettes import Viridis256
 
-from decoded_app.charts.chart import AxisSpec, Band, Count, Line, Map, Mark, Plot, Points
-from decoded_app.charts.chart import counted as counted
-from decoded_app.charts.chart import counted_range as counted_range
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Band,
+    Count,
+    Line,
+    Map,
+    Mark,
+    Plot,
+    Points,
+    counted,
+    counted_range,
+)
 from decoded_app.charts.colours import INK, MOST_POINTS, MUTED, Scale, bulk, density_scale, ramp
-from decoded_app.figures.counts import binned_count, map_count
-from decoded_app.figures.figure import Number
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.binning import map_bin_count
 from nmf_core.analysis.inputs import all_finite, require_stars
-from nmf_core.analysis.maps import MIN_STARS_PER_CELL
-from nmf_core.analysis.mean_trends import SMOOTHING, STARS_PER_BIN
-from nmf_core.arrays import Floats, Mask
+from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
-from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import thread_map
 from nmf_core.store import Model
 from nmf_core.trust import OrbitErrors
@@ -32,12 +36,6 @@ from nmf_core.trust import OrbitErrors
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-PER_BIN = Number("per_bin", "Stars per bin", STARS_PER_BIN, 5, 1_000_000)
-SMOOTH = Number("smooth", "Smoothing (bins)", SMOOTHING, 0, 50)
-LEAST = Number("least", "Fewest stars in a cell", MIN_STARS_PER_CELL, 1, 10_000)
-OLDEST = Number("oldest", "Greatest age (Gyr)", analysis.AGE_LIMITS[1], 1, 100)
-MEMBERS = Number("members", "Fewest stars in a group", MIN_GROUP_SIZE, 2, 100_000)
-SEED = Number("seed", "Seed", 0, 0, 1_000_000)
 
 ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
 _FEW_GROUPS = 20
@@ -176,7 +174,7 @@ def rate_points(table: pd.DataFrame, colour: str, label: str = "") -> Points:
 
 
 @dataclass(frozen=True)
-class Layer:
+class StarLayer:
     """Stars in a plane, ready to be given a colour scale."""
 
     mark: Map | Points
@@ -185,8 +183,8 @@ class Layer:
     count: Count
 
 
-def _map_layer(cells: analysis.BinnedMap, *columns: str) -> Layer:
-    return Layer(Map(cells), cells.values, cells.table(), map_count(cells, *columns))
+def _map_layer(cells: analysis.BinnedMap, *columns: str) -> StarLayer:
+    return StarLayer(Map(cells), cells.values, cells.table(), map_count(cells, *columns))
 
 
 class Scatter:
@@ -203,7 +201,7 @@ class Scatter:
     ) -> None:
         """The cells reach far enough for the points `taking_in`, which will be drawn on them."""
         self.name = f"{x}, {y}"
-        self.x, self.y = stars.ruler(x), stars.ruler(y)
+        self.x, self.y = stars.axis(x), stars.axis(y)
         self._columns = columns or (stars[x], stars[y])
         self._stars, self._needed = stars, () if columns else (x, y)
         self._square = (x, y) == ("x", "y")
@@ -211,8 +209,8 @@ class Scatter:
         count = int(np.count_nonzero(self._placed))
         require_stars(count, 1, f"{describe(y).label} against {describe(x).label}")
         bins: Iterable[analysis.Bins] = (
-            analysis.Bins(None if fine else cell_count(count), log=ruler.log)
-            for ruler in (self.x, self.y)
+            analysis.Bins(None if fine else cell_count(count), log=axis.log)
+            for axis in (self.x, self.y)
         )
         if taking_in:
             bins = map(_widened, bins, self._columns, taking_in)
@@ -222,7 +220,7 @@ class Scatter:
     def is_sparse(self) -> bool:
         return self._cells is None
 
-    def layer(self, name: str, least: int, median: bool = False) -> Layer:
+    def layer(self, name: str, least: int, median: bool = False) -> StarLayer:
         """Return each cell's mean or median of a column, or each star's own value."""
         values, needed = self._stars[name], (*self._needed, name)
         shown = self._placed & np.isfinite(values)
@@ -231,22 +229,22 @@ class Scatter:
             return _map_layer(average(values, least), *needed)
         x, y, own = (column[shown] for column in (*self._columns, values))
         table = pd.DataFrame({"x": x, "y": y, "stars": 1, "value": own})
-        return Layer(
+        return StarLayer(
             Points(x, y, size=4, values=own), own, table, Count.of(len(own), columns=needed)
         )
 
-    def plot(self, layer: Layer, scale: Scale | None, title: str = "", *over: Mark) -> Plot:
+    def plot(self, layer: StarLayer, scale: Scale | None, title: str = "", *over: Mark) -> Plot:
         """Plot a layer, with any other marks over it."""
         marks = [layer.mark, *over]
         return Plot(self.x, self.y, marks, title, "", scale, self._square, layer.count)
 
-    def density(self, title: str = "", *over: Mark) -> tuple[Plot, Layer]:
+    def density(self, title: str = "", *over: Mark) -> tuple[Plot, StarLayer]:
         """Plot where the stars are, and return the plot and its layer."""
         if self._cells is None:
             x, y = (column[self._placed] for column in self._columns)
             table = pd.DataFrame({"x": x, "y": y, "stars": 1})
             count = Count.of(len(x), columns=self._needed)
-            layer = Layer(Points(x, y, INK, size=3), np.ones(len(x)), table, count)
+            layer = StarLayer(Points(x, y, INK, size=3), np.ones(len(x)), table, count)
             return self.plot(layer, None, title, *over), layer
         layer = _map_layer(self._cells.count(), *self._needed)
         return self.plot(layer, count_scale(layer.values), title, *over), layer
@@ -268,9 +266,52 @@ def count_scale(*counts: Floats) -> Scale:
     return density_scale("Stars per cell", int(_finite(counts).max(initial=1)))
 
 
-def layer_tables(layers: Mapping[str, Layer]) -> dict[str, pd.DataFrame]:
+def layer_tables(layers: Mapping[str, StarLayer]) -> dict[str, pd.DataFrame]:
     return {name: layer.table for name, layer in layers.items()}
 
 
-def by_name(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFrame]:
+def split_by(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFrame]:
     return dict(iter(table.groupby(column, sort=False)))
+
+
+def stars_in(plots: Iterable[Plot]) -> str:
+    """Write the number of stars in these plots, or its range, for a caption."""
+    return counted_range(stars for plot in plots if plot.count for stars in plot.count.stars)
+
+
+def trend_count(trend: pd.DataFrame, *columns: str) -> Count:
+    """Count the stars in a table from `mean_trend`, whose series all have the same stars."""
+    sizes = trend.loc[trend["name"] == trend["name"].iloc[0], "stars"]
+    return Count.of(sizes.sum(), per_bin_text(sizes), columns)
+
+
+def per_bin_text(sizes: "pd.Series[int] | Integers") -> str:
+    """Write how many stars the bins of a trend hold."""
+    least, most = sizes.min(), sizes.max()
+    return f"{most:,} per bin" if least == most else f"{least:,}–{most:,} per bin"
+
+
+def binned_count(table: pd.DataFrame, *columns: str, log: bool = False) -> Count:
+    """Count the stars in a histogram or a table of rates, whose bins are equally wide."""
+    ends = table[["low", "high"]].to_numpy()[0]
+    return Count.of(table["stars"].sum(), f"bins of {_width(ends, log)}", columns)
+
+
+def cell_size(cells: analysis.BinnedMap) -> str:
+    """Write the width and the height of a map's cells."""
+    return f"cells {_width(cells.x.edges, cells.x.log)} × {_width(cells.y.edges, cells.y.log)}"
+
+
+def map_count(cells: analysis.BinnedMap, *columns: str) -> Count:
+    """Count the stars in those cells of a map that are drawn."""
+    return Count.of(cells.stars, cell_size(cells), columns)
+
+
+def group_count(groups: pd.DataFrame, *columns: str, bins: str = "") -> Count:
+    """Count the groups in a table that has a row for each, and their stars."""
+    return Count.of(groups["stars"].sum(), bins, columns, len(groups))
+
+
+def _width(edges: Floats, log: bool) -> str:
+    width = np.log10(edges[1] / edges[0]) if log else edges[1] - edges[0]
+    return f"{float(f'{width:.2g}'):g}" + " dex" * log

@@ -1,6 +1,7 @@
-"""One star: its fit, its orbit and the stars most like it."""
+"""Figures on single stars: the table of the selection, and one star's fit and orbit."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -16,21 +17,60 @@ from decoded_app.charts.chart import (
     Points,
     Rule,
     TableView,
+    counted,
 )
 from decoded_app.charts.colours import MUTED
-from decoded_app.figures import parts
-from decoded_app.figures.figure import Hidden, figure
-from decoded_app.figures.parts import ALERT
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_inputs
+from decoded_app.figures.figure import figure
+from decoded_app.figures.figure_stars import Stars
 from nmf_core import trust
+from nmf_core.arrays import Integers
 from nmf_core.channels.gaps import FIT_OK
 from nmf_core.errors import InputError
 from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
 
+ROWS_PER_PAGE = 25
+_USUAL = ("fe_h", "mg_fe", "age", "R", "z", "L_z", "ecc")
+
+
+@figure("table", "Table")
+def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: int) -> Chart:
+    usual = [name for name in _USUAL if stars.has(name)]
+    derived = [name for name, _ in stars.choices.formulas]
+    names = list(dict.fromkeys(["chi2_red", *stars.channels, *usual, *derived]))
+    names += [also_list] if also_list and also_list not in names else []
+    stars.require_some()
+    order = _order(stars, sort if sort in ("star_id", *names) else "", bool(descending))
+    pages = ceil(len(stars) / ROWS_PER_PAGE)
+    page = min(max(table_page, 0), pages - 1)
+    shown = stars.take(order[page * ROWS_PER_PAGE :][:ROWS_PER_PAGE])
+    cells = pd.DataFrame({"star_id": shown.ids} | {name: shown[name] for name in names})
+    labels = {name: name if name in stars.channels else stars.label(name) for name in names}
+    listing = TableView.of(
+        cells,
+        {"star_id": "Star", **labels},
+        actions=[{"action": "star", "row": row} for row in shown.rows.tolist()],
+        sort=(sort, bool(descending)),
+        paging=(page, pages),
+    )
+    caption = f"The {counted(len(stars))} of the selection: click a heading to sort, or a star."
+    return Chart(caption, [], {}, listing=listing)
+
+
+def _order(stars: Stars, sort: str, descending: bool) -> Integers:
+    """Stars without the value come last either way."""
+    if not sort:
+        return np.arange(len(stars))
+    if sort == "star_id":
+        ids = stars.dataset.stars["star_id"].take(stars.rows).reset_index(drop=True)
+        return np.asarray(ids.sort_values(ascending=not descending, kind="stable").index)
+    return np.argsort(-stars[sort] if descending else stars[sort], kind="stable")
+
+
 _NEIGHBOURS = 10
 
 
-@figure("Star", Hidden("star", -1), about_fit_quality=True)
+@figure("star", "Star", about_fit_quality=True)
 def star(stars: Stars, star: int) -> Chart:
     """Show one star's fit, fractions, orbit and neighbours."""
     store, model = stars.dataset.store, stars.choices.model
@@ -84,7 +124,7 @@ def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
         floor = floor + fit[channel]
     misses: list[Mark] = [Bars(places, 0 * places, fit["chi2"], MUTED), Rule(y=1)]
     return [
-        Plot(x, AxisSpec("[X/H] (dex)"), parts.abundance_marks(fit)),
+        Plot(x, AxisSpec("[X/H] (dex)"), abundance_marks(fit)),
         Plot(x, AxisSpec("Above the star's offset (dex)", low=0), shares),
         Plot(x, AxisSpec("χ² of the element", low=0), misses),
     ]
@@ -93,7 +133,7 @@ def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
 def _orbit_plot(stars: Stars, orbit: pd.DataFrame, x: str, y: str) -> Plot:
     track = Line(orbit[x], orbit[y], MUTED, width=0.8)
     now = Points(orbit[x][:1], orbit[y][:1], ALERT, size=8)
-    return Plot(stars.ruler(x), stars.ruler(y), [track, now], square=x == "x")
+    return Plot(stars.axis(x), stars.axis(y), [track, now], square=x == "x")
 
 
 def _orbit_errors(own: Stars) -> list[str]:
@@ -105,7 +145,7 @@ def _orbit_errors(own: Stars) -> list[str]:
         f"{own.label(name)} {_with_error(own[name][0], found.error[name].iloc[0])}"
         for name in ("L_z", "J_R", "J_z", "ecc", "z_max")
     )
-    return [f"With astrometric errors: {', '.join(quoted)}.", *parts.exact_inputs(found)]
+    return [f"With astrometric errors: {', '.join(quoted)}.", *exact_inputs(found)]
 
 
 def _with_error(value: float, error: float) -> str:

@@ -1,20 +1,23 @@
-"""Writing a report's files."""
+"""Writing a report: a chart or a reason for each of the papers' figures, and a page of them all."""
 
 import json
 import os
 import re
 import warnings
 from base64 import b64encode
+from dataclasses import dataclass, replace
 from importlib.metadata import version
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from joblib import Parallel, delayed
 
+from decoded_app.charts.chart import Chart
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.dataset import Dataset
-from decoded_app.report.contents import Entry, blank_entries, fill_entry
+from decoded_app.figures.common_plots import are_few_groups
+from decoded_app.figures.gallery import PAPER_FIGURES, UNCUT, PaperFigure, with_sample
 from decoded_app.report.headlines import headlines
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
@@ -22,6 +25,52 @@ from nmf_core.io.files import replace_files, sha256, staging_path
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.parallel import Progress, exit_with_parent, silent
 from nmf_core.store import Store
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One figure of the report."""
+
+    number: str
+    """As in "II.1a"."""
+    piece: PaperFigure
+    chart: Chart | None = None
+    sample: str = ""
+    reason: str = ""
+    """Why there is no chart."""
+
+    @property
+    def stem(self) -> str:
+        paper, figure = self.number.split(".")
+        padded = figure.zfill(2 + figure[-1].isalpha())
+        return f"{paper}-{padded}_{self.piece.key}"
+
+
+def blank_entries() -> list[Entry]:
+    """Return an entry, still without its chart, for each of the papers' figures."""
+    return [
+        Entry(number + ("ab"[place] if len(pieces) > 1 else ""), piece)
+        for number, pieces in PAPER_FIGURES.items()
+        for place, piece in enumerate(pieces)
+    ]
+
+
+def fill_entry(entry: Entry, dataset: Dataset, choices: Snapshot) -> Entry:
+    """Return the entry with its chart, or with the reason why there is none."""
+    piece = entry.piece
+    if entry.number in UNCUT:
+        choices = replace(choices, chi2_max=inf)
+    choices, sample = with_sample(choices, piece.sample, dataset.store)
+    try:
+        chart = piece.figure.chart(dataset, choices, piece.options)
+    except InputError as error:
+        return replace(entry, sample=sample, reason=str(error))
+    groups = [plot.count.groups for plot in chart.plots if plot.count and plot.count.groups]
+    if groups and are_few_groups(max(groups), choices.k):
+        reason = f"Only {max(groups)} of the {choices.k:,} groups can be drawn: choose a lower k."
+        return replace(entry, sample=sample, reason=reason)
+    return replace(entry, sample=sample, chart=chart)
+
 
 PAGE_FILE = "report.html"
 _SUFFIXES = ("pdf", "png", "csv")

@@ -1,32 +1,28 @@
-"""How are the channels arranged in the disc's height, radius and azimuth?"""
+"""Figures on how the channels are arranged in the disc's height, radius and azimuth."""
 
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points
+from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, counted
 from decoded_app.charts.colours import INK
-from decoded_app.figures import parts
-from decoded_app.figures.counts import map_count, stars_in, trend_count
-from decoded_app.figures.figure import Number, OneOf, figure
-from decoded_app.figures.parts import ALERT, LEAST, PER_BIN, SMOOTH, counted
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.common_plots import (
+    ALERT,
+    Scatter,
+    cell_count,
+    layer_tables,
+    map_count,
+    signed_scale,
+    split_by,
+    stars_in,
+    trend_count,
+    trend_marks,
+    value_scale,
+)
+from decoded_app.figures.figure import MOST_MODES, figure
+from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
-from nmf_core.analysis.radial import PAPERS_MODE_COUNT, SEPARATE, SHARED
-
-MOST_MODES = 9
-_RADIAL = (
-    Number("n_modes", "Modes, D", PAPERS_MODE_COUNT, 1, MOST_MODES),
-    Number("radial_bin", "Bin width (kpc)", 0.5, 0.1, 5),
-    Number("radial_height", "|z| below (kpc)", 3.0, 0.01, 1000),
-)
-_BASES = {SHARED: "One for all channels", SEPARATE: "One per channel"}
+from nmf_core.analysis.maps import MIN_STARS_PER_CELL
+from nmf_core.analysis.radial import SHARED
 
 
-@figure(
-    "Vertical motion",
-    Number("vertical_height", "|z| below (kpc)", 1.0, 0.01, 1000),
-    Number("inner_radius", "R above (kpc)", 6.0, 0, 1000),
-    Number("outer_radius", "R below (kpc)", 11.0, 0, 1000),
-    PER_BIN,
-    SMOOTH,
-)
+@figure("vertical_motion", "Vertical motion")
 def vertical_motion(
     stars: Stars,
     vertical_height: float,
@@ -42,19 +38,19 @@ def vertical_motion(
     found = analysis.vertical_trend(
         stars["z"], stars["v_z"], stars["nu_z"], stars.fractions, per_bin=per_bin, smooth=smooth
     )
-    scatter, energy = parts.Scatter(stars, "z", "v_z"), AxisSpec("√(v_z² + (ν_z z)²) (km/s)")
+    scatter, energy = Scatter(stars, "z", "v_z"), AxisSpec("√(v_z² + (ν_z z)²) (km/s)")
     trends, maps, layers = [], [], {}
     for fit, trend in zip(
-        found.fits.to_dict("records"), parts.by_name(found.trend).values(), strict=True
+        found.fits.to_dict("records"), split_by(found.trend).values(), strict=True
     ):
         channel = fit["name"]
-        marks = parts.trend_marks(trend, stars.colours[channel])
+        marks = trend_marks(trend, stars.colours[channel])
         marks.append(Line(trend["x"], trend["line"], INK, "linear fit", dashed=True, width=1))
         slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}\nper 100 km/s"
         title, count = stars.label(channel), trend_count(trend, "z", "v_z")
         trends.append(Plot(energy, AxisSpec("Mean fraction"), marks, title, slope, count=count))
-        layer = layers[f"{channel} in z, v_z"] = scatter.layer(channel, int(LEAST.default))
-        maps.append(scatter.plot(layer, parts.value_scale("", layer.values)))
+        layer = layers[f"{channel} in z, v_z"] = scatter.layer(channel, MIN_STARS_PER_CELL)
+        maps.append(scatter.plot(layer, value_scale("", layer.values)))
     return Chart(
         "Mean fractions against a proxy of vertical energy, with slopes per 100 km/s, and "
         f"fractions in z and v_z, for {stars_in([*trends, *maps])} {place}.",
@@ -62,13 +58,13 @@ def vertical_motion(
         {
             "linear fits": found.fits.assign(slope_unit="per km/s"),
             "trends": found.trend,
-            **parts.layer_tables(layers),
+            **layer_tables(layers),
         },
         columns=len(trends),
     )
 
 
-@figure("Radial modes", *_RADIAL, OneOf("basis", "Basis drawn", _BASES))
+@figure("radial_modes", "Radial modes")
 def radial_modes(
     stars: Stars, n_modes: int, radial_bin: float, radial_height: float, basis: str
 ) -> Chart:
@@ -85,15 +81,15 @@ def radial_modes(
     )
     drawn, notes = _fitted_count(found, n_modes, basis)
     notes += ["The other fits are on the way."] if stars.allow_draft else []
-    curves, profiles = found.curves(drawn, basis), parts.by_name(found.profile)
+    curves, profiles = found.curves(drawn, basis), split_by(found.profile)
     marks: list[Mark] = []
-    for channel, curve in parts.by_name(curves).items():
+    for channel, curve in split_by(curves).items():
         bins, colour = profiles[channel], stars.colours[channel]
         interval = bins["mean"] - bins["error"], bins["mean"] + bins["error"]
         marks.append(Line(curve["R"], curve["model"], colour, stars.label(channel), width=1.4))
         marks.append(Points(bins["R"], bins["mean"], colour, interval=interval))
     scores: list[Mark] = []
-    for kind, table in parts.by_name(found.scores, "basis").items():
+    for kind, table in split_by(found.scores, "basis").items():
         colour = INK if kind == SHARED else ALERT
         scores.append(Line(table["n_modes"], table["bic"], colour, f"BIC, {kind}"))
         scores.append(Line(table["n_modes"], table["aic"], colour, f"AIC, {kind}", dashed=True))
@@ -109,7 +105,7 @@ def radial_modes(
         f"Mean fractions in {radial_bin:g} kpc bins, fitted with {drawn} {basis} damped modes "
         f"exp(−aR) cos(bR), for {counted(found.stars)} at |z| < {radial_height:g} kpc.",
         [
-            Plot(stars.ruler("R"), AxisSpec("Mean fraction"), marks, count=count),
+            Plot(stars.axis("R"), AxisSpec("Mean fraction"), marks, count=count),
             Plot(AxisSpec("Modes, D"), y, scores, count=count),
         ],
         {
@@ -124,7 +120,7 @@ def radial_modes(
     )
 
 
-@figure("Face-on residuals", *_RADIAL, LEAST)
+@figure("face_on_residuals", "Face-on residuals")
 def face_on_residuals(
     stars: Stars, n_modes: int, radial_bin: float, radial_height: float, least: int
 ) -> Chart:
@@ -135,7 +131,7 @@ def face_on_residuals(
     )
     drawn, notes = _fitted_count(modes, n_modes, SHARED)
     fe_h = stars["fe_h"] if stars.has("fe_h") else None
-    bins = analysis.Bins(parts.cell_count(len(stars)))
+    bins = analysis.Bins(cell_count(len(stars)))
     found = analysis.disc_residuals(
         stars["x"],
         stars["y"],
@@ -147,7 +143,7 @@ def face_on_residuals(
         y_bins=bins,
         least=least,
     )
-    x, y = stars.ruler("x"), stars.ruler("y")
+    x, y = stars.axis("x"), stars.axis("y")
     plots = [
         Plot(
             x,
@@ -155,7 +151,7 @@ def face_on_residuals(
             [Map(cells)],
             f"Δ {stars.label(name)}",
             "",
-            parts.signed_scale("", cells.values),
+            signed_scale("", cells.values),
             square=True,
             count=map_count(cells, "x", "y"),
         )
@@ -182,6 +178,3 @@ def _fitted_count(found: analysis.RadialModes, n_modes: int, basis: str) -> tupl
     if not 0 < most < n_modes:
         return n_modes, []
     return most, [f"These {len(found.radii)} radial bins allow no more than D = {most}."]
-
-
-FIGURES = (vertical_motion, radial_modes, face_on_residuals)

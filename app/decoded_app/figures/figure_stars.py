@@ -1,17 +1,18 @@
-"""The stars that a figure is drawn from, under one model."""
+"""The stars that a figure is drawn from, and whether a plot's stars are like the others."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decoded_app.charts.chart import AxisSpec
+from decoded_app.charts.chart import AxisSpec, Chart
 from decoded_app.charts.colours import channel_colours
 from decoded_app.dataset import Dataset
 from decoded_app.state.snapshot import Snapshot
-from nmf_core.analysis import element_table, peak_scaled
+from nmf_core.analysis import compare_subsets, element_table, peak_scaled
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe, error_column
 from nmf_core.errors import InputError
@@ -25,6 +26,12 @@ _NO_ORBITS = (
     "proper motions and radial velocities."
 )
 _NO_AGES = "This store has no ages. To add them, precompute again and --join a file that has them."
+_MATCHING = ("fe_h", "mg_fe")
+_LEAST_REST = 0.05
+"""Of all the stars. Fewer that lack a value cannot make the others unrepresentative."""
+_LEAST_EFFECT, _LEAST_ERRORS = 0.2, 4
+"""A difference counts if it is this share of the stars' scatter, and this many standard errors."""
+_MOST_COMPARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -173,7 +180,7 @@ class Stars:
     def label(self, name: str) -> str:
         return self.choices.labeller(self.dataset.store)(name)
 
-    def ruler(self, name: str) -> AxisSpec:
+    def axis(self, name: str) -> AxisSpec:
         return AxisSpec(self.label(name), describe(name).log)
 
 
@@ -188,3 +195,69 @@ def _lacking(name: str) -> str:
     if name == "age":
         return _NO_AGES
     return f"This store has no {describe(name).label}: its catalogue would need the column {name}."
+
+
+def with_differences(chart: Chart, stars: Stars) -> Chart:
+    """Mark each plot whose stars differ from those that lack its columns, and note how."""
+    notes: dict[bytes, str] = {}
+    plots = []
+    for plot in chart.plots:
+        count = plot.count
+        if count and count.columns and any(count.stars):
+            present, partial = _having(stars, count.columns)
+            # Many columns, such as all those of an orbit, belong to the same stars.
+            key = np.packbits(present).tobytes()
+            if key not in notes:
+                notes[key] = _difference(stars, present, partial)
+            count = replace(count, unlike_rest=bool(notes[key]))
+        plots.append(replace(plot, count=count))
+    return replace(chart, plots=plots, notes=[*chart.notes, *filter(None, notes.values())])
+
+
+def difference_note(stars: Stars, *columns: str) -> str:
+    """Say how the stars that have these columns differ from the rest; "" if they do not."""
+    return _difference(stars, *_having(stars, columns))
+
+
+def _having(stars: Stars, columns: Sequence[str]) -> tuple[Mask, list[str]]:
+    """The stars that have every column, and the columns that many stars lack."""
+    present = {name: np.isfinite(stars[name]) for name in columns}
+    enough = (1 - _LEAST_REST / len(present)) * len(stars)
+    partial = [name for name, has in present.items() if np.count_nonzero(has) <= enough]
+    return np.logical_and.reduce(list(present.values())), partial
+
+
+def _difference(stars: Stars, present: Mask, partial: list[str]) -> str:
+    having = int(np.count_nonzero(present))
+    if len(stars) - having < _LEAST_REST * len(stars):
+        return ""
+    sides = (np.flatnonzero(side) for side in (present, ~present))
+    places = np.concatenate([side[:: 1 + len(side) // _MOST_COMPARED] for side in sides])
+    few, first = stars.take(places), present[places]
+    chemistry = {name: few[name] for name in _MATCHING if few.has(name)}
+    matched = len(chemistry) == len(_MATCHING) and _largest(stars, few.fractions, first, chemistry)
+    overall = _largest(stars, chemistry if matched else chemistry | few.fractions, first, None)
+    clauses = [f"at the same [Fe/H] and [Mg/Fe], {matched}"] if matched else []
+    clauses += [overall] if overall else []
+    if not clauses:
+        return ""
+    words = {"age": "an age", "e_age": "an age error"}
+    words |= {name: "an orbit" for name in partial if is_orbital(name)}
+    needs = dict.fromkeys(words.get(name) or stars.choices.symbol(name) for name in partial)
+    return (
+        f"The {having:,} stars with {' and '.join(needs)} are unlike the other "
+        f"{len(stars) - having:,}: {'; overall, '.join(clauses)}."
+    )
+
+
+def _largest(
+    stars: Stars, columns: dict[str, Floats], first: Mask, match: dict[str, Floats] | None
+) -> str:
+    """Describe the largest clear difference between `first` and the other stars, if any."""
+    with suppress(InputError):  # either side may be too small to tell
+        table = compare_subsets(columns, first, ~first, match=match).table
+        significant = table["difference"].abs() > _LEAST_ERRORS * table["difference_error"]
+        for row in table[significant & (table["effect"].abs() > _LEAST_EFFECT)].to_dict("records"):
+            means = f"{row['mean_first']:z.2f} against {row['mean_second']:z.2f}"
+            return f"their mean {stars.choices.symbol(row['name'])} is {means}"
+    return ""

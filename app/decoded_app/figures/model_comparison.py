@@ -1,4 +1,4 @@
-"""Do other stars, elements or assumptions give the same channels?"""
+"""Figures on whether other stars, elements or assumptions give the same channels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,18 +16,17 @@ from decoded_app.charts.chart import (
     Points,
     TableView,
     Text,
+    counted,
 )
 from decoded_app.charts.colours import MUTED, channel_colours
-from decoded_app.figures import parts
-from decoded_app.figures.figure import AnyModel, AnySubset, figure
-from decoded_app.figures.parts import SEED, counted
-from decoded_app.figures.stars import Stars
+from decoded_app.figures.common_plots import Scatter, pattern_band, split_by
+from decoded_app.figures.figure import figure
+from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.snapshot import model_label
 from nmf_core import trust
 from nmf_core.errors import InputError
 from nmf_core.store import Model
 
-_OTHER = AnyModel("other_model", "Compare with", "The nearest stored M")
 _LEAST_FLOW = 0.004
 _MATCH_HEADINGS = {
     "first": "Channel",
@@ -38,7 +37,7 @@ _MATCH_HEADINGS = {
 }
 
 
-@figure("Patterns", _OTHER, about_fit_quality=True)
+@figure("compared_patterns", "Patterns", about_fit_quality=True)
 def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     """Plot each pattern with its match in another model."""
     models, found = _compared(stars, other_model)
@@ -49,7 +48,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         colour = MUTED if side else stars.colours[channel]
         # Both are drawn summing to 1 over the elements that they share, and so are their bands.
         total = store.patterns(model).loc[channel, list(found.elements)].sum() or 1
-        band = parts.pattern_band(stars, model, channel, found.elements, colour, 1 / total)
+        band = pattern_band(stars, model, channel, found.elements, colour, 1 / total)
         label = model_label(model) if side else ""
         return [*band, Line(places, shares, colour, label, dashed=bool(side))]
 
@@ -89,7 +88,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     )
 
 
-@figure("Star by star", _OTHER, about_fit_quality=True)
+@figure("compared_fractions", "Star by star", about_fit_quality=True)
 def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     """Plot each star's fractions and chi^2 under one model against those under another."""
     models, found = _compared(stars, other_model)
@@ -98,13 +97,7 @@ def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     return _star_by_star(stars, found, labels, f"{caption}, for {counted(found.stars)}.")
 
 
-@figure(
-    "Train and test",
-    AnySubset("train", "Train on", "The selection"),
-    AnySubset("test", "Test on", "All other stars"),
-    about_fit_quality=True,
-    fits_again=True,
-)
+@figure("train_and_test", "Train and test", about_fit_quality=True, fits_again=True)
 def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     """Compare patterns learned on one set of stars with another set's own."""
     ours = stars.subset(train, cut=False)
@@ -120,7 +113,7 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     )
 
 
-@figure("50/50 split", SEED, about_fit_quality=True, fits_again=True)
+@figure("split_in_half", "50/50 split", about_fit_quality=True, fits_again=True)
 def split_in_half(stars: Stars, seed: int) -> Chart:
     """Compare the patterns learned on two random halves of the stars."""
     found = trust.split_half(*stars.of_store, seed=seed, progress=stars.progress)
@@ -132,14 +125,14 @@ def split_in_half(stars: Stars, seed: int) -> Chart:
     )
 
 
-@figure("As M grows", about_fit_quality=True)
+@figure("splitting", "As M grows", about_fit_quality=True)
 def splitting(stars: Stars) -> Chart:
     """Draw how the channels split as M grows."""
     stars.require_some()
     store = stars.dataset.store
     found = trust.channel_splitting(store, rows=stars.rows)
     places, nodes, links = {}, list[Mark](), list[Mark]()
-    for x, (model, own) in enumerate(parts.by_name(found.channels, "model").items()):
+    for x, (model, own) in enumerate(split_by(found.channels, "model").items()):
         for rank, (row, colour) in enumerate(
             zip(own.to_dict("records"), channel_colours(list(own["name"])), strict=True)
         ):
@@ -211,7 +204,7 @@ def _star_by_star(
     plots = []
     for ours, theirs, title in [*pairs, ("chi2_red", "chi2_red", "")]:
         columns = second[theirs].to_numpy(), first[ours].to_numpy()
-        scatter = parts.Scatter(stars, theirs, ours, columns)
+        scatter = Scatter(stars, theirs, ours, columns)
         widest = (0.01, 1e4) if ours == "chi2_red" else (0.0, 1.0)
         ends = np.clip(widest, min(map(np.min, columns)) or 1e-9, max(map(np.max, columns)))
         plot, _ = scatter.density(title, Line(ends, ends, MUTED, dashed=True, width=1))
@@ -244,6 +237,3 @@ def _transfer(stars: Stars, found: trust.Transfer, caption: str) -> Chart:
         tables={**chart.tables, "chi2": found.chi2},
         notes=[*chart.notes, *([shared] if found.shared_stars else [])],
     )
-
-
-FIGURES = (compared_patterns, compared_fractions, train_and_test, split_in_half, splitting)

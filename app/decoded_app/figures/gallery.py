@@ -1,0 +1,269 @@
+"""All figures by page, and which of them make the 30 figures of Ness et al. (2026, I and II)."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from decoded_app.figures import (
+    channel_patterns,
+    channel_trends,
+    disc_structure,
+    model_comparison,
+    overview,
+    poor_fits,
+    populations,
+    star_details,
+    star_groups,
+    trust_checks,
+)
+from decoded_app.figures.figure import ColumnOption, Figure, FigureOptions
+from decoded_app.state.snapshot import Snapshot
+from nmf_core.analysis import SAMPLES, Sample
+from nmf_core.errors import InputError
+from nmf_core.selection import Expression, Scope, where
+from nmf_core.store import Model, Store
+
+
+@dataclass(frozen=True)
+class Page:
+    """A question, and the figures that answer it."""
+
+    key: str
+    """Saved views hold it, so it never changes."""
+    label: str
+    question: str
+    figures: tuple[Figure, ...]
+
+
+_PAGES = (
+    Page(
+        "stars",
+        "Stars",
+        "Which stars are these, one by one?",
+        (star_details.table, star_details.star),
+    ),
+    Page("compare", "Compare", "How do two sets of stars differ?", (populations.two_subsets,)),
+    Page(
+        "sample",
+        "Sample",
+        "Which stars are these?",
+        (overview.cuts, overview.coverage, overview.distributions, overview.median_errors),
+    ),
+    Page(
+        "channels",
+        "Channels",
+        "What are the channels, and how well do they generate the abundances?",
+        (
+            channel_patterns.patterns,
+            channel_patterns.chi2_against_m,
+            channel_patterns.chi2_distribution,
+            channel_patterns.generated_abundances,
+            channel_patterns.example_stars,
+        ),
+    ),
+    Page(
+        "failures",
+        "Failures",
+        "Which stars do the channels fail to generate?",
+        (
+            poor_fits.fit_rate,
+            poor_fits.chi2_by_circularity,
+            poor_fits.failures_by_orbit,
+            poor_fits.failures_by_element,
+        ),
+    ),
+    Page(
+        "residuals",
+        "Residuals",
+        "What do the channels leave unexplained, and might it be a systematic?",
+        (
+            poor_fits.residuals_in_the_galaxy,
+            poor_fits.residuals_in_abundances,
+            poor_fits.possible_causes,
+        ),
+    ),
+    Page(
+        "trends",
+        "Trends",
+        "How does the mixture of channels change across the disc and with time?",
+        (
+            channel_trends.mean_fractions,
+            channel_trends.star_fractions,
+            channel_trends.fraction_maps,
+            channel_trends.dominant_channel,
+            channel_trends.transition,
+        ),
+    ),
+    Page(
+        "disc",
+        "Disc",
+        "How are the channels arranged in the disc's height, radius and azimuth?",
+        (
+            disc_structure.vertical_motion,
+            disc_structure.radial_modes,
+            disc_structure.face_on_residuals,
+        ),
+    ),
+    Page(
+        "groups",
+        "Groups",
+        "What do stars with the same mixture of channels have in common?",
+        (
+            star_groups.group_medians,
+            star_groups.dispersions,
+            star_groups.paths,
+            star_groups.height_paths,
+            populations.alpha_sequences,
+            populations.low_alpha_basis,
+        ),
+    ),
+    Page(
+        "refit",
+        "Refit",
+        "Do other stars, elements or assumptions give the same channels?",
+        (
+            model_comparison.compared_patterns,
+            model_comparison.compared_fractions,
+            model_comparison.train_and_test,
+            model_comparison.split_in_half,
+            model_comparison.splitting,
+        ),
+    ),
+    Page(
+        "trust",
+        "Trust",
+        "How far can each channel be trusted?",
+        (
+            trust_checks.choosing_m,
+            trust_checks.fraction_errors,
+            trust_checks.orbit_errors,
+            trust_checks.stellar_parameters,
+            trust_checks.leaving_out,
+            trust_checks.explained,
+            channel_trends.planted_transition,
+        ),
+    ),
+    Page(
+        "your_stars",
+        "Your stars",
+        "Where do your own stars lie on these channels?",
+        (populations.guests_over_the_disc, populations.guest_fits, populations.missing_elements),
+    ),
+    Page(
+        "learn",
+        "Learn",
+        "Where do I start, and what does this column mean?",
+        (overview.ready_made_views, overview.glossary),
+    ),
+)
+PAGES = {page.label: page for page in _PAGES}
+FIGURES = {figure.key: figure for page in _PAGES for figure in page.figures}
+COLUMN_OPTIONS = tuple(
+    name for name in FigureOptions.param if isinstance(FigureOptions.param[name], ColumnOption)
+)
+"""The names of the options that hold a column."""
+
+
+def current_figure(page: str, chosen: Mapping[str, str]) -> Figure | None:
+    """Return the figure that is `chosen` on a page, or its first; None if it has no figures."""
+    if page not in PAGES:
+        return None
+    figures = PAGES[page].figures
+    return next((figure for figure in figures if figure.key == chosen.get(page)), figures[0])
+
+
+def page_of(figure: str) -> str:
+    """Return the key of the page that shows the figure with this key."""
+    return next(key for key, page in PAGES.items() if FIGURES[figure] in page.figures)
+
+
+@dataclass(frozen=True)
+class PaperFigure:
+    """One of our figures, set up as a paper has it."""
+
+    key: str
+    sample: str | None = None
+    """The key of the sample whose conditions on astrometry apply."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def figure(self) -> Figure:
+        return FIGURES[self.key]
+
+
+PAPER_FIGURES: dict[str, tuple[PaperFigure, ...]] = {
+    "I.1": (PaperFigure("coverage"),),
+    "I.2": (PaperFigure("median_errors"),),
+    "I.3": (PaperFigure("chi2_against_m"),),
+    "I.4": (PaperFigure("chi2_distribution"),),
+    "I.5": (PaperFigure("generated_abundances"),),
+    "I.6": (PaperFigure("example_stars"),),
+    "I.7": (PaperFigure("patterns"),),
+    "I.8": (PaperFigure("fit_rate"),),
+    "I.9": (PaperFigure("chi2_by_circularity", "circularity"),),
+    "I.10": (PaperFigure("failures_by_orbit"),),
+    "I.11": (PaperFigure("failures_by_element"),),
+    "I.12": (PaperFigure("mean_fractions"),),
+    "I.13": (PaperFigure("dominant_channel"), PaperFigure("fraction_maps")),
+    "I.14": (PaperFigure("star_fractions"),),
+    "I.15": (PaperFigure("vertical_motion", "vertical"),),
+    "I.16": (PaperFigure("residuals_in_the_galaxy"),),
+    "I.17": (PaperFigure("residuals_in_abundances"),),
+    "I.18": (PaperFigure("possible_causes"),),
+    "II.1": (
+        PaperFigure("fraction_maps", "face_on", {"planes": "face_on"}),
+        PaperFigure("fraction_maps", "analysis", {"planes": "edge_on"}),
+    ),
+    "II.2": (PaperFigure("radial_modes", "radial"),),
+    "II.3": (PaperFigure("transition", "analysis"),),
+    "II.4": (PaperFigure("group_medians", "analysis", {"medians_by": ""}),),
+    "II.5": (PaperFigure("dispersions"),),
+    "II.6": (PaperFigure("paths", "analysis"),),
+    "II.7": (PaperFigure("height_paths", "analysis"),),
+    "II.8": (PaperFigure("low_alpha_basis"),),
+    "II.9": (PaperFigure("alpha_sequences", "analysis"),),
+    "II.10": (PaperFigure("patterns"),),
+    "II.11": (PaperFigure("generated_abundances"),),
+    "II.12": (PaperFigure("face_on_residuals", "radial"),),
+}
+UNCUT = ("I.1", "I.2")
+"""These describe all the stars that were fitted."""
+
+
+def paper_numbers(figure: Figure) -> list[str]:
+    pairs = PAPER_FIGURES.items()
+    return [number for number, pieces in pairs if any(p.key == figure.key for p in pieces)]
+
+
+def with_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snapshot, str]:
+    """Apply one of the papers' samples to positions and orbits only, and say so in a sentence.
+
+    A star that fails a condition on astrometry loses its orbit, and still counts in a plot that
+    needs none. Ages have their own window, and the choices their own cut on χ².
+    """
+    if key is None:
+        return choices, ""
+    sample = SAMPLES[key]
+    astrometric = tuple(c for c in sample.conditions if c.column not in ("age", "chi2_red"))
+    with suppress(InputError):  # a figure that needs orbits will say that there are none
+        trusted, caveat = sample_selection(
+            replace(sample, conditions=astrometric), store, choices.model
+        )
+        conditions = ", ".join(map(str, astrometric))
+        sentence = f"As in the {sample.name}, a position or orbit is used if {conditions}."
+        return replace(choices, trusted_orbits=trusted), f"{sentence} {caveat}".strip()
+    return choices, ""
+
+
+def sample_selection(sample: Sample, store: Store, model: Model) -> tuple[Expression, str]:
+    """The conditions that the store has columns for, and a sentence on any others."""
+    skipped = sample.select(partial(store.column, n_channels=model)).skipped
+    applied = [condition for condition in sample.conditions if condition not in skipped]
+    if not applied:
+        raise InputError(f"This store lacks the columns that define the {sample.name}.")
+    # A negative parallax would pass a limit on its relative error.
+    texts = [f"{c.over} > 0 and {c}" if c.over else str(c) for c in applied]
+    caveat = f"Not applied, for want of a column: {', '.join(map(str, skipped))}."
+    return where(" and ".join(texts), Scope(store, model)), caveat if skipped else ""

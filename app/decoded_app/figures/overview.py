@@ -1,0 +1,178 @@
+"""Figures on what a store holds: its cuts, its coverage and its columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Band,
+    Chart,
+    Count,
+    Mark,
+    Plot,
+    Points,
+    TableView,
+    Text,
+    counted,
+    counted_range,
+)
+from decoded_app.charts.colours import FAINT, MUTED
+from decoded_app.figures.common_plots import (
+    Scatter,
+    StarLayer,
+    histogram_panel,
+    stars_in,
+    where_possible,
+)
+from decoded_app.figures.figure import figure
+from decoded_app.figures.figure_stars import Stars
+from nmf_core import analysis
+from nmf_core.errors import InputError
+
+_USUAL_COLUMNS = ("fe_h", "mg_fe", "teff", "logg", "snr", "age", "R", "z", "distance")
+
+
+@figure("cuts", "Cuts")
+def cuts(stars: Stars) -> Chart:
+    """Plot the stars that are left after each cut."""
+    manifest, choices = stars.dataset.store.manifest, stars.choices
+    steps = [("Rows in the catalogue", manifest.rows, "")]
+    steps += [(cut.name, cut.remaining, cut.missing_column or "") for cut in manifest.cuts]
+    if np.isfinite(choices.chi2_max):
+        passing = len(stars.dataset.rows(choices.model, choices.chi2_max, None))
+        steps.append((f"Reduced χ² < {choices.chi2_max:g}", passing, ""))
+    if choices.selection:
+        steps.append(("Selected", len(stars), ""))
+    table = pd.DataFrame(steps, columns=["cut", "left", "missing_column"])
+    table.insert(1, "removed", -table["left"].diff().fillna(0).astype(int))
+    marks: list[Mark] = []
+    for place, (_, removed, left, missing) in enumerate(table[::-1].itertuples(index=False)):
+        sides = [place - 0.36] * 2, [place + 0.36] * 2
+        marks.append(Band([0, left], *sides, FAINT if missing else MUTED, 0.3 if missing else 0.8))
+        loss = f" (−{removed:,})" if removed else ""
+        text = f"not applied: no column {missing}" if missing else f"{left:,}{loss}"
+        marks.append(Text(left, place, text))
+    x = AxisSpec("Stars left", low=0, high=1.45 * manifest.rows)
+    return Chart(
+        f"Stars left after each cut, from {manifest.rows:,} rows to {counted(len(stars))}.",
+        [Plot(x, AxisSpec("", names=tuple(table["cut"][::-1])), marks, count=Count.of(len(stars)))],
+        {"cuts": table},
+    )
+
+
+@figure("coverage", "Coverage")
+def coverage(stars: Stars) -> Chart:
+    """Map the stars in the Galaxy and in the abundance plane."""
+
+    def density(plane: tuple[str, str]) -> tuple[str, Plot, StarLayer]:
+        scatter = Scatter(stars, *plane, fine=True)
+        return scatter.name, *scatter.density()
+
+    found, notes = where_possible(density, [("R", "z"), ("fe_h", "mg_fe")])
+    counts = stars_in(plot for _, plot, _ in found)
+    return Chart(
+        f"Where the sample lies, for {counts} within the axes.",
+        [plot for _, plot, _ in found],
+        {name: layer.table for name, _, layer in found},
+        columns=len(found),
+        notes=notes,
+    )
+
+
+@figure("distributions", "Distributions")
+def distributions(stars: Stars, histogram_of: str) -> Chart:
+    """Plot the histograms of one column, or of the usual ones."""
+
+    def distribution(name: str) -> tuple[str, Plot, pd.DataFrame]:
+        axis, values = stars.axis(name), stars[name]
+        table = analysis.histogram(values, bins=analysis.Bins(log=axis.log))
+        note = f"median {np.median(values[np.isfinite(values)]):.4g}"
+        return name, histogram_panel(axis, table, name, note=note), table
+
+    usual = [name for name in _USUAL_COLUMNS if stars.has(name)] or ["chi2_red"]
+    found, notes = where_possible(distribution, [histogram_of] if histogram_of else usual)
+    counts = stars_in(plot for _, plot, _ in found)
+    return Chart(
+        f"Histograms of {counts} within the axes.",
+        [plot for _, plot, _ in found],
+        {name: table for name, _, table in found},
+        notes=notes,
+    )
+
+
+@figure("median_errors", "Errors")
+def median_errors(stars: Stars) -> Chart:
+    """Plot each element's median catalogued error."""
+    table = analysis.median_errors(stars.by_element("e_{}_h"))
+    interval = table["low"], table["high"]
+    points = Points(range(len(table)), table["median"], size=7, interval=interval)
+    x, y = AxisSpec("", names=tuple(table["element"])), AxisSpec("Error of [X/H] (dex)", low=0)
+    return Chart(
+        "Each element's median catalogued error, with bars from the 16th to the 84th percentile, "
+        f"for {counted_range(table['stars'])}.",
+        [Plot(x, y, [points], count=Count.of(table["stars"]))],
+        {"errors": table},
+    )
+
+
+@dataclass(frozen=True)
+class Tour:
+    about: str
+    where: str
+    planes: tuple[tuple[str, str], ...]
+    colour: str
+    cut: bool = True
+
+
+TOURS = {
+    "The α valley": Tour(
+        "The few stars between the two α sequences: do their fractions jump, or join the two?",
+        "abs(mg_fe - (0.12 - 0.13 * min(fe_h, 0))) < 0.025",
+        (("fe_h", "mg_fe"), ("mg_fe", "f1"), ("age", "mg_fe"), ("R", "z")),
+        "f1",
+    ),
+    "Accreted stars": Tour(
+        "Metal-poor stars with little Al, as dwarf galaxies make them, with the χ² cut lifted: "
+        "do the disc's channels fit them?",
+        "fe_h < -0.6 and al_fe < 0",
+        (("fe_h", "al_fe"), ("fe_h", "chi2_red"), ("L_z", "energy"), ("L_z", "ecc")),
+        "chi2_red",
+        cut=False,
+    ),
+    "The outer disc": Tour(
+        "Stars beyond 11 kpc: which channels gain outward, and does the disc flare?",
+        "R > 11 and abs(z) < 3",
+        (("R", "z"), ("x", "y"), ("R", "fe_h"), ("R", "f1"), ("fe_h", "mg_fe")),
+        "fe_h",
+    ),
+}
+
+
+@figure("ready_made_views", "Ready-made views")
+def ready_made_views(stars: Stars) -> Chart:
+    cells = [(name, tour.about, tour.where) for name, tour in TOURS.items()]
+    listing = TableView.of(
+        pd.DataFrame(cells, columns=["View", "What it asks", "Its filter"]),
+        actions=[{"action": "tour", "name": name} for name in TOURS],
+    )
+    return Chart(
+        "Click a view to open it. Undo brings your selection back.", [], {}, listing=listing
+    )
+
+
+@figure("glossary", "Glossary")
+def glossary(stars: Stars, search: str) -> Chart:
+    store = stars.dataset.store
+    names = dict.fromkeys([*stars.dataset.column_names(stars.choices.model), *store.stars, "group"])
+    columns = [store.describe(name) for name in names]
+    rows = [(c.name, stars.label(c.name), c.topic, c.meaning) for c in columns]
+    rows += [(name, name, "Derived", text) for name, text in stars.choices.derived]
+    words = search.lower().split()
+    found = [row for row in rows if all(word in " ".join(row).lower() for word in words)]
+    if not found:
+        raise InputError("No column has all of these words.")
+    table = pd.DataFrame(found, columns=["Name", "Label", "Topic", "Meaning"])
+    caption = f"{len(found):,} of the {len(rows):,} columns, by their names in filters and exports."
+    return Chart(caption, [], {"glossary": table}, listing=TableView.of(table, labels="Label"))

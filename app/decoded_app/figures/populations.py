@@ -1,0 +1,309 @@
+"""Figures on how sets of stars differ: two subsets, the two α sequences, and an upload."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Map,
+    Mark,
+    Plot,
+    Points,
+    Rule,
+    TableView,
+    counted,
+    counted_range,
+)
+from decoded_app.charts.colours import FAINT, INK, faded
+from decoded_app.figures.common_plots import (
+    ALERT,
+    Scatter,
+    binned_count,
+    group_count,
+    group_notes,
+    histogram_marks,
+    histogram_plot,
+    value_scale,
+    where_possible,
+)
+from decoded_app.figures.figure import figure
+from decoded_app.figures.figure_stars import Stars
+from decoded_app.state.uploads import Upload
+from nmf_core import analysis
+from nmf_core.analysis import compare_subsets
+from nmf_core.analysis.alpha_sequences import transfer_basis
+from nmf_core.channels.model import ChannelModel
+from nmf_core.columns import describe
+from nmf_core.errors import InputError
+
+_MATCHING = ("fe_h", "mg_fe")
+_LISTED = 20
+
+
+@figure("two_subsets", "Two subsets")
+def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
+    """Rank the differences between two sets of stars."""
+    ours, passing = (
+        stars.subset(first),
+        stars.dataset.mask(stars.choices.model, stars.choices.chi2_max, None),
+    )
+    everyone = stars.everyone()
+    symbols = [element.lower() for element in stars.elements]
+    abundances = (
+        ["fe_h", *(f"{x}_fe" for x in symbols)]
+        if stars.has("fe_h")
+        else [f"{x}_h" for x in symbols]
+    )
+    kinds = {
+        "Fractions": stars.channels,
+        "Abundances": [name for name in abundances if stars.has(name)],
+        "Residuals": [f"{x}_h_resid" for x in symbols],
+    }
+    match = {name: everyone[name] for name in _MATCHING} if control == "matched" else None
+    columns = {n: everyone[n] for names in kinds.values() for n in names if n not in (match or ())}
+    found = compare_subsets(columns, ours, stars.subset(second) if second else passing, match=match)
+    table = found.table
+    plots = [_ranking(kind, table[table["name"].isin(names)]) for kind, names in kinds.items()]
+    notes = ["An effect is the difference of the means over the stars' scatter; bars are 1σ."]
+    if found.shared and second:
+        notes.append(f"The {counted(found.shared)} in both count only as the first.")
+    if found.unmatched:
+        notes.append(f"For want of a control, {counted(found.unmatched)} are left out.")
+    matched = ", matched in [Fe/H] and [Mg/Fe]" if match else ""
+    return Chart(
+        f"{first or 'The selection'} ({counted(found.first)}) less {second or 'all other stars'} "
+        f"({counted(found.second)}{matched}), ranked by the size of the effect.",
+        plots,
+        {"comparison": table},
+        columns=1,
+        notes=notes,
+        listing=_comparison_table(table.head(_LISTED)),
+    )
+
+
+def _ranking(kind: str, table: pd.DataFrame) -> Plot:
+    effect, error = table["effect"], table["effect_error"]
+    labels = tuple(map(_short_label, table["name"]))
+    points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
+    count = Count.of(table["stars_first"], f"against {counted_range(table['stars_second'])}")
+    return Plot(
+        AxisSpec("", names=labels), AxisSpec("Effect"), [Rule(y=0), points], kind, count=count
+    )
+
+
+def _short_label(name: str) -> str:
+    return name.split("_")[0].capitalize() if name.endswith("_resid") else describe(name).label
+
+
+def _comparison_table(table: pd.DataFrame) -> TableView:
+    def with_errors(name: str, digits: int) -> list[str]:
+        pairs = zip(table[name], table[f"{name}_error"], strict=True)
+        return [f"{value:+.{digits}f} ± {error:.{digits}f}" for value, error in pairs]
+
+    cells = {
+        "Column": [describe(name).label for name in table["name"]],
+        "Difference": with_errors("difference", 4),
+        "Effect": with_errors("effect", 2),
+    }
+    return TableView.of(pd.DataFrame(cells), labels="Column")
+
+
+_ALPHA_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
+
+
+@figure("alpha_sequences", "High and low α")
+def alpha_sequences(
+    stars: Stars, groups_by: str, alpha_level: float, alpha_slope: float, members: int
+) -> Chart:
+    """Plot the medians of the high-α and of the low-α groups."""
+    labels, line = stars.groups, analysis.AlphaLine(alpha_level, alpha_slope)
+    coordinates = {name: stars[name] for plane in _ALPHA_PLANES for name in plane}
+    medians = analysis.group_medians(
+        labels, coordinates, {"colour": stars[groups_by]}, least=members
+    )
+    split = analysis.split_groups(labels, stars["fe_h"], stars["mg_fe"], line=line, least=members)
+    table = medians.merge(split.drop(columns="stars"), on="group")
+    scale = value_scale(stars.label(groups_by), table["colour"])
+    plots = []
+    for name, high in (("high α", True), ("low α", False)):
+        own = table[table["high_alpha"] == high]
+        for x, y in _ALPHA_PLANES:
+            # The other sequence lies behind in grey, so that both rows have the same axes.
+            behind = Points(table[x], table[y], "#e3e6ea", size=4)
+            points = Points(own[x], own[y], values=own["colour"], groups=own["group"])
+            title = f"{name}: {len(own):,} of {len(table):,}" if x == _ALPHA_PLANES[0][0] else ""
+            axes, count = (stars.axis(x), stars.axis(y)), group_count(own, *coordinates)
+            plots.append(Plot(*axes, [behind, points], title, scale=scale, count=count))
+    colour = f"median {groups_by}" if groups_by in table else groups_by
+    return Chart(
+        f"Medians of {len(table):,} group{'s' * (len(table) > 1)} with "
+        f"{counted(table['stars'].sum())} in all, divided by which side of the α line their mean "
+        "abundances lie on.",
+        plots,
+        {"groups": table.rename(columns={"colour": colour})},
+        columns=len(_ALPHA_PLANES),
+        notes=group_notes(stars, table["stars"], members),
+    )
+
+
+@figure("low_alpha_basis", "Low-α basis", about_fit_quality=True, fits_again=True)
+def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
+    """Learn channels on the low-α stars, and plot how well they fit both sequences."""
+    if stars.dataset.store.options(stars.choices.model).shift != "star":
+        raise InputError("This test uses the per-star shift. For this model, see Train and test.")
+    line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
+    store, own, rows = stars.of_store
+    found = transfer_basis(
+        ChannelModel(len(stars.channels), error_floor=stars.error_floor),
+        store.measurements(own).take(rows),
+        *line.split(fe_h, stars["mg_fe"]),
+        stars["chi2_red"],
+    )
+    model, (low, high) = found.model, (int(mask.sum()) for mask in (found.low, found.high))
+    ends = np.sort([np.nanmin(fe_h), np.clip(0, np.nanmin(fe_h), np.nanmax(fe_h)), np.nanmax(fe_h)])
+    divide = Line(ends, line.at(ends), "#00D5B0", "α line", dashed=True, width=2.5)
+    plane, density = Scatter(stars, "fe_h", "mg_fe", fine=True).density("", divide)
+
+    learned = pd.DataFrame(model.patterns_, model.names_, model.elements_)
+    chi2_plots, histograms = _chi2_plots(stars, found)
+    medians = found.summary.set_index(["population", "basis"])["median"]
+    notes = [
+        f"Median reduced χ² of the {population} stars: {medians[population, 'low-alpha']:.2f} on "
+        f"the low-α basis and {medians[population, 'full']:.2f} on the model's."
+        for population in medians.index.unique("population")
+    ]
+    notes.append(f"The low-α channels are {', '.join(model.names_)}.")
+    if model.doubt_:
+        notes.append(f"The low-α channels are not determined: {model.doubt_}.")
+    return Chart(
+        f"Channels learned on the {low:,} low-α stars, and how well they generate the "
+        f"{high:,} high-α ones.",
+        [plane, *chi2_plots],
+        {"chi2": found.summary, "patterns": learned.reset_index(names="name")}
+        | histograms
+        | {"density": density.table},
+        columns=3,
+        notes=[note.replace("-alpha", "-α") for note in notes],
+    )
+
+
+def _chi2_plots(
+    stars: Stars, found: analysis.BasisTransfer
+) -> tuple[list[Plot], dict[str, pd.DataFrame]]:
+    bases = {"low-α basis": (found.chi2_red, ALERT), "model's basis": (stars["chi2_red"], INK)}
+    bins = analysis.Bins(low=0.1, high=100, log=True)
+    plots, tables = [], {}
+    for population, members in (("low-α stars", found.low), ("high-α stars", found.high)):
+        counts = []
+        marks: list[Mark] = [Rule(stars.choices.chi2_limit, label="χ² cut")]
+        for basis, (chi2, colour) in bases.items():
+            table = tables[f"{population} on the {basis}"] = analysis.histogram(
+                chi2[members], bins=bins
+            )
+            marks += histogram_marks(table, colour, basis)
+            counts.append(binned_count(table, log=True))
+        plot = histogram_plot(stars.axis("chi2_red"), marks, population)
+        plots.append(replace(plot, count=Count.of((c.stars[0] for c in counts), counts[0].bins)))
+    return plots, tables
+
+
+_MOST_LISTED = 200
+
+
+@figure("guests_over_the_disc", "Over the disc", about_fit_quality=True)
+def guests_over_the_disc(stars: Stars) -> Chart:
+    """Draw the uploaded stars over the store's, in abundances, fit quality and fractions."""
+    from nmf_core.projection import fraction_notes
+
+    upload, store, model = _upload(stars), stars.dataset.store, stars.choices.model
+    found = upload.projected(store, model)
+
+    def plot(plane: tuple[str, str]) -> Plot:
+        x, y = (upload.column(store, model, name) for name in plane)
+        limit = [stars.choices.chi2_limit] if plane[1] == "chi2_red" else []
+        scatter = Scatter(stars, *plane, fine=True, taking_in=(x, np.r_[y, limit]))
+        if not np.isfinite(x + y).any():
+            raise InputError(f"No uploaded star has both {scatter.x.label} and {scatter.y.label}.")
+        layer = scatter.density()[1]
+        behind, count = layer.mark, Count.of(np.isfinite(x + y).sum(), f"over {layer.count}")
+        marks: list[Mark] = [
+            Map(behind.cells, rgba=faded(behind.cells.counts))
+            if isinstance(behind, Map)
+            else Points(behind.x, behind.y, FAINT, size=3),
+            Points(x, y, ALERT, "your stars", 6 if len(x) < 300 else 3),
+        ]
+        cut = [Rule(y=at, label="χ² cut") for at in limit]
+        return Plot(scatter.x, scatter.y, [*marks, *cut], count=count)
+
+    pairs = zip(stars.channels[::2], stars.channels[1::2] + stars.channels[:1], strict=False)
+    chi2, why_none = found.stars["chi2_red"], upload.why_no_fractions(store, model)
+    planes = [("fe_h", "mg_fe")] + [("fe_h", "chi2_red")] * bool(chi2.count())
+    try:
+        plots, notes = where_possible(plot, planes if why_none else [*planes, *pairs])
+    except InputError as error:
+        raise InputError(f"{why_none} {error}".strip()) from None
+    if chi2.count():
+        poor = int((chi2 >= stars.choices.chi2_limit).sum())
+        notes.insert(0, f"Their median reduced χ² is {chi2.median():.2f}; {poor:,} fail the cut.")
+    notes += [why_none] if why_none else fraction_notes(found.stars, stars.channels)
+    if len(found.cost):
+        notes.append('Some lack elements of the model: see "Missing elements".')
+    return Chart(
+        f"The {counted(len(chi2))} of {upload.name}, over {counted(len(stars))} of the store.",
+        plots,
+        {"stars": found.stars},
+        notes=notes,
+    )
+
+
+@figure("guest_fits", "Their fits", about_fit_quality=True)
+def guest_fits(stars: Stars) -> Chart:
+    """List the uploaded stars' fractions with their errors, or why they have none."""
+    upload = _upload(stars)
+    found = upload.projected(stars.dataset.store, stars.choices.model)
+    table = found.stars.head(_MOST_LISTED)
+    cells = table.filter(["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"])
+    for name in stars.channels:
+        text = table[name].map("{:z.3f}".format) + table[f"e_{name}"].map(" ± {:.3f}".format)
+        cells[name] = text.where(table[name].notna(), "–")
+    first = f"first {_MOST_LISTED} of the " if len(found.stars) > _MOST_LISTED else ""
+    listing = TableView.of(cells, {name: stars.label(name) for name in cells.columns})
+    caption = f"The {first}{counted(len(found.stars))} of {upload.name}."
+    return Chart(caption, [], {"stars": found.stars}, notes=found.notes, listing=listing)
+
+
+@figure("missing_elements", "Missing elements", about_fit_quality=True)
+def missing_elements(stars: Stars) -> Chart:
+    """List what each common set of missing elements costs the uploaded stars."""
+    upload = _upload(stars)
+    found = upload.projected(stars.dataset.store, stars.choices.model)
+    if not len(found.cost):
+        raise InputError(
+            upload.why_no_fractions(stars.dataset.store, stars.choices.model)
+            or "Every fitted star of this table has all the elements of the model."
+        )
+    headings = {"missing": "Missing", "stars": "Your stars", "withheld": "With a fraction withheld"}
+    for channel in stars.channels:
+        headings[f"{channel}_median"] = f"{channel}: median move"
+        headings[f"{channel}_p84"] = f"{channel}: 84th percentile"
+    return Chart(
+        f"How far the fractions move for those of the {counted(len(found.stars))} of {upload.name} "
+        "that lack elements, when they borrow them from the most similar stars.",
+        [],
+        {"cost": found.cost},
+        listing=TableView.of(found.cost[list(headings)], headings),
+    )
+
+
+def _upload(stars: Stars) -> Upload:
+    if stars.choices.upload is None:
+        raise InputError(
+            "Upload a table with [X/H] or [X/Fe] and their errors, such as a cluster's or a "
+            "stream's, to see it on these channels. Some elements may be missing."
+        )
+    return stars.choices.upload
