@@ -135,12 +135,12 @@ def fill(layer: Any, columns: Columns) -> None:
         source.data = {name: [] for name in source.data}
 
 
-def packed(rgba: Integers) -> Integers:
+def pack_rgba(rgba: Integers) -> Integers:
     """(n, 4) bytes as Bokeh's glyphs take colours: 0xRRGGBBAA."""
     return rgba.view(">u4").ravel().astype(np.uint32)
 
 
-def unpacked(colours: Integers) -> Integers:
+def unpack_rgba(colours: Integers) -> Integers:
     return colours.astype(">u4").view(np.uint8).reshape(-1, 4)
 
 
@@ -160,7 +160,7 @@ _REACH = 8
 
 
 @dataclass(frozen=True)
-class Drawing:
+class PreparedPlot:
     """A plot with its data ready to send. Made off the event loop."""
 
     plot: Plot
@@ -168,7 +168,7 @@ class Drawing:
     data: dict[str, Columns]
 
     @classmethod
-    def of(cls, plot: Plot) -> "Drawing":
+    def of(cls, plot: Plot) -> "PreparedPlot":
         layers = flatten(plot)
         vertices, lines = _joined([stroke for stroke in layers.strokes if not stroke.dashed])
         data = {
@@ -187,7 +187,7 @@ class LivePlot(Canvas):
     def __init__(self, on_group: Callable[[int], None]) -> None:
         super().__init__(min_border=5, min_border_left=38, min_border_right=10)
         self._on_group = on_group
-        self._drawing: Drawing | None = None
+        self._drawing: PreparedPlot | None = None
         self._home: list[Limits] = []
         self._size, self._ticks, self._draws = [0, 0], 5, 0
         lines = {"xs": "xs", "ys": "ys", "line_color": "colour", "line_width": "width"}
@@ -232,7 +232,7 @@ class LivePlot(Canvas):
         for side in ("inner_width", "inner_height"):
             self.plot.on_change(side, self._resize)
 
-    def draw(self, drawing: Drawing, ticks: int) -> None:
+    def draw(self, drawing: PreparedPlot, ticks: int) -> None:
         self._ticks = ticks
         self._drawing, plot = drawing, drawing.plot
         self._go_home()
@@ -326,7 +326,7 @@ def _lines(shapes: Any) -> Columns:
     return {
         "xs": [shape.x for shape in shapes],
         "ys": [shape.y for shape in shapes],
-        "colour": packed(colours),
+        "colour": pack_rgba(colours),
     }
 
 
@@ -351,5 +351,5 @@ def _dots(layers: Layers) -> Columns:
         name: np.concatenate([getattr(dots, name) for dots in layers.dots])
         for name in ("x", "y", "size", "value", "rgba")
     }
-    colours = packed(columns.pop("rgba"))
+    colours = pack_rgba(columns.pop("rgba"))
     return columns | {"colour": colours, "tip": [tip for dots in layers.dots for tip in dots.tip]}

@@ -151,15 +151,15 @@ Zooms = Mapping[int, tuple[Limits, Limits]]
 """The limits in x and in y of some plots, which are numbered from 1 in reading order."""
 
 
-def counted(stars: int) -> str:
+def star_count(stars: int) -> str:
     """Write a number of stars, as in "1,200 stars"."""
     return "1 star" if stars == 1 else f"{stars:,} stars"
 
 
-def counted_range(counts: Iterable[int]) -> str:
+def star_range(counts: Iterable[int]) -> str:
     """Write the least and the greatest of several numbers of stars."""
     least, *_, most = sorted([*counts] * 2)
-    return counted(most) if least == most else f"{least:,} to {most:,} stars"
+    return star_count(most) if least == most else f"{least:,} to {most:,} stars"
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ class Count:
         return cls(tuple(sorted({int(n) for n in numbers})), bins, tuple(columns), groups)
 
     def __str__(self) -> str:
-        text = counted_range(self.stars)
+        text = star_range(self.stars)
         if self.groups is not None:
             text += f" in {self.groups:,} group{'s' * (self.groups != 1)}"
         text += ", unlike the rest" * self.unlike_rest
@@ -226,7 +226,7 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Key:
+class LegendEntry:
     """An entry in the legend."""
 
     label: str
@@ -236,7 +236,7 @@ class Key:
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     """A plot in the grid, without the labels and the colour bar that a neighbour shows."""
 
     plot: Plot
@@ -257,7 +257,7 @@ class Chart:
     """By default, as many as suit the shape of the page."""
     notes: Sequence[str] = ()
     """Results, and what was left out."""
-    listing: TableView | None = None
+    table_view: TableView | None = None
     links: Mapping[str, str] = field(default_factory=dict)
     is_draft: bool = False
     """Whether it still lacks a part that takes longer, such as bands."""
@@ -289,12 +289,12 @@ class Chart:
         return replace(self, plots=plots)
 
     @property
-    def legend(self) -> list[Key]:
+    def legend(self) -> list[LegendEntry]:
         marks = (mark for plot in self.plots for mark in plot.marks)
         keys = (_key(mark) for mark in marks if isinstance(mark, Line | Bars | Points | Rule))
         return list(dict.fromkeys(key for key in keys if key.label))
 
-    def grid(self, aspect: float, most_columns: int) -> list[list[Cell]]:
+    def grid(self, aspect: float, most_columns: int) -> list[list[GridCell]]:
         """Rows of cells, for a page that is `aspect` times as wide as high."""
         plots = self.plots
         if not plots:
@@ -306,11 +306,11 @@ class Chart:
 
         columns = self.columns or min(range(1, most_columns + 1), key=misfit)
 
-        def cell(place: int, plot: Plot) -> Cell:
+        def cell(place: int, plot: Plot) -> GridCell:
             below = plots[place + columns : place + columns + 1]
             left = plots[place - 1 : place] if place % columns else []
             right = plots[place + 1 : place + 2] if (place + 1) % columns else []
-            return Cell(
+            return GridCell(
                 plot,
                 "" if any(other.x.label == plot.x.label for other in below) else plot.x.label,
                 "" if any(other.y.label == plot.y.label for other in left) else plot.y.label,
@@ -333,8 +333,8 @@ def _bar(plot: Plot) -> ColourBar | None:
     return plot.scale.bar if plot.scale else None
 
 
-def _key(mark: Line | Bars | Points | Rule) -> Key:
+def _key(mark: Line | Bars | Points | Rule) -> LegendEntry:
     if isinstance(mark, Points | Bars):
-        return Key(mark.label, mark.colour, "dot")
+        return LegendEntry(mark.label, mark.colour, "dot")
     dashed = isinstance(mark, Rule) or mark.dashed
-    return Key(mark.label, mark.colour, "dashed" if dashed else "line")
+    return LegendEntry(mark.label, mark.colour, "dashed" if dashed else "line")

@@ -15,7 +15,7 @@ INK, MUTED, FAINT, RULE = "#1d2733", "#5c6773", "#a9b1bb", "#d5dae0"
 FONT = "Roboto, Helvetica, Arial, sans-serif"
 UPLOAD_COLOUR = "#EE3377"
 SUBSET_COLOURS = ("#111111", "#CC3311", "#33BBEE", "#AA3377", "#EE7733", "#777777")
-MOST_POINTS = 1500
+MAX_POINTS = 1500
 """Up to this many stars are drawn as points; more become a map."""
 NO_VALUE = (176, 182, 191)
 _FADED_RAMP = np.linspace([233, 235, 239], [196, 201, 209], 32).astype(np.uint8)
@@ -67,7 +67,7 @@ def channel_colours(suggested_names: Sequence[str]) -> list[str]:
     return [claimed.pop(name) if name in claimed else next(others) for name in suggested_names]
 
 
-def faded(counts: Integers) -> Integers:
+def background_greys(counts: Integers) -> Integers:
     """RGBA greys for cells of stars that are only a background."""
     pixels, filled = np.zeros((*counts.shape, 4), np.uint8), counts > 0
     depth = np.log(counts[filled]) / np.log(max(int(counts.max()), 2))
@@ -77,10 +77,10 @@ def faded(counts: Integers) -> Integers:
 
 
 def density_scale(title: str, most: int) -> Scale:
-    return ramp(title, _DENSITY_PALETTE, 0.0, float(np.log10(max(most, 5))), log=True)
+    return palette_scale(title, _DENSITY_PALETTE, 0.0, float(np.log10(max(most, 5))), log=True)
 
 
-def bulk(ordered: Floats) -> tuple[float, float]:
+def central_range(ordered: Floats) -> tuple[float, float]:
     """The 3rd and 97th percentiles: cell means vary less than single stars."""
     if not len(ordered):
         return 0.0, 1.0
@@ -88,7 +88,9 @@ def bulk(ordered: Floats) -> tuple[float, float]:
     return (low, high) if high > low else (low - 0.5, high + 0.5)
 
 
-def ramp(title: str, palette: Sequence[str], low: float, high: float, log: bool = False) -> Scale:
+def palette_scale(
+    title: str, palette: Sequence[str], low: float, high: float, log: bool = False
+) -> Scale:
     table = rgb_table(palette)
 
     def to_rgb(values: Floats) -> Integers:

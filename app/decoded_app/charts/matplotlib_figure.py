@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Cell, Chart, Key
+from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, LegendEntry
 from decoded_app.charts.colours import MUTED, ColourBar
 from decoded_app.charts.layers import Layers, Limits, flatten
 
@@ -77,7 +77,7 @@ def _figure(chart: Chart, synthetic: bool) -> Figure:
     return figure
 
 
-def _draw_cell(axes: Any, cell: Cell, inches: float) -> None:
+def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
     plot, layers = cell.plot, flatten(cell.plot)
     _draw_layers(axes, layers)
     _set_axis(axes, "x", plot.x, layers.x, cell.x_label, ticks=3 if inches < 2 else 6)
@@ -165,7 +165,7 @@ def _draw_bar(axes: Any, bar: ColourBar) -> None:
     drawn.ax.tick_params(labelsize=6.5, pad=1.5, length=2)
 
 
-def _handle(key: Key) -> Line2D:
+def _handle(key: LegendEntry) -> Line2D:
     if key.style == "dot":
         return Line2D([], [], color=key.colour, linestyle="", marker="o", markersize=3)
     return Line2D([], [], color=key.colour, linestyle="--" if key.style == "dashed" else "-")

@@ -8,8 +8,8 @@ import panel as pn
 import param
 from panel.custom import Child, Children
 
-from decoded_app.charts.bokeh_plot import Drawing, LivePlot
-from decoded_app.charts.chart import Cell, Chart, Zooms
+from decoded_app.charts.bokeh_plot import LivePlot, PreparedPlot
+from decoded_app.charts.chart import Chart, GridCell, Zooms
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.dashboard.components import (
     ColumnLayout,
@@ -46,7 +46,7 @@ class ChartGrid(Component):
 class PreparedChart:
     """A chart made ready for the board, off the event loop."""
 
-    drawings: list[Drawing]
+    drawings: list[PreparedPlot]
     content: dict[str, Any]
 
     @classmethod
@@ -56,9 +56,9 @@ class PreparedChart:
             "cells": [_labels(cell) for row in grid for cell in row],
             "columns": len(grid[0]) if grid else 1,
             "legend": [asdict(key) for key in chart.legend],
-            "listed": chart.listing is not None,
+            "listed": chart.table_view is not None,
         }
-        return cls([Drawing.of(plot) for plot in chart.plots], content)
+        return cls([PreparedPlot.of(plot) for plot in chart.plots], content)
 
     @classmethod
     def blank(cls, message: str) -> "PreparedChart":
@@ -102,7 +102,7 @@ class Board:
         self.layout.param.update(content=sheet.content, **more)
 
 
-def _labels(cell: Cell) -> dict[str, Any]:
+def _labels(cell: GridCell) -> dict[str, Any]:
     labels = {
         "title": cell.plot.title,
         "count": str(cell.plot.count or ""),
@@ -210,7 +210,7 @@ class FigurePage:
         self._board.layout.param.update(busy=False, progress="")
         self._shown, figure, chart = result, result.request.figure, result.chart
         self._visit.counts.draw(result.totals)
-        self._listing.fill(listing=chart and chart.listing)
+        self._listing.fill(listing=chart and chart.table_view)
         self._caption.fill(chart=chart, figure=figure, numbers=paper_numbers(figure))
         self._fill_menu()
         if chart and chart.is_draft:

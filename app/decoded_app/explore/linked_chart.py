@@ -5,8 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.bokeh_plot import Columns, unpacked
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, counted
+from decoded_app.charts.bokeh_plot import Columns, unpack_rgba
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Map,
+    Mark,
+    Plot,
+    Points,
+    star_count,
+)
 from decoded_app.explore.painting import Painter, Picture, data_limits, group_medians
 from decoded_app.explore.scene import Scene, ViewRequest
 from decoded_app.figures.common_plots import cell_size
@@ -75,7 +85,7 @@ class LinkedChart:
                 self.labels, (plane.x, plane.y), (limits.x, limits.y), strict=True
             )
         )
-        caption = f"{y.label} against {x.label}, for {counted(picture.in_view)} in view."
+        caption = f"{y.label} against {x.label}, for {star_count(picture.in_view)} in view."
         count = Count.of(picture.in_view, cell_size(cells) if cells.counts.any() else "")
         chart = Chart(caption, [Plot(x, y, marks, scale=picture.scale, count=count)], tables)
         return chart.with_doubt(self.scene.dataset.store.summary(self.scene.model).doubt)
@@ -104,4 +114,4 @@ def _cells(picture: Picture) -> BinnedMap:
 
 
 def _points(columns: Columns, size: float) -> Points:
-    return Points(columns["x"], columns["y"], size=size, rgba=unpacked(columns["colour"]))
+    return Points(columns["x"], columns["y"], size=size, rgba=unpack_rgba(columns["colour"]))

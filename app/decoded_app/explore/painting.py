@@ -8,8 +8,14 @@ import numpy as np
 from contourpy import contour_generator
 from scipy.ndimage import gaussian_filter
 
-from decoded_app.charts.bokeh_plot import Columns, image_columns, packed
-from decoded_app.charts.colours import MOST_POINTS, UPLOAD_COLOUR, Scale, density_scale, faded
+from decoded_app.charts.bokeh_plot import Columns, image_columns, pack_rgba
+from decoded_app.charts.colours import (
+    MAX_POINTS,
+    UPLOAD_COLOUR,
+    Scale,
+    background_greys,
+    density_scale,
+)
 from decoded_app.dataset import Dataset, logarithm
 from decoded_app.explore.scene import Scene, Viewport
 from decoded_app.state.planes import ViewAxes, Window
@@ -182,7 +188,7 @@ class Backdrop:
 
     @cached_property
     def pixels(self) -> Integers:
-        return faded(self.counts)
+        return background_greys(self.counts)
 
 
 @dataclass(frozen=True)
@@ -224,11 +230,11 @@ class Painter:
         in_view = int(counts.sum())
         pixels: Integers = np.zeros((*counts.shape, 4), np.uint8)
         points = []
-        if scene.selection and backdrop.counts.sum() > MOST_POINTS:
+        if scene.selection and backdrop.counts.sum() > MAX_POINTS:
             pixels = backdrop.pixels.copy()
         elif scene.selection:
             points.append(self._points(self._whole, viewport, None, counts, grid))
-        if in_view > MOST_POINTS:
+        if in_view > MAX_POINTS:
             filled = counts > 0
             shaded = means if len(means) else counts[None].astype(np.float32)
             pixels[filled] = scale.rgba(shaded[:, filled])
@@ -273,7 +279,7 @@ class Painter:
         return {
             "x": scene.column(plane.x.name)[seen],
             "y": scene.column(plane.y.name)[seen],
-            "colour": packed(colours),
+            "colour": pack_rgba(colours),
             "faded": np.full(len(seen), scale is None, np.uint8),
             "row": seen.astype(np.int32),
             "star": self._dataset.star_ids(seen),
@@ -336,7 +342,7 @@ def group_medians(scene: Scene, k: int, planes: tuple[ViewAxes, ...]) -> Medians
         return {
             "x": groups.medians(x, members)[drawn],
             "y": groups.medians(y, members)[drawn],
-            "colour": packed(scale.rgba(np.array(medians)) if scale else colours),
+            "colour": pack_rgba(scale.rgba(np.array(medians)) if scale else colours),
             "group": drawn.astype(np.int32),
             "stars": sizes[drawn].astype(np.int32),
             **value_columns(medians),

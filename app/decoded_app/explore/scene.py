@@ -13,9 +13,9 @@ from decoded_app.charts.colours import (
     SUBSET_COLOURS,
     ColourBar,
     Scale,
-    bulk,
+    central_range,
     channel_colours,
-    ramp,
+    palette_scale,
     rgb_table,
 )
 from decoded_app.dataset import Dataset
@@ -83,12 +83,14 @@ class Colouring:
         if self.mode == modes.DIFFERENCE:
             step = max(1, len(dataset.store) // 20_000)
             (difference,) = self.values(lambda name: dataset.values(name, self.model)[::step])
-            reach = bulk(np.sort(np.abs(difference[np.isfinite(difference)])))[1]
+            reach = central_range(np.sort(np.abs(difference[np.isfinite(difference)])))[1]
             plus, minus = (colours[int(name[1:]) - 1] for name in self.columns)
-            return ramp(self.title, interp_palette([minus, _MIDPOINT, plus], 255), -reach, reach)
+            return palette_scale(
+                self.title, interp_palette([minus, _MIDPOINT, plus], 255), -reach, reach
+            )
         column = describe(self.columns[0])
-        low, high = bulk(dataset.sample(column.name, self.model, column.log))
-        return ramp(self.title, Viridis256, low, high, column.log)
+        low, high = central_range(dataset.sample(column.name, self.model, column.log))
+        return palette_scale(self.title, Viridis256, low, high, column.log)
 
     def _by_channel(self, colours: Sequence[str], means: Floats) -> Scale:
         table = rgb_table(colours)

@@ -15,10 +15,10 @@ from decoded_app.charts.chart import (
     Plot,
     Points,
     Rule,
-    counted,
-    counted_range,
+    star_count,
+    star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, MOST_POINTS, MUTED
+from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED
 from decoded_app.figures.common_plots import (
     ALERT,
     abundance_marks,
@@ -64,7 +64,7 @@ def patterns(stars: Stars) -> Chart:
     x, count = AxisSpec("", names=tuple(table.columns)), Count.of(stars.learned_on(model))
     return Chart(
         f"Each element's share of the {len(table)} patterns, with bands of one bootstrap error "
-        f"and the shift's bias, as learned on {counted(stars.learned_on(model))} whatever the "
+        f"and the shift's bias, as learned on {star_count(stars.learned_on(model))} whatever the "
         "selection.",
         [Plot(x, AxisSpec("Share of the pattern"), marks, count=count)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
@@ -88,7 +88,7 @@ def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     x = AxisSpec("Number of channels, M", names=tuple(map(str, counts)))
     return Chart(
         "The mode and the median of reduced χ² at each stored M, "
-        f"for {counted_range(table['stars'])}.",
+        f"for {star_range(table['stars'])}.",
         [Plot(x, AxisSpec("Reduced χ²", low=0), marks, count=Count.of(table["stars"]))],
         {"chi2": table},
         notes=["These stars have no mode at some M."] if table["mode"].isna().any() else [],
@@ -111,7 +111,7 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
     plot = histogram_plot(AxisSpec("Reduced χ²", low=0, high=top), marks)
     plots = [replace(plot, count=binned_count(table))]
     return Chart(
-        f"The distribution of reduced χ² for {counted(summary.stars)}, with {stars_in(plots)} "
+        f"The distribution of reduced χ² for {star_count(summary.stars)}, with {stars_in(plots)} "
         "within the axis.",
         plots,
         {"histogram": table, "summary": pd.DataFrame([summary.row()])},
@@ -133,7 +133,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         papers_noise=residual_noise == "papers",
     )
     maps = analysis.recovery_maps(measured, generated)
-    dense = len(stars) > MOST_POINTS
+    dense = len(stars) > MAX_POINTS
     scale = count_scale(*(cells.values for cells in maps.values())) if dense else None
     axes = AxisSpec("Measured [X/H] (dex)"), AxisSpec("Generated [X/H] (dex)")
     plots = []
@@ -151,7 +151,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         plots.append(Plot(*axes, [mark, equal], element, note, scale, count=count))
     return Chart(
         f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "
-        f"bias and scatter of measured − generated in dex over {counted_range(table['stars'])}.",
+        f"bias and scatter of measured − generated in dex over {star_range(table['stars'])}.",
         plots,
         {"elements": table},
     )
@@ -176,8 +176,8 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
     table.insert(0, "star_id", ids[table.pop("row")])
     pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))
     return Chart(
-        f"Measured and generated abundances of {counted(len(few))}, drawn at random across [Fe/H] "
-        f"from the {pool:,} with reduced χ² below {example_chi2:g}.",
+        f"Measured and generated abundances of {star_count(len(few))}, drawn at random across "
+        f"[Fe/H] from the {pool:,} with reduced χ² below {example_chi2:g}.",
         plots,
         {"stars": table.sort_values("star_id", kind="stable")},
         columns=min(len(plots), 2 if len(plots) <= 8 else 4),

@@ -10,7 +10,17 @@ import numpy as np
 import pandas as pd
 from bokeh.palettes import Cividis256
 
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Mark, Plot, Points, Rule, counted
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Mark,
+    Plot,
+    Points,
+    Rule,
+    star_count,
+)
 from decoded_app.charts.colours import MUTED
 from decoded_app.figures.common_plots import (
     ALERT,
@@ -173,7 +183,7 @@ def _share_notes(stars: Stars, shares: pd.DataFrame) -> list[str]:
     total, rows = shares["stars"].sum(), shares.to_dict("records")
     few = total < MIN_STARS_FOR_SHARE
     quoted = (f"{r['name']} {r['stars']}" if few else f"{r['name']} {r['share']:.1%}" for r in rows)
-    notes = [f"Dominant among all {counted(total)}: {', '.join(quoted)}."]
+    notes = [f"Dominant among all {star_count(total)}: {', '.join(quoted)}."]
     prompt = shares[shares["name"].isin(stars.channels_named(prompt_names(stars.suggested_names)))]
     if len(prompt) and not few:
         notes.append(

@@ -18,10 +18,18 @@ from decoded_app.charts.chart import (
     Mark,
     Plot,
     Points,
-    counted,
-    counted_range,
+    star_count,
+    star_range,
 )
-from decoded_app.charts.colours import INK, MOST_POINTS, MUTED, Scale, bulk, density_scale, ramp
+from decoded_app.charts.colours import (
+    INK,
+    MAX_POINTS,
+    MUTED,
+    Scale,
+    central_range,
+    density_scale,
+    palette_scale,
+)
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.binning import map_bin_count
@@ -44,7 +52,9 @@ ALERT = "#AA3377"
 
 
 def of_available(used: int, available: int) -> str:
-    return counted(used) if used == available else f"a random {used:,} of {counted(available)}"
+    return (
+        star_count(used) if used == available else f"a random {used:,} of {star_count(available)}"
+    )
 
 
 def counted_groups(plots: Iterable[Plot]) -> str:
@@ -53,7 +63,7 @@ def counted_groups(plots: Iterable[Plot]) -> str:
     least, most = (pick(count.groups or 0 for count in counts) for pick in (min, max))
     groups = f"{most:,}" if least == most else f"{least:,} to {most:,}"
     hold = "group that holds" if most == 1 else "groups that hold"
-    return f"{groups} {hold} {counted_range(n for count in counts for n in count.stars)}"
+    return f"{groups} {hold} {star_range(n for count in counts for n in count.stars)}"
 
 
 def are_few_groups(groups: int, k: int) -> bool:
@@ -96,18 +106,20 @@ def age_notes(stars: Stars, oldest: float, *needed: str) -> list[str]:
     """Say how many stars with the `needed` columns the window of ages leaves out."""
     age = stars["age"][all_finite(*(stars[name] for name in ("age", *needed)))]
     left_out = analysis.age_window(age, (0, oldest)).left_out
-    return [f"Ages outside 0 to {oldest:g} Gyr leave out {counted(left_out)}."] if left_out else []
+    return (
+        [f"Ages outside 0 to {oldest:g} Gyr leave out {star_count(left_out)}."] if left_out else []
+    )
 
 
 def value_scale(title: str, *values: Any, log: bool = False) -> Scale:
     numbers = _finite(values)
     numbers = np.log10(numbers[numbers > 0]) if log else numbers
-    return ramp(title, Viridis256, *bulk(np.sort(numbers)), log)
+    return palette_scale(title, Viridis256, *central_range(np.sort(numbers)), log)
 
 
 def signed_scale(title: str, *values: Any) -> Scale:
-    reach = bulk(np.sort(np.abs(_finite(values))))[1]
-    return ramp(title, colorcet.coolwarm, -reach, reach)
+    reach = central_range(np.sort(np.abs(_finite(values))))[1]
+    return palette_scale(title, colorcet.coolwarm, -reach, reach)
 
 
 def _finite(arrays: Sequence[Any]) -> Floats:
@@ -214,7 +226,7 @@ class Scatter:
         )
         if taking_in:
             bins = map(_widened, bins, self._columns, taking_in)
-        self._cells = analysis.Plane(*self._columns, *bins) if count > MOST_POINTS else None
+        self._cells = analysis.Plane(*self._columns, *bins) if count > MAX_POINTS else None
 
     @property
     def is_sparse(self) -> bool:
@@ -224,7 +236,7 @@ class Scatter:
         """Return each cell's mean or median of a column, or each star's own value."""
         values, needed = self._stars[name], (*self._needed, name)
         shown = self._placed & np.isfinite(values)
-        if self._cells and np.count_nonzero(shown) > MOST_POINTS:
+        if self._cells and np.count_nonzero(shown) > MAX_POINTS:
             average = self._cells.median if median else self._cells.mean
             return _map_layer(average(values, least), *needed)
         x, y, own = (column[shown] for column in (*self._columns, values))
@@ -276,7 +288,7 @@ def split_by(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFram
 
 def stars_in(plots: Iterable[Plot]) -> str:
     """Write the number of stars in these plots, or its range, for a caption."""
-    return counted_range(stars for plot in plots if plot.count for stars in plot.count.stars)
+    return star_range(stars for plot in plots if plot.count for stars in plot.count.stars)
 
 
 def trend_count(trend: pd.DataFrame, *columns: str) -> Count:

@@ -1,6 +1,16 @@
 """Figures on how the channels are arranged in the disc's height, radius and azimuth."""
 
-from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, counted
+from decoded_app.charts.chart import (
+    AxisSpec,
+    Chart,
+    Count,
+    Line,
+    Map,
+    Mark,
+    Plot,
+    Points,
+    star_count,
+)
 from decoded_app.charts.colours import INK
 from decoded_app.figures.common_plots import (
     ALERT,
@@ -15,7 +25,7 @@ from decoded_app.figures.common_plots import (
     trend_marks,
     value_scale,
 )
-from decoded_app.figures.figure import MOST_MODES, figure
+from decoded_app.figures.figure import MAX_MODES, figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis.maps import MIN_STARS_PER_CELL
@@ -75,7 +85,7 @@ def radial_modes(
         stars["R"],
         stars.fractions,
         width=radial_bin,
-        most_modes=n_modes if stars.allow_draft else MOST_MODES,
+        most_modes=n_modes if stars.allow_draft else MAX_MODES,
         separate=basis != SHARED or not stars.allow_draft,
         progress=stars.progress,
     )
@@ -103,7 +113,7 @@ def radial_modes(
     y = AxisSpec("AIC and BIC (lower is better)", log=True)
     return Chart(
         f"Mean fractions in {radial_bin:g} kpc bins, fitted with {drawn} {basis} damped modes "
-        f"exp(−aR) cos(bR), for {counted(found.stars)} at |z| < {radial_height:g} kpc.",
+        f"exp(−aR) cos(bR), for {star_count(found.stars)} at |z| < {radial_height:g} kpc.",
         [
             Plot(stars.axis("R"), AxisSpec("Mean fraction"), marks, count=count),
             Plot(AxisSpec("Modes, D"), y, scores, count=count),

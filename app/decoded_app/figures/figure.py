@@ -25,7 +25,7 @@ from nmf_core.errors import InputError
 from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import Progress, silent
 
-MOST_MODES = 9
+MAX_MODES = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +192,7 @@ class FigureOptions(param.Parameterized):
     vertical_height = param.Number(1.0, bounds=(0.01, 1000), label="|z| below (kpc)")
     inner_radius = param.Number(6.0, bounds=(0, 1000), label="R above (kpc)")
     outer_radius = param.Number(11.0, bounds=(0, 1000), label="R below (kpc)")
-    n_modes = param.Integer(PAPERS_MODE_COUNT, bounds=(1, MOST_MODES), label="Modes, D")
+    n_modes = param.Integer(PAPERS_MODE_COUNT, bounds=(1, MAX_MODES), label="Modes, D")
     radial_bin = param.Number(0.5, bounds=(0.1, 5), label="Bin width (kpc)")
     radial_height = param.Number(3.0, bounds=(0.01, 1000), label="|z| below (kpc)")
     basis = param.Selector(

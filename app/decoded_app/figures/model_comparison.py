@@ -16,7 +16,7 @@ from decoded_app.charts.chart import (
     Points,
     TableView,
     Text,
-    counted,
+    star_count,
 )
 from decoded_app.charts.colours import MUTED, channel_colours
 from decoded_app.figures.common_plots import Scatter, pattern_band, split_by
@@ -74,7 +74,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     rescaled = any(len(store.patterns(m).columns) > len(found.elements) for m in models)
     return Chart(
         f"The patterns of {first} over those of {second}, with error bands; they were "
-        f"learned on {learned[0]:,} and {counted(learned[1])}.",
+        f"learned on {learned[0]:,} and {star_count(learned[1])}.",
         plots,
         {"channels": found.channels}
         | {model_label(m): p.reset_index() for m, p in zip(models, found.patterns, strict=True)},
@@ -94,7 +94,7 @@ def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     models, found = _compared(stars, other_model)
     labels = model_label(models[0]), model_label(models[1])
     caption = f"Each star's fractions and χ² under {labels[0]} and {labels[1]}"
-    return _star_by_star(stars, found, labels, f"{caption}, for {counted(found.stars)}.")
+    return _star_by_star(stars, found, labels, f"{caption}, for {star_count(found.stars)}.")
 
 
 @figure("train_and_test", "Train and test", about_fit_quality=True, fits_again=True)
@@ -108,8 +108,8 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     return _transfer(
         stars,
         found,
-        f"Patterns learned on {names[0]} ({counted(found.train_stars)}) and applied to {names[1]} "
-        f"({counted(found.test_stars)}), against those stars' own patterns.",
+        f"Patterns learned on {names[0]} ({star_count(found.train_stars)}) and applied to "
+        f"{names[1]} ({star_count(found.test_stars)}), against those stars' own patterns.",
     )
 
 
@@ -120,7 +120,7 @@ def split_in_half(stars: Stars, seed: int) -> Chart:
     return _transfer(
         stars,
         found,
-        f"Patterns learned on a random {counted(found.train_stars)} and applied to the other "
+        f"Patterns learned on a random {star_count(found.train_stars)} and applied to the other "
         f"{found.test_stars:,}, against those stars' own patterns.",
     )
 
@@ -150,7 +150,7 @@ def splitting(stars: Stars) -> Chart:
     y_axis = AxisSpec("", low=-reach, high=reach, names=("",))
     return Chart(
         "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "
-        f"{counted(found.stars)}.",
+        f"{star_count(found.stars)}.",
         [Plot(x_axis, y_axis, [*links, *nodes], count=Count.of(found.stars))],
         {"channels": found.channels, "links": found.links.assign(drawn=drawn)},
         notes=[f"Links that carry a mean fraction of {_LEAST_FLOW:g} or less are not drawn."],
@@ -214,7 +214,7 @@ def _star_by_star(
     medians = found.chi2["median"]
     notes = [
         f"The dominant channel stays the same in {round(found.same_dominant * found.stars):,} of "
-        f"{counted(found.stars)} ({found.same_dominant:.1%}). Their median reduced χ² is "
+        f"{star_count(found.stars)} ({found.same_dominant:.1%}). Their median reduced χ² is "
         f"{medians['first']:.2f} for {labels[0]} and {medians['second']:.2f} for {labels[1]}."
     ]
     if len(found.elements) < len(stars.elements):
@@ -225,13 +225,13 @@ def _star_by_star(
         {"channels": found.channels, "chi2": found.chi2.reset_index(names="model")},
         columns=2 if len(plots) < 7 else 3,
         notes=notes + _doubts(found, labels),
-        listing=TableView.of(found.channels[list(_MATCH_HEADINGS)], _MATCH_HEADINGS),
+        table_view=TableView.of(found.channels[list(_MATCH_HEADINGS)], _MATCH_HEADINGS),
     )
 
 
 def _transfer(stars: Stars, found: trust.Transfer, caption: str) -> Chart:
     chart = _star_by_star(stars, found.comparison, ("the trained basis", "their own"), caption)
-    shared = f"The {counted(found.shared_stars)} in both sets flatter the test."
+    shared = f"The {star_count(found.shared_stars)} in both sets flatter the test."
     return replace(
         chart,
         tables={**chart.tables, "chi2": found.chi2},

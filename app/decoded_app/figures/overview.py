@@ -15,8 +15,8 @@ from decoded_app.charts.chart import (
     Points,
     TableView,
     Text,
-    counted,
-    counted_range,
+    star_count,
+    star_range,
 )
 from decoded_app.charts.colours import FAINT, MUTED
 from decoded_app.figures.common_plots import (
@@ -56,7 +56,7 @@ def cuts(stars: Stars) -> Chart:
         marks.append(Text(left, place, text))
     x = AxisSpec("Stars left", low=0, high=1.45 * manifest.rows)
     return Chart(
-        f"Stars left after each cut, from {manifest.rows:,} rows to {counted(len(stars))}.",
+        f"Stars left after each cut, from {manifest.rows:,} rows to {star_count(len(stars))}.",
         [Plot(x, AxisSpec("", names=tuple(table["cut"][::-1])), marks, count=Count.of(len(stars)))],
         {"cuts": table},
     )
@@ -111,7 +111,7 @@ def median_errors(stars: Stars) -> Chart:
     x, y = AxisSpec("", names=tuple(table["element"])), AxisSpec("Error of [X/H] (dex)", low=0)
     return Chart(
         "Each element's median catalogued error, with bars from the 16th to the 84th percentile, "
-        f"for {counted_range(table['stars'])}.",
+        f"for {star_range(table['stars'])}.",
         [Plot(x, y, [points], count=Count.of(table["stars"]))],
         {"errors": table},
     )
@@ -153,12 +153,12 @@ TOURS = {
 @figure("ready_made_views", "Ready-made views")
 def ready_made_views(stars: Stars) -> Chart:
     cells = [(name, tour.about, tour.where) for name, tour in TOURS.items()]
-    listing = TableView.of(
+    table_view = TableView.of(
         pd.DataFrame(cells, columns=["View", "What it asks", "Its filter"]),
         actions=[{"action": "tour", "name": name} for name in TOURS],
     )
     return Chart(
-        "Click a view to open it. Undo brings your selection back.", [], {}, listing=listing
+        "Click a view to open it. Undo brings your selection back.", [], {}, table_view=table_view
     )
 
 
@@ -175,4 +175,4 @@ def glossary(stars: Stars, search: str) -> Chart:
         raise InputError("No column has all of these words.")
     table = pd.DataFrame(found, columns=["Name", "Label", "Topic", "Meaning"])
     caption = f"{len(found):,} of the {len(rows):,} columns, by their names in filters and exports."
-    return Chart(caption, [], {"glossary": table}, listing=TableView.of(table, labels="Label"))
+    return Chart(caption, [], {"glossary": table}, table_view=TableView.of(table, labels="Label"))

@@ -16,9 +16,9 @@ from decoded_app.charts.chart import (
     Plot,
     Points,
     Rule,
-    counted_range,
+    star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, MOST_POINTS, MUTED, ramp
+from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED, palette_scale
 from decoded_app.figures.common_plots import (
     ALERT,
     Scatter,
@@ -74,7 +74,7 @@ def chi2_by_circularity(stars: Stars, least: int) -> Chart:
     layer = scatter.layer("chi2_red", least)
     what = "Reduced χ²" if scatter.is_sparse else "Mean reduced χ²"
     return Chart(
-        f"{what} by orbital circularity and [Mg/Fe], for {counted_range(layer.count.stars)}.",
+        f"{what} by orbital circularity and [Mg/Fe], for {star_range(layer.count.stars)}.",
         [scatter.plot(layer, value_scale(what, layer.values, log=True))],
         {"chi2_red": layer.table},
     )
@@ -89,8 +89,10 @@ def failures_by_orbit(
     found = analysis.failure_map(L_z, ecc, chi2, chi2_max=limit, low_L_z=low_L_z, high_ecc=high_ecc)
     placed, rules = all_finite(L_z, ecc, chi2), [Rule(x=low_L_z), Rule(y=high_ecc)]
     x, y = stars.axis("L_z"), stars.axis("ecc")
-    if placed.sum() > MOST_POINTS:
-        scale = ramp("Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1)
+    if placed.sum() > MAX_POINTS:
+        scale = palette_scale(
+            "Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1
+        )
         count = map_count(found.rate, "L_z", "ecc")
         plane = Plot(x, y, [Map(found.rate), *rules], scale=scale, count=count)
     else:
@@ -154,7 +156,7 @@ def failures_by_element(
     for name, medians in split_by(table).items():
         places = [stars.elements.index(element) for element in medians["element"]]
         colour = _TAIL_COLOURS.get(name, ALERT)
-        label = f"{name} ({counted_range(medians['stars'])})"
+        label = f"{name} ({star_range(medians['stars'])})"
         marks.append(Line(places, medians["median"], colour, label, name == "well fitted"))
         marks.append(Points(places, medians["median"], colour))
     rates = analysis.tail_failures(fe_h, chi2, **tails)

@@ -16,10 +16,10 @@ from decoded_app.charts.chart import (
     Points,
     Rule,
     TableView,
-    counted,
-    counted_range,
+    star_count,
+    star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, faded
+from decoded_app.charts.colours import FAINT, INK, background_greys
 from decoded_app.figures.common_plots import (
     ALERT,
     Scatter,
@@ -71,18 +71,19 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
     plots = [_ranking(kind, table[table["name"].isin(names)]) for kind, names in kinds.items()]
     notes = ["An effect is the difference of the means over the stars' scatter; bars are 1σ."]
     if found.shared and second:
-        notes.append(f"The {counted(found.shared)} in both count only as the first.")
+        notes.append(f"The {star_count(found.shared)} in both count only as the first.")
     if found.unmatched:
-        notes.append(f"For want of a control, {counted(found.unmatched)} are left out.")
+        notes.append(f"For want of a control, {star_count(found.unmatched)} are left out.")
     matched = ", matched in [Fe/H] and [Mg/Fe]" if match else ""
     return Chart(
-        f"{first or 'The selection'} ({counted(found.first)}) less {second or 'all other stars'} "
-        f"({counted(found.second)}{matched}), ranked by the size of the effect.",
+        f"{first or 'The selection'} ({star_count(found.first)}) less "
+        f"{second or 'all other stars'} ({star_count(found.second)}{matched}), "
+        "ranked by the size of the effect.",
         plots,
         {"comparison": table},
         columns=1,
         notes=notes,
-        listing=_comparison_table(table.head(_LISTED)),
+        table_view=_comparison_table(table.head(_LISTED)),
     )
 
 
@@ -90,7 +91,7 @@ def _ranking(kind: str, table: pd.DataFrame) -> Plot:
     effect, error = table["effect"], table["effect_error"]
     labels = tuple(map(_short_label, table["name"]))
     points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
-    count = Count.of(table["stars_first"], f"against {counted_range(table['stars_second'])}")
+    count = Count.of(table["stars_first"], f"against {star_range(table['stars_second'])}")
     return Plot(
         AxisSpec("", names=labels), AxisSpec("Effect"), [Rule(y=0), points], kind, count=count
     )
@@ -142,8 +143,8 @@ def alpha_sequences(
     colour = f"median {groups_by}" if groups_by in table else groups_by
     return Chart(
         f"Medians of {len(table):,} group{'s' * (len(table) > 1)} with "
-        f"{counted(table['stars'].sum())} in all, divided by which side of the α line their mean "
-        "abundances lie on.",
+        f"{star_count(table['stars'].sum())} in all, divided by which side of the α line their "
+        "mean abundances lie on.",
         plots,
         {"groups": table.rename(columns={"colour": colour})},
         columns=len(_ALPHA_PLANES),
@@ -232,7 +233,7 @@ def guests_over_the_disc(stars: Stars) -> Chart:
         layer = scatter.density()[1]
         behind, count = layer.mark, Count.of(np.isfinite(x + y).sum(), f"over {layer.count}")
         marks: list[Mark] = [
-            Map(behind.cells, rgba=faded(behind.cells.counts))
+            Map(behind.cells, rgba=background_greys(behind.cells.counts))
             if isinstance(behind, Map)
             else Points(behind.x, behind.y, FAINT, size=3),
             Points(x, y, ALERT, "your stars", 6 if len(x) < 300 else 3),
@@ -254,7 +255,8 @@ def guests_over_the_disc(stars: Stars) -> Chart:
     if len(found.cost):
         notes.append('Some lack elements of the model: see "Missing elements".')
     return Chart(
-        f"The {counted(len(chi2))} of {upload.name}, over {counted(len(stars))} of the store.",
+        f"The {star_count(len(chi2))} of {upload.name}, over {star_count(len(stars))} "
+        "of the store.",
         plots,
         {"stars": found.stars},
         notes=notes,
@@ -272,9 +274,9 @@ def guest_fits(stars: Stars) -> Chart:
         text = table[name].map("{:z.3f}".format) + table[f"e_{name}"].map(" ± {:.3f}".format)
         cells[name] = text.where(table[name].notna(), "–")
     first = f"first {_MOST_LISTED} of the " if len(found.stars) > _MOST_LISTED else ""
-    listing = TableView.of(cells, {name: stars.label(name) for name in cells.columns})
-    caption = f"The {first}{counted(len(found.stars))} of {upload.name}."
-    return Chart(caption, [], {"stars": found.stars}, notes=found.notes, listing=listing)
+    table_view = TableView.of(cells, {name: stars.label(name) for name in cells.columns})
+    caption = f"The {first}{star_count(len(found.stars))} of {upload.name}."
+    return Chart(caption, [], {"stars": found.stars}, notes=found.notes, table_view=table_view)
 
 
 @figure("missing_elements", "Missing elements", about_fit_quality=True)
@@ -292,11 +294,11 @@ def missing_elements(stars: Stars) -> Chart:
         headings[f"{channel}_median"] = f"{channel}: median move"
         headings[f"{channel}_p84"] = f"{channel}: 84th percentile"
     return Chart(
-        f"How far the fractions move for those of the {counted(len(found.stars))} of {upload.name} "
-        "that lack elements, when they borrow them from the most similar stars.",
+        f"How far the fractions move for those of the {star_count(len(found.stars))} of "
+        f"{upload.name} that lack elements, when they borrow them from the most similar stars.",
         [],
         {"cost": found.cost},
-        listing=TableView.of(found.cost[list(headings)], headings),
+        table_view=TableView.of(found.cost[list(headings)], headings),
     )
 
 

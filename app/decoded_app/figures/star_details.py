@@ -17,7 +17,7 @@ from decoded_app.charts.chart import (
     Points,
     Rule,
     TableView,
-    counted,
+    star_count,
 )
 from decoded_app.charts.colours import MUTED
 from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_inputs
@@ -46,15 +46,15 @@ def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: 
     shown = stars.take(order[page * ROWS_PER_PAGE :][:ROWS_PER_PAGE])
     cells = pd.DataFrame({"star_id": shown.ids} | {name: shown[name] for name in names})
     labels = {name: name if name in stars.channels else stars.label(name) for name in names}
-    listing = TableView.of(
+    table_view = TableView.of(
         cells,
         {"star_id": "Star", **labels},
         actions=[{"action": "star", "row": row} for row in shown.rows.tolist()],
         sort=(sort, bool(descending)),
         paging=(page, pages),
     )
-    caption = f"The {counted(len(stars))} of the selection: click a heading to sort, or a star."
-    return Chart(caption, [], {}, listing=listing)
+    caption = f"The {star_count(len(stars))} of the selection: click a heading to sort, or a star."
+    return Chart(caption, [], {}, table_view=table_view)
 
 
 def _order(stars: Stars, sort: str, descending: bool) -> Integers:
@@ -78,7 +78,7 @@ def star(stars: Stars, star: int) -> Chart:
         raise InputError("Click a row of the table, or a single star in an Explore view.")
     own = stars.at_rows(np.array([star]))
     fit, fitted = star_fit(store, star, model), bool(np.isfinite(own["chi2_red"][0]))
-    plots, tables, notes, listing = _fit_plots(stars, fit), {"fit": fit}, [], None
+    plots, tables, notes, table_view = _fit_plots(stars, fit), {"fit": fit}, [], None
     if np.isfinite(own["f1"][0]):
         errors = np.asarray(trust.fraction_errors(store, model, own.rows))[0]
         shares = (
@@ -90,7 +90,7 @@ def star(stars: Stars, star: int) -> Chart:
             notes.append(f"The errors include the cost of lacking {lacking}.")
             if (status := store.fit_status(model, own.rows)[0]) != FIT_OK:
                 notes.append(f"Do not rely on these stored fractions: {status}.")
-        tables["neighbours"], listing = _neighbours(stars, star)
+        tables["neighbours"], table_view = _neighbours(stars, star)
     else:
         plots = plots[:1]
         lack = "Its fractions are withheld" if fitted else "It has no fractions"
@@ -110,7 +110,7 @@ def star(stars: Stars, star: int) -> Chart:
         tables,
         columns=2,
         notes=notes,
-        listing=listing,
+        table_view=table_view,
         links=star_links(store, star),
     )
 

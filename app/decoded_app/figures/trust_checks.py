@@ -16,8 +16,8 @@ from decoded_app.charts.chart import (
     Rule,
     TableView,
     Text,
-    counted,
-    counted_range,
+    star_count,
+    star_range,
 )
 from decoded_app.charts.colours import FAINT, INK
 from decoded_app.figures.common_plots import (
@@ -138,7 +138,7 @@ def orbit_errors(stars: Stars) -> Chart:
         {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
         columns=2,
         notes=exact_inputs(found),
-        listing=TableView.of(summary[list(headings)], headings, labels="quantity"),
+        table_view=TableView.of(summary[list(headings)], headings, labels="quantity"),
     )
 
 
@@ -185,7 +185,7 @@ def stellar_parameters(stars: Stars) -> Chart:
         notes.append(f"Too few stars have {', '.join(map(stars.choices.symbol, found.skipped))}.")
     return Chart(
         "How fractions and residuals depend on the stars' parameters at fixed [Fe/H] and [Mg/Fe], "
-        f"for {counted_range(found.table['stars'])}.",
+        f"for {star_range(found.table['stars'])}.",
         [plot for pair in zip(curves, ranks, strict=True) for plot in pair],
         {"trends": found.table, "curves": found.curves},
         columns=2,
@@ -234,7 +234,7 @@ def explained(stars: Stars) -> Chart:
     x = AxisSpec("", names=tuple(map(stars.label, found.table["channel"])))
     return Chart(
         "The share of each fraction's variance that [Fe/H] and [Mg/Fe] already explain, for "
-        f"{counted(found.stars)}.",
+        f"{star_count(found.stars)}.",
         [Plot(x, AxisSpec("Explained (%)", low=0, high=106), marks, count=Count.of(found.stars))],
         {"explained": found.table},
         notes=["The rest holds both what other elements add and their measurement noise."],

@@ -8,10 +8,10 @@ from math import floor, inf, log10, sqrt
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import counted
+from decoded_app.charts.chart import star_count
 from decoded_app.dataset import Dataset
 from decoded_app.figures.common_plots import windowed
-from decoded_app.figures.figure import MOST_MODES
+from decoded_app.figures.figure import MAX_MODES
 from decoded_app.figures.figure_stars import Stars, difference_note
 from decoded_app.figures.gallery import with_sample
 from decoded_app.state.snapshot import Snapshot
@@ -158,9 +158,9 @@ class _Estimators:
     def _chi2_mode(self) -> Estimate:
         (chi2,) = complete_cases(self._all["chi2_red"])
         if (mode := analysis.chi2_summary(chi2).mode) is None:
-            raise InputError(f"The χ² of these {counted(len(chi2))} have no mode.")
+            raise InputError(f"The χ² of these {star_count(len(chi2))} have no mode.")
         interval = _bootstrap(lambda some: analysis.chi2_summary(some).mode, chi2, mode)
-        return Estimate(mode, counted(len(chi2)), interval)
+        return Estimate(mode, star_count(len(chi2)), interval)
 
     def _below(self, limit: float) -> Estimate:
         return _share(complete_cases(self._all["chi2_red"])[0] < limit)
@@ -173,7 +173,10 @@ class _Estimators:
         stars = self._passing
         x = windowed(stars, name, analysis.AGE_LIMITS[1])
         balance = analysis.prompt_and_delayed(self._fractions(stars), stars.suggested_names)
-        found, basis = analysis.crossover(x, *balance), counted(int(all_finite(x, *balance).sum()))
+        found, basis = (
+            analysis.crossover(x, *balance),
+            star_count(int(all_finite(x, *balance).sum())),
+        )
         if found.x is None or found.low is None or found.high is None:
             raise InputError(f"The means of these {basis} do not cross significantly.")
         return Estimate(found.x, basis, (found.low, found.high), self._unlike(name))
@@ -190,26 +193,26 @@ class _Estimators:
         (alpha,) = complete_cases(self._passing["mg_fe"])
         if (valley := analysis.alpha_valley(alpha)) is None:
             require_stars(len(alpha), MIN_STARS_FOR_VALLEY, "a search for the α valley")
-            raise InputError(f"These {counted(len(alpha))} show no significant valley.")
+            raise InputError(f"These {star_count(len(alpha))} show no significant valley.")
         interval = _bootstrap(partial(analysis.alpha_valley, significance=0), alpha, valley)
-        return Estimate(valley, counted(len(alpha)), interval)
+        return Estimate(valley, star_count(len(alpha)), interval)
 
     def _radial_modes(self) -> Estimate:
         stars = self._stars("radial")
         found = analysis.radial_modes(
-            stars["R"], self._fractions(stars), most_modes=MOST_MODES, separate=False
+            stars["R"], self._fractions(stars), most_modes=MAX_MODES, separate=False
         )
-        if found.most_modes() < MOST_MODES:
+        if found.most_modes() < MAX_MODES:
             raise InputError(
-                f"These {counted(found.stars)} fill {len(found.radii)} radial bins, which allow "
-                f"only {found.most_modes()} of the {MOST_MODES} modes that the papers compare."
+                f"These {star_count(found.stars)} fill {len(found.radii)} radial bins, which allow "
+                f"only {found.most_modes()} of the {MAX_MODES} modes that the papers compare."
             )
         bic = found.scores.set_index("n_modes")["bic"]
         best = bic.sort_values().index
         lead = (
             f"This D has the lowest BIC, by {bic[best[1]] - bic[best[0]]:.1f} from D = {best[1]}."
         )
-        return Estimate(int(best[0]), counted(found.stars), remark=lead)
+        return Estimate(int(best[0]), star_count(found.stars), remark=lead)
 
     def _transition_age(self) -> Estimate:
         stars, height = self._stars("analysis"), analysis.HEIGHT_EDGES[1]
@@ -219,10 +222,10 @@ class _Estimators:
         def among(kept: Mask) -> Estimate:
             found = analysis.transition_age(np.where(kept, age, np.nan), contrast, e_age)
             if found.age is None or found.low is None or found.high is None:
-                return Estimate(None, counted(found.stars), remark=str(found.reason))
+                return Estimate(None, star_count(found.stars), remark=str(found.reason))
             bias = "unknown" if found.bias is None else f"{found.bias:+.1f} Gyr"
             remark = f"The interval leaves out the bias from age errors, which is {bias}."
-            return Estimate(found.age, counted(found.stars), (found.low, found.high), remark)
+            return Estimate(found.age, star_count(found.stars), (found.low, found.high), remark)
 
         try:
             return among(stars["abs_z"] < height)
@@ -250,13 +253,13 @@ class _Estimators:
         return analysis.mono_age(self._labels, self._passing["age"], self._passing["e_age"]).groups
 
     def _group_count(self) -> Estimate:
-        basis = f"of {self._choices.k:,} ({counted(self._sizes.sum())})"
+        basis = f"of {self._choices.k:,} ({star_count(self._sizes.sum())})"
         return Estimate(len(self._sizes), basis)
 
     def _mono_age_share(self) -> Estimate:
         groups = self._age_spreads
         found = _share(~groups["resolved"].to_numpy(), "groups")
-        basis = f"{found.basis} ({counted(groups['stars'].sum())})"
+        basis = f"{found.basis} ({star_count(groups['stars'].sum())})"
         return replace(found, basis=basis, remark=self._unlike("age", "e_age"))
 
     def _age_dispersion(self) -> Estimate:
@@ -266,7 +269,7 @@ class _Estimators:
 
     def _alpha_stars(self, side: int) -> Estimate:
         sides = analysis.AlphaLine().split(self._all["fe_h"], self._all["mg_fe"])
-        return Estimate(int(sides[side].sum()), counted(int(np.sum(sides))))
+        return Estimate(int(sides[side].sum()), star_count(int(np.sum(sides))))
 
 
 def _share(hits: Mask, unit: str = "stars") -> Estimate:
