@@ -40,10 +40,19 @@ _LOG_TICKS = """
     return ticks.filter((tick) => start <= tick && tick <= end)
 """
 _FOUR_DIGITS = "return Number.isFinite(value) ? String(Number(value.toPrecision(4))) : 'none'"
+_SLICES = """
+    const { start, stop } = this.data
+    for (let i = 0; i < start.length; i++) yield all.data[side].slice(start[i], stop[i])
+"""
+_CLICK_RADIUS = 8  # pixels
 
 
 class Canvas:
-    """`bokeh.plotting` would add three unused glyphs to each layer, and take twice as long."""
+    """An empty Bokeh plot with two axes, to which layers and tooltips are added.
+
+    It is built from models, as `bokeh.plotting` adds three unused glyphs to each layer and takes
+    twice as long.
+    """
 
     def __init__(self, **options: Any) -> None:
         self._axes: dict[str, Any] = {
@@ -66,6 +75,7 @@ class Canvas:
         self._kinds: dict[str, tuple[bool, tuple[str, ...]]] = dict.fromkeys("xy", (False, ()))
 
     def add_layer(self, name: str, glyph: Any, *columns: str) -> Any:
+        """Add a renderer for a glyph, with an empty data source that has these columns."""
         renderer = models.GlyphRenderer(
             name=name,
             glyph=glyph,
@@ -78,11 +88,12 @@ class Canvas:
         return renderer
 
     def add_image(self) -> Any:
+        """Add a layer for the data that `image_columns` makes."""
         columns = {name: name for name in IMAGE_COLUMNS}
         return self.add_layer("map", models.ImageRGBA(**columns), *columns)
 
     def add_hover(self, layer: Any, only: Mapping[str, str] | None = None, **options: Any) -> Any:
-        """`only` holds, by field, a JavaScript condition on its `value`."""
+        """Add a hover tool. `only` holds, by field, a JavaScript condition on its `value`."""
         filters: dict[str, Any] = {
             field: models.CustomJS(code=f"export default (args, tool, {{value}}) => {condition}")
             for field, condition in (only or {}).items()
@@ -92,7 +103,7 @@ class Canvas:
         return hover
 
     def set_tooltips(self, hover: Any, rows: Sequence[tuple[str, str]]) -> None:
-        """A field that ends in {n} is shown to four digits."""
+        """Set a hover tool's rows. A field that ends in {n} is shown to four digits."""
         if hover.tooltips != list(rows):
             numbers = (field.removesuffix("{n}") for _, field in rows if field.endswith("{n}"))
             hover.tooltips = list(rows)
@@ -107,6 +118,7 @@ class Canvas:
         names: tuple[str, ...] = (),
         ticks: int = 5,
     ) -> None:
+        """Set the limits, scale and ticks of the axis on side "x" or "y"."""
         getattr(self.plot, f"{side}_range").update(start=limits[0], end=limits[1])
         axis, kind = self._axes[side], (log, names)
         if kind != self._kinds[side]:
@@ -120,48 +132,9 @@ class Canvas:
             axis.ticker.desired_num_ticks = ticks
 
 
-def _ticker(log: bool, categories: int) -> Any:
-    if categories:
-        return models.FixedTicker(ticks=list(range(categories)))
-    return models.CustomJSTicker(major_code=_LOG_TICKS) if log else models.BasicTicker()
-
-
-def fill(layer: Any, columns: Columns) -> None:
-    """Replace a layer's data; an empty layer that stays empty costs no message."""
-    source = layer.data_source
-    if any(len(column) for column in columns.values()):
-        source.data = columns
-    elif any(len(column) for column in source.data.values()):
-        source.data = {name: [] for name in source.data}
-
-
-def pack_rgba(rgba: Integers) -> Integers:
-    """(n, 4) bytes as Bokeh's glyphs take colours: 0xRRGGBBAA."""
-    return rgba.view(">u4").ravel().astype(np.uint32)
-
-
-def unpack_rgba(colours: Integers) -> Integers:
-    return colours.astype(">u4").view(np.uint8).reshape(-1, 4)
-
-
-def image_columns(rgba: Integers, x: Sequence[float], y: Sequence[float], **cells: Any) -> Columns:
-    """An image between the ends of `x` and of `y`, and arrays of its shape to hover over."""
-    columns = {"x": x[0], "y": y[0], "dw": x[-1] - x[0], "dh": y[-1] - y[0], **cells}
-    columns["image"] = rgba.view(np.uint32)[..., 0]
-    return {name: [value] for name, value in columns.items()}
-
-
-_SLICES = """
-    const { start, stop } = this.data
-    for (let i = 0; i < start.length; i++) yield all.data[side].slice(start[i], stop[i])
-"""
-_REACH = 8
-"""Of a click, in pixels."""
-
-
 @dataclass(frozen=True)
 class PreparedPlot:
-    """A plot with its data ready to send. Made off the event loop."""
+    """A plot with its data ready to send, which can be made off the event loop."""
 
     plot: Plot
     layers: Layers
@@ -169,6 +142,7 @@ class PreparedPlot:
 
     @classmethod
     def of(cls, plot: Plot) -> "PreparedPlot":
+        """Turn a plot's marks into the columns of each Bokeh layer."""
         layers = flatten(plot)
         vertices, lines = _joined([stroke for stroke in layers.strokes if not stroke.dashed])
         data = {
@@ -184,11 +158,13 @@ class PreparedPlot:
 
 
 class LivePlot(Canvas):
+    """A Bokeh plot that can show any `Plot`, and calls `on_group` when a group is clicked."""
+
     def __init__(self, on_group: Callable[[int], None]) -> None:
         super().__init__(min_border=5, min_border_left=38, min_border_right=10)
         self._on_group = on_group
-        self._drawing: PreparedPlot | None = None
-        self._home: list[Limits] = []
+        self._shown: PreparedPlot | None = None
+        self._unzoomed: list[Limits] = []
         self._size, self._ticks, self._draws = [0, 0], 5, 0
         lines = {"xs": "xs", "ys": "ys", "line_color": "colour", "line_width": "width"}
         self._vertices = models.ColumnDataSource({"x": [], "y": []})
@@ -227,17 +203,18 @@ class LivePlot(Canvas):
         wheel = models.WheelZoomTool()
         self.plot.add_tools(models.PanTool(), wheel)
         self.plot.toolbar.active_scroll = wheel
-        self.plot.on_event(events.Tap, self._pick)
-        self.plot.on_event(events.DoubleTap, lambda _: self._go_home())
+        self.plot.on_event(events.Tap, self._select_group)
+        self.plot.on_event(events.DoubleTap, lambda _: self._reset_view())
         for side in ("inner_width", "inner_height"):
             self.plot.on_change(side, self._resize)
 
-    def draw(self, drawing: PreparedPlot, ticks: int) -> None:
+    def draw(self, prepared: PreparedPlot, ticks: int) -> None:
+        """Show another plot, with about this many ticks in x."""
         self._ticks = ticks
-        self._drawing, plot = drawing, drawing.plot
-        self._go_home()
+        self._shown, plot = prepared, prepared.plot
+        self._reset_view()
         self._draws += 1
-        data, lines = drawing.data, drawing.data["lines"]
+        data, lines = prepared.data, prepared.data["lines"]
         if len(lines["start"]):
             self._vertices.data = data["vertices"]
             # Bokeh would not notice new vertices in lines that are otherwise as before.
@@ -249,10 +226,10 @@ class LivePlot(Canvas):
         value = [(plot.scale.bar.title or "value", "@value{n}")] if plot.scale else []
 
         def position(field: str) -> list[tuple[str, str]]:
-            rulers = {"x": plot.x, "y": plot.y}
-            return [(r.label, f"{field}{side}{{n}}") for side, r in rulers.items() if not r.names]
+            specs = {"x": plot.x, "y": plot.y}
+            return [(r.label, f"{field}{side}{{n}}") for side, r in specs.items() if not r.names]
 
-        if image := drawing.layers.image:
+        if image := prepared.layers.image:
             counts = (image.map.unit, "@stars{0,0}")
             self.set_tooltips(self._hovers["map"], [*position("$"), *value, counts])
         self.set_tooltips(self._hovers["lines"], [("", "@tip"), *position("$snap_"), *value])
@@ -262,50 +239,82 @@ class LivePlot(Canvas):
     def zoom(self) -> tuple[Limits, Limits] | None:
         """The limits in x and y that the visitor has moved to; None if they are the plot's own."""
         x, y = ((float(r.start), float(r.end)) for r in (self.plot.x_range, self.plot.y_range))
-        return None if [x, y] == self._home else (x, y)
+        return None if [x, y] == self._unzoomed else (x, y)
 
-    def _go_home(self) -> None:
-        if self._drawing is None:
+    def _reset_view(self) -> None:
+        if self._shown is None:
             return
-        plot, limits = self._drawing.plot, [self._drawing.layers.x, self._drawing.layers.y]
+        plot, limits = self._shown.plot, [self._shown.layers.x, self._shown.layers.y]
         if plot.square and all(self._size):
             limits = equal_spans(limits, self._size)
-        self._home = limits
-        for side, ruler, ends in zip("xy", (plot.x, plot.y), limits, strict=True):
-            self.set_axis(side, ends, ruler.log, ruler.names, self._ticks if side == "x" else 5)
+        self._unzoomed = limits
+        for side, spec, ends in zip("xy", (plot.x, plot.y), limits, strict=True):
+            self.set_axis(side, ends, spec.log, spec.names, self._ticks if side == "x" else 5)
 
     def _resize(self, attr: str, old: int, new: int) -> None:
         self._size[attr == "inner_height"] = new
-        if self._drawing and self._drawing.plot.square and self.zoom is None:
-            self._go_home()
+        if self._shown and self._shown.plot.square and self.zoom is None:
+            self._reset_view()
 
-    def _pick(self, event: Any) -> None:
-        """Choose the group whose point or path is nearest to the click."""
-        if self._drawing is None:
+    def _select_group(self, event: Any) -> None:
+        """Select the group whose point or path is nearest to the click."""
+        if self._shown is None:
             return
-        layers = self._drawing.layers
+        layers = self._shown.layers
         marks = [(dots.x, dots.y, dots.group) for dots in layers.dots]
-        marks += [_along(stroke) for stroke in layers.strokes if stroke.group != NO_GROUP]
+        marks += [_points_along(stroke) for stroke in layers.strokes if stroke.group != NO_GROUP]
         if not marks:
             return
         x, y, groups = (np.concatenate(column) for column in zip(*marks, strict=True))
         distances = np.hypot(self._pixels("x", x, event.x), self._pixels("y", y, event.y))
-        near = np.flatnonzero((distances <= _REACH) & (groups != NO_GROUP))
+        near = np.flatnonzero((distances <= _CLICK_RADIUS) & (groups != NO_GROUP))
         if len(near):
             self._on_group(int(groups[near[distances[near].argmin()]]))
 
     def _pixels(self, side: str, values: Floats, origin: float) -> Floats:
-        assert self._drawing is not None
+        assert self._shown is not None
         shown = getattr(self.plot, f"{side}_range")
         places = np.r_[shown.start, shown.end, origin, values]
-        if getattr(self._drawing.plot, side).log:
+        if getattr(self._shown.plot, side).log:
             places = np.log(np.where(places > 0, places, np.nan))
         share = (places[3:] - places[2]) / (places[1] - places[0])
         return np.asarray(share * self._size[side == "y"])
 
 
-def _along(stroke: Stroke) -> tuple[Floats, Floats, Integers]:
-    """Points on the path, close enough together for a click between two vertices to find it."""
+def fill(layer: Any, columns: Columns) -> None:
+    """Replace a layer's data; an empty layer that stays empty costs no message."""
+    source = layer.data_source
+    if any(len(column) for column in columns.values()):
+        source.data = columns
+    elif any(len(column) for column in source.data.values()):
+        source.data = {name: [] for name in source.data}
+
+
+def pack_rgba(rgba: Integers) -> Integers:
+    """Pack (n, 4) bytes into the 0xRRGGBBAA numbers that Bokeh's glyphs take."""
+    return rgba.view(">u4").ravel().astype(np.uint32)
+
+
+def unpack_rgba(colours: Integers) -> Integers:
+    """Unpack 0xRRGGBBAA numbers into (n, 4) bytes."""
+    return colours.astype(">u4").view(np.uint8).reshape(-1, 4)
+
+
+def image_columns(rgba: Integers, x: Sequence[float], y: Sequence[float], **cells: Any) -> Columns:
+    """Return the data of an image that spans `x` and `y`, with `cells` for its tooltips."""
+    columns = {"x": x[0], "y": y[0], "dw": x[-1] - x[0], "dh": y[-1] - y[0], **cells}
+    columns["image"] = rgba.view(np.uint32)[..., 0]
+    return {name: [value] for name, value in columns.items()}
+
+
+def _ticker(log: bool, categories: int) -> Any:
+    if categories:
+        return models.FixedTicker(ticks=list(range(categories)))
+    return models.CustomJSTicker(major_code=_LOG_TICKS) if log else models.BasicTicker()
+
+
+def _points_along(stroke: Stroke) -> tuple[Floats, Floats, Integers]:
+    """Return points on a path, close enough for a click between two vertices to find one."""
     vertices = np.arange(len(stroke.x))
     steps = np.linspace(0, vertices[-1], max(200, 2 * len(vertices)))
     x, y = (np.interp(steps, vertices, values) for values in (stroke.x, stroke.y))
@@ -336,7 +345,7 @@ def _strokes(strokes: list[Stroke]) -> Columns:
 
 
 def _joined(strokes: list[Stroke]) -> tuple[Columns, Columns]:
-    """All vertices in two arrays: Bokeh would send each of 1,500 paths in messages of its own."""
+    """Join all vertices in two arrays, as Bokeh would send each path in messages of its own."""
     lines = _strokes(strokes)
     lengths = np.array([len(x) for x in lines["xs"]], np.int32)
     stop = np.cumsum(lengths, dtype=np.int32)

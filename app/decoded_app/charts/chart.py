@@ -15,10 +15,19 @@ from nmf_core.errors import InputError
 
 Numbers = Any
 """Anything that NumPy makes a one-dimensional array of."""
+Limits = tuple[float, float]
+Zooms = Mapping[int, tuple[Limits, Limits]]
+"""The limits in x and in y of some plots, which are numbered from 1 in reading order."""
+
+SUBSCRIPT = re.compile(r"(?<=\b[^\W\d_])_([A-Za-zφαδ]+)(?![A-Za-z0-9_])")
+"""Matches what follows the underscore in a label such as J_z."""
+_EMPTY_CELL_COST = 0.4
 
 
 @dataclass(frozen=True)
 class Line:
+    """A line through points, which NaN breaks."""
+
     x: Numbers
     y: Numbers
     colour: str = INK
@@ -29,6 +38,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Band:
+    """A shaded area between two curves."""
+
     x: Numbers
     low: Numbers
     high: Numbers
@@ -38,7 +49,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Bars:
-    """Upright, at whole-numbered places."""
+    """Vertical bars at whole-numbered positions."""
 
     x: Numbers
     low: Numbers
@@ -49,6 +60,8 @@ class Bars:
 
 @dataclass(frozen=True)
 class Points:
+    """Dots, with or without error bars."""
+
     x: Numbers
     y: Numbers
     colour: str = INK
@@ -97,7 +110,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Text:
-    """Written to the right of its place."""
+    """A text, written to the right of its position."""
 
     x: float
     y: float
@@ -109,6 +122,8 @@ Mark = Line | Band | Bars | Points | Tracks | Map | Rule | Text
 
 @dataclass(frozen=True)
 class TableView:
+    """A table as it is shown on the page, with its cells as text."""
+
     columns: list[tuple[str, str, bool]]
     """Each one's name, its heading, and whether it holds numbers."""
     rows: list[list[str]]
@@ -125,46 +140,16 @@ class TableView:
     def of(
         cls, table: pd.DataFrame, headings: Mapping[str, str] | None = None, **fields: Any
     ) -> "TableView":
+        """Format a table, with `headings` in place of its column names."""
         numeric = set(table.select_dtypes("number"))
         columns = [(n, (headings or {}).get(n, n), n in numeric) for n in table.columns]
         cells = [_column_text(table[name]) for name in table.columns]
         return cls(columns, [list(row) for row in zip(*cells, strict=True)], **fields)
 
 
-def _column_text(column: "pd.Series[Any]") -> list[str]:
-    """Decimals line up: a column has as many as suit its typical value."""
-    style = "{}"
-    if column.dtype.kind == "f":
-        typical = column.abs().median() if column.count() else 0
-        style = "{:z,.0f}" if typical >= 100 else "{:z,.2f}" if typical >= 1 else "{:z,.3f}"
-    elif column.dtype.kind in "iu":
-        style = "{:,}"
-    return ["–" if pd.isna(value) else style.format(value) for value in column]
-
-
-SUBSCRIPT = re.compile(r"(?<=\b[^\W\d_])_([A-Za-zφαδ]+)(?![A-Za-z0-9_])")
-"""What follows the underscore in a label such as J_z."""
-_GAP_COST = 0.4
-
-Limits = tuple[float, float]
-Zooms = Mapping[int, tuple[Limits, Limits]]
-"""The limits in x and in y of some plots, which are numbered from 1 in reading order."""
-
-
-def star_count(stars: int) -> str:
-    """Write a number of stars, as in "1,200 stars"."""
-    return "1 star" if stars == 1 else f"{stars:,} stars"
-
-
-def star_range(counts: Iterable[int]) -> str:
-    """Write the least and the greatest of several numbers of stars."""
-    least, *_, most = sorted([*counts] * 2)
-    return star_count(most) if least == most else f"{least:,} to {most:,} stars"
-
-
 @dataclass(frozen=True)
 class AxisSpec:
-    """An axis. An end that is None follows the marks."""
+    """An axis of a plot. A limit that is None is taken from the marks."""
 
     label: str
     log: bool = False
@@ -247,25 +232,52 @@ class GridCell:
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure as plain data, which can be drawn on the page or written to a file."""
+    """A figure as plain data, which can be drawn on the page or written to a file.
+
+    Attributes
+    ----------
+    caption : str
+        One sentence: what is plotted, and from how many stars.
+    plots : sequence
+        The panels, in reading order. A figure that is only a table has none.
+    tables : mapping of str to pandas.DataFrame
+        The figure's numbers.
+    columns : int or None
+        The number of plots in a row. By default, as many as suit the shape of the page.
+    notes : sequence of str
+        Results, and what was left out.
+    table_view : TableView or None
+        A table that the dashboard shows with the plots.
+    links : mapping of str to str
+        Addresses of other sites by their labels, such as a star's page in an archive.
+    is_draft : bool
+        Whether the chart still lacks a part that takes longer, such as error bands.
+    warning : str
+        A note that is also printed on picture files, which have no caption.
+    """
 
     caption: str
-    """One sentence: what is plotted, and from how many stars."""
     plots: Sequence[Plot]
     tables: Mapping[str, pd.DataFrame]
     columns: int | None = None
-    """By default, as many as suit the shape of the page."""
     notes: Sequence[str] = ()
-    """Results, and what was left out."""
     table_view: TableView | None = None
     links: Mapping[str, str] = field(default_factory=dict)
     is_draft: bool = False
-    """Whether it still lacks a part that takes longer, such as bands."""
     warning: str = ""
-    """The one of the notes that is also printed on a picture, which has no caption."""
 
     def with_doubt(self, doubt: str | None) -> "Chart":
-        """Return the chart with a warning, if there is a doubt about its channels."""
+        """Return the chart with a warning, if there is a doubt about its channels.
+
+        Parameters
+        ----------
+        doubt : str or None
+            Why the channels are in doubt, as a clause.
+
+        Returns
+        -------
+        Chart
+        """
         if not doubt:
             return self
         warning = f"These channels are in doubt: {doubt}."
@@ -277,8 +289,12 @@ class Chart:
         Parameters
         ----------
         zooms : mapping
-            ``{plot: ((x_low, x_high), (y_low, y_high))}``, in the axes' own values. Plots are
+            ``{plot: ((x_low, x_high), (y_low, y_high))}``, in the units of the axes. Plots are
             numbered from 1, in reading order.
+
+        Returns
+        -------
+        Chart
         """
         plots = list(self.plots)
         for number, (x, y) in zooms.items():
@@ -290,21 +306,37 @@ class Chart:
 
     @property
     def legend(self) -> list[LegendEntry]:
+        """The entries of the legend, one for each labelled style of mark."""
         marks = (mark for plot in self.plots for mark in plot.marks)
-        keys = (_key(mark) for mark in marks if isinstance(mark, Line | Bars | Points | Rule))
-        return list(dict.fromkeys(key for key in keys if key.label))
+        entries = (
+            _legend_entry(mark) for mark in marks if isinstance(mark, Line | Bars | Points | Rule)
+        )
+        return list(dict.fromkeys(entry for entry in entries if entry.label))
 
     def grid(self, aspect: float, most_columns: int) -> list[list[GridCell]]:
-        """Rows of cells, for a page that is `aspect` times as wide as high."""
+        """Arrange the plots in rows, leaving out labels that a neighbour shows.
+
+        Parameters
+        ----------
+        aspect : float
+            The page's width over its height.
+        most_columns : int
+            The greatest number of plots in a row, unless the chart sets `columns`.
+
+        Returns
+        -------
+        list of list of GridCell
+        """
         plots = self.plots
         if not plots:
             return []
 
-        def misfit(columns: int) -> float:
+        def cost(columns: int) -> float:
             rows = ceil(len(plots) / columns)
-            return abs(log(columns / rows / aspect)) + _GAP_COST * (columns * rows - len(plots))
+            empty = columns * rows - len(plots)
+            return abs(log(columns / rows / aspect)) + _EMPTY_CELL_COST * empty
 
-        columns = self.columns or min(range(1, most_columns + 1), key=misfit)
+        columns = self.columns or min(range(1, most_columns + 1), entry=cost)
 
         def cell(place: int, plot: Plot) -> GridCell:
             below = plots[place + columns : place + columns + 1]
@@ -321,19 +353,41 @@ class Chart:
         return [cells[first : first + columns] for first in range(0, len(cells), columns)]
 
 
-def _limited(ruler: AxisSpec, limits: Limits) -> AxisSpec:
+def star_count(stars: int) -> str:
+    """Write a number of stars, as in "1,200 stars"."""
+    return "1 star" if stars == 1 else f"{stars:,} stars"
+
+
+def star_range(counts: Iterable[int]) -> str:
+    """Write the least and the greatest of several numbers of stars."""
+    least, *_, most = sorted([*counts] * 2)
+    return star_count(most) if least == most else f"{least:,} to {most:,} stars"
+
+
+def _column_text(column: "pd.Series[Any]") -> list[str]:
+    """Format a column with the number of decimals that suits its typical value."""
+    style = "{}"
+    if column.dtype.kind == "f":
+        typical = column.abs().median() if column.count() else 0
+        style = "{:z,.0f}" if typical >= 100 else "{:z,.2f}" if typical >= 1 else "{:z,.3f}"
+    elif column.dtype.kind in "iu":
+        style = "{:,}"
+    return ["–" if pd.isna(value) else style.format(value) for value in column]
+
+
+def _limited(spec: AxisSpec, limits: Limits) -> AxisSpec:
     low, high = map(float, limits)
-    if not (0 if ruler.log else -inf) < low < high < inf:
-        kind = "positive" if ruler.log else "finite"
+    if not (0 if spec.log else -inf) < low < high < inf:
+        kind = "positive" if spec.log else "finite"
         raise InputError(f"An axis's limits must be {kind} and rise, not {low:g} to {high:g}.")
-    return replace(ruler, low=low, high=high)
+    return replace(spec, low=low, high=high)
 
 
 def _bar(plot: Plot) -> ColourBar | None:
     return plot.scale.bar if plot.scale else None
 
 
-def _key(mark: Line | Bars | Points | Rule) -> LegendEntry:
+def _legend_entry(mark: Line | Bars | Points | Rule) -> LegendEntry:
     if isinstance(mark, Points | Bars):
         return LegendEntry(mark.label, mark.colour, "dot")
     dashed = isinstance(mark, Rule) or mark.dashed

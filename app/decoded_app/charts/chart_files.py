@@ -29,21 +29,19 @@ FORMATS = ("pdf", "svg", "png", "csv")
 
 def chart_files(chart: Chart, suffixes: Sequence[str], synthetic: bool) -> dict[str, bytes]:
     """Return the content of the chart's file in each format, marked if its stars are synthetic."""
-    from decoded_app.charts.matplotlib_figure import (
-        render,  # Matplotlib's figures take long to import
-    )
+    from decoded_app.charts.matplotlib_figure import render  # slow to import
 
     if not (chart.plots or (chart.tables and set(suffixes) == {"csv"})):
         raise InputError("This view is a table, and has no figure to draw.")
-    files = {"csv": _numbers(chart, synthetic)} if "csv" in suffixes else {}
+    files = {"csv": _csv(chart, synthetic)} if "csv" in suffixes else {}
     pictures = [suffix for suffix in suffixes if suffix != "csv"]
     return files | (render(chart, pictures, synthetic) if pictures else {})
 
 
-def _numbers(chart: Chart, synthetic: bool) -> bytes:
-    """All the chart's tables under one header; the column `table` tells them apart."""
+def _csv(chart: Chart, synthetic: bool) -> bytes:
+    """Write all the chart's tables under one header; the column `table` tells them apart."""
     pairs = [*chart.tables.items(), *_drawn_tables(chart).items()]
-    tables, names = [_with_room_for_gaps(table) for _, table in pairs], [name for name, _ in pairs]
+    tables, names = [_nullable(table) for _, table in pairs], [name for name, _ in pairs]
     numbers = pd.concat(tables, ignore_index=True)
     numbers.insert(0, "table", np.repeat(names, [len(table) for table in tables]))
     numbers = numbers.astype(dict.fromkeys(numbers.columns[numbers.dtypes == "object"], "str"))
@@ -53,12 +51,12 @@ def _numbers(chart: Chart, synthetic: bool) -> bytes:
 
 
 def _drawn_tables(chart: Chart) -> dict[str, pd.DataFrame]:
-    """Tables made from the plots themselves, so that no file can lack what is drawn."""
+    """Make tables from the plots themselves, so that no file can lack what is drawn."""
     if not chart.plots:
         return {}
     plots = [{"plot": number, **_plot_row(plot)} for number, plot in enumerate(chart.plots, 1)]
     marks = [
-        _with_room_for_gaps(_mark_rows(mark, plot).assign(plot=number, series=series))
+        _nullable(_mark_rows(mark, plot).assign(plot=number, series=series))
         for number, plot in enumerate(chart.plots, 1)
         for series, mark in enumerate(plot.marks, 1)
     ]
@@ -84,7 +82,7 @@ def _plot_row(plot: Plot) -> dict[str, object]:
 
 
 def _mark_rows(mark: Mark, plot: Plot) -> pd.DataFrame:
-    """A row for each point, vertex, bar or cell."""
+    """Return a row for each point, vertex, bar or cell."""
     numbers, group = _mark_numbers(mark)
     rows = pd.DataFrame({k: np.asarray(v, np.float64) for k, v in numbers.items() if v is not None})
     if group is not None:
@@ -95,16 +93,16 @@ def _mark_rows(mark: Mark, plot: Plot) -> pd.DataFrame:
         rows["stars"] = mark.cells.table()["stars"]
     elif isinstance(mark, Points):
         rows = rows.dropna(subset=["x", "y"])
-    for side, ruler in (("x", plot.x), ("y", plot.y)):
-        if ruler.names and side in rows:
-            rows["category"] = rows[side].map(dict(enumerate(ruler.names))).astype("str")
+    for side, spec in (("x", plot.x), ("y", plot.y)):
+        if spec.names and side in rows:
+            rows["category"] = rows[side].map(dict(enumerate(spec.names))).astype("str")
     label = mark.text if isinstance(mark, Text) else getattr(mark, "label", "")
     colour = getattr(mark, "colour", "") if "value" not in rows else ""
     return rows.assign(mark=type(mark).__name__.lower(), label=label, colour=colour)
 
 
 def _mark_numbers(mark: Mark) -> tuple[dict[str, Numbers | None], Numbers | None]:
-    """The mark's columns of numbers, and the group that each row stands for."""
+    """Return the mark's columns of numbers, and the group that each row stands for."""
     match mark:
         case Line():
             return {"x": mark.x, "y": mark.y}, None
@@ -126,6 +124,6 @@ def _mark_numbers(mark: Mark) -> tuple[dict[str, Numbers | None], Numbers | None
             return {"x": [mark.x], "y": [mark.y]}, None
 
 
-def _with_room_for_gaps(table: pd.DataFrame) -> pd.DataFrame:
-    """So that counts stay whole where another table lacks their column."""
+def _nullable(table: pd.DataFrame) -> pd.DataFrame:
+    """Make integer columns nullable, so that they stay whole where another table lacks them."""
     return table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))

@@ -18,25 +18,28 @@ SUBSET_COLOURS = ("#111111", "#CC3311", "#33BBEE", "#AA3377", "#EE7733", "#77777
 MAX_POINTS = 1500
 """Up to this many stars are drawn as points; more become a map."""
 NO_VALUE = (176, 182, 191)
-_FADED_RAMP = np.linspace([233, 235, 239], [196, 201, 209], 32).astype(np.uint8)
+_BACKGROUND_GREYS = np.linspace([233, 235, 239], [196, 201, 209], 32).astype(np.uint8)
 _DENSITY_PALETTE = tuple(colorcet.bmy[:240])
 
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
-_NAMED = {
+_CHANNEL_COLOURS = {
     naming.EARLY: "#D55E00",
     naming.CORE_COLLAPSE: "#882255",
     naming.LATE: "#E9B000",
     naming.TYPE_IA: "#0072B2",
     naming.AGB: "#009E73",
 }
-_OTHERS = ("#CC79A7", "#56B4E9", "#332288", "#999933", "#444444", "#AA4499", "#44AA99", "#663300")
-_LIKELY = (naming.UNNAMED, *(f"{x}-dominated" for x in ("K", "Co", "Cr", "S", "V", "Nd", "Ti")))
-"""The names that have first claim on those colours."""
+_SPARE = ("#CC79A7", "#56B4E9", "#332288", "#999933", "#444444", "#AA4499", "#44AA99", "#663300")
+_COMMON_NAMES = (
+    naming.UNNAMED,
+    *(f"{x}-dominated" for x in ("K", "Co", "Cr", "S", "V", "Nd", "Ti")),
+)
+"""Other frequent names of channels, each of which keeps one of the spare colours."""
 
 
 @dataclass(frozen=True)
 class ColourBar:
-    """Limits and tick positions are log10 values on a logarithmic bar."""
+    """The key to a colour scale. A logarithmic one holds its limits and ticks as log10."""
 
     title: str
     palette: tuple[str, ...]
@@ -47,12 +50,14 @@ class ColourBar:
 
 @dataclass(frozen=True)
 class Scale:
+    """A mapping from values to colours, with its colour bar."""
+
     bar: ColourBar
     to_rgb: Callable[[Floats], Integers]
     """From (values, n) finite numbers to (n, 3) colours."""
 
     def rgba(self, values: Floats) -> Integers:
-        """(n, 4) bytes; grey where a value is missing."""
+        """Turn (values, n) numbers into (n, 4) colour bytes, grey where a value is missing."""
         known = np.isfinite(values).all(axis=0)
         colours = np.full((values.shape[1], 4), (*NO_VALUE, 255), np.uint8)
         colours[known, :3] = self.to_rgb(values[:, known])
@@ -60,28 +65,29 @@ class Scale:
 
 
 def channel_colours(suggested_names: Sequence[str]) -> list[str]:
-    """A named channel has the same colour at every M."""
-    claimed = _NAMED | dict(zip(_LIKELY, _OTHERS, strict=True))
+    """Return a colour for each channel. A named channel has the same colour at every M."""
+    claimed = _CHANNEL_COLOURS | dict(zip(_COMMON_NAMES, _SPARE, strict=True))
     taken = {claimed.get(name) for name in suggested_names}
-    others = chain((colour for colour in reversed(_OTHERS) if colour not in taken), cycle(_OTHERS))
+    others = chain((colour for colour in reversed(_SPARE) if colour not in taken), cycle(_SPARE))
     return [claimed.pop(name) if name in claimed else next(others) for name in suggested_names]
 
 
 def background_greys(counts: Integers) -> Integers:
-    """RGBA greys for cells of stars that are only a background."""
+    """Return RGBA greys for cells of stars that are only a background."""
     pixels, filled = np.zeros((*counts.shape, 4), np.uint8), counts > 0
     depth = np.log(counts[filled]) / np.log(max(int(counts.max()), 2))
-    pixels[filled, :3] = _FADED_RAMP[(depth * (len(_FADED_RAMP) - 1)).astype(np.intp)]
+    pixels[filled, :3] = _BACKGROUND_GREYS[(depth * (len(_BACKGROUND_GREYS) - 1)).astype(np.intp)]
     pixels[filled, 3] = 255
     return pixels
 
 
 def density_scale(title: str, most: int) -> Scale:
+    """Return a logarithmic scale for counts from 1 to `most`."""
     return palette_scale(title, _DENSITY_PALETTE, 0.0, float(np.log10(max(most, 5))), log=True)
 
 
 def central_range(ordered: Floats) -> tuple[float, float]:
-    """The 3rd and 97th percentiles: cell means vary less than single stars."""
+    """Return the 3rd and 97th percentiles of sorted values, as the limits of a colour scale."""
     if not len(ordered):
         return 0.0, 1.0
     low, high = (float(ordered[round(share * (len(ordered) - 1))]) for share in (0.03, 0.97))
@@ -91,6 +97,7 @@ def central_range(ordered: Floats) -> tuple[float, float]:
 def palette_scale(
     title: str, palette: Sequence[str], low: float, high: float, log: bool = False
 ) -> Scale:
+    """Spread a palette from `low` to `high`, which are log10 values if `log` is set."""
     table = rgb_table(palette)
 
     def to_rgb(values: Floats) -> Integers:
@@ -99,6 +106,11 @@ def palette_scale(
         return table[places.astype(np.intp)]
 
     return Scale(ColourBar(title, tuple(palette), low, high, _ticks(low, high, log)), to_rgb)
+
+
+def rgb_table(palette: Sequence[str]) -> Integers:
+    """Turn colours such as "#1d2733" into (n, 3) bytes."""
+    return np.frombuffer(bytes.fromhex("".join(c[1:7] for c in palette)), np.uint8).reshape(-1, 3)
 
 
 def _ticks(low: float, high: float, log: bool) -> tuple[tuple[float, str], ...]:
@@ -112,16 +124,12 @@ def _ticks(low: float, high: float, log: bool) -> tuple[tuple[float, str], ...]:
     values = values[values > 0] if log else values
     places = np.log10(values) if log else values
     return tuple(
-        (float(place), _short(float(value)))
+        (float(place), _tick_label(float(value)))
         for place, value in zip(places, values, strict=True)
         if low <= place <= high
     )
 
 
-def _short(value: float) -> str:
+def _tick_label(value: float) -> str:
     text = f"{value / 1000:g}k" if abs(value) >= 10_000 else f"{round(value, 10) + 0:g}"
     return text.replace("-", "−")
-
-
-def rgb_table(palette: Sequence[str]) -> Integers:
-    return np.frombuffer(bytes.fromhex("".join(c[1:7] for c in palette)), np.uint8).reshape(-1, 3)

@@ -1,4 +1,4 @@
-"""A plot reduced to limits and five layers, so that a renderer has nothing left to decide."""
+"""A plot as limits and five layers of simple shapes, which Bokeh and Matplotlib draw alike."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from decoded_app.charts.chart import (
     AxisSpec,
     Band,
     Bars,
+    Limits,
     Line,
     Map,
     Mark,
@@ -20,17 +21,18 @@ from decoded_app.charts.chart import (
     Text,
     Tracks,
 )
-from decoded_app.charts.chart import Limits as Limits
 from decoded_app.charts.colours import rgb_table
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.grouping import NO_GROUP
 
 _MARGIN = 0.04
 _SHORTEST_TRACK = 0.01
-"""Of the span of all tracks. A shorter line might cover no pixel, so it gets a dot."""
+"""As a share of the span of all tracks. A shorter one might cover no pixel, so it gets a dot."""
 
 
 class Stroke(NamedTuple):
+    """A line, with the tooltip, value and group that it stands for."""
+
     x: Floats
     y: Floats
     rgba: Integers
@@ -42,13 +44,15 @@ class Stroke(NamedTuple):
 
 
 class Patch(NamedTuple):
+    """A filled polygon."""
+
     x: Floats
     y: Floats
     rgba: Integers
 
 
 class Dots(NamedTuple):
-    """Each field has a value for each dot."""
+    """A set of dots. Each field has a value for each dot."""
 
     x: Floats
     y: Floats
@@ -60,13 +64,15 @@ class Dots(NamedTuple):
 
 
 class Image(NamedTuple):
+    """A map with the colour of each of its cells."""
+
     map: Map
     rgba: Integers
 
 
 @dataclass
 class Layers:
-    """From the back to the front. A dashed stroke lies over the dots."""
+    """A plot's limits, and its shapes from back to front. Dashed strokes lie over the dots."""
 
     x: Limits = (0, 1)
     y: Limits = (0, 1)
@@ -78,6 +84,7 @@ class Layers:
 
 
 def flatten(plot: Plot) -> Layers:
+    """Turn a plot's marks into layers, and work out its limits."""
     layers = Layers()
     for mark in plot.marks:
         _add(layers, mark, plot)
@@ -166,23 +173,23 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
 
 
 def _limits(layers: Layers, rules: list[Rule], plot: Plot, side: str) -> Limits:
-    ruler: AxisSpec = getattr(plot, side)
-    if ruler.names and ruler.low is None:
-        return -0.6, len(ruler.names) - 0.4
+    spec: AxisSpec = getattr(plot, side)
+    if spec.names and spec.low is None:
+        return -0.6, len(spec.names) - 0.4
     values = getattr(layers.image.map.cells, side).edges if layers.image else np.empty(0)
     margin = 0.0
     if not layers.image:
         drawn = [getattr(part, side) for part in (*layers.patches, *layers.strokes, *layers.dots)]
         values = np.concatenate([values, *drawn, _array([getattr(rule, side) for rule in rules])])
         margin = _MARGIN
-    values = values[np.isfinite(values) & (values > (0 if ruler.log else -np.inf))]
-    fixed = [end for end in (ruler.low, ruler.high) if end is not None]
+    values = values[np.isfinite(values) & (values > (0 if spec.log else -np.inf))]
+    fixed = [end for end in (spec.low, spec.high) if end is not None]
     values = np.r_[values, fixed] if len(values) or fixed else np.ones(1)
     ends = np.array([values.min(), values.max()])
-    ends = np.log10(ends) if ruler.log else ends
+    ends = np.log10(ends) if spec.log else ends
     ends += np.array([-1, 1]) * (margin * np.ptp(ends) if np.ptp(ends) else 0.5)
-    low, high = (10**ends if ruler.log else ends).tolist()
-    return low if ruler.low is None else ruler.low, high if ruler.high is None else ruler.high
+    low, high = (10**ends if spec.log else ends).tolist()
+    return low if spec.low is None else spec.low, high if spec.high is None else spec.high
 
 
 def _array(numbers: Numbers) -> Floats:

@@ -1,4 +1,4 @@
-"""A chart as a PDF, SVG or PNG file, drawn by Matplotlib."""
+"""Drawing a chart with Matplotlib. This module is slow to import, so it is loaded on first use."""
 
 import io
 import textwrap
@@ -15,13 +15,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, LegendEntry
+from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, LegendEntry, Limits
 from decoded_app.charts.colours import MUTED, ColourBar
-from decoded_app.charts.layers import Layers, Limits, flatten
+from decoded_app.charts.layers import Layers, flatten
 
 SYNTHETIC_MARK = "Synthetic data: no star is real"
 
-_COLUMN, _PAGE = 3.6, 7.2  # a journal's text widths, in inches
+_COLUMN_WIDTH, _PAGE_WIDTH = 3.6, 7.2  # a journal's text widths, in inches
 _POINTS_PER_PIXEL = 0.6
 _STYLE: dict[Any, Any] = {
     "font.family": "STIXGeneral",
@@ -43,6 +43,7 @@ _LOCK = threading.Lock()
 
 
 def render(chart: Chart, image_formats: Sequence[str], synthetic: bool) -> dict[str, bytes]:
+    """Return the content of the chart's picture in each format, such as PDF, SVG or PNG."""
     files = {image_format: io.BytesIO() for image_format in image_formats}
     with _LOCK, mpl.rc_context(_STYLE):
         figure = _figure(chart, synthetic)
@@ -57,8 +58,8 @@ def _figure(chart: Chart, synthetic: bool) -> Figure:
     columns, legend = len(grid[0]), chart.legend
     named = max(len("".join(cell.plot.x.names)) for cell in grid[0])
     wide = columns > 1 or named > 12 or grid[0][0].plot.y.names
-    width = max(_PAGE if wide else _COLUMN, 1.6 * columns)
-    per_row = max(1, int(15 * width / (8 + max((len(key.label) for key in legend), default=0))))
+    width = max(_PAGE_WIDTH if wide else _COLUMN_WIDTH, 1.6 * columns)
+    per_row = max(1, int(15 * width / (8 + max((len(entry.label) for entry in legend), default=0))))
     height = len(grid) * np.clip(0.8 * width / columns, 1.55, 2.9)
     warnings = [SYNTHETIC_MARK] * synthetic + textwrap.wrap(chart.warning, int(16 * width))
     height += 0.18 * (-(-len(legend) // per_row) + len(warnings)) + 0.14 * len(grid)
@@ -68,9 +69,9 @@ def _figure(chart: Chart, synthetic: bool) -> Figure:
         for column, cell in enumerate(cells):
             _draw_cell(figure.add_subplot(places[row, column]), cell, width / columns)
     if legend:
-        labels = [_typeset(key.label) for key in legend]
+        labels = [_typeset(entry.label) for entry in legend]
         options = {"ncols": per_row, "frameon": False, "fontsize": 8}
-        figure.legend(map(_handle, legend), labels, loc="outside lower center", **options)
+        figure.legend(map(_legend_handle, legend), labels, loc="outside lower center", **options)
     if warnings:
         text = _typeset("\n".join(warnings))
         figure.suptitle(text, color="#8a4b00", fontsize=8, fontweight="bold")
@@ -136,20 +137,18 @@ def _draw_layers(axes: Any, layers: Layers) -> None:
         axes.annotate(f" {_typeset(text.text)}", (text.x, text.y), va="center", fontsize=7.5)
 
 
-def _set_axis(
-    axes: Any, side: str, ruler: AxisSpec, limits: Limits, label: str, ticks: int
-) -> None:
-    axes.set(**{f"{side}scale": "log" if ruler.log else "linear"})
+def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, ticks: int) -> None:
+    axes.set(**{f"{side}scale": "log" if spec.log else "linear"})
     axes.set(**{f"{side}lim": limits, f"{side}label": _typeset(label)})
     axis = getattr(axes, f"{side}axis")
-    if ruler.names:
+    if spec.names:
         # A tick beyond the limits would widen them.
-        places = [place for place in range(len(ruler.names)) if limits[0] <= place <= limits[1]]
-        axis.set_ticks(places, [_typeset(ruler.names[place]) for place in places])
+        places = [place for place in range(len(spec.names)) if limits[0] <= place <= limits[1]]
+        axis.set_ticks(places, [_typeset(spec.names[place]) for place in places])
         return
     plain = FuncFormatter(lambda value, _: f"{round(value, 10):zg}".replace("-", "−"))
     axis.set_major_formatter(plain)
-    if ruler.log:
+    if spec.log:
         narrow = limits[1] < 30 * limits[0]
         axis.get_major_locator().set_params(subs=(1, 2, 5) if narrow else (1,))
         axis.set_minor_formatter(plain if limits[1] < 2.5 * limits[0] else NullFormatter())
@@ -165,13 +164,13 @@ def _draw_bar(axes: Any, bar: ColourBar) -> None:
     drawn.ax.tick_params(labelsize=6.5, pad=1.5, length=2)
 
 
-def _handle(key: LegendEntry) -> Line2D:
-    if key.style == "dot":
-        return Line2D([], [], color=key.colour, linestyle="", marker="o", markersize=3)
-    return Line2D([], [], color=key.colour, linestyle="--" if key.style == "dashed" else "-")
+def _legend_handle(entry: LegendEntry) -> Line2D:
+    if entry.style == "dot":
+        return Line2D([], [], color=entry.colour, linestyle="", marker="o", markersize=3)
+    return Line2D([], [], color=entry.colour, linestyle="--" if entry.style == "dashed" else "-")
 
 
 def _typeset(label: str) -> str:
-    """J_z gets a subscript. A dollar in a visitor's text starts no mathematics."""
+    """Set subscripts as in J_z, and escape what Matplotlib would read as mathematics."""
     plain = label.replace("\\", "∖").replace("$", r"\$")
     return SUBSCRIPT.sub(r"$_\\mathrm{\1}$", plain)
