@@ -1,7 +1,7 @@
 """Reading pasted lists of star ids, and finding their stars."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Self, TypeVar
 
 import numpy as np
@@ -61,6 +61,11 @@ _NAME = re.compile(r"(?:fk[fn]*+|[wks]{1,3}(?:j|m?[fn]++)|[mj][fn]++)(?:s(?![fn]
 _WHOLE_FLOAT = re.compile(r"([0-9]{1,15})\.0+")
 _ROUNDED = re.compile(r"[0-9](\.[0-9]+)?[eE]\+?[0-9]+|[0-9]+[eE]\+[0-9]+|[0-9]{16,}\.0+")
 _THOUSANDS = re.compile(r"^[ \t]*+([0-9]{1,3}(?:,[0-9]{3}){2,6})[ \t\r]*+$", re.MULTILINE)
+_BARE_NUMBER = re.compile(rf"[0-9][-0-9]{{0,{_UNMISTAKABLE_DIGITS - 2}}}(?:\.0+)?")
+_PREFIXED_NUMBER = re.compile(
+    rf"(?!{_QUALIFIED.pattern}$|\w{{,2}}{_POSITION}$)[^A-Za-z]*+[A-Za-z][^0-9]*+[0-9]"
+)
+"""The start of a name such as HD 122563 or HD122563, unless it is one of a known survey."""
 _MOST_WORDS = 5 * MAX_IDS
 
 
@@ -89,7 +94,8 @@ def split_ids(text: str) -> tuple[str, ...]:
     ----------
     text : str
         Ids between lines, tabs, spaces, commas, semicolons or bars. A catalogue's prefix
-        stays with its number, so ``HD 122563`` is one id.
+        stays with its number, so ``HD 122563`` is one id. A list that holds such a name
+        may hold no bare number of under 16 digits, which might be meant to share the prefix.
 
     Returns
     -------
@@ -114,13 +120,7 @@ def split_ids(text: str) -> tuple[str, ...]:
     names = dict.fromkeys(_names(_TWO_MASS.sub("2M", text)))
     if len(names) > MAX_IDS:
         raise InputError(f"There are {len(names):,} ids, and the limit is {MAX_IDS:,}.")
-    if rounded := next(filter(_ROUNDED.fullmatch, names), None):
-        raise InputError(f"{rounded[:30]} has lost digits, as in a spreadsheet: keep ids as text.")
-    if heading := next(filter(None, map(_OTHER_CATALOGUE.fullmatch, names)), None):
-        raise InputError(
-            f"These seem to be {heading[1]} numbers, which could be other stars' ids here. Paste "
-            f'Gaia DR3 ids, or remove "{heading[0]}" if this catalogue uses those numbers.'
-        )
+    _refuse_ambiguous(names)
     return tuple({qualified_id(star): star for star in map(_read_id, names)}.values())
 
 
@@ -176,6 +176,24 @@ def _names(text: str) -> Iterator[str]:
             continue
         kinds = "".join(str(kind.lastgroup) for kind in map(_WORD_KIND.fullmatch, words) if kind)
         yield from (" ".join(words[slice(*name.span())]) for name in _NAME.finditer(kinds))
+
+
+def _refuse_ambiguous(names: Collection[str]) -> None:
+    """Raise an InputError if one of the ids could select a star that was not meant."""
+    if rounded := next(filter(_ROUNDED.fullmatch, names), None):
+        raise InputError(f"{rounded[:30]} has lost digits, as in a spreadsheet: keep ids as text.")
+    if heading := next(filter(None, map(_OTHER_CATALOGUE.fullmatch, names)), None):
+        raise InputError(
+            f"These seem to be {heading[1]} numbers, which could be other stars' ids here. Paste "
+            f'Gaia DR3 ids, or remove "{heading[0]}" if this catalogue uses those numbers.'
+        )
+    bare = next(filter(_BARE_NUMBER.fullmatch, names), None)
+    if bare and (prefixed := next(filter(_PREFIXED_NUMBER.match, names), None)):
+        raise InputError(
+            f'The list has both "{prefixed[:30]}" and the bare number {bare[:30]}, which could be '
+            "another star's id here. Give every number its prefix, or paste the two kinds of id "
+            "separately."
+        )
 
 
 def _read_id(name: str) -> str:

@@ -120,9 +120,29 @@ def test_a_name_in_another_catalogue_is_one_id_and_selects_nobody(source, name):
 
 
 @pytest.mark.parametrize("separator", ["\n", ", ", "\t", " "])
-def test_names_and_numbers_can_be_mixed(separator):
-    ids = ("122563", "7", "HD 122563", "HD 140283", GAIA, NORTH, "BD+44 493", "HD2", "HD3", "Vega")
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ("HD 122563", "HD 140283", GAIA, NORTH, "BD+44 493", "HD2", "HD3", "Vega"),
+        ("122563", "7", GAIA, NORTH, "J00001717+6147500", "Vega"),
+    ],
+)
+def test_ids_that_cannot_be_mistaken_can_be_mixed(ids, separator):
     assert split_ids(separator.join(ids)) == ids
+
+
+@pytest.mark.parametrize(
+    "name", ["HD 140283", "HD140283", "hd_140283", "BD+44 493", "TYC 1-2-1", "47 Tuc 9", "XYZ 17"]
+)
+@pytest.mark.parametrize("form", ["{}, 122563", "122563\n{}", "['{}', 122563.0]", "{}; 1234-567-1"])
+def test_a_bare_number_beside_another_catalogues_name_is_refused(name, form):
+    with pytest.raises(InputError, match="bare number"):
+        split_ids(form.format(name))
+
+
+def test_a_number_with_its_surveys_name_is_found_beside_another_catalogues_name(source):
+    mask, unknown = find_ids(source, split_ids("HD 140283, SDSS ID 122563"))
+    assert (mask.tolist(), unknown) == ([0, 0, 1, 0], ["HD 140283"])
 
 
 def test_a_surveys_number_is_sought_among_that_surveys_ids_alone(source_of):
