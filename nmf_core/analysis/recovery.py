@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from nmf_core.analysis.binning import AUTOMATIC, Bins, map_bin_count, moments
 from nmf_core.analysis.inputs import (
@@ -36,10 +37,12 @@ def noise_variance(index: Integers, errors: Floats, n_bins: int, noise: Noise) -
     raise InputError(f"The noise must be 'mean_square' or 'squared_mean', not {noise!r}.")
 
 
-def dispersion_columns(variance: Floats, noise: Floats) -> dict[str, Any]:
+def dispersion_columns(
+    variance: Floats, noise: Floats, significant: Mask | bool = True
+) -> dict[str, Any]:
     """Columns scatter, noise, excess_variance, resolved, and intrinsic: a number or UNRESOLVED."""
     excess = variance - noise
-    resolved = excess > 0
+    resolved = (excess > 0) & significant
     intrinsic = np.full(len(excess), UNRESOLVED, object)
     intrinsic[resolved] = np.sqrt(excess[resolved])
     return {
@@ -56,11 +59,14 @@ _DEPENDENT = 1e-18
 
 
 @kernel
-def leverage(inverse_errors: Floats, active: Mask, patterns: Floats) -> Floats:
+def leverage(
+    inverse_errors: Floats, active: Mask, patterns: Floats, pulls: Floats | None = None
+) -> Floats:
     """The diagonal of each star's hat matrix, over the channels that the star uses.
 
     `inverse_errors` is (elements, stars), 0 where missing; `active` is (M, stars). The weighted
     patterns are orthonormalised for a block of stars at a time, so that the loops vectorise.
+    `pulls`, the (elements, stars) data over their errors, are replaced by the fit's residuals.
     """
     n_channels, n_elements = patterns.shape
     n_stars = inverse_errors.shape[1]
@@ -90,7 +96,24 @@ def leverage(inverse_errors: Floats, active: Mask, patterns: Floats) -> Floats:
                 for star in range(size):
                     vector[element, star] *= length[star]
                     total[star] += vector[element, star] ** 2
+            if pulls is not None:
+                _subtract_projection(pulls, start, size, vector, overlap)
     return result
+
+
+@kernel
+def _subtract_projection(
+    pulls: Floats, start: int, size: int, direction: Floats, overlap: Floats
+) -> None:
+    overlap[:] = 0.0
+    for element in range(len(pulls)):
+        row = pulls[element, start:]
+        for star in range(size):
+            overlap[star] += row[star] * direction[element, star]
+    for element in range(len(pulls)):
+        row = pulls[element, start:]
+        for star in range(size):
+            row[star] -= overlap[star] * direction[element, star]
 
 
 @kernel
@@ -102,6 +125,9 @@ def _dot(first: Floats, second: Floats, out: Floats) -> None:
 
 
 _CHUNK = 8192
+_FALSE_ALARM_RATE = 1e-3
+"""The chance that pure noise in an element is called resolved."""
+_MIN_FREE_VARIANCE = 1e-6
 
 
 def element_recovery(
@@ -139,12 +165,14 @@ def element_recovery(
         residuals = np.subtract(values, model, out=np.zeros_like(values), where=present)
         inverse = np.divide(1, errors, out=np.zeros_like(errors), where=present)
         noise = errors if papers_noise else errors**2 * (1 - leverage(inverse, used > 0, basis))
-        return np.array([term.sum(axis=1) for term in (present, residuals, residuals**2, noise)])
+        terms = present, residuals, residuals**2, noise
+        pulls = _free_fit_sums(residuals * inverse, inverse, basis)
+        return np.array([*(term.sum(axis=1) for term in terms), *pulls])
 
     totals = np.sum(thread_map(sums, chunks(len(shares[0]), _CHUNK)), axis=0)
     require_stars(int(totals[0].max()), 2, "a scatter")
     kept = totals[0] >= 2
-    stars, total, squares, noise = totals[:, kept]
+    stars, total, squares, noise, *pulls = totals[:, kept]
     variance = np.maximum(squares - total**2 / stars, 0) / (stars - 1)
     noise = (noise / stars) ** 2 if papers_noise else np.maximum(noise / stars, 0)
     return pd.DataFrame(
@@ -152,7 +180,7 @@ def element_recovery(
             "element": np.array(list(elements))[kept],
             "stars": stars.astype(int),
             "bias": total / stars,
-            **dispersion_columns(variance, noise),
+            **dispersion_columns(variance, noise, _exceeds_noise(*pulls)),
         }
     )
 
@@ -174,6 +202,27 @@ def recovery_maps(
     maps = {element: counted for element, counted in found if counted is not None}
     require_stars(len(maps), 1, "a map")
     return maps
+
+
+def _free_fit_sums(pulls: Floats, inverse_errors: Floats, patterns: Floats) -> list[Floats]:
+    """Return each element's count, sum and sum of squares of standardised residuals.
+
+    The shift and the limit f >= 0 leave residuals even in noise-free stars, so these come from a
+    fit of all channels and a free offset, without limits. That fit is linear: under pure noise
+    its standardised residuals are exactly unit normal.
+    """
+    design = np.vstack([patterns, np.ones(patterns.shape[1])])
+    active = np.ones((len(design), pulls.shape[1]), np.bool_)
+    variance = 1 - leverage(inverse_errors, active, design, pulls)
+    tested = (inverse_errors > 0) & (variance > _MIN_FREE_VARIANCE)
+    scores = pulls * tested / np.sqrt(np.maximum(variance, _MIN_FREE_VARIANCE))
+    return [term.sum(axis=1) for term in (tested, scores, scores**2)]
+
+
+def _exceeds_noise(stars: Floats, total: Floats, squares: Floats) -> Mask:
+    """Apply a chi^2 test to each element's standardised residuals, about their mean."""
+    chi2 = squares - total**2 / np.maximum(stars, 1)
+    return (stars > 1) & (chdtrc(np.maximum(stars - 1, 1), chi2) < _FALSE_ALARM_RATE)
 
 
 def _array(column: Any) -> Floats:

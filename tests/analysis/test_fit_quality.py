@@ -68,12 +68,21 @@ def test_leverage_is_the_diagonal_of_the_hat_matrix(rng):
     assert_allclose(leverage(inverse, active, patterns).T, slow, atol=1e-9)
 
 
+def test_the_kernel_leaves_the_residuals_of_a_least_squares_fit(rng):
+    patterns, inverse = rng.random((4, 9)), rng.uniform(10, 100, (9, 300))
+    pulls = rng.normal(size=(9, 300))
+    designs = ((patterns * weights).T for weights in inverse.T)
+    slow = [y - X @ np.linalg.lstsq(X, y)[0] for X, y in zip(designs, pulls.T, strict=True)]
+    leverage(inverse, np.ones((4, 300), bool), patterns, pulls)
+    assert_allclose(pulls.T, slow, atol=1e-9)
+
+
 def test_pure_noise_leaves_no_excess_once_leverage_is_allowed_for(rng):
     stars = fitted_stars(rng)
     table = element_recovery(*stars)
     assert_allclose(table.scatter, table.noise, rtol=0.05)
-    assert not table.resolved.all()
-    assert (table.intrinsic[~table.resolved] == UNRESOLVED).all()
+    assert not table.resolved.any()
+    assert (table.intrinsic == UNRESOLVED).all()
     papers = element_recovery(*stars, papers_noise=True)
     assert_allclose(papers.noise, stars[2].mean())
     assert (papers.scatter < 0.7 * papers.noise).any()

@@ -61,3 +61,23 @@ def test_the_low_alpha_basis_fits_high_alpha_stars_worse(giants, measurements):
     summary = a.low_alpha_basis(*measurements, *columns).summary
     high = summary[summary.population == "high-alpha"].set_index("basis")["median"]
     assert high.to_dict() == pytest.approx({"low-alpha": 3.5, "full": 2.1}, abs=0.1)
+
+
+def test_real_and_planted_scatter_are_resolved_and_pure_noise_is_not(giants, measurements, rng):
+    measured, sigma = (pd.DataFrame(table) for table in measurements)
+    model, sigma = giants.model(4), sigma.clip(lower=0.005)
+
+    def generated(stars):
+        return pd.DataFrame(model.generate(stars, sigma=sigma), columns=stars.columns)
+
+    def recovery(stars):
+        fit = generated(stars), sigma, model.fractions(stars, sigma=sigma), giants.patterns(4)
+        return a.element_recovery(stars, *fit).set_index("element")
+
+    real = recovery(measured)
+    assert real.resolved.all()
+    assert real.intrinsic["K"] == pytest.approx(0.059, abs=0.001)
+    noisy = generated(measured) + rng.normal(0, sigma)
+    assert (recovery(noisy).intrinsic == a.UNRESOLVED).all()
+    planted = noisy.assign(K=noisy["K"] + rng.normal(0, 0.03, len(noisy)))
+    assert recovery(planted).intrinsic["K"] == pytest.approx(0.03, abs=0.003)
