@@ -13,7 +13,7 @@ from nmf_core.channels.measurements import ERROR_FLOOR, is_measured
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.solvers import multiplicative_updates
 from nmf_core.store import Store
-from nmf_core.store.models import measurements
+from nmf_core.store.models import StarColumns
 
 PAPER_STARS = 199_290
 CHANNELS = 4
@@ -36,7 +36,7 @@ def run(store: Store, giants: Path | None = None) -> list[Comparison]:
 
 
 def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Comparison:
-    abundances, sigma = measurements(stars, elements).read(slice(None))
+    abundances, sigma = StarColumns(stars).measurements(elements).read()
     losses = []
 
     def fit():
@@ -71,7 +71,7 @@ def _updates(stars):
 
 def papers_fit(stars, elements):
     """The baseline's seconds, and the loss after the updates that were made."""
-    abundances, sigma = measurements(stars, elements).read(slice(None))
+    abundances, sigma = StarColumns(stars).measurements(elements).read()
     with threadpool_limits(_faster_thread_limit(abundances[:PAPER_STARS], sigma[:PAPER_STARS])):
         seconds, loss = timed(lambda: _papers_loss(abundances, sigma, _updates(stars)))
     return seconds * UPDATES / _updates(stars), loss

@@ -1,6 +1,7 @@
 """A store's stars and patterns as tables, and as files that say where they came from."""
 
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats
-from nmf_core.columns import describe, is_ours
+from nmf_core.columns import CARRIED, describe, is_ours
 from nmf_core.errors import InputError
 from nmf_core.grouping import NO_GROUP
 from nmf_core.io.files import check_outside_stores, sha256
@@ -16,7 +17,13 @@ from nmf_core.io.writers import write_csv, write_table, writer_for
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.selection import FORMULA, Scope, Selection, Source, column_values, compile_expression
 from nmf_core.store import Model, Store
-from nmf_core.store.provenance import by_topic, provenance
+
+__all__ = ["check_output", "export", "pattern_table", "star_table", "write_csv", "write_table"]
+
+_TOPICS = (
+    "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Residuals", "Star",
+    "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
+)  # fmt: skip
 
 
 def star_table(
@@ -36,6 +43,7 @@ def star_table(
     Parameters
     ----------
     store : Store
+        The stars and their models.
     n_channels : int or str, optional
         The M of a stored model, or the key of a refit.
     k : int
@@ -78,7 +86,7 @@ def star_table(
         for name in store.column_names(model)
         if name not in stars and name != "abs_z" and describe(name).topic != "Residuals"
     }
-    if store.has_gaps(model) or np.isnan(store.column("chi2", model)).any():
+    if store.fitted(model).has_gaps or np.isnan(store.column("chi2", model)).any():
         if "fit_status" in columns:  # carried into a store of release 0.1.0
             columns["cat_fit_status"] = columns.pop("fit_status")
         columns["fit_status"] = pd.array(store.fit_status(model, rows), "str")
@@ -93,13 +101,11 @@ def star_table(
     units = {name: unit for name in table.columns if (unit := store.describe(name).unit)}
 
     if errors:
-        from nmf_core.trust.star_errors import fraction_errors
-
-        spreads = fraction_errors(store, model, rows)
-        for name in spreads.columns:
-            table.insert(list(table).index("chi2"), name, spreads[name].to_numpy())
+        spreads = store.fitted(model).fraction_errors(chosen(np.arange(len(store))))
+        for name, values in zip(store.channels(model), spreads.T, strict=True):
+            table.insert(list(table).index("chi2"), f"e_{name}", values)
     for name, formula in formulas.items():
-        _append(table, name, chosen(column_values(source, FORMULA + formula, model)))
+        _add_derived(table, name, chosen(column_values(source, FORMULA + formula, model)))
     table.attrs = attrs | {
         "k": groups.count,
         "chi2_max": chi2_max if np.isfinite(chi2_max) else None,
@@ -119,6 +125,7 @@ def pattern_table(
     Parameters
     ----------
     store : Store
+        The stars and their models.
     n_channels : int or str, optional
         The M of a stored model, or the key of a refit.
     names : sequence of str, optional
@@ -141,15 +148,6 @@ def pattern_table(
     return table
 
 
-def _append(table: pd.DataFrame, name: str, values: Floats) -> None:
-    if not name.strip():
-        raise InputError("a derived column needs a name")
-    # FITS ignores letter case.
-    if is_ours(name) or name.lower() in map(str.lower, table.columns):
-        raise InputError(f"a derived column cannot be called {name}, which is a column already")
-    table[name] = values
-
-
 def export(
     store: Store,
     path: str | Path,
@@ -161,8 +159,24 @@ def export(
     names: Sequence[str] | None = None,
     derived: Mapping[str, str] | None = None,
     errors: bool = False,
+    source: Source | None = None,
 ) -> pd.DataFrame:
-    """Write `star_table` in the format that the path's ending names, and return it."""
+    """Write `star_table` to a file, as ``decoded export`` does.
+
+    Parameters
+    ----------
+    store : Store
+        The stars and their models.
+    path : str or Path
+        Its ending chooses the format: .parquet, .csv, .fits or .ecsv.
+    n_channels, k, chi2_max, selection, names, derived, errors, source
+        As for `star_table`.
+
+    Returns
+    -------
+    DataFrame
+        The table that was written.
+    """
     check_output(store, Path(path))
     table = star_table(
         store,
@@ -173,13 +187,24 @@ def export(
         names=names,
         derived=derived,
         errors=errors,
+        source=source,
     )
     write_table(table, path)
     return table
 
 
 def check_output(store: Store, path: Path, inputs: Sequence[Path] = ()) -> None:
-    """Refuse an unknown format, a path in any store, this store's catalogues and `inputs`."""
+    """Raise an InputError if a table cannot be written to `path`, or would destroy an input.
+
+    Parameters
+    ----------
+    store : Store
+        The catalogues that it was made from are protected, as are the files of any store.
+    path : Path
+        The file to be written.
+    inputs : sequence of Path
+        Further files to protect.
+    """
     writer_for(path)
     check_outside_stores(path)
     if not path.is_file():
@@ -191,4 +216,37 @@ def check_output(store: Store, path: Path, inputs: Sequence[Path] = ()) -> None:
         raise InputError(f"{path} is a catalogue that the store was made from; choose another name")
 
 
-__all__ = ["check_output", "export", "pattern_table", "star_table", "write_csv", "write_table"]
+def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -> dict[str, Any]:
+    """Return a table's `attrs`, except its units. `names` replace the suggested channel names."""
+    summary, suggested = store.summary(model), store.names(model)
+    if names is not None and len(names) != len(suggested):
+        raise InputError(f"there are {len(suggested)} channels, but {len(names)} names")
+    return {
+        "origin": f"decoded-abundances {version('decoded-abundances')}",
+        "synthetic": store.manifest.synthetic,
+        "inputs": [file.model_dump() for file in store.manifest.inputs],
+        "settings": store.manifest.settings.model_dump(mode="json"),
+        "M": len(suggested),
+        "refit": store.recipe(model).model_dump(mode="json") if isinstance(model, str) else None,
+        "names": suggested if names is None else list(names),
+        "doubt": summary.doubt,
+        "caveats": summary.caveats,
+        "support": summary.support.model_dump() if summary.support else None,
+        "trends_removed": summary.corrections.describe_trends(store.stars),
+        "patterns": store.patterns(model).to_dict("list"),
+    }
+
+
+def by_topic(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Make a table of `columns`, ordered by their topics."""
+    names = sorted(columns, key=lambda name: _TOPICS.index(describe(name).topic))
+    return pd.DataFrame({name: columns[name] for name in names})
+
+
+def _add_derived(table: pd.DataFrame, name: str, values: Floats) -> None:
+    if not name.strip():
+        raise InputError("a derived column needs a name")
+    # FITS ignores letter case.
+    if is_ours(name) or name.lower() in map(str.lower, table.columns):
+        raise InputError(f"a derived column cannot be called {name}, which is a column already")
+    table[name] = values

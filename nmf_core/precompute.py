@@ -1,16 +1,18 @@
 """From a catalogue to a store: select, fit each M, compute orbits, write."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nmf_core.catalog import StarSample, select_stars
 from nmf_core.channels.model import check_channel_count
+from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
 from nmf_core.io.files import sha256
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
@@ -19,21 +21,19 @@ from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
 from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL
 from nmf_core.orbits.uncertainties import ERRORS_JOB, error_columns
 from nmf_core.parallel import Progress, silent
-from nmf_core.selection import Expression
 from nmf_core.settings import Settings
-from nmf_core.store.fitting import Fitter, chosen_elements
 from nmf_core.store.manifest import (
     POTENTIAL_FILE,
     STARS_FILE,
     InputFile,
     Manifest,
-    ModelSummary,
     PotentialSummary,
     fits_file,
     patterns_file,
 )
-from nmf_core.store.models import Unfitted, withheld_notes
-from nmf_core.store.writer import check_target, write_store
+from nmf_core.store.models import FittedModel, StarColumns
+from nmf_core.store.refits import Fitter, chosen_elements
+from nmf_core.store.storage import check_target, write_store
 
 _LIBRARIES = ("decoded-abundances", "astropy", "galpy", "numba", "numpy", "pandas", "pyarrow")
 
@@ -60,6 +60,7 @@ def precompute(
     joins : sequence of str or Path
         Files with more columns for the same stars.
     settings : Settings, optional
+        The cuts, the fits and the orbits. By default, those of Paper II.
     potential : galpy potential, optional
         Any static axisymmetric one, in place of a name in `settings`. The store keeps its table.
     overwrite : bool
@@ -89,7 +90,11 @@ def precompute(
     with_orbits = partial(_with_orbits, sample, orbit_model, settings, runner, notes)
     # Orbit errors can take hours, so a fit that may fail goes first, unless it needs orbits.
     stars = with_orbits() if settings.train_on else sample.stars
-    models, tables = _fit_models(stars, sample.elements, settings, notes, progress)
+    models = _fit_models(stars, sample.elements, settings, notes, progress)
+    tables = {}
+    for n_channels, model in models.items():
+        tables[fits_file(n_channels)] = model.fits
+        tables[patterns_file(n_channels)] = model.patterns.reset_index()
     tables[STARS_FILE] = stars if settings.train_on else with_orbits()
     statuses = tables[STARS_FILE]["orbit_status"].value_counts()
     summary = None
@@ -114,13 +119,13 @@ def precompute(
         elements=list(sample.elements),
         orbits={str(status): int(count) for status, count in statuses.items() if count},
         potential=summary,
-        models=models,
+        models={m: model.summary for m, model in models.items()},
         versions={library: version(library) for library in _LIBRARIES},
     )
     progress("Writing the store", 0, 1)
     manifest = write_store(Path(target), manifest, tables, overwrite)
     if checkpoints:
-        # A quick run leaves the hours of an interrupted run with errors alone.
+        # A run without orbit errors keeps the checkpoints of an interrupted run with them.
         checkpoints.remove(keep=None if settings.orbit_errors else ERRORS_JOB)
     progress("Writing the store", 1, 1)
     return manifest
@@ -132,42 +137,56 @@ def _fit_models(
     settings: Settings,
     notes: list[str],
     progress: Progress,
-) -> tuple[dict[int, ModelSummary], dict[str, pd.DataFrame]]:
+) -> dict[int, FittedModel]:
     counts = sorted(set(settings.channels or DEFAULT_CHANNEL_COUNTS))
     elements = chosen_elements(elements, settings.fit_elements)
     if settings.channels:
         check_channel_count(counts[-1], len(elements))
-    training = None
-    if settings.train_on:
-        training = Expression(expression=settings.train_on).mask(Unfitted(stars))
+    columns, recipe, training = StarColumns(stars), settings.recipe(), None
+    if recipe.selection:
+        training = recipe.selection.mask(columns)
         notes.append(f"Patterns are learned on {training.sum():,} stars: {settings.train_on:.200}.")
-    fitter = Fitter(stars, elements, settings, settings.fit_zero_points, training)
+    fitter = Fitter(columns, elements, recipe, training)
     notes += [f"In the fit: {trend}." for trend in fitter.corrections.describe_trends(stars)]
     if floored := fitter.count_floored():
         notes.append(f"Errors raised to the floor of {settings.error_floor} dex: {floored:,}.")
-    summaries: dict[int, ModelSummary] = {}
-    tables = {}
+    models: dict[int, FittedModel] = {}
     for done, n_channels in enumerate(counts):
         progress("Fitting channels", done, len(counts))
         try:
-            model = fitter.fit(n_channels)
+            models[n_channels] = fitter.fit(n_channels)
         except InputError as error:
-            if settings.channels or not summaries:
+            if settings.channels or not models:
                 raise
-            notes.append(f"M stops at {max(summaries)}, because {error}.")
+            notes.append(f"M stops at {max(models)}, because {error}.")
             break
-        summaries[n_channels] = model.summary
-        tables[fits_file(n_channels)] = model.fits
-        tables[patterns_file(n_channels)] = model.patterns
-    notes += withheld_notes(stars, elements, {m: tables[fits_file(m)] for m in summaries})
+    notes += _withheld_notes(stars, elements, {m: model.fits for m, model in models.items()})
     progress("Fitting channels", len(counts), len(counts))
-    return summaries, tables
+    return models
+
+
+def _withheld_notes(
+    stars: pd.DataFrame, elements: Sequence[str], fits: Mapping[int, pd.DataFrame]
+) -> list[str]:
+    """Say how many stars lose their fractions at each M, and which elements they lack most."""
+    withheld = {m: table["f1"].isna() & table["chi2"].notna() for m, table in fits.items()}
+    counts = [f"{lost.sum():,} at M={m}" for m, lost in withheld.items() if lost.any()]
+    if not counts:
+        return []
+    rows = np.logical_or.reduce(list(withheld.values()))
+    lacking = pd.Series({x: stars[abundance_column(x)][rows].isna().sum() for x in elements})
+    commonest = ", ".join(f"{x} ({n:,})" for x, n in lacking[lacking > 0].nlargest(3).items())
+    return [
+        f"Stars whose elements cannot constrain their fractions, which are withheld: "
+        f"{', '.join(counts)}. They most often lack {commonest}. A fit without those elements "
+        "can place them."
+    ]
 
 
 def _choose_orbit_model(
     settings: Settings, potential: Any, progress: Progress
 ) -> tuple[OrbitModel, Settings]:
-    """The model, and the settings as the store records them: with its potential's name and Sun."""
+    """Return the orbit model, and the settings with its potential's name and its frame."""
     if potential is None:
         potential = settings.potential
     elif settings.potential not in (DEFAULT_POTENTIAL, CUSTOM):

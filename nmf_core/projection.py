@@ -1,7 +1,7 @@
 """Stars from another catalogue, fitted with the channels of a store."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,13 @@ from nmf_core.channels.coefficients import SPARE_ELEMENTS, project
 from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.channels.gaps import GapEstimator, Gaps, fit_statuses, missing_sets
 from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.model import ChannelModel
 from nmf_core.columns import abundance_column, describe, error_column, fraction_columns
 from nmf_core.errors import AdvisedError, Audience, InputError
+from nmf_core.export import by_topic, provenance
 from nmf_core.io.files import sha256
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
-from nmf_core.store.models import FittedModel, fit_table, measurements, star_columns
-from nmf_core.store.provenance import by_topic, provenance
+from nmf_core.store.models import FittedModel, StarColumns, fit_table
 
 
 def projection_settings(stored: SampleSettings, given: SampleSettings | None) -> SampleSettings:
@@ -143,7 +142,7 @@ def status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
 def scale_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) -> list[str]:
     """Say what the model does to the abundances, and what could put them on another scale."""
     notes = []
-    floor, corrections = store.options(model).error_floor, store.summary(model).corrections
+    floor, corrections = store.recipe(model).error_floor, store.summary(model).corrections
     if corrections.added_error:
         notes.append(f"The model adds {corrections.added_error:g} dex to each error in quadrature.")
     if floored := np.count_nonzero(np.hypot(sigma, corrections.added_error) < floor):
@@ -254,28 +253,26 @@ def project_catalog(
     Projected
     """
     n_channels = store.resolve(n_channels)
-    model, files = store.model(n_channels), [Path(path) for path in (catalog, *joins)]
-    elements = list(store.patterns(n_channels).columns)
+    model, files = store.fitted(n_channels), [Path(path) for path in (catalog, *joins)]
+    elements, trends = model.elements, model.summary.corrections.parameters
     settings = projection_settings(store.manifest.settings, settings)
-    needed = model.n_channels + SPARE_ELEMENTS
+    needed = model.recipe.n_channels + SPARE_ELEMENTS
     to_read, fewest = (elements, needed) if require_fit else (store.elements, 1)
     sample = read_stars(files[0], files[1:], settings, to_read, fewest, size_limit, audience)
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
-    absent = (
-        [] if require_fit else [x for x in model.corrections_.parameters if x not in sample.stars]
-    )
+    absent = [] if require_fit else [name for name in trends if name not in sample.stars]
     stars = sample.stars.assign(
         **{name: np.float32("nan") for name in [*wanted, *absent] if name not in sample.stars}
     )
-    abundances, sigma = measurements(stars, elements).read(slice(None))
+    measured = StarColumns(stars)
+    abundances, sigma = measured.measurements(elements).read()
     # Iron and magnesium are read even where the settings leave them out of the fit.
     abundances[:, ~np.isin(elements, sample.elements)] = np.nan
     missing = np.isnan(abundances)
     if absent:
         abundances[:] = np.nan
-    given = Measurements.of(abundances, sigma, tuple(elements))
-    fits, cost = _fit(store, n_channels, model, stars, given)
+    fits, cost = _fit(model, measured, Measurements.of(abundances, sigma, elements))
     if absent:
         fits[FIT_STATUS] = np.full(len(stars), f"no {' or '.join(absent)} for the model's trends")
     columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
@@ -306,27 +303,26 @@ def project_catalog(
 
 
 def _fit(
-    store: Store, key: Model, model: ChannelModel, stars: pd.DataFrame, given: Measurements
+    model: FittedModel, measured: StarColumns, given: Measurements
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """Return the columns that follow from the fit, and the cost of missing elements."""
-    corrected, channels = model.corrections_.apply(given, stars), store.channels(key)
-    basis = model.patterns_, model.global_offset_, model.error_floor
-    fits = fit_table(project(corrected, *basis))
+    stars, basis, channels = measured.stars, model.basis, list(model.patterns.index)
+    corrected = model.summary.corrections.apply(given, stars)
+    fits = fit_table(project(corrected, basis))
     fitted = fits["chi2"].notna().to_numpy()
-    estimator = model.gap_estimator(corrected)
+    estimator = GapEstimator(basis, model.reference.extended(corrected))
     gaps = estimator.assess(corrected)
     fractions = np.where(gaps.unconstrained, np.float32("nan"), fits[channels].to_numpy())
-    errors = total_errors(corrected, fractions, gaps, *basis)
+    errors = total_errors(corrected, fractions, gaps, basis)
     statuses = fit_statuses(corrected, gaps.missing, gaps.unconstrained, fitted)
 
     # The model's [X/H] of the measured elements holds whether or not a fraction is withheld.
-    fitted_model = FittedModel(store.summary(key), fits, store.patterns(key).reset_index())
-    getters = fitted_model.columns(stars, star_columns(stars))
+    projected = replace(model, columns=measured, fits=fits, training=None)
     columns: dict[str, Any] = {
         f"e_{name}": values for name, values in zip(channels, errors.T, strict=True)
     }
     columns[FIT_STATUS] = statuses.astype(str)
-    columns |= {name: get() for name, get in getters.items() if name not in stars}
+    columns |= {x: projected.column(x) for x in projected.column_names if x not in stars}
     columns |= zip(channels, fractions.T, strict=True)
     for element, lacking in zip(given.elements or (), gaps.missing.T, strict=True):
         for kind in ("model", "resid"):

@@ -43,10 +43,10 @@ def star_fit(store: Store, row: int, n_channels: Model | None = None) -> pd.Data
     def own(names: list[str]) -> Floats:
         return np.array([store.column(name, n_channels)[row] for name in names], np.float64)
 
-    seen = store.inputs(n_channels, np.array([row]))
-    present = is_measured(seen.abundances[0], seen.sigma[0])
+    (corrected,), (errors,) = store.measurements(n_channels, np.array([row])).read()
+    present = is_measured(corrected, errors)
     measured = np.where(present, own(list(map(abundance_column, elements))), np.nan)
-    sigma = np.where(present, seen.sigma[0], np.nan)
+    sigma = np.where(present, errors, np.nan)
     corrections = store.summary(n_channels).corrections
     subtracted = corrections.subtracted(elements, store.stars.iloc[[row]]).ravel()
     generated = own([f"{abundance_column(x)}_model" for x in elements])

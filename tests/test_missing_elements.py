@@ -231,5 +231,5 @@ def test_the_star_page_says_what_a_star_lacks(gappy, released):
     assert "fractions not constrained without Ce" in notes(gappy, 0)
     assert "±" not in notes(gappy, 0)
     assert "The errors include the cost of lacking K" in notes(gappy, 1)
-    worst = 10 * int(released.gaps(4, np.arange(0, 500, 10)).errors[:, 0].argmax())
+    worst = 10 * int(released.fitted(4).gaps(np.arange(0, 500, 10)).errors[:, 0].argmax())
     assert "Do not rely on these stored fractions: f1" in notes(released, worst)

@@ -10,7 +10,7 @@ from nmf_core.orbits.guarded_galpy import Orbit, potential, time_in_Gyr
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
-from nmf_core.store.refits import Recipe, refit
+from nmf_core.trust import Recipe, refit
 
 FRAME = Frame(ro=8.3, vo=235, zo=0.01, solar_motion=(-10, 15, 8))
 LACKS_SILICON, UNFITTED = 3, 4

@@ -19,8 +19,8 @@ from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
-from nmf_core.store import Model, Store
-from nmf_core.trust import Recipe, Refit
+from nmf_core.store import FittedModel, Model, Store
+from nmf_core.trust import Recipe
 
 _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
@@ -84,7 +84,7 @@ class Dataset:
 
     def refit(
         self, recipe: Recipe, progress: Progress = silent, partial_trends: bool = False
-    ) -> Refit:
+    ) -> FittedModel:
         """Run `trust.refit` once there is room for another fit."""
         if recipe.solver == "multiplicative":
             stars = np.count_nonzero(self.mask(self.resolve(None), np.inf, recipe.selection))
@@ -98,7 +98,7 @@ class Dataset:
                 self.store, recipe, progress, source=self, partial_trends=partial_trends
             )
 
-    def with_refit(self, key: str, refit: Refit) -> "Dataset":
+    def with_refit(self, key: str, refit: FittedModel) -> "Dataset":
         """Return a Dataset that also has `refit` as the model `key`."""
         extended = Dataset(self.store.with_refit(key, refit), self._stored or self)
         extended._bands |= self._bands

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,17 @@ SPARE_ELEMENTS = 2
 
 Solved = tuple[Floats, Floats]
 """Coefficients and chi^2, in blocks."""
+
+
+class Basis(NamedTuple):
+    """All that is needed to fit corrected stars with fixed patterns."""
+
+    patterns: Floats
+    """(M, elements), in C order."""
+    global_offset: float | None = None
+    """What the global shift subtracts, in dex; None for the per-star shift."""
+    error_floor: float = 0.0
+    """Smaller errors are raised to this, in dex."""
 
 
 @dataclass(frozen=True)
@@ -117,13 +129,9 @@ def solve(blocks: Blocks, patterns: Floats) -> Solved:
     return objective.solve(patterns), objective.chi2
 
 
-def project(
-    measurements: Measurements, patterns: Floats, global_offset: float | None, floor: float
-) -> Projection:
-    """Fit each star with the patterns held fixed, withholding nothing.
-
-    `global_offset` is None for the per-star shift, and smaller errors are raised to `floor`.
-    """
+def project(measurements: Measurements, basis: Basis) -> Projection:
+    """Fit each star with the patterns held fixed, withholding no fraction."""
+    patterns, global_offset, floor = basis
     n_stars, n_channels = len(measurements), len(patterns)
     offset, chi2, chi2_red = (np.empty(n_stars) for _ in range(3))
     whole = Projection(np.empty((n_stars, n_channels)), offset, chi2, chi2_red)

@@ -94,7 +94,7 @@ class Corrections(BaseModel, frozen=True):
             corrected[~is_measured(abundances, sigma)] = np.nan
             return corrected, self.widened(sigma)
 
-        return replace(stars, read=read)
+        return replace(stars, reader=read)
 
     def widened(self, sigma: Floats) -> Floats:
         """Return the errors with `added_error` added in quadrature."""

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.coefficients import EPSILON
+from nmf_core.channels.coefficients import EPSILON, Basis
 from nmf_core.channels.gaps import Gaps
 from nmf_core.channels.least_squares import LANES, solve_block
 from nmf_core.channels.measurements import Measurements, is_measured
@@ -21,9 +21,7 @@ def total_errors(
     stars: Measurements,
     fractions: Floats,
     gaps: Gaps | None,
-    patterns: Floats,
-    global_offset: float | None,
-    floor: float,
+    basis: Basis,
     seeds: Integers | None = None,
     reporter: ProgressReporter | None = None,
 ) -> Floats:
@@ -34,10 +32,9 @@ def total_errors(
     """
     fitted = np.flatnonzero(np.isfinite(fractions).any(axis=1))
     tables = (fitted if seeds is None else seeds[fitted]) % _TABLES
-    deviates, offset = (
-        _deviates(patterns.shape[1]),
-        np.nan if global_offset is None else global_offset,
-    )
+    patterns, global_offset, floor = basis
+    deviates = _deviates(patterns.shape[1])
+    offset = np.nan if global_offset is None else global_offset
     errors = np.full(fractions.shape, np.nan, np.float32)
 
     def fill(part: slice) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.coefficients import EPSILON, SPARE_ELEMENTS, project
+from nmf_core.channels.coefficients import EPSILON, SPARE_ELEMENTS, Basis, project
 from nmf_core.channels.measurements import (
     HIGHEST_ABUNDANCE,
     LOWEST_ABUNDANCE,
@@ -111,15 +111,9 @@ class Gaps:
 class GapEstimator:
     """Measures the cost of missing elements for one set of patterns."""
 
-    def __init__(
-        self,
-        patterns: Floats,
-        global_offset: float | None,
-        floor: float,
-        reference: ReferenceStars,
-    ) -> None:
-        self._patterns, self._global_offset, self._floor = patterns, global_offset, floor
-        self._reference = reference.abundances, np.maximum(reference.sigma, floor)
+    def __init__(self, basis: Basis, reference: ReferenceStars) -> None:
+        self._basis = basis
+        self._reference = reference.abundances, np.maximum(reference.sigma, basis.error_floor)
         known = np.isfinite(reference.abundances)
         self._known_elements = known.any(axis=0)
         quantiles = np.tile(ndtri((np.arange(NEIGHBOURS) + 0.5) / NEIGHBOURS), (known.shape[1], 1))
@@ -140,7 +134,7 @@ class GapEstimator:
         gap. Otherwise each star is judged alone.
         """
         missing = missing_elements(stars)
-        errors = np.zeros((len(stars), len(self._patterns)), np.float32)
+        errors = np.zeros((len(stars), len(self._basis.patterns)), np.float32)
         unconstrained = np.zeros(errors.shape, np.bool_)
         rows, judged = np.flatnonzero(missing.any(axis=1)), np.zeros(len(stars), np.bool_)
 
@@ -150,7 +144,7 @@ class GapEstimator:
             own = own[fitted]
             judged[own] = True
             errors[own] = _error_of(moves)
-            unseen = ~missing[own] @ self._patterns.T < MIN_PATTERN_SHARE
+            unseen = ~missing[own] @ self._basis.patterns.T < MIN_PATTERN_SHARE
             unconstrained[own] = unseen | ~(errors[own] <= MAX_GAP_ERROR)
             if reporter:
                 reporter.update()
@@ -168,19 +162,18 @@ class GapEstimator:
         fractions = self._fractions(abundances, sigma)
         fitted = np.isfinite(fractions[:, 0])
         measured = is_measured(abundances, sigma)[fitted]
-        errors = np.maximum(sigma[fitted], self._floor)
+        errors = np.maximum(sigma[fitted], self._basis.error_floor)
         filled = _borrow(
             abundances[fitted], errors, measured, *self._reference, *self._search, self._deviates
         )
-        completed = self._fractions(*filled).reshape(-1, NEIGHBOURS, len(self._patterns))
+        completed = self._fractions(*filled).reshape(-1, NEIGHBOURS, len(self._basis.patterns))
         # A star that falls below a global shift has lost all of every channel.
         moves = np.nan_to_num(completed) - fractions[fitted, None]
         moves[(~measured & ~self._known_elements).any(axis=1)] = np.nan
         return fitted, moves
 
     def _fractions(self, abundances: Floats, sigma: Floats) -> Floats:
-        stars = Measurements.of(abundances, sigma)
-        return project(stars, self._patterns, self._global_offset, self._floor).fractions
+        return project(Measurements.of(abundances, sigma), self._basis).fractions
 
 
 def missing_sets(missing: Mask) -> tuple[Mask, Integers, Integers]:

@@ -39,8 +39,7 @@ class Measurements:
 
     shape: tuple[int, int]
     elements: tuple[str, ...] | None
-    read: Callable[[slice | Integers], tuple[Floats, Floats]]
-    """[X/H] and its errors for some stars: writable float64 (stars, elements), in C order."""
+    reader: Callable[[slice | Integers], tuple[Floats, Floats]]
 
     @classmethod
     def of(
@@ -65,10 +64,18 @@ class Measurements:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def read(self, rows: slice | Integers = slice(None)) -> tuple[Floats, Floats]:
+        """Return [X/H] and its errors in dex: writable float64, (stars, elements), in C order."""
+        return self.reader(rows)
+
+    def loaded(self) -> "Measurements":
+        """Return the same stars held in arrays, for work that reads them many times."""
+        return Measurements.of(*self.read(), self.elements)
+
     def take(self, places: Integers) -> "Measurements":
         """Return the stars at these indices."""
         shape = len(places), self.shape[1]
-        return replace(self, shape=shape, read=lambda rows: self.read(places[rows]))
+        return replace(self, shape=shape, reader=lambda rows: self.read(places[rows]))
 
     def of_elements(self, kept: Mask) -> "Measurements":
         """Return the same stars with only the `kept` elements."""

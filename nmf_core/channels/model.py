@@ -16,6 +16,7 @@ from nmf_core.arrays import Floats
 from nmf_core.channels.coefficients import (
     EPSILON,
     SPARE_ELEMENTS,
+    Basis,
     Projection,
     ScreenedStars,
     draw_salt,
@@ -253,12 +254,12 @@ class ChannelModel(TransformerMixin, BaseEstimator):
             constrain is NaN, and is marked in `withheld`.
         """
         stars = self._corrected(X, sigma, parameters)
-        fit = self._least_squares(stars)
+        fit = project(stars, self._basis)
         return fit if self.reference_ is None else self.withhold_unconstrained(fit, stars)
 
     def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
         """Return the least-squares coefficients f in dex, (stars, M). Arguments as `project`."""
-        return self._least_squares(self._corrected(X, sigma, parameters)).coefficients
+        return project(self._corrected(X, sigma, parameters), self._basis).coefficients
 
     def fractions(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
         """Return f / sum(f), (stars, M), with NaN where withheld. Arguments as `project`."""
@@ -271,10 +272,8 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         """
         stars = self._corrected(X, sigma, parameters)
         gaps = self.gap_estimator(stars).assess(stars)
-        fractions = replace(self._least_squares(stars), withheld=gaps.unconstrained).fractions
-        return total_errors(
-            stars, fractions, gaps, self.patterns_, self.global_offset_, self.error_floor
-        )
+        fractions = replace(project(stars, self._basis), withheld=gaps.unconstrained).fractions
+        return total_errors(stars, fractions, gaps, self._basis)
 
     def generate(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
         """Return the [X/H] that the channels give, in the columns of `patterns_`.
@@ -283,7 +282,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         it is biased, because the shift takes the lowest measured element for the lowest of all.
         """
         stars = self._corrected(X, sigma, parameters)
-        fit = self._least_squares(stars)
+        fit = project(stars, self._basis)
         generated = fit.coefficients @ self.patterns_ + fit.offset[:, None]
         if self.elements_:
             generated += self.corrections_.subtracted(self.elements_, parameters)
@@ -298,7 +297,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         """Return an estimator that borrows from the reference stars and from corrected `stars`."""
         known = self.reference_
         reference = ReferenceStars.sample(stars) if known is None else known.extended(stars)
-        return GapEstimator(self.patterns_, self.global_offset_, self.error_floor, reference)
+        return GapEstimator(self._basis, reference)
 
     def withhold_unconstrained(
         self, fit: Projection, stars: Measurements, reporter: ProgressReporter | None = None
@@ -330,8 +329,9 @@ class ChannelModel(TransformerMixin, BaseEstimator):
             )
         return self.corrections_.apply(given, parameters).of_elements(self._kept)
 
-    def _least_squares(self, stars: Measurements) -> Projection:
-        return project(stars, self.patterns_, self.global_offset_, self.error_floor)
+    @property
+    def _basis(self) -> Basis:
+        return Basis(self.patterns_, self.global_offset_, self.error_floor)
 
     def _fit(
         self, X: Any, sigma: Any, elements: Sequence[str] | None, reporter: ProgressReporter

@@ -19,10 +19,8 @@ from numpy.typing import NDArray
 
 from nmf_core.columns import CARRIED, describe
 from nmf_core.errors import InputError
-from nmf_core.grouping import NO_GROUP
 from nmf_core.io.files import staging_path
 from nmf_core.parallel import chunks, thread_map
-from nmf_core.store.provenance import meaning
 
 _LONGEST_TEXT = 68
 _BLOCK = 2880
@@ -58,7 +56,8 @@ def _plain(column: "pd.Series[Any]") -> NDArray[Any]:
 
 
 def _gap(column: "pd.Series[Any]") -> int:
-    return NO_GROUP if column.name == "group" else int(np.iinfo(np.int64).min)
+    """Return the TNULL value that stands for a missing integer."""
+    return -1 if column.name == "group" else int(np.iinfo(np.int64).min)
 
 
 def _header(table: pd.DataFrame, columns: dict[str, NDArray[Any]]) -> fits.Header:
@@ -74,7 +73,7 @@ def _header(table: pd.DataFrame, columns: dict[str, NDArray[Any]]) -> fits.Heade
         header = fits.table_to_hdu(empty, character_as_bytes=True).header
     header["NAXIS2"], header["EXTNAME"] = len(table), table.attrs.get("rows", "stars").upper()
     for number, name in enumerate(table.columns, start=1):
-        header[f"TCOMM{number}"] = _escaped(meaning(table, name))
+        header[f"TCOMM{number}"] = _escaped(_meaning(table, name))
         if table[name].dtype.kind in "iu" and table[name].hasnans:
             header[f"TNULL{number}"] = _gap(table[name])
         if name in carried:
@@ -149,7 +148,7 @@ def _write_ecsv(table: pd.DataFrame, file: BinaryIO) -> None:
         empty[name] = np.array([], str)
     for column in empty.itercols():
         column.unit = table.attrs.get("units", {}).get(column.name)
-        column.description = meaning(table, column.name)
+        column.description = _meaning(table, column.name)
     empty, header = empty[list(table)], io.StringIO()
     empty.meta = table.attrs
     empty.write(header, format="ascii.ecsv", delimiter=",")
@@ -181,3 +180,8 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".fits": write_fits,
     ".ecsv": _write_ecsv,
 }
+
+
+def _meaning(table: pd.DataFrame, name: str) -> str:
+    """Return the description of a column, for a file's header."""
+    return str(table.attrs.get("meanings", {}).get(name, describe(name).meaning))

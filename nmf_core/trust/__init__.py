@@ -1,6 +1,7 @@
 """Refits, and checks of how far a model's channels can be trusted."""
 
-from nmf_core.store.refits import Recipe, Refit, recipe_settings, recipe_toml, refit, training_rows
+from nmf_core.settings import Recipe
+from nmf_core.store.refits import recipe_settings, recipe_toml, refit
 from nmf_core.trust.bands import PatternBands, pattern_bands
 from nmf_core.trust.channel_count import (
     ChannelChoice,
@@ -34,7 +35,6 @@ __all__ = [
     "PatternBands",
     "PlaneShare",
     "Recipe",
-    "Refit",
     "Splitting",
     "Transfer",
     "channel_splitting",
@@ -51,5 +51,4 @@ __all__ = [
     "refit",
     "split_half",
     "train_and_test",
-    "training_rows",
 ]

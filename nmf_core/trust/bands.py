@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats, Integers
-from nmf_core.channels.coefficients import ScreenedStars, draw_salt, project
+from nmf_core.channels.coefficients import Basis, ScreenedStars, draw_salt, project
 from nmf_core.channels.descent import Objective, descend
 from nmf_core.channels.least_squares import BLOCKS_PER_TASK, LANES, Blocks
 from nmf_core.channels.measurements import Measurements, is_measured
@@ -247,7 +247,7 @@ def pattern_bands(
     reporter = ProgressReporter(progress)
     reporter.start("Resampling the stars", resamples)
     table = store.patterns(model)
-    chosen = store.measurements(model).take(learning_rows(store, model, rows, "a bootstrap"))
+    chosen = store.measurements(model, learning_rows(store, model, rows, "a bootstrap"))
     shuffled = _shuffled(chosen, len(table), seed)
     global_offset = store.summary(model).global_offset
     blocks, n_stars = shuffled.blocks(global_offset), len(shuffled.rows)
@@ -307,8 +307,8 @@ def _shift_bias(
     The patterns themselves are no baseline: they already hold the bias, which the shift of the
     regenerated stars removes and their noise then puts back.
     """
-    abundances, sigma = stars.read(slice(None))
-    fit = project(Measurements.of(abundances, sigma), patterns, None, 0.0)
+    abundances, sigma = stars.read()
+    fit = project(Measurements.of(abundances, sigma), Basis(patterns))
     exact = np.einsum("sm,mk->sk", fit.coefficients, patterns) + fit.offset[:, None]
     exact[~is_measured(abundances, sigma)] = np.nan
 

@@ -18,7 +18,7 @@ from nmf_core.channels.validation import compare_scores, held_out_squares
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
-from nmf_core.store import Inputs, Model, Store
+from nmf_core.store import Model, Store
 from nmf_core.trust.comparison import matched_pairs, restricted, shared_elements
 from nmf_core.trust.subsamples import (
     LEAST_TO_FIT,
@@ -94,7 +94,7 @@ def choose_channels(
     require_count(1, starts=starts)
     numbers = learning_rows(store, model, rows, "choosing M", 2 * LEAST_TO_FIT)
     train, test = (
-        store.inputs(model, half)
+        store.measurements(model, half).loaded()
         for half in np.array_split(subsample(numbers, most_stars, seed), 2)
     )
     counts, test = _testable(channel_counts, test)
@@ -102,14 +102,14 @@ def choose_channels(
     reporter.start("Fitting each M", len(counts))
 
     def judge(n_channels: int) -> tuple[ChannelModel, Floats]:
-        fit = learn(store, model, train.measurements, reporter, n_channels, starts)
+        fit = learn(store, model, train, reporter, n_channels, starts)
         squares = held_out_squares(fit.patterns_, _fitted_elements(test, fit), reporter)
         reporter.update(1)
         return fit, squares
 
     # The slowest first, so that the cores finish together.
     fits, misses = zip(*reversed(thread_map(judge, reversed(counts))), strict=True)
-    chi2 = {f.n_channels: f.project(test.abundances, sigma=test.sigma).chi2_red for f in fits}
+    chi2 = {f.n_channels: f.project(test).chi2_red for f in fits}
     table = pd.DataFrame({"n_channels": counts, **compare_scores(np.array(misses))})
     modes = chi2_by_channels(chi2, len(fits[0].patterns_.T))
     table = table.merge(modes[["n_channels", "mode", "perfect_mode", "median"]], how="left")
@@ -119,17 +119,17 @@ def choose_channels(
     best = counts[int(table["held_out"].argmin())]
     supported = tuple(table["n_channels"][table["supported"]].tolist())
     return ChannelChoice(
-        len(train.sigma), len(test.sigma), len(numbers), table, best, supported,
+        len(train), len(test), len(numbers), table, best, supported,
         _sentence(table, best, supported),
     )  # fmt: skip
 
 
-def _fitted_elements(stars: Inputs, model: ChannelModel) -> Measurements:
-    return stars.measurements.of_elements(np.isin(stars.elements, model.elements_ or ()))
+def _fitted_elements(stars: Measurements, model: ChannelModel) -> Measurements:
+    return stars.of_elements(np.isin(stars.elements or (), model.elements_ or ()))
 
 
-def _testable(asked: Sequence[int] | None, test: Inputs) -> tuple[list[int], Inputs]:
-    measured = np.count_nonzero(is_measured(test.abundances, test.sigma), axis=1)
+def _testable(asked: Sequence[int] | None, test: Measurements) -> tuple[list[int], Measurements]:
+    measured = np.count_nonzero(is_measured(*test.read()), axis=1)
     if asked is None:
         counts = [m for m in DEFAULT_CHANNEL_COUNTS if m + _SPARE <= np.median(measured)]
     else:
@@ -142,7 +142,7 @@ def _testable(asked: Sequence[int] | None, test: Inputs) -> tuple[list[int], Inp
         )
     enough = measured >= counts[-1] + _SPARE
     require_stars(int(enough.sum()), LEAST_TO_FIT // 2, f"testing M = {counts[-1]}")
-    return counts, Inputs(test.elements, test.abundances[enough], test.sigma[enough])
+    return counts, test.take(np.flatnonzero(enough))
 
 
 def _sentence(table: pd.DataFrame, best: int, supported: Sequence[int]) -> str:

@@ -213,7 +213,7 @@ def train_and_test(
     ]
     reporter = ProgressReporter(progress)
     reporter.start("Fitting both populations", 2)
-    populations = [store.measurements(model).take(side) for side in rows]
+    populations = [store.measurements(model, side) for side in rows]
     bases = []
     for stars in populations:
         bases.append(learn(store, model, stars, reporter))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.analysis.inputs import require_stars
-from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.errors import InputError
 from nmf_core.orbits import Status
 from nmf_core.orbits.conventions import QUANTITIES
@@ -39,21 +38,12 @@ def fraction_errors(
     DataFrame
         Columns e_f1..e_fM, indexed by row in the order given. NaN where the fraction is.
     """
-    numbers, channels = row_numbers(store, rows), store.channels(model)
-    fractions = np.column_stack([store.column(name, model)[numbers] for name in channels])
+    numbers, fitted = row_numbers(store, rows), store.fitted(model)
     reporter = ProgressReporter(progress)
-    reporter.start("Redrawing abundances", int(np.isfinite(fractions[:, 0]).sum()))
-    errors = total_errors(
-        store.measurements(model).take(numbers),
-        fractions,
-        store.gaps(model, numbers, reporter) if store.has_gaps(model) else None,
-        np.array(store.patterns(model), order="C"),
-        store.summary(model).global_offset,
-        store.options(model).error_floor,
-        numbers,
-        reporter,
-    )
-    return pd.DataFrame(errors, pd.Index(numbers, name="row"), [f"e_{name}" for name in channels])
+    reporter.start("Redrawing abundances", int(np.isfinite(fitted.column("f1")[numbers]).sum()))
+    errors = fitted.fraction_errors(numbers, reporter)
+    names = [f"e_{name}" for name in store.channels(model)]
+    return pd.DataFrame(errors, pd.Index(numbers, name="row"), names)
 
 
 _ORBITS_PER_STEP = 4000  # few enough that a page can cancel promptly

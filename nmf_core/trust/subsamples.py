@@ -10,11 +10,10 @@ from nmf_core.analysis.inputs import require_stars
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.model import ChannelModel
-from nmf_core.columns import fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.parallel import ProgressReporter
 from nmf_core.store import Model, Store
-from nmf_core.store.refits import training_rows
+from nmf_core.store.models import pattern_frame
 
 Rows = Integers | Mask | Sequence[int] | None
 """Row numbers, or a mask over the store."""
@@ -55,7 +54,9 @@ def learning_rows(
     store: Store, model: Model | None, rows: Rows, purpose: str, least: int = LEAST_TO_FIT
 ) -> Integers:
     """Return the stars to learn patterns on: by default the model's own training stars."""
-    numbers = training_rows(store, model) if rows is None else fitted_rows(store, model, rows)
+    numbers = (
+        store.fitted(model).training_rows() if rows is None else fitted_rows(store, model, rows)
+    )
     require_stars(len(numbers), least, purpose)
     return numbers
 
@@ -82,23 +83,17 @@ def learn(
     n_starts: int | None = None,
 ) -> ChannelModel:
     """Fit `stars`, which already hold the model's corrections, with its shift and seed."""
-    options = store.options(model)
+    recipe = store.recipe(model)
     fitted = ChannelModel(
-        n_channels or len(store.channels(model)),
+        n_channels or recipe.n_channels,
         elements=stars.elements,
-        shift=options.shift,
+        shift=recipe.shift,
         n_starts=n_starts,
         error_floor=0,
-        random_state=options.seed,
+        random_state=recipe.seed,
     )
     fitted.learn(stars, progress=reporter.within)
     return fitted
-
-
-def pattern_table(model: ChannelModel) -> pd.DataFrame:
-    """Return the model's patterns with rows f1..fM and a column for each element."""
-    channels = pd.Index(fraction_columns(len(model.patterns_)), name="channel")
-    return pd.DataFrame(model.patterns_, channels, model.elements_)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,4 +122,4 @@ class Decomposition:
     def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
         """Project `stars` onto the model's patterns."""
         fit = model.project(stars)
-        return cls(pattern_table(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)
+        return cls(pattern_frame(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)

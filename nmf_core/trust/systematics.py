@@ -289,26 +289,27 @@ def leave_out_elements(
     require_count(1, starts=starts)
     available = learning_rows(store, model, rows, "leaving out elements")
     numbers = np.sort(subsample(available, most_stars, seed))
-    stars, n_channels = store.inputs(model, numbers), len(store.channels(model))
-    if len(stars.elements) <= n_channels + SPARE_ELEMENTS:
-        raise InputError(f"M = {n_channels} needs all {len(stars.elements)} of these elements.")
+    stars, n_channels = store.measurements(model, numbers).loaded(), len(store.channels(model))
+    symbols = store.fitted(model).elements
+    if len(symbols) <= n_channels + SPARE_ELEMENTS:
+        raise InputError(f"M = {n_channels} needs all {len(symbols)} of these elements.")
     reporter = ProgressReporter(progress)
-    reporter.start("Leaving out each element", len(stars.elements) + 1)
-    complete = learn(store, model, stars.measurements, reporter)
-    whole = _as_channels_of(store, model, Decomposition.projected(complete, stars.measurements))
+    reporter.start("Leaving out each element", len(symbols) + 1)
+    complete = learn(store, model, stars, reporter)
+    whole = _as_channels_of(store, model, Decomposition.projected(complete, stars))
     reporter.update(1)
 
     def without(place: int) -> ModelComparison:
-        rest = stars.measurements.of_elements(np.arange(len(stars.elements)) != place)
+        rest = stars.of_elements(np.arange(len(symbols)) != place)
         fit = learn(store, model, rest, reporter, n_starts=starts)
         if fit.n_finds_ < min(ENOUGH_FINDS, starts):
             fit = learn(store, model, rest, reporter)
         reporter.update(1)
         return compare(whole, Decomposition.projected(fit, rest), numbers)
 
-    comparisons = thread_map(without, range(len(stars.elements)))
+    comparisons = thread_map(without, range(len(symbols)))
     elements, channels = [], {}
-    for element, found in zip(stars.elements, comparisons, strict=True):
+    for element, found in zip(symbols, comparisons, strict=True):
         channels[element] = found.channels.drop(columns="second").rename(
             columns={"first": "channel", "first_name": "name", "second_name": "new_name"}
         )

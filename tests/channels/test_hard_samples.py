@@ -19,10 +19,10 @@ def hard_sample(store, kind, n_stars, seed=0):
         rows = np.argsort(place)[:n_stars]
     else:
         rows = rng.choice(len(store), n_stars, replace=False)
-    stars = store.inputs(rows=rows)
+    abundances, sigma = store.measurements(rows=rows).read()
     if kind == "gappy":
-        stars.abundances[rng.random(stars.abundances.shape) < 0.25] = np.nan
-    return stars.abundances, stars.sigma
+        abundances[rng.random(abundances.shape) < 0.25] = np.nan
+    return abundances, sigma
 
 
 def fitted(sample, n_channels=4, **options):

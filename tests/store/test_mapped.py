@@ -29,9 +29,11 @@ def test_it_outlives_files_that_are_overwritten_in_place(small_store, tmp_path):
 
 def test_its_columns_are_not_copies(small_store):
     store = open_store(small_store, mapped=True)
-    files = [np.frombuffer(scratch._pages, np.uint8) for scratch in store._scratch]
+    files = [np.frombuffer(pages, np.uint8) for pages in store._maps]
     ids = np.frombuffer(store.stars["star_id"].array._pa_array.chunk(0).buffers()[2], np.uint8)
-    for column in (store.column("fe_h"), store.column("ra"), store.column("f2", 3), ids):
+    ages = store.column("age")
+    assert np.isnan(ages).any()
+    for column in (store.column("fe_h"), store.column("ra"), store.column("f2", 3), ages, ids):
         assert any(np.shares_memory(column, file) for file in files)
 
 

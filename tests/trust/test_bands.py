@@ -48,11 +48,11 @@ def test_the_bias_is_most_of_the_miss_of_the_planted_patterns(noisy):
 
 
 def test_the_errors_are_those_of_full_fits_to_stars_drawn_with_replacement(store):
-    stars, rng, fits = store.inputs(3), np.random.default_rng(0), []
+    stars, rng, fits = store.measurements(3), np.random.default_rng(0), []
     for _ in range(100):
         rows = rng.integers(len(store), size=len(store))
         model = ChannelModel(3, n_starts=1, error_floor=0)
-        model.learn(stars.abundances[rows], stars.sigma[rows])
+        model.learn(*stars.read(rows))
         fits.append(model.patterns_[match_channels(store.patterns(3).to_numpy(), model.patterns_)])
     bands = trust.pattern_bands(store, 3, resamples=200)
     ratios = (bands.error / np.std(fits, axis=0)).to_numpy()[bands.patterns > 0.02]

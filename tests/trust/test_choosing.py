@@ -35,19 +35,18 @@ def test_each_element_is_predicted_from_the_others_with_a_free_offset(built):
     truth = plant(200, concentration=0.3, marker=(0.02, 0.02))
     truth.table.loc[::3, "ca_h"] = np.nan
     store = built(truth).store
-    stars, patterns = store.inputs(rows=np.arange(30)), store.patterns().to_numpy()
+    stars, patterns = store.measurements(rows=np.arange(30)), store.patterns().to_numpy()
+    abundances, sigma = stars.read()
     design = np.vstack([patterns, np.ones(patterns.shape[1])]).T
     bounds = [0, 0, 0, -np.inf], np.inf
-    expected = np.full(stars.abundances.shape, np.nan)
-    for star, hidden in np.argwhere(np.isfinite(stars.abundances)):
-        values, sigma = stars.abundances[star], stars.sigma[star]
+    expected = np.full(abundances.shape, np.nan)
+    for star, hidden in np.argwhere(np.isfinite(abundances)):
+        values, sigma = abundances[star], sigma[star]
         rest = np.isfinite(values) & (np.arange(len(values)) != hidden)
         fit = lsq_linear((design / sigma[:, None])[rest], (values / sigma)[rest], bounds, "bvls")
         miss = (values[hidden] - design[hidden] @ fit.x) / sigma[hidden]
         expected[star, hidden] = min(miss**2, 25)
-    assert_allclose(
-        held_out_squares(patterns, stars.measurements, ProgressReporter()), expected, atol=1e-5
-    )
+    assert_allclose(held_out_squares(patterns, stars, ProgressReporter()), expected, atol=1e-5)
 
 
 def test_the_standard_error_is_the_scatter_between_samples(large):

@@ -16,7 +16,7 @@ from tests.trust.planting import COLUMNS, ELEMENTS, QUIET_MARKER, plant, refitte
 def test_channels_are_matched_whatever_their_order(store):
     same = trust.refit(store, trust.Recipe.of(store, 3))
     turned = {"f1": "f2", "f2": "f3", "f3": "f1"}
-    patterns = same.patterns.replace({"channel": turned}).sort_values("channel")
+    patterns = same.patterns.rename(index=turned).sort_index()
     store = store.with_refit(
         "R", replace(same, fits=same.fits.rename(columns=turned), patterns=patterns)
     )
@@ -75,9 +75,9 @@ def test_patterns_learned_on_one_population_fail_on_another(built):
     assert median["train", "test"] > 2 * median["test", "test"]
     assert median["test", "train"] > 2 * median["train", "train"]
 
-    train, test = (store.inputs(3, np.arange(*ends)) for ends in ((300,), (290, 600)))
-    basis = ChannelModel(3, error_floor=0).fit(train.abundances, sigma=train.sigma).patterns_
-    chi2_red = solve_each(shifted(test.abundances), test.sigma, basis)[1] / 11
+    train, test = (store.measurements(3, np.arange(*ends)).read() for ends in ((300,), (290, 600)))
+    basis = ChannelModel(3, error_floor=0).fit(train[0], sigma=train[1]).patterns_
+    chi2_red = solve_each(shifted(test[0]), test[1], basis)[1] / 11
     assert_allclose(found.comparison.fractions[0]["chi2_red"], chi2_red, rtol=1e-6)
     assert median["train", "test"] == pytest.approx(np.median(chi2_red))
 

@@ -33,7 +33,7 @@ def test_they_are_the_spread_of_scipys_fits_to_redrawn_stars(built, recipe):
         amounts, _ = solve_each(shifted(drawn, store.summary("R").global_offset), sigma, patterns)
         expected.append((amounts / amounts.sum(axis=1, keepdims=True)).std(axis=0))
     # Every second star lacks an element, whose cost adds in quadrature.
-    gaps = store.gaps("R", np.arange(12)).errors
+    gaps = store.fitted("R").gaps(np.arange(12)).errors
     assert (gaps[::2].any(axis=1).all(), gaps[1::2].any()) == (True, False)
     expected = np.hypot(expected, gaps)
     found = trust.fraction_errors(store, "R", range(12))

@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nmf_core import open_store, trust
-from nmf_core.channels.options import FitOptions
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
 from nmf_core.precompute import precompute
 from nmf_core.selection import Expression
 from nmf_core.settings import Settings
-from nmf_core.store.fitting import Fitter
+from nmf_core.store.models import StarColumns
+from nmf_core.store.refits import Fitter
 from tests.channels.test_hard_samples import hard_sample
 
 
@@ -104,5 +104,5 @@ def test_a_gappy_fit_that_misses_a_rare_lower_minimum_is_in_doubt(giants):
     abundances, sigma = hard_sample(giants, "gappy", 500, seed=1)
     names = list(map(abundance_column, giants.elements))
     stars = pd.DataFrame(np.hstack([abundances, sigma]), columns=names + [f"e_{n}" for n in names])
-    summary = Fitter(stars, giants.elements, FitOptions(), {}, None).fit(5).summary
+    summary = Fitter(StarColumns(stars), giants.elements, trust.Recipe()).fit(5).summary
     assert "but not M = 5" in summary.doubt

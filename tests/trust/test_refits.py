@@ -46,7 +46,7 @@ def test_precompute_repeats_a_recipe(small, recipe, tmp_path):
     assert again.summary() == store.summary("R")
     assert_frame_equal(again.patterns(), store.patterns("R"))
     assert_array_equal(again.fractions(), store.fractions("R"))
-    assert_array_equal(trust.training_rows(again), trust.training_rows(store, "R"))
+    assert_array_equal(again.fitted().training_rows(), store.fitted("R").training_rows())
     assert_array_equal(refit_of(again).fits["f1"], again.column("f1"))
 
 

@@ -13,10 +13,10 @@ from decoded_app.dashboard.shell import model_controls
 from decoded_app.dataset import Dataset
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store, trust
-from nmf_core.channels.options import FitOptions
 from nmf_core.export import star_table
 from nmf_core.selection import Expression
-from nmf_core.store.fitting import Fitter
+from nmf_core.store.models import StarColumns
+from nmf_core.store.refits import Fitter
 from tests.trust.planting import COLUMNS, ELEMENTS, build, plant, refitted
 
 NOISY_MARKER = (0.02, 0.02)
@@ -42,7 +42,7 @@ def test_the_planted_m_is_found_in_nine_of_ten_samples_with_a_noisy_lowest_eleme
     for seed in range(10):
         planted, concentration = 2 + seed % 3, (0.3, 1)[seed % 2]
         truth = plant(500, planted, seed=seed, concentration=concentration, marker=NOISY_MARKER)
-        fitter = Fitter(truth.table, ELEMENTS, FitOptions(), {}, None)
+        fitter = Fitter(StarColumns(truth.table), ELEMENTS, trust.Recipe())
         own, one_more = (fitter.fit(m).summary.support for m in (planted, planted + 1))
         right += (own.best, one_more.best, one_more.verdict) == (
             planted,

@@ -175,7 +175,7 @@ class Stars:
 
     @property
     def error_floor(self) -> float:
-        return self.dataset.store.options(self.choices.model).error_floor
+        return self.dataset.store.recipe(self.choices.model).error_floor
 
     def label(self, name: str) -> str:
         return self.choices.labeller(self.dataset.store)(name)

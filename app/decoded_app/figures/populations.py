@@ -155,7 +155,7 @@ def alpha_sequences(
 @figure("low_alpha_basis", "Low-α basis", about_fit_quality=True, fits_again=True)
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
     """Learn channels on the low-α stars, and plot how well they fit both sequences."""
-    if stars.dataset.store.options(stars.choices.model).shift != "star":
+    if stars.dataset.store.recipe(stars.choices.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
     store, own, rows = stars.of_store

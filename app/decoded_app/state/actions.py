@@ -36,7 +36,8 @@ from nmf_core.selection import (
 from nmf_core.selection.expression import RESERVED
 from nmf_core.selection.ids import qualified_id
 from nmf_core.selection.syntax import set_text
-from nmf_core.trust import Recipe, Refit
+from nmf_core.store import FittedModel
+from nmf_core.trust import Recipe
 
 Combination = Literal["only", "and", "or", "without"]
 
@@ -172,7 +173,7 @@ def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
         raise InputError(f"{str(problem['loc'][0]).replace('_', ' ')}: {problem['msg']}") from None
 
 
-def add_refit(state: ViewState, refit: Refit) -> None:
+def add_refit(state: ViewState, refit: FittedModel) -> None:
     """It becomes the model of every page, compared with the one that it follows."""
     key = next(f"R{n}" for n in range(1, MOST_REFITS + 2) if f"R{n}" not in state.store.refits)
     with batch_call_watchers(state):
