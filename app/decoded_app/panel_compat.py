@@ -1,19 +1,24 @@
-"""Every use that the server makes of a private name of Panel or Bokeh, and every patch to them.
+"""Every use of a private name of Panel or Bokeh, and every patch to them.
 
-Each function has a test in tests/server/test_compat.py, which fails if the library changes.
+Each has a test in tests/test_panel_compat.py, which fails if the library changes. The browser's
+counterpart is dashboard/static/bokeh_compat.js.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 from bokeh.application.application import SessionContext
+from bokeh.document import Document
 from bokeh.model import Model
 from bokeh.server.server import BaseServer
 from bokeh.server.views.ws import WSHandler
 from jinja2 import Template
 from panel import auth
+from panel.custom import JSComponent
 from panel.io import document as panel_document
 from panel.io.state import state
+from panel.reactive import Reactive
 from panel.viewable import Viewable
 from tornado.httputil import HTTPServerRequest
 from tornado.web import HTTPError, RequestHandler
@@ -27,6 +32,78 @@ _dispatch: Any = getattr(panel_document, "_dispatch_msgs", None)
 _prepare_socket = WSHandler.prepare
 _get_user: Any = vars(auth.BasicAuthProvider)["get_user"]
 _oauth_login_handler: Any = vars(auth.OAuthProvider)["login_handler"]
+
+
+class OwnStylesheets(Reactive):
+    """Sends the browser `css` alone, without the stylesheets that Panel adds to each component."""
+
+    css: ClassVar[Sequence[str]] = ()
+
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        properties = super()._process_param_change(params)
+        if "stylesheets" in properties:
+            properties["stylesheets"] = list(self.css)
+        return properties
+
+
+class ScriptComponent(OwnStylesheets, JSComponent):
+    """A component that the JavaScript module `script` draws, with cheaper updates than Panel's."""
+
+    script: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._esm = cls.script
+
+    def send_message(self, message: Any) -> None:
+        """Send a message to the script's `msg:custom` listeners."""
+        self._send_msg(message)
+
+    def receive_message(self, message: Any) -> None:
+        """Handle what the script has passed to `model.send_msg`. Subclasses override this."""
+
+    def _handle_msg(self, data: Any) -> None:
+        self.receive_message(data)
+
+    @classmethod
+    def _patch_datamodel_ref(cls, props: Any, ref: str, *_: Any, **__: Any) -> None:
+        """Tag this model only. Panel 1.9 searches its children too, which tag themselves."""
+        if f"__ref:{ref}" not in props.tags:
+            props.tags.append(f"__ref:{ref}")
+
+    def _update_model(self, events: Any, msg: Any, root: Any, model: Any, *others: Any) -> None:
+        """Set plain values directly on the model. Panel's way costs a millisecond for each."""
+        if any(name in JSComponent.param or name in model.children for name in (*events, *msg)):
+            super()._update_model(events, msg, root, model, *others)
+        else:
+            self._set_on_model(msg, root, model.data)
+
+
+@contextmanager
+def defer_graph_update(document: Document) -> Iterator[None]:
+    """Rebuild the document's graph of models once, at the end, and only if a model was replaced.
+
+    Bokeh walks the whole page for each new scale or ticker, which can add up to seconds. Its own
+    `freeze` walks once even if there was none, which would slow every brush.
+    """
+    models, invalid = document.models, False
+
+    def note_invalid() -> None:
+        nonlocal invalid
+        invalid = True
+
+    models.invalidate = note_invalid  # hides the method, on this document only
+    try:
+        yield
+    finally:
+        vars(models).pop("invalidate", None)
+        if invalid:
+            models.invalidate()
+
+
+def login_root_path(prefix: str) -> str | None:
+    """Return the `root_path` that leads a login to `prefix`. Panel after 1.9 adds it by itself."""
+    return None if hasattr(auth, "normalize_root_path") else f"{prefix}/"
 
 
 def add_routes(server: BaseServer, routes: Sequence[Any]) -> None:
@@ -50,7 +127,7 @@ def release_root(page: Viewable, root: Model) -> None:
 
 
 def send_every_message() -> None:
-    """Mend a race in Panel 1.9, the last for Python 3.11, which leaves a busy server's pages stale.
+    """Fix a race in Panel 1.9, the last for Python 3.11, which leaves a busy server's pages stale.
 
     A write that finishes clears the mark of the messages queued meanwhile, and they are then not
     sent until the page next changes.

@@ -61,7 +61,7 @@ def test_a_result_is_computed_again_even_if_nobody_asked(loop):
 
 @pytest.mark.parametrize("change", [{"model": 2}, {"parts": ()}])
 def test_a_paint_is_not_drawn_after_its_page_was_left(loop, visit, state, store, change, caplog):
-    ExplorePage(visit, Template("note.html"))
+    ExplorePage(visit, Template("group_note.html"))
     selecting.enter(state, "fe_h < -0.5")
     loop.step()  # painted, and not yet drawn
     state.page = "Stars"
@@ -83,10 +83,12 @@ def test_discarding_unused_refits_spares_the_one_that_is_running(loop, visit, st
     selecting.enter(state, "f1 > 0.3")
     form = refit_tools(visit)
     fields = Recipe(n_channels=3).model_dump(exclude={"zero_points"})
-    form._handle_msg(fields | {"action": "refit", "zero_points": "", "elements[]": store.elements})
+    form.receive_message(
+        fields | {"action": "refit", "zero_points": "", "elements[]": store.elements}
+    )
     assert state.notice == ""
     state.param.update(parts=(), options={}, model=4)
-    form._handle_msg({"action": "discard"})
+    form.receive_message({"action": "discard"})
     assert list(state.store.refits) == ["R2"]
     loop.drain()
     assert (state.model, len(state.channel_names)) == ("R1", 3)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import quote
 
 import panel as pn
@@ -12,11 +12,11 @@ import param
 from bokeh.themes import Theme
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
-from panel.custom import Child, JSComponent
-from panel.reactive import Reactive
+from panel.custom import Child
 
 from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.charts.colours import FONT, MUTED, RULE, ColourBar
+from decoded_app.panel_compat import OwnStylesheets, ScriptComponent
 from decoded_app.state.saved_view import LARGEST_FILE
 from decoded_app.state.view_state import menu_key
 from nmf_core.errors import InputError
@@ -52,29 +52,20 @@ BOKEH = Theme(
 )
 
 
-class OwnStyles(Reactive):
-    _own_styles: ClassVar[list[str]] = []
-
-    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
-        properties = super()._process_param_change(params)
-        if "stylesheets" in properties:
-            properties["stylesheets"] = list(self._own_styles)
-        return properties
+class ColumnLayout(OwnStylesheets, pn.Column):
+    """A column without Panel's stylesheets."""
 
 
-class ColumnLayout(OwnStyles, pn.Column):
-    pass
+class RowLayout(OwnStylesheets, pn.Row):
+    """A row without Panel's stylesheets."""
 
 
-class RowLayout(OwnStyles, pn.Row):
-    pass
-
-
-class GridLayout(OwnStyles, pn.GridBox):
-    pass
+class GridLayout(OwnStylesheets, pn.GridBox):
+    """A grid without Panel's stylesheets."""
 
 
 def stack(*items: Any) -> ColumnLayout:
+    """Put items one above another, at the full width."""
     return ColumnLayout(*items, sizing_mode="stretch_width")
 
 
@@ -85,16 +76,15 @@ TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
     Markup("<sub>{}</sub>").format(part) if place % 2 else part
     for place, part in enumerate(SUBSCRIPT.split(text))
 )
-_STYLES = [(STATIC / "dashboard.css").read_text(encoding="utf-8")]
 _GRADIENT_STOPS = 24
-_LONGEST_TRANSFER = 2 * LARGEST_FILE
-"""Characters in the pieces of one message. The largest view fits, encoded."""
+_LONGEST_MESSAGE = 2 * LARGEST_FILE
+"""Characters in all the chunks of one message. The largest view fits, encoded."""
 
 Action = Callable[[dict[str, Any]], object]
 
 
 def sentence(error: InputError) -> str:
-    """The library words its errors for the command line, without a capital or a full stop."""
+    """Return an error's message with a capital and a full stop, which the library leaves out."""
     text = str(error)
     first = text.split(" ", 1)[0]
     text = text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
@@ -107,7 +97,7 @@ def read_scripts(*file_names: str) -> str:
 
 
 def bar_data(bar: ColourBar) -> dict[str, Any]:
-    """For colour_ramp.js. A short palette is one of categories, which do not blend."""
+    """Describe a colour bar for colour_ramp.js. A short palette is categorical, and not blended."""
     palette, step = bar.palette, len(bar.palette) // _GRADIENT_STOPS
     if step:
         stops = [*palette[::step], palette[-1]]
@@ -121,67 +111,55 @@ def bar_data(bar: ColourBar) -> dict[str, Any]:
 
 
 @dataclass
-class _Transfer:
-    """A long message, which sending.js has cut into pieces."""
+class _ChunkedMessage:
+    """A long message, which chunked_messages.js has cut into chunks."""
 
     number: int = 0
-    pieces: dict[int, str] = field(default_factory=dict)
+    chunks: dict[int, str] = field(default_factory=dict)
     characters: int = 0
 
     def add(self, message: dict[str, Any]) -> Any:
-        """Take one piece, and return the whole message if this completes it."""
-        self.characters += len(message["piece"])
-        if self.characters > _LONGEST_TRANSFER:  # the page refuses such input before sending it
-            self.pieces.clear()
+        """Take one chunk, and return the whole message if this completes it."""
+        self.characters += len(message["chunk"])
+        if self.characters > _LONGEST_MESSAGE:  # the page refuses such input before sending it
+            self.chunks.clear()
             return None
-        self.pieces[message["place"]] = message["piece"]
-        if len(self.pieces) < message["pieces"]:
+        self.chunks[message["index"]] = message["chunk"]
+        if len(self.chunks) < message["count"]:
             return None
-        pieces, self.pieces = self.pieces, {}
-        return json.loads("".join(pieces[place] for place in sorted(pieces)))
+        chunks, self.chunks = self.chunks, {}
+        return json.loads("".join(chunks[index] for index in sorted(chunks)))
 
 
-class Component(OwnStyles, JSComponent):
-    """Passes the messages of its script to `on_action`."""
+class Component(ScriptComponent):
+    """A component in the dashboard's style, which passes its script's messages to `on_action`."""
 
-    _own_styles = _STYLES
+    css = ((STATIC / "dashboard.css").read_text(encoding="utf-8"),)
 
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(margin=0, **params)
         self._on_action = on_action
-        self._incoming = _Transfer()
+        self._incoming = _ChunkedMessage()
 
-    @classmethod
-    def _patch_datamodel_ref(cls, props: Any, ref: str, *_: Any, **__: Any) -> None:
-        """Panel 1.9 would search all the children at each change, though they tag themselves."""
-        if f"__ref:{ref}" not in props.tags:
-            props.tags.append(f"__ref:{ref}")
-
-    def _update_model(self, events: Any, msg: Any, root: Any, model: Any, *others: Any) -> None:
-        """Plain values go straight to the model; Panel's way costs a millisecond for each."""
-        if any(name in JSComponent.param or name in model.children for name in (*events, *msg)):
-            super()._update_model(events, msg, root, model, *others)
-        else:
-            self._set_on_model(msg, root, model.data)
-
-    def _handle_msg(self, data: Any) -> None:
-        if isinstance(data, dict) and "piece" in data:
-            if data["transfer"] != self._incoming.number:
-                self._incoming = _Transfer(data["transfer"])
-            if (data := self._incoming.add(data)) is None:
+    def receive_message(self, message: Any) -> None:
+        """Pass a message to `on_action`, once all of its chunks have arrived."""
+        if isinstance(message, dict) and "chunk" in message:
+            if message["transfer"] != self._incoming.number:
+                self._incoming = _ChunkedMessage(message["transfer"])
+            if (message := self._incoming.add(message)) is None:
                 return
         if self._on_action:
-            self._on_action(data)
+            self._on_action(message)
 
 
 class Template(Component):
     """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
 
     markup = param.String()
-    _esm = read_scripts("morph.js", "sending.js", "template.js")
+    script = read_scripts("morph_dom.js", "chunked_messages.js", "template.js")
 
     def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
-        super().__init__(on_action, **params)
+        super().__init__(on_action, **({"sizing_mode": "stretch_width"} | params))
         self._template = TEMPLATES.get_template(file_name)
 
     def fill(self, **context: Any) -> None:
@@ -189,12 +167,12 @@ class Template(Component):
         self.markup = self._template.render(**context)
 
     def reset_fields(self) -> None:
-        """Drop whatever the visitor has typed or ticked, for what the markup says."""
-        self._send_msg("all")
+        """Put every field back to its value in the markup."""
+        self.send_message("all")
 
     def reset_sent_fields(self) -> None:
-        """The same for the text that has been sent, and not for what has been typed since."""
-        self._send_msg("sent")
+        """Put back only the text fields that have been sent and not typed in since."""
+        self.send_message("sent")
 
 
 class AxisFrame(Component):
@@ -202,10 +180,10 @@ class AxisFrame(Component):
 
     plot = Child()
     axes = param.Dict(doc="For x and y: name, label and log")
-    choices = param.String("{}", doc="As JSON, which travels faster: by topic, labels by column")
+    choices = param.String("{}", doc="The axis menus as JSON: {topic: {column: label}}")
     drag = param.String(doc="What a drag does")
-    pictures = param.Integer(0, doc="How many have been drawn")
+    pictures = param.Integer(0, doc="How many pictures have been drawn")
     caption = param.String()
     bar = param.Dict(doc="The colour bar")
     notice = param.String(doc="Shown over the plot when it has no stars")
-    _esm = read_scripts("typeset.js", "colour_ramp.js", "axis_frame.js")
+    script = read_scripts("typeset.js", "colour_ramp.js", "bokeh_compat.js", "axis_frame.js")

@@ -121,7 +121,7 @@ _COLOURS = ["colour_mode", "colour_channel", "colour_minus", "colour_column"]
 
 class ExploreControls:
     def __init__(self, visit: Session) -> None:
-        self.group_note = Template("note.html", sizing_mode="stretch_width")
+        self.group_note = Template("group_note.html", sizing_mode="stretch_width")
         controls = Controls(visit.state, _rows, ["drag", *_LABELS, *_COLOURS])
         self.layout = stack(controls.layout, self.group_note, _views(visit))
 
@@ -169,7 +169,7 @@ def _views(visit: Session) -> Template:
         titles = [f"{symbol(p.y.name)} against {symbol(p.x.name)}" for p in state.planes]
         form.fill(presets=presets, hint=_orbit_hint(state), titles=titles, formats=(*FORMATS, "py"))
 
-    form = visit.template("views.html", act)
+    form = visit.template("linked_views.html", act)
     list_views()
     state.param.watch(list_views, ["planes", *_LABELS])
     return form

@@ -39,7 +39,7 @@ class ChartGrid(Component):
     listing = Child()
     progress = param.String()
     busy = param.Boolean(True, doc="Whether what is shown has been overtaken")
-    _esm = read_scripts("typeset.js", "colour_ramp.js", "chart_grid.js")
+    script = read_scripts("typeset.js", "colour_ramp.js", "bokeh_compat.js", "chart_grid.js")
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,8 @@ class FigurePage:
         self._visit, self._state = visit, visit.state
         self._shown: _Result | None = None
         self._board = Board(self._ask, self._select_group)
-        self._menu = visit.template("figures.html", self._act)
-        self._listing = visit.template("listing.html", self._act, sizing_mode="stretch_both")
+        self._menu = visit.template("figure_menu.html", self._act)
+        self._listing = visit.template("table.html", self._act, sizing_mode="stretch_both")
         self._caption = Template("caption.html", sizing_mode="stretch_width")
         self._board.layout.listing = self._listing
         self.layout = ColumnLayout(

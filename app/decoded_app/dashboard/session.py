@@ -61,7 +61,7 @@ class Counts:
 Result = TypeVar("Result")
 
 _LOG = logging.getLogger(__name__)
-_PIECE = 4_000_000
+_CHUNK = 4_000_000
 """In bytes. Bokeh's limit for a message is 20 MiB."""
 _NOT_KEPT = (
     "This browser would not store what the link leaves out, so a reload would lose it: "
@@ -77,11 +77,11 @@ class Messenger(Component):
     address = param.Dict({}, doc="The link's token, and the revision of what is kept beside it")
     recalling = param.Boolean(False, doc="Whether the tab is asked for the view that it kept")
     ready = param.Boolean(False, doc="Whether the tab listens, and has answered `recalling`")
-    _esm = read_scripts("typeset.js", "sending.js", "keeping.js", "messenger.js")
+    script = read_scripts("typeset.js", "chunked_messages.js", "view_storage.js", "messenger.js")
 
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(self._act)
-        self._document, self._state = document, state
+        self._doc, self._state = document, state
         self._job: BackgroundTask | None = None
         self._recalled: Callable[[bytes], None] | None = None
         self._revision = 0
@@ -107,7 +107,7 @@ class Messenger(Component):
             self.running = ""
 
         self.running, self.status = title, f"{title}…"
-        job = self._job = BackgroundTask(self._document, lambda text: setattr(self, "status", text))
+        job = self._job = BackgroundTask(self._doc, lambda text: setattr(self, "status", text))
         job.start(work, done)
 
     def send(self, file_name: str, make: Callable[[], bytes]) -> None:
@@ -127,9 +127,9 @@ class Messenger(Component):
         self.recalling, self._recalled, self.status = True, then, "Opening the view…"
 
     def _transfer(self, content: bytes, **purpose: object) -> None:
-        for start in range(0, len(content) or 1, _PIECE):
-            end = start + _PIECE
-            self._send_msg({**purpose, "piece": content[start:end], "last": end >= len(content)})
+        for start in range(0, len(content) or 1, _CHUNK):
+            end = start + _CHUNK
+            self.send_message({**purpose, "chunk": content[start:end], "last": end >= len(content)})
 
     def _act(self, message: dict[str, Any]) -> None:
         match message["action"]:
@@ -183,7 +183,7 @@ class Sharing:
         self._outdated = self._scheduled = False
         self._left_out = tuple[str, ...]()
         self._kept: dict[str, Any] = {}
-        self.layout = Template("source.html", self._act, sizing_mode="stretch_width")
+        self.layout = Template("saved_view.html", self._act, sizing_mode="stretch_width")
         self._show()
         self._state.param.watch(self._show, "upload")
 

@@ -39,7 +39,7 @@ class SelectionTools:
 
     def __init__(self, state: ViewState) -> None:
         self._state, self.history = state, History(state)
-        self._form = Template("selecting.html", self._act, sizing_mode="stretch_width")
+        self._form = Template("selection_form.html", self._act, sizing_mode="stretch_width")
         self._form.fill(longest_name=LONGEST_NAME)
         self._list = Template("subsets.html", self._act, sizing_mode="stretch_width")
         self.layout = stack(self._form, self._list)
@@ -149,7 +149,7 @@ class Shell:
 
         self._built: dict[str, tuple[Any, Any]] = {}
         self._header = visit.template("header.html", self._turn, height=42)
-        self._banner = visit.template("notice.html", lambda _: state.param.update(notice=""))
+        self._banner = visit.template("banner.html", lambda _: state.param.update(notice=""))
         self._main = ColumnLayout(self._banner, sizing_mode="stretch_both")
         self._controls = stack()
         sidebar = ColumnLayout(

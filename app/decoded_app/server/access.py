@@ -29,19 +29,72 @@ _PASSWORDS: TypeAdapter[dict[str, str]] = TypeAdapter(
 )
 _COUNTERS = 1 << 16
 _SECONDS_REMEMBERED = 3600
+_LOG = logging.getLogger(__name__)
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip")
+HOW_TO_OPEN = (
+    "set up a login (--basic-auth FILE, or OAuth), or let anyone in with `decoded serve --public` "
+    "or DECODED_PUBLIC=1"
+)
 
 
-@dataclass(frozen=True)
-class GuessLimit:
-    """After `free_failures`, the wait starts at a second and doubles up to `longest_wait`."""
-
-    free_failures: int
-    longest_wait: int
+def is_public() -> bool:
+    """Return whether the owner has chosen to let anyone in."""
+    return os.environ.get("DECODED_PUBLIC") == "1"
 
 
-ONE_CLIENT = GuessLimit(free_failures=5, longest_wait=60)
-ALL_NEW_BROWSERS = GuessLimit(free_failures=50, longest_wait=5)
-"""Bounds guesses from many addresses. Its waits are short, because they hold up the name's user."""
+def has_login() -> bool:
+    """Return whether visitors log in.
+
+    Raises
+    ------
+    InputError
+        If the password file is broken, or OAuth would let in more people than is likely meant.
+    """
+    if not pn.config.oauth_provider:
+        return read_passwords() is not None
+    if not _listed_users():
+        raise InputError(
+            "OAuth admits anyone who has an account with the provider: list who may come in as "
+            "DECODED_USERS=name,name or, if all of them may, as DECODED_USERS='*'"
+        )
+    return True
+
+
+def refusal(request: HTTPServerRequest, user: str | None) -> str | None:
+    """Return why this visitor is refused, or None. `user` is None without a login."""
+    if has_login() and user is not None:
+        if not pn.config.oauth_provider or _listed_users() & {"*", user.lower()}:
+            return None
+        return f"You are logged in as {user}, who is not on this server's list of users."
+    if is_public() or _seems_local(request):
+        return None
+    return (
+        f"This dashboard is open only to the machine that it runs on. Its owner can {HOW_TO_OPEN}."
+    )
+
+
+def allows_origin(request: HTTPServerRequest, origin: str) -> bool:
+    """Return whether a page from `origin` may connect.
+
+    A proxy that adds no header and rewrites `Host` makes its visitors seem local. Only the origin
+    that their browser names shows that they are not, and they are refused without a login.
+    """
+    protected = pn.config.basic_auth or pn.config.oauth_provider
+    if protected or is_public() or not _seems_local(request):  # then `refusal` is not misled
+        return True
+    if is_loopback(urlsplit(origin).hostname or ""):
+        return True
+    _LOG.error("decoded: error: a visitor from %.100r was turned away: %s", origin, HOW_TO_OPEN)
+    return False
+
+
+def is_loopback(host: str) -> bool:
+    """Return whether a name or an address is this machine's own."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def password_file() -> Path | None:
@@ -75,15 +128,28 @@ def read_passwords() -> dict[str, str] | None:
 
 
 class TooManyFailures(Exception):
-    """The password was not looked at, and none will be for so many `seconds`."""
+    """Raised when the visitor must wait `seconds` before another password is checked."""
 
     def __init__(self, seconds: int) -> None:
         super().__init__(seconds)
         self.seconds = seconds
 
 
+@dataclass(frozen=True)
+class _GuessLimit:
+    """After `free_failures`, the wait starts at a second and doubles up to `longest_wait`."""
+
+    free_failures: int
+    longest_wait: int
+
+
+_ONE_CLIENT = _GuessLimit(free_failures=5, longest_wait=60)
+_ALL_NEW_BROWSERS = _GuessLimit(free_failures=50, longest_wait=5)
+"""Bounds guesses from many addresses. Its waits are short, because they hold up the name's user."""
+
+
 class PasswordChecker:
-    """Checks passwords, and refuses to for a while after repeated failures.
+    """Checks passwords, and makes a visitor wait after repeated failures.
 
     Failures count against one name from one client, so nobody's mistakes hold up another name, or
     a browser that has logged in before. Nothing sleeps, so parallel guesses gain nothing. The
@@ -120,10 +186,10 @@ class PasswordChecker:
             If the visitor has to wait.
         """
         table, now = self._counters[int(name in passwords)], time.monotonic()
-        own = table[self._place(name, client)]
-        counters = [(own, ONE_CLIENT)]
+        own = table[self._index(name, client)]
+        counters = [(own, _ONE_CLIENT)]
         if not known:
-            counters.append((table[self._place(name)], ALL_NEW_BROWSERS))
+            counters.append((table[self._index(name)], _ALL_NEW_BROWSERS))
         wait = max(last + _wait(failures, limit) - now for (failures, last), limit in counters)
         if wait > 0:
             raise TooManyFailures(math.ceil(wait))
@@ -136,85 +202,16 @@ class PasswordChecker:
             counter[:] = (failures + 1 if now - last < _SECONDS_REMEMBERED else 1), now
         return False
 
-    def _place(self, *parts: str) -> int:
+    def _index(self, *parts: str) -> int:
         digest = hashlib.blake2b(repr(parts).encode(), key=self._key, digest_size=8).digest()
         return int.from_bytes(digest) % _COUNTERS
 
 
-def _wait(failures: float, limit: GuessLimit) -> float:
+def _wait(failures: float, limit: _GuessLimit) -> float:
     """Return the seconds that must pass after the last of so many failures."""
     if failures < limit.free_failures:
         return -math.inf
     return float(min(2 ** min(failures - limit.free_failures, 16), limit.longest_wait))
-
-
-_LOG = logging.getLogger(__name__)
-_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip")
-
-HOW_TO_OPEN = (
-    "set up a login (--basic-auth FILE, or OAuth), or let anyone in with `decoded serve --public` "
-    "or DECODED_PUBLIC=1"
-)
-
-
-def is_public() -> bool:
-    """Return whether the owner has chosen to let anyone in."""
-    return os.environ.get("DECODED_PUBLIC") == "1"
-
-
-def has_login() -> bool:
-    """Return whether visitors log in.
-
-    Raises
-    ------
-    InputError
-        If the password file is broken, or OAuth would let in more people than is likely meant.
-    """
-    if not pn.config.oauth_provider:
-        return read_passwords() is not None
-    if not _listed_users():
-        raise InputError(
-            "OAuth admits anyone who has an account with the provider: list who may come in as "
-            "DECODED_USERS=name,name or, if all of them may, as DECODED_USERS='*'"
-        )
-    return True
-
-
-def refusal(request: HTTPServerRequest, user: str | None) -> str | None:
-    """Return why this visitor is turned away, or None. `user` is None without a login."""
-    if has_login() and user is not None:
-        if not pn.config.oauth_provider or _listed_users() & {"*", user.lower()}:
-            return None
-        return f"You are logged in as {user}, who is not on this server's list of users."
-    if is_public() or _seems_local(request):
-        return None
-    return (
-        f"This dashboard is open only to the machine that it runs on. Its owner can {HOW_TO_OPEN}."
-    )
-
-
-def allows_origin(request: HTTPServerRequest, origin: str) -> bool:
-    """Return whether a page from `origin` may connect.
-
-    A proxy that adds no header and rewrites `Host` makes its visitors seem local. Only the origin
-    that their browser names gives them away, and they get no stars without a login.
-    """
-    protected = pn.config.basic_auth or pn.config.oauth_provider
-    if protected or is_public() or not _seems_local(request):  # then `refusal` is not misled
-        return True
-    if is_loopback(urlsplit(origin).hostname or ""):
-        return True
-    _LOG.error("decoded: error: a visitor from %.100r was turned away: %s", origin, HOW_TO_OPEN)
-    return False
-
-
-def is_loopback(host: str) -> bool:
-    """Return whether a name or an address is this machine's own."""
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _seems_local(request: HTTPServerRequest) -> bool:

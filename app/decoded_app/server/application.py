@@ -43,86 +43,16 @@ from nmf_core.grouping import group_stars
 from nmf_core.store import open_store
 
 _LOG = logging.getLogger(__name__)
-_SECONDS_VALID = 20
-"""The address needs no login, so it must not be a way to keep the server busy."""
-
-
-def render(dataset: Dataset) -> None:
-    """Build, paint and serialise the opening page, as for a visitor."""
-    state, document = ViewState(dataset), Document()
-    scene = Scene.of(state)  # the page's own pictures come from a cache
-    Painter(scene).paint(ViewRequest.of(state, 0, (100, 100)).viewport(scene), None)
-    with set_curdoc(document):
-        page = Shell(dataset).page
-        root = page.get_root(document)
-        try:
-            document.add_root(root)
-            document.to_json()
-        finally:
-            release_root(page, root)
-
-
-class Health:
-    """The outcome of the latest attempt to draw the dashboard."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self._good, self._due = dataset, False, 0.0
-
-    def is_good(self) -> bool:
-        """Return whether the dashboard can be drawn, trying again if the last try is old."""
-        if time.monotonic() >= self._due:
-            try:
-                render(self._dataset)
-                self._good = True
-            except Exception:
-                _LOG.exception("The dashboard cannot be drawn")
-                self._good = False
-            self._due = time.monotonic() + _SECONDS_VALID
-        return self._good
-
-
-class HealthHandler(RequestHandler):
-    """Answers 200 while the dashboard can be drawn, and 503 otherwise."""
-
-    def initialize(self, health: Health) -> None:
-        self._health = health
-
-    def get(self) -> None:
-        good = self._health.is_good()
-        self.set_status(200 if good else 503)
-        self.write("ok" if good else "the dashboard cannot be drawn")
-
-
-_STARS = 4000
+_HEALTH_CACHE_SECONDS = 20
+"""The health check needs no login, so it must not be a way to keep the server busy."""
+_WARM_UP_STARS = 4000
 # Between them, these run every kernel of the figures.
-_FIGURES = (
+_WARM_UP_FIGURES = (
     "generated_abundances", "fraction_maps", "chi2_by_circularity", "transition", "radial_modes",
     "fraction_errors", "star",
 )  # fmt: skip
-
-
-def warm_up(dataset: Dataset) -> None:
-    store, values = dataset.store, np.linspace(0, 1, 64, dtype=np.float32)
-    values.flags.writeable = False
-    group_stars(np.column_stack([values, values]), 2).medians(values, values >= 0)
-    mixtures = np.random.default_rng(0).random((200, 2)) @ np.eye(2, 6)
-    ChannelModel(1).fit(mixtures, sigma=np.full_like(mixtures, 0.1))
-
-    rows = np.arange(0, len(store), max(1, len(store) // _STARS))
-    stars = Stars(dataset, Snapshot.of(store), rows, allow_draft=True)
-    for figure in map(FIGURES.__getitem__, _FIGURES):
-        with suppress(InputError):  # then no visitor can have it either
-            figure.draw(stars, **figure.values({"star": 0}))
-    import_module("decoded_app.charts.matplotlib_figure")
-    import_module("nmf_core.projection")
-    if dataset.has_quick_bands(store.default_channels):
-        dataset.bands(store.default_channels)
-    render(dataset)
-
-
 MOST_PAGES = 100
 """Open at once, in each process."""
-
 _open_pages: set[str] = set()
 
 
@@ -133,24 +63,19 @@ def prepare(path: Path | None = None) -> Dataset:
     store = open_store(path or find_store(), mapped=True)
     print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
     dataset = Dataset(store)
-    warm_up(dataset)
+    _warm_up(dataset)
     send_every_message()
     install_authentication()
     restrict_origins(allows_origin)
     # Panel collects garbage after each visit, which would stall the others to scan every library.
     gc.collect()
     gc.freeze()
-    logging.getLogger("asyncio").addFilter(_is_news)
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
     return dataset
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """Panel logs a traceback whenever a visitor leaves while it is sending."""
-    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
-
-
 def create_page(dataset: Dataset | None = None) -> Viewable:
-    """One visitor's page, or the reason why they get none."""
+    """Build one visitor's dashboard, or a page that says why they are refused."""
     context = pn.state.curdoc and pn.state.curdoc.session_context
     assert pn.state.curdoc and context
     # Else a page that a worker first meets on the websocket takes its styles from Panel's CDN.
@@ -166,9 +91,82 @@ def create_page(dataset: Dataset | None = None) -> Viewable:
     if not reason and len(_open_pages) >= MOST_PAGES:
         reason = f"This server has {MOST_PAGES} pages open, its limit. Try again in a minute."
     if reason:
-        template = TEMPLATES.get_template("turned_away.html")
+        template = TEMPLATES.get_template("access_denied.html")
         return pn.pane.HTML(template.render(reason=reason, account=account))
     page: Viewable = Shell(dataset or prepare(), account).page
     _open_pages.add(context.id)
     pn.state.on_session_destroyed(lambda closed: _open_pages.discard(closed.id))
     return page
+
+
+class Health:
+    """The outcome of the latest attempt to draw the dashboard."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._good, self._due = dataset, False, 0.0
+
+    def is_good(self) -> bool:
+        """Return whether the dashboard can be drawn, trying again if the last try is old."""
+        if time.monotonic() >= self._due:
+            try:
+                _render(self._dataset)
+                self._good = True
+            except Exception:
+                _LOG.exception("The dashboard cannot be drawn")
+                self._good = False
+            self._due = time.monotonic() + _HEALTH_CACHE_SECONDS
+        return self._good
+
+
+class HealthHandler(RequestHandler):
+    """Answers 200 while the dashboard can be drawn, and 503 otherwise."""
+
+    def initialize(self, health: Health) -> None:
+        """Take the route's argument."""
+        self._health = health
+
+    def get(self) -> None:
+        """Answer with the state of health."""
+        good = self._health.is_good()
+        self.set_status(200 if good else 503)
+        self.write("ok" if good else "the dashboard cannot be drawn")
+
+
+def _warm_up(dataset: Dataset) -> None:
+    """Compile the kernels and import the libraries that a first visitor would wait for."""
+    store, values = dataset.store, np.linspace(0, 1, 64, dtype=np.float32)
+    values.flags.writeable = False
+    group_stars(np.column_stack([values, values]), 2).medians(values, values >= 0)
+    mixtures = np.random.default_rng(0).random((200, 2)) @ np.eye(2, 6)
+    ChannelModel(1).fit(mixtures, sigma=np.full_like(mixtures, 0.1))
+
+    rows = np.arange(0, len(store), max(1, len(store) // _WARM_UP_STARS))
+    stars = Stars(dataset, Snapshot.of(store), rows, allow_draft=True)
+    for figure in map(FIGURES.__getitem__, _WARM_UP_FIGURES):
+        with suppress(InputError):  # then no visitor can have it either
+            figure.draw(stars, **figure.values({"star": 0}))
+    import_module("decoded_app.charts.matplotlib_figure")
+    import_module("nmf_core.projection")
+    if dataset.has_quick_bands(store.default_channels):
+        dataset.bands(store.default_channels)
+    _render(dataset)
+
+
+def _render(dataset: Dataset) -> None:
+    """Build, paint and serialise the opening page, as for a visitor."""
+    state, document = ViewState(dataset), Document()
+    scene = Scene.of(state)  # the page's own pictures come from a cache
+    Painter(scene).paint(ViewRequest.of(state, 0, (100, 100)).viewport(scene), None)
+    with set_curdoc(document):
+        page = Shell(dataset).page
+        root = page.get_root(document)
+        try:
+            document.add_root(root)
+            document.to_json()
+        finally:
+            release_root(page, root)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Drop the traceback that Panel logs whenever a visitor leaves while it is sending."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))

@@ -47,7 +47,7 @@ _accounts: WeakKeyDictionary[HTTPServerRequest, Account] = WeakKeyDictionary()
 def install_authentication() -> None:
     """Put these handlers in the place of Panel's. Call it before the server is made."""
     # Panel's own pages load a logo and fonts from other hosts.
-    pages = {"BASIC_LOGIN_TEMPLATE": "login.html", "ERROR_TEMPLATE": "refused.html"}
+    pages = {"BASIC_LOGIN_TEMPLATE": "login.html", "ERROR_TEMPLATE": "login_failed.html"}
     patch_authentication(
         get_user=_get_user,
         password_login=PasswordLoginHandler,
@@ -83,6 +83,7 @@ class _LoginHandler(RequestHandler):
     """What the login and logout pages share."""
 
     def set_default_headers(self) -> None:
+        """Keep these pages out of caches."""
         self.set_header("Cache-Control", "no-store")
 
     def set_cookie(self, name: str, value: str | bytes, *args: Any, **options: Any) -> None:
@@ -112,6 +113,7 @@ class PasswordLoginHandler(_LoginHandler):
     """Logs in by the password file. Each tab's link stays in its form's address."""
 
     def get(self) -> None:
+        """Show the form, or go on to the link if the visitor is logged in."""
         with _failing_closed(self):
             read_passwords()
         if "next" in self.request.arguments and _application(self).auth_provider.get_user(self):
@@ -120,10 +122,11 @@ class PasswordLoginHandler(_LoginHandler):
             self.show("login.html", errormessage=self.get_argument("error", ""))
 
     def post(self) -> None:
+        """Check the name and the password, and log the visitor in if they match."""
         name, password = (self.get_body_argument(field, "") for field in ("username", "password"))
         with _failing_closed(self):
             passwords = read_passwords() or {}
-        # The mark depends on the password, so that a change also voids marks that were hoarded.
+        # The mark of a known browser depends on the password, so a new password voids old marks.
         secret, account = self.settings["cookie_secret"], repr((name, passwords.get(name)))
         mark = hmac.digest(secret.encode(), account.encode(), "sha256").hex()
         address = _client_address(self.request)
@@ -161,6 +164,7 @@ class OAuthLoginMixin(_LoginHandler):
     """Makes Panel's OAuth handlers respect a logout, and keep the link of each tab."""
 
     def prepare(self) -> None:
+        """Refuse a link to another site, and do not log in again unasked after a logout."""
         if self.get_argument("next", "").startswith("//"):  # Panel 1.9 would follow ///host
             raise HTTPError(400, "The link leads to another site.")
         asked = self.request.method != "GET" or self._state() or "again" in self.request.arguments
@@ -183,7 +187,7 @@ class OAuthLoginMixin(_LoginHandler):
         return self._state()
 
     def clear_all_cookies(self, **_: Any) -> None:
-        """Keep them after a failed attempt: without its token, a login could not be ended."""
+        """Keep the cookies after a failed attempt: a login cannot be ended without its token."""
 
     def _state(self) -> str:
         # The provider answers to the dashboard's address, which passes its query on as `next`.
@@ -195,6 +199,7 @@ class LogoutHandler(_LoginHandler):
     """Ends this browser's login, in all of its tabs and for any copy of its cookies."""
 
     def get(self) -> None:
+        """End the login and clear its cookies."""
         with _failing_closed(self):
             _logins.end(_token(self))
         for name in (*_PANEL_COOKIES, _TOKEN_COOKIE):
@@ -206,7 +211,7 @@ class LogoutHandler(_LoginHandler):
 
 @contextmanager
 def _failing_closed(handler: RequestHandler) -> Iterator[None]:
-    """Answer with a page that says so, and with nothing else, if logins cannot be checked."""
+    """Answer 503, with no other content, if logins cannot be checked."""
     try:
         if not handler.settings.get("cookie_secret"):
             raise InputError("logins need --cookie-secret; `panel secret` makes one")
@@ -215,7 +220,9 @@ def _failing_closed(handler: RequestHandler) -> Iterator[None]:
         _logins.log(error)
         handler.set_status(503)
         handler.set_header("Cache-Control", "no-store")
-        raise Finish(TEMPLATES.get_template("closed.html").render(reason=NOT_SET_UP)) from None
+        raise Finish(
+            TEMPLATES.get_template("login_unavailable.html").render(reason=NOT_SET_UP)
+        ) from None
 
 
 def _client_address(request: HTTPServerRequest) -> str:

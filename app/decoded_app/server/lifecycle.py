@@ -1,4 +1,4 @@
-"""`decoded serve`: listening, logins, worker processes and a clean stop."""
+"""The server behind `decoded serve`: its options, its worker processes and a clean stop."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from tornado.web import RedirectHandler
 
 from decoded_app.dashboard.shell import TITLE
 from decoded_app.dashboard.tasks import cancel_all
-from decoded_app.panel_compat import add_routes
+from decoded_app.panel_compat import add_routes, login_root_path
 from decoded_app.server.access import HOW_TO_OPEN, has_login, is_loopback, is_public
 from decoded_app.server.application import Health, HealthHandler, create_page, prepare
 from nmf_core.errors import InputError
@@ -61,7 +61,7 @@ class ServerConfig:
 
 
 def configure_access(password_file: str | None, public: bool) -> None:
-    """Put the options where `panel serve app` has them, so that one set of rules reads both."""
+    """Set the access options where `panel serve app` keeps them, so that both follow one rule."""
     if public:
         os.environ["DECODED_PUBLIC"] = "1"
     from_environment = os.environ.pop("PANEL_BASIC_AUTH", None)  # Panel would lower its case
@@ -88,8 +88,7 @@ def serve(path: Path | None, config: ServerConfig, show: bool) -> None:
             address=address,
             port=port,
             prefix=prefix,
-            # Where a login leads. Later versions of Panel add the prefix themselves.
-            root_path=None if hasattr(auth, "normalize_root_path") else f"{prefix}/",
+            root_path=login_root_path(prefix),
             cookie_path=f"{prefix}/",
             websocket_origin=[*own_names, *config.origins],
             num_procs=config.processes,
@@ -143,6 +142,7 @@ class _Shutdown:
         self._catch_signals()
 
     def serve_until_signalled(self, server: BaseServer) -> None:
+        """Run the server's event loop until a signal arrives or the parent process dies."""
         self._catch_signals()  # again, since Panel and a fork can each undo it
         loop = server.io_loop
         loop.add_handler(self._signalled, lambda *_: loop.stop(), IOLoop.READ)

@@ -1,7 +1,8 @@
-"""The logins that are in force, and the closing of pages whose login has ended.
+"""The records of current logins, and the closing of pages whose login has ended.
 
 A signed cookie cannot be taken back, so each login also has a random token and a record on disk.
-Every process of a server sees the records, and they outlast a restart. No record, no login.
+Every process of a server sees the records, and they outlast a restart.
+A login without a record is not valid.
 """
 
 import hashlib
@@ -60,9 +61,9 @@ class Logins:
             self.end(earlier_token)
             file = _record_file(token := secrets.token_urlsafe())
             # Renamed into place, so that another process never sweeps away half a record.
-            draft = file.with_suffix(".new")
-            draft.write_text(_record(name, file, read_passwords()).model_dump_json(), "utf-8")
-            draft.replace(file)
+            staging = file.with_suffix(".new")
+            staging.write_text(_record(name, file, read_passwords()).model_dump_json(), "utf-8")
+            staging.replace(file)
         return token
 
     def end(self, token: str) -> None:

@@ -1,6 +1,6 @@
 const SVG = "http://www.w3.org/2000/svg"
-const LEAST_DRAG = 2 // pixels; less is a click
-const REACH = 6 // pixels, of a click
+const MIN_DRAG = 2 // pixels; less is a click
+const CLICK_RADIUS = 6 // pixels
 const DOUBLE_CLICK = 300 // milliseconds
 
 function axisPicker(model, side) {
@@ -19,7 +19,7 @@ function axisPicker(model, side) {
     log.ariaPressed = String(axis.log)
   }
   let listed = null
-  const list = () => {
+  const fillMenu = () => {
     if (listed === model.choices) return
     listed = model.choices
     menu.replaceChildren(...Object.entries(JSON.parse(model.choices)).map(([topic, columns]) => {
@@ -30,7 +30,7 @@ function axisPicker(model, side) {
     show()
   }
   model.on("axes", show)
-  menu.onpointerenter = menu.onfocus = list // twelve menus are slow to fill
+  menu.onpointerenter = menu.onfocus = fillMenu // twelve menus are slow to fill
   show()
   return element("div", `picker ${side}`, element("label", "menu", label, menu), log)
 }
@@ -51,13 +51,11 @@ function brushLayer(model, plot) {
     if (press.button !== 0 || !["Box", "Lasso"].includes(kind)) return
     press.stopPropagation()
     clearTimeout(click)
-    const { frame } = Bokeh.index.find_one_by_id(model.plot.id)
+    const frame = plotFrame(model.plot)
     const origin = plot.getBoundingClientRect()
-    const place = (event) => frame.bbox.clip(event.clientX - origin.left, event.clientY - origin.top)
+    const place = (event) => frame.clip(event.clientX - origin.left, event.clientY - origin.top)
     const [x0, y0] = place(press)
-    const send = (action, pixels) => model.send_msg({
-      action, corners: pixels.map(([x, y]) => [frame.x_scale.invert(x), frame.y_scale.invert(y)]),
-    })
+    const send = (action, pixels) => model.send_msg({ action, corners: pixels.map(frame.toData) })
     let corners = [[x0, y0]]
     plot.setPointerCapture(press.pointerId)
     plot.onpointermove = (event) => {
@@ -69,10 +67,10 @@ function brushLayer(model, plot) {
       plot.onpointermove = plot.onpointerup = plot.onpointercancel = null
       const { width, height } = outline.getBBox()
       outline.removeAttribute("points")
-      if (event.type === "pointerup" && Math.min(width, height) >= LEAST_DRAG) {
+      if (event.type === "pointerup" && Math.min(width, height) >= MIN_DRAG) {
         send(kind, corners)
-      } else if (event.type === "pointerup" && Math.max(width, height) < LEAST_DRAG) {
-        const box = [-REACH, REACH].map((step) => [x0 + step, y0 + step])
+      } else if (event.type === "pointerup" && Math.max(width, height) < MIN_DRAG) {
+        const box = [-CLICK_RADIUS, CLICK_RADIUS].map((step) => [x0 + step, y0 + step])
         click = setTimeout(() => send("pick", box), DOUBLE_CLICK)
       }
     }
@@ -83,13 +81,13 @@ function brushLayer(model, plot) {
 export function render({ model }) {
   const plot = element("div", "plot", model.get_child("plot"))
   plot.append(brushLayer(model, plot))
-  let asked = null
+  let hoveredPicture = null // the server sends a picture's cell values only once it is hovered over
   plot.addEventListener("pointermove", ({ buttons }) => {
-    if (buttons || asked === model.pictures) return
-    asked = model.pictures
+    if (buttons || hoveredPicture === model.pictures) return
+    hoveredPicture = model.pictures
     model.send_msg({ action: "hover" })
   })
-  const live = (name) => {
+  const liveText = (name) => {
     const text = element("div", name, ...typeset(model[name]))
     model.on(name, () => text.replaceChildren(...typeset(model[name])))
     return text
@@ -101,6 +99,6 @@ export function render({ model }) {
   }
   model.on("bar", showBar)
   showBar()
-  plot.append(element("div", "captions", live("caption"), legend), bar, live("notice"))
+  plot.append(element("div", "captions", liveText("caption"), legend), bar, liveText("notice"))
   return element("div", "view", axisPicker(model, "y"), plot, axisPicker(model, "x"))
 }

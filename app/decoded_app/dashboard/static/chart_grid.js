@@ -10,11 +10,7 @@ function legendKey({ label, colour, style }) {
 
 // Each plot takes three tracks each way, so that labels which a row or column lacks take no room.
 export function render({ model, view }) {
-  // If the page is resized just as plots are added, Bokeh measures them before it has laid them out.
-  view.measure_layout = () => {
-    view.layoutable_views.filter((plot) => plot.frame && !plot.layout).forEach((plot) => plot.update_layout())
-    Object.getPrototypeOf(view).measure_layout.call(view)
-  }
+  layOutBeforeMeasuring(view)
   const slots = model.get_child("plots").map((plot) => element("div", "slot", plot))
   const grid = element("div", "grid", ...slots)
   const legend = element("div", "keys"), message = element("div", "message")
@@ -45,15 +41,15 @@ export function render({ model, view }) {
     listing.hidden = !model.content.listed
     message.hidden = !model.content.message
   }
-  const dim = () => {
+  const showProgress = () => {
     chart.classList.toggle("busy", model.busy)
     progress.textContent = model.progress
   }
-  model.on("progress", dim)
+  model.on("progress", showProgress)
   model.on("content", draw)
-  model.on("busy", dim)
+  model.on("busy", showProgress)
   draw()
-  dim()
+  showProgress()
   model.send_msg({ action: "ready" })
   return element("div", "", chart, progress)
 }

@@ -1,15 +1,15 @@
-const RETRY = 2000 // milliseconds
-const MOST_RELOADS = 3 // in a row, before the visitor is asked
-const STEADY = 20_000 // milliseconds; a page that is used after this long has recovered
+const RETRY_INTERVAL = 2000 // milliseconds
+const MAX_RELOADS = 3 // in a row, before the visitor is asked
+const RECOVERY_TIME = 20_000 // milliseconds; a page that is used after this long has recovered
 
-const remember = (fields, address) => history.replaceState({ ...history.state, ...fields }, "", address)
+const updateHistory = (fields, address) => history.replaceState({ ...history.state, ...fields }, "", address)
 
 // The address holds the view, so a new connection is a reload once the server answers again.
 async function reloadWhenBack() {
-  const asking = { cache: "no-store", method: "HEAD" }
+  const options = { cache: "no-store", method: "HEAD" }
   const bokeh = document.querySelector("script[src*='/bokeh.']").src
-  while (!await fetch(bokeh, asking).then((answer) => answer.ok, () => false)) {
-    await new Promise((resolve) => setTimeout(resolve, RETRY))
+  while (!await fetch(bokeh, options).then((answer) => answer.ok, () => false)) {
+    await new Promise((resolve) => setTimeout(resolve, RETRY_INTERVAL))
   }
   location.reload()
 }
@@ -18,8 +18,8 @@ async function reloadWhenBack() {
 function reconnect(toast) {
   const reloads = history.state?.reloads ?? 0
   toast.hidden = false
-  if (reloads < MOST_RELOADS) {
-    remember({ reloads: reloads + 1 })
+  if (reloads < MAX_RELOADS) {
+    updateHistory({ reloads: reloads + 1 })
     toast.replaceChildren("The connection was lost. This view comes back when the server answers.")
     return reloadWhenBack()
   }
@@ -39,13 +39,13 @@ function followAddress(model) {
     if (!token || !keys.has(revision)) return
     const address = new URL(location)
     address.searchParams.set("view", token)
-    remember({ kept: keys.get(revision) }, address)
-    for (const [earlier, key] of keys) if (earlier < revision && keys.delete(earlier) && key) discard(key)
+    updateHistory({ kept: keys.get(revision) }, address)
+    for (const [earlier, key] of keys) if (earlier < revision && keys.delete(earlier) && key) deleteView(key)
   }
   model.on("address", show)
   return async (revision, blob) => {
     const fail = () => void model.send_msg({ action: "not kept" })
-    keys.set(revision, blob.size ? await keep(blob).catch(fail) : null)
+    keys.set(revision, blob.size ? await storeView(blob).catch(fail) : null)
     show()
   }
 }
@@ -69,26 +69,26 @@ export function render({ model }) {
   cancel.onclick = () => model.send_msg({ action: "cancel" })
   model.on("status", show)
 
-  const keepView = followAddress(model)
-  let pieces = []
-  model.on("msg:custom", ({ name, revision, piece, last }) => {
-    pieces.push(piece)
+  const onViewReceived = followAddress(model)
+  let chunks = []
+  model.on("msg:custom", ({ name, revision, chunk, last }) => {
+    chunks.push(chunk)
     if (!last) return
-    const blob = new Blob(pieces)
-    pieces = []
-    name ? download(name, blob) : keepView(revision, blob)
+    const blob = new Blob(chunks)
+    chunks = []
+    name ? download(name, blob) : onViewReceived(revision, blob)
   })
 
   const start = Date.now()
   addEventListener("pointerdown", () => {
-    if (connected && history.state?.reloads && Date.now() - start > STEADY) remember({ reloads: 0 })
+    if (connected && history.state?.reloads && Date.now() - start > RECOVERY_TIME) updateHistory({ reloads: 0 })
   }, true)
   Bokeh.documents[0].on_event("connection_lost", () => {
     if (connected) reconnect(toast)
     connected = false
   })
-  const greet = (kept) => send(model, { action: "ready", kept: kept ?? "" })
-  model.recalling ? recall().then(greet, () => greet()) : greet()
+  const reportReady = (kept) => send(model, { action: "ready", kept: kept ?? "" })
+  model.recalling ? loadView().then(reportReady, () => reportReady()) : reportReady()
   show()
   return toast
 }

@@ -7,7 +7,7 @@ const base64 = (file) => new Promise((resolve) => {
 const LONGEST_PRESS = 500 // milliseconds
 const LONGEST_TEXT = 4_000_000 // characters: the limit of an expression and of pasted ids
 
-// Says so at the field, where sending it only to have it refused could take minutes.
+// Refuses over-long text at the field: sending it for the server to refuse could take minutes.
 function isTooLong(field) {
   if (!(field.value?.length > LONGEST_TEXT)) return false
   field.setCustomValidity(`This is over ${LONGEST_TEXT.toLocaleString("en")} characters, which is the limit.`)
@@ -21,7 +21,8 @@ for (const type of ["pointerdown", "pointerup"]) {
   addEventListener(type, () => { pressed = type === "pointerdown" }, true)
 }
 
-// A press ends an edit, whose result must not move or tick what is being pressed.
+// Delays a redraw while a mouse button is down. A press ends an edit, and the redraw that follows
+// must not move or tick the element under the pointer.
 function afterPress(draw) {
   if (!pressed) return draw()
   const timer = setTimeout(draw, LONGEST_PRESS)
@@ -41,8 +42,8 @@ export function render({ model }) {
   const sent = new Set() // the fields that have not been typed in since they were reported
   const report = async (event) => {
     const source = event.target.closest("[data-action]")
-    const awaited = { FORM: "submit", INPUT: "change", SELECT: "change" }[source?.tagName] ?? "click"
-    if (!source || event.type !== awaited) return
+    const expected = { FORM: "submit", INPUT: "change", SELECT: "change" }[source?.tagName] ?? "click"
+    if (!source || event.type !== expected) return
     // The second half of a double click would hit whatever has moved into the removed item's place.
     if ("once" in source.dataset && event.detail > 1) return
     if (event.type === "submit") event.preventDefault()
@@ -63,7 +64,7 @@ export function render({ model }) {
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
   model.on("markup", () => afterPress(draw))
-  root.addEventListener("change", ({ target }) => { pressed &&= target.tagName !== "SELECT" }) // its list keeps the release
+  root.addEventListener("change", ({ target }) => { pressed &&= target.tagName !== "SELECT" }) // an open menu swallows pointerup
   root.addEventListener("input", ({ target }) => sent.delete(target))
   model.on("msg:custom", (which) => {
     if (which === "all") root.querySelectorAll("form").forEach((form) => form.reset())

@@ -1,4 +1,4 @@
-// Changes only what differs, so that the focus, an open menu and half-typed text stay as they are.
+// Makes `shown` equal to `wanted`. Changes only what differs, so that the focus, an open menu and half-typed text stay as they are.
 function morph(shown, wanted) {
   const nodes = [...wanted.childNodes]
   while (shown.childNodes.length > nodes.length) shown.lastChild.remove()
@@ -13,10 +13,10 @@ function morph(shown, wanted) {
 
 function update(old, node) {
   const { value, checked } = node
-  const dictated = node.matches("select:has([selected]), textarea, input:not([type=file])")
+  const isField = node.matches("select:has([selected]), textarea, input:not([type=file])")
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name)
   for (const { name, value } of node.attributes) old.setAttribute(name, value)
   morph(old, node)
-  if (dictated) Object.assign(old, { value, checked })
+  if (isField) Object.assign(old, { value, checked })
 }
 

@@ -1,0 +1,19 @@
+// Every use of BokehJS's undocumented view objects. The browser tests drag and resize through these.
+
+// Converts between the pixels and the data values of a plot's frame.
+function plotFrame(plotModel) {
+  const { frame } = Bokeh.index.find_one_by_id(plotModel.id)
+  return {
+    clip: (x, y) => frame.bbox.clip(x, y),
+    toData: ([x, y]) => [frame.x_scale.invert(x), frame.y_scale.invert(y)],
+  }
+}
+
+// If the page is resized just as plots are added, Bokeh measures them before it has laid them out.
+function layOutBeforeMeasuring(view) {
+  view.measure_layout = () => {
+    view.layoutable_views.filter((plot) => plot.frame && !plot.layout).forEach((plot) => plot.update_layout())
+    Object.getPrototypeOf(view).measure_layout.call(view)
+  }
+}
+
