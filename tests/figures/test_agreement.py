@@ -12,7 +12,7 @@ from decoded_app.charts import matplotlib_figure as paper
 from decoded_app.charts.chart import Band, Map, Points, Tracks
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.layers import flatten
-from decoded_app.figures import star_groups as paths
+from decoded_app.figures import star_groups
 from decoded_app.figures.gallery import FIGURES
 from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store
@@ -206,7 +206,7 @@ def test_a_path_smoothed_to_a_point_is_still_seen(store):
 
 @pytest.mark.parametrize("most_points", [100_000, 300])
 def test_long_paths_are_drawn_as_their_table_has_them(store, monkeypatch, most_points):
-    monkeypatch.setattr(paths, "_MOST_POINTS", most_points)
+    monkeypatch.setattr(star_groups, "_MAX_PATH_POINTS", most_points)
     chart = view_of(store, k=2).chart("paths")
     table, strokes = chart.tables["R, fe_h paths"], flatten(chart.plots[0]).strokes
     assert 80 < len(table) <= most_points

@@ -2,6 +2,8 @@
 
 import io
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -15,7 +17,8 @@ from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.colours import channel_colours
 from decoded_app.charts.layers import flatten
 from decoded_app.dashboard.figure_page import PreparedChart
-from decoded_app.figures.gallery import FIGURES, PAPER_FIGURES
+from decoded_app.figures.figure import FigureOptions
+from decoded_app.figures.gallery import FIGURES, PAGES, PAPER_FIGURES
 from decoded_app.notebook import open_view
 from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store
@@ -100,10 +103,12 @@ def test_a_few_stars_give_a_chart_or_a_reason(store, stars):
     assert isinstance(outcomes["radial_modes"], str)
 
 
-def test_a_store_without_orbits_or_ages_says_how_to_add_them(bare_store):
+def test_a_store_without_orbits_or_ages_says_what_it_lacks(bare_store):
     view = view_of(bare_store, "o_h > -0.3")
     outcomes = {key: outcome(view, key) for key in FIGURES}
-    assert "--join a file of parallaxes" in outcomes["vertical_motion"]
+    assert "no orbits, which need parallaxes" in outcomes["vertical_motion"]
+    texts = [o if isinstance(o, str) else " ".join(o.notes) for o in outcomes.values()]
+    assert not re.search(r"--\w|precompute", " ".join(texts))  # no page or notebook has these
     assert "no ages" in outcomes["dispersions"]
     assert len(outcomes["generated_abundances"].plots) == 6
     assert all(view.chart(plane=plane).plots for plane in range(1, 7))
@@ -121,6 +126,48 @@ def test_figures_follow_the_cut_unless_they_are_about_fit_quality(store):
     distribution = view.chart("chi2_distribution")
     assert distribution.tables["summary"]["stars"][0] == outer.sum()
     assert any(stroke.tip == "cut at 2" for stroke in flatten(distribution.plots[0]).strokes)
+
+
+@pytest.mark.parametrize("key", ["patterns", "compared_patterns", "radial_modes"])
+def test_a_draft_says_so_and_the_final_chart_adds_to_it(store, key):
+    state = view_of(store).state
+    draft, final = (
+        FIGURES[key].chart(state.dataset, state.choices, {}, allow_draft=allowed)
+        for allowed in (True, False)
+    )
+    assert draft.is_draft and "on the way" in " ".join(draft.notes)
+    assert not final.is_draft and "on the way" not in " ".join(final.notes)
+    assert draft.caption == final.caption
+    assert len(draft.plots[-1].marks) < len(final.plots[-1].marks)
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "value", "hint"),
+    [
+        ("paths", "members", 1, "members (a whole number from 2 to 100,000)"),
+        ("paths", "members", 20.5, "members (a whole number"),
+        ("paths", "oldest", float("nan"), "oldest (a number from 1 to 100)"),
+        ("height_paths", "null", "none", "null ('all' or 'age')"),
+        ("mean_fractions", "against", 3, "against; per_bin"),
+        ("compared_patterns", "other_model", 2.5, "other_model"),
+        ("coverage", "seed", 1, "which has none"),
+    ],
+)
+def test_a_bad_option_is_refused_and_ignored_in_a_saved_view(store, key, name, value, hint):
+    with pytest.raises(InputError, match=re.escape(hint)):
+        view_of(store).chart(key, **{name: value})
+    assert FIGURES[key].values({name: value}) == FIGURES[key].values({})
+
+
+def test_every_option_belongs_to_a_figure():
+    used = {name for figure in FIGURES.values() for name in figure.options}
+    assert used == set(FigureOptions.param) - {"name"}
+
+
+def test_the_pages_need_no_docstrings():
+    code = "from decoded_app.figures.gallery import *; print([p.question for p in PAGES.values()])"
+    run = subprocess.run([sys.executable, "-OO", "-X", "utf8", "-c", code], capture_output=True)
+    assert run.stdout.decode().strip() == str([page.question for page in PAGES.values()])
 
 
 def test_a_map_is_drawn_the_right_way_up(store):

@@ -7,7 +7,7 @@ import pytest
 from decoded_app.cli import main
 from decoded_app.dataset import Dataset
 from decoded_app.figures.gallery import PAPER_FIGURES
-from decoded_app.report import report_files as writer
+from decoded_app.report import report_files
 from decoded_app.report.headlines import headlines
 from decoded_app.report.report_files import blank_entries, fill_entry
 from decoded_app.state.snapshot import Snapshot
@@ -117,16 +117,16 @@ def test_a_store_without_orbits_keeps_its_chemical_and_age_results(small_store, 
     assert "no orbits" in found["low_L_z_failures"].remark
     assert "all heights are used" in found["transition_age"].remark
     assert len(entry("II.3", dataset, choices).chart.plots) == 6
-    assert "no orbits" in entry("II.1a", dataset, choices).reason
+    assert re.search("no orbits.* --join a file", entry("II.1a", dataset, choices).reason)
 
 
 def test_a_doubt_stands_above_the_numbers_and_on_each_figure(small_store, tmp_path, monkeypatch):
     few = [entry for entry in blank_entries() if entry.number == "I.4"]
-    monkeypatch.setattr(writer, "blank_entries", lambda: few)
-    monkeypatch.setattr(writer, "headlines", lambda *_: [])
+    monkeypatch.setattr(report_files, "blank_entries", lambda: few)
+    monkeypatch.setattr(report_files, "headlines", lambda *_: [])
     store = open_store(small_store)
     doubted = next(m for m in store.channel_counts if store.summary(m).doubt)
-    (entry,) = writer.write_report(store, tmp_path, doubted, k=20)
+    (entry,) = report_files.write_report(store, tmp_path, doubted, k=20)
     page = unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
     top = page[: page.index('id="headlines"')]
     assert all(clause in top for clause in store.summary(doubted).caveats.values())
@@ -136,11 +136,11 @@ def test_a_doubt_stands_above_the_numbers_and_on_each_figure(small_store, tmp_pa
 
 def test_a_later_report_leaves_no_figure_of_an_earlier_one(small_store, tmp_path, monkeypatch):
     few = [entry for entry in blank_entries() if entry.number in ("I.2", "II.6")]
-    monkeypatch.setattr(writer, "blank_entries", lambda: few)
+    monkeypatch.setattr(report_files, "blank_entries", lambda: few)
     store = open_store(small_store)
-    writer.write_report(store, tmp_path, k=20)
+    report_files.write_report(store, tmp_path, k=20)
     assert (tmp_path / "II-06_paths.pdf").exists()
-    writer.write_report(store, tmp_path, k=5000)
+    report_files.write_report(store, tmp_path, k=5000)
     assert not (tmp_path / "II-06_paths.pdf").exists()
     assert "lower k" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -336,7 +336,7 @@ class Chart:
             empty = columns * rows - len(plots)
             return abs(log(columns / rows / aspect)) + _EMPTY_CELL_COST * empty
 
-        columns = self.columns or min(range(1, most_columns + 1), entry=cost)
+        columns = self.columns or min(range(1, most_columns + 1), key=cost)
 
         def cell(place: int, plot: Plot) -> GridCell:
             below = plots[place + columns : place + columns + 1]

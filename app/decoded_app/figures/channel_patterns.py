@@ -21,6 +21,7 @@ from decoded_app.charts.chart import (
 from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED
 from decoded_app.figures.common_plots import (
     ALERT,
+    BANDS_PENDING,
     abundance_marks,
     binned_count,
     count_scale,
@@ -37,19 +38,20 @@ from nmf_core import analysis
 from nmf_core.analysis.inputs import all_finite
 
 
-@figure("patterns", "Patterns")
+@figure("patterns", "Patterns", work=None)
 def patterns(stars: Stars) -> Chart:
     """Plot each channel's pattern, with its error band."""
     store, model = stars.dataset.store, stars.choices.model
-    table = store.patterns(model)
+    table, ready = store.patterns(model), stars.bands(model)
+    bands = ready.get(model)
     marks, places = list[Mark](), range(table.shape[1])
     for channel, colour in stars.colours.items():
-        marks += pattern_band(stars, model, channel, list(table.columns), colour)
+        marks += pattern_band(bands, channel, list(table.columns), colour)
         marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
         marks.append(Points(places, table.loc[channel], colour, size=4))
     tables = {"patterns": table}
-    notes = [] if stars.put_off else ["There are too few stars for error bands."]
-    if bands := stars.bands(model):
+    notes = ["There are too few stars for error bands." if ready else BANDS_PENDING]
+    if bands:
         tables |= {
             "band low": bands.low,
             "band high": bands.high,
@@ -61,14 +63,15 @@ def patterns(stars: Stars) -> Chart:
             f"Entries above 0.02 have a median bootstrap error of {typical:.1%}.",
             bands.caveat or "",
         ]
-    x, count = AxisSpec("", names=tuple(table.columns)), Count.of(stars.learned_on(model))
+    x, count = AxisSpec("", names=tuple(table.columns)), Count.of(stars.training_size(model))
     return Chart(
         f"Each element's share of the {len(table)} patterns, with bands of one bootstrap error "
-        f"and the shift's bias, as learned on {star_count(stars.learned_on(model))} whatever the "
-        "selection.",
+        f"and the shift's bias, as learned on {star_count(stars.training_size(model))} whatever "
+        "the selection.",
         [Plot(x, AxisSpec("Share of the pattern"), marks, count=count)],
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
         notes=notes,
+        is_draft=not ready,
     )
 
 

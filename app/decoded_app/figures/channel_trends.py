@@ -27,6 +27,7 @@ from decoded_app.figures.common_plots import (
     Scatter,
     StarLayer,
     age_notes,
+    collect_available,
     count_scale,
     histogram_panel,
     layer_tables,
@@ -36,8 +37,7 @@ from decoded_app.figures.common_plots import (
     trend_count,
     trend_marks,
     value_scale,
-    where_possible,
-    windowed,
+    values_in_window,
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars, difference_note
@@ -58,6 +58,10 @@ _PLANES = {
 }
 _PEAK_SCALE = "if each pattern is scaled to a peak of 1"
 _PUBLISHED_CROSSOVERS = ("mg_fe", "age")
+_HEIGHT_COLOURS = dict(zip(analysis.HEIGHT_EDGES, Cividis256[::55], strict=False))
+_TRANSITION_FIELDS = ("stars", "age", "low", "high", "bias", "reason")
+_Tables = dict[str, pd.DataFrame]
+_PlotColumn = tuple[Plot, Plot, _Tables]
 
 
 @figure("mean_fractions", "Mean fractions")
@@ -70,7 +74,7 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
     legend = f"crossover: {' = '.join(map(' + '.join, sides))}"
 
     def trend(name: str) -> tuple[str, Plot, pd.DataFrame, list[str]]:
-        x = windowed(stars, name, oldest)
+        x = values_in_window(stars, name, oldest)
         table = analysis.mean_trend(x, fractions, per_bin=per_bin, smooth=smooth)
         marks: list[Mark] = []
         for channel, means in split_by(table).items():
@@ -92,7 +96,7 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
         return name, plot, table, notes
 
     names = [against] if against else ["fe_h", "mg_fe", "abs_z", "R", "age"]
-    found, notes = where_possible(trend, names)
+    found, notes = collect_available(trend, names)
     plots = [plot for _, plot, _, _ in found]
     if crossovers := [note for *_, own in found for note in own]:
         notes.insert(0, f"Crossovers, with 68% intervals: {'; '.join(crossovers)}.")
@@ -110,7 +114,7 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
     """Plot each star's fractions against other columns."""
 
     def row(name: str) -> list[tuple[str, Plot, StarLayer]]:
-        x, found = windowed(stars, name, oldest), []
+        x, found = values_in_window(stars, name, oldest), []
         for channel in stars.channels:
             scatter = Scatter(stars, name, channel, (x, stars[channel]))
             plot, layer = scatter.density(stars.label(channel))
@@ -124,7 +128,7 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
         return [(key, replace(plot, scale=scale), layer) for key, plot, layer in found]
 
     names = [against] if against else ["age", "fe_h", "v_z"]
-    rows, notes = where_possible(row, names)
+    rows, notes = collect_available(row, names)
     notes += _trend_age_notes(stars, (plot for row in rows for _, plot, _ in row), oldest)
     return _by_channel("Each star's fractions, for {} within the axes.", rows, notes)
 
@@ -141,7 +145,7 @@ def fraction_maps(stars: Stars, planes: str, least: int) -> Chart:
             found.append((f"{channel} in {scatter.name}", plot, layer))
         return found
 
-    rows, notes = where_possible(row, _PLANES[planes])
+    rows, notes = collect_available(row, _PLANES[planes])
     return _by_channel(
         "Each channel's fraction, as a mean in cells or by star, for {}.", rows, notes
     )
@@ -165,7 +169,7 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
         return name, plots, table
 
     usual = ["z", "R"] if stars.has("R") else ["fe_h", "mg_fe"]
-    found, notes = where_possible(row, [against] if against else usual)
+    found, notes = collect_available(row, [against] if against else usual)
     at_peak = analysis.dominant_shares(stars.peak_fractions)
     shares["share_with_peak_of_1"] = at_peak["share"]
     plots = _titled_once([plots for _, plots, _ in found])
@@ -176,6 +180,118 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
         {name: table for name, _, table in found} | {"shares": shares},
         columns=len(fractions),
         notes=[*_share_notes(stars, shares), *notes],
+    )
+
+
+@figure("transition", "Transition")
+def transition(
+    stars: Stars, age_kernel: float, per_bin: int, smooth: float, oldest: float
+) -> Chart:
+    """Plot where [Mg/Fe] and the balance of the channels change fastest with age."""
+    alpha, z = stars["mg_fe"], stars["z"] if stars.has("z") else None
+    contrast = analysis.channel_contrast(stars.fractions, stars.suggested_names)
+    pair = [stars.channels_named([name])[0] for name in contrast_names(stars.suggested_names)]
+    difference = " − ".join(pair)
+    axes = {
+        "[Mg/Fe]": stars.axis("mg_fe"),
+        difference: AxisSpec(" − ".join(map(stars.label, pair))),
+    }
+    e_age = stars["e_age"] if stars.has("e_age") else None
+    settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
+    results: dict[str, str] = {}
+
+    def trends(name: str, x: Floats, y: Floats, column: str) -> tuple[list[Mark], Count, _Tables]:
+        tables = {name: analysis.mean_trend(x, y, per_bin=per_bin, smooth=smooth)}
+        count = trend_count(tables[name], column)
+        marks: list[Mark] = []
+        with suppress(InputError):  # few of the stars may have heights
+            if z is not None:
+                layers = analysis.trend_by_height(x, y, z, per_bin=per_bin, smooth=smooth)
+                tables[f"{name}, by height"] = layers
+                for low, trend in split_by(layers, "z_low").items():
+                    label = f"|z| {low:g}–{trend['z_high'].iloc[0]:g} kpc"
+                    marks += trend_marks(trend, _HEIGHT_COLOURS[low], label)
+                layered = f"{layers['stars'].sum():,} by height, {per_bin_text(layers['stars'])}"
+                count = replace(count, bins=f"{count.bins}; {layered}")
+        return marks + trend_marks(tables[name], ALERT, "all stars"), count, tables
+
+    def against_age(label: str, values: Floats) -> _PlotColumn:
+        age, axis = values_in_window(stars, "age", oldest), stars.axis("age")
+        marks, count, tables = trends(f"{label} against age", age, values, "age")
+        whole = analysis.transition_age(age, values, e_age, settings=settings)
+        row = {name: getattr(whole, name) for name in _TRANSITION_FIELDS}
+        found = pd.DataFrame([row]).astype(dict.fromkeys(_TRANSITION_FIELDS[1:-1], float))
+        results[label] = f"{label}, all stars: {_describe(found.iloc[0])}"
+        with suppress(InputError):
+            if z is not None:
+                layers = analysis.transition_by_height(age, values, z, e_age, settings=settings)
+                found, lowest = pd.concat([found, layers]), layers.iloc[0]
+                results[label] += f"; at |z| < {lowest['z_high']:g} kpc: {_describe(lowest)}"
+        tables[f"transition in {label}"] = found
+        title = "no transition age" if whole.age is None else f"steepest at {whole.age:.1f} Gyr"
+        if whole.age is not None:
+            marks.append(Rule(whole.age, label="steepest, for all stars", colour=ALERT))
+        below = (
+            _histogram(stars, "age", age)
+            if label == difference
+            else _bias_plot(age, e_age, settings)
+        )
+        return Plot(axis, axes[label], marks, title, count=count), below[0], tables | below[1]
+
+    def against_alpha() -> _PlotColumn:
+        marks, count, tables = trends(f"{difference} against [Mg/Fe]", alpha, contrast, "mg_fe")
+        valley = analysis.alpha_valley(alpha)
+        title = "no significant α valley" if valley is None else f"α valley at {valley:.2f}"
+        if valley is not None:
+            marks.append(Rule(valley, label="α valley"))
+        elif count.stars[0] < MIN_STARS_FOR_VALLEY:
+            title = "too few stars to find an α valley"
+        below, histogram = _histogram(stars, "mg_fe", alpha)
+        above = Plot(axes["[Mg/Fe]"], axes[difference], marks, title, count=count)
+        return above, below, tables | histogram
+
+    columns: list[Callable[[], _PlotColumn]] = [
+        lambda: against_age("[Mg/Fe]", alpha),
+        lambda: against_age(difference, contrast),
+        against_alpha,
+    ]
+    found, notes = collect_available(lambda column: column(), columns)
+    means = [above for above, _, _ in found]
+    notes += age_notes(stars, oldest) if results else []
+    if z is not None and any(name.endswith("by height") for *_, own in found for name in own):
+        notes += filter(None, [difference_note(stars, "z")])
+    return Chart(
+        f"Running means of {stars_in(means)}, also by height, over the distributions that "
+        "they rest on.",
+        [*means, *(below for _, below, _ in found)],
+        {name: table for *_, tables in found for name, table in tables.items()},
+        columns=len(found),
+        notes=[*(f"{result}." for _, result in sorted(results.items())), *notes],
+    )
+
+
+@figure("planted_transition", "Transition check")
+def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: float) -> Chart:
+    """Plot where a planted step is found, once the stars' age errors blur it."""
+    age, e_age = values_in_window(stars, "age", oldest), stars["e_age"]
+    settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
+    steps = sorted({planted, *np.arange(1, oldest, max(0.5, oldest / 28)).tolist()})
+    table = analysis.transition_bias(age, e_age, planted=steps, settings=settings)
+    found = table.set_index("planted")["found"][planted]
+    marks: list[Mark] = [
+        Line([0, oldest], [0, oldest], MUTED, "no bias", dashed=True, width=1),
+        Line(table["planted"], table["found"]),
+        Points([planted], [found], ALERT, "your step", 10),
+    ]
+    count = replace(_count_with_errors(age, e_age), columns=("age", "e_age"))
+    plots = [Plot(AxisSpec("Planted at (Gyr)"), AxisSpec("Found at (Gyr)"), marks, count=count)]
+    outcome = "is lost" if np.isnan(found) else f"is found at {found:.1f} Gyr"
+    return Chart(
+        "Where the estimator finds a step that is planted in age and blurred by the age errors of "
+        f"{stars_in(plots)}.",
+        plots,
+        {"steps": table},
+        notes=[f"A step at {planted:g} Gyr {outcome}.", *age_notes(stars, oldest, "e_age")],
     )
 
 
@@ -216,124 +332,6 @@ def _trend_age_notes(stars: Stars, plots: Iterable[Plot], oldest: float) -> list
     return age_notes(stars, oldest) if by_age else []
 
 
-_HEIGHT_COLOURS = dict(zip(analysis.HEIGHT_EDGES, Cividis256[::55], strict=False))
-
-_RESULT = ("stars", "age", "low", "high", "bias", "reason")
-
-_Tables = dict[str, pd.DataFrame]
-_Found = tuple[Plot, Plot, _Tables]
-
-
-@figure("transition", "Transition")
-def transition(
-    stars: Stars, age_kernel: float, per_bin: int, smooth: float, oldest: float
-) -> Chart:
-    """Plot where [Mg/Fe] and the balance of the channels change fastest with age."""
-    alpha, z = stars["mg_fe"], stars["z"] if stars.has("z") else None
-    contrast = analysis.channel_contrast(stars.fractions, stars.suggested_names)
-    pair = [stars.channels_named([name])[0] for name in contrast_names(stars.suggested_names)]
-    difference = " − ".join(pair)
-    axes = {
-        "[Mg/Fe]": stars.axis("mg_fe"),
-        difference: AxisSpec(" − ".join(map(stars.label, pair))),
-    }
-    e_age = stars["e_age"] if stars.has("e_age") else None
-    settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
-    results: dict[str, str] = {}
-
-    def trends(name: str, x: Floats, y: Floats, column: str) -> tuple[list[Mark], Count, _Tables]:
-        tables = {name: analysis.mean_trend(x, y, per_bin=per_bin, smooth=smooth)}
-        count = trend_count(tables[name], column)
-        marks: list[Mark] = []
-        with suppress(InputError):  # few of the stars may have heights
-            if z is not None:
-                layers = analysis.trend_by_height(x, y, z, per_bin=per_bin, smooth=smooth)
-                tables[f"{name}, by height"] = layers
-                for low, trend in split_by(layers, "z_low").items():
-                    label = f"|z| {low:g}–{trend['z_high'].iloc[0]:g} kpc"
-                    marks += trend_marks(trend, _HEIGHT_COLOURS[low], label)
-                layered = f"{layers['stars'].sum():,} by height, {per_bin_text(layers['stars'])}"
-                count = replace(count, bins=f"{count.bins}; {layered}")
-        return marks + trend_marks(tables[name], ALERT, "all stars"), count, tables
-
-    def against_age(label: str, values: Floats) -> _Found:
-        age, axis = windowed(stars, "age", oldest), stars.axis("age")
-        marks, count, tables = trends(f"{label} against age", age, values, "age")
-        whole = analysis.transition_age(age, values, e_age, settings=settings)
-        row = {name: getattr(whole, name) for name in _RESULT}
-        found = pd.DataFrame([row]).astype(dict.fromkeys(_RESULT[1:-1], float))
-        results[label] = f"{label}, all stars: {_describe(found.iloc[0])}"
-        with suppress(InputError):
-            if z is not None:
-                layers = analysis.transition_by_height(age, values, z, e_age, settings=settings)
-                found, lowest = pd.concat([found, layers]), layers.iloc[0]
-                results[label] += f"; at |z| < {lowest['z_high']:g} kpc: {_describe(lowest)}"
-        tables[f"transition in {label}"] = found
-        title = "no transition age" if whole.age is None else f"steepest at {whole.age:.1f} Gyr"
-        if whole.age is not None:
-            marks.append(Rule(whole.age, label="steepest, for all stars", colour=ALERT))
-        below = (
-            _distribution(stars, "age", age) if label == difference else _bias(age, e_age, settings)
-        )
-        return Plot(axis, axes[label], marks, title, count=count), below[0], tables | below[1]
-
-    def against_alpha() -> _Found:
-        marks, count, tables = trends(f"{difference} against [Mg/Fe]", alpha, contrast, "mg_fe")
-        valley = analysis.alpha_valley(alpha)
-        title = "no significant α valley" if valley is None else f"α valley at {valley:.2f}"
-        if valley is not None:
-            marks.append(Rule(valley, label="α valley"))
-        elif count.stars[0] < MIN_STARS_FOR_VALLEY:
-            title = "too few stars to find an α valley"
-        below, histogram = _distribution(stars, "mg_fe", alpha)
-        above = Plot(axes["[Mg/Fe]"], axes[difference], marks, title, count=count)
-        return above, below, tables | histogram
-
-    columns: list[Callable[[], _Found]] = [
-        lambda: against_age("[Mg/Fe]", alpha),
-        lambda: against_age(difference, contrast),
-        against_alpha,
-    ]
-    found, notes = where_possible(lambda column: column(), columns)
-    means = [above for above, _, _ in found]
-    notes += age_notes(stars, oldest) if results else []
-    if z is not None and any(name.endswith("by height") for *_, own in found for name in own):
-        notes += filter(None, [difference_note(stars, "z")])
-    return Chart(
-        f"Running means of {stars_in(means)}, also by height, over the distributions that "
-        "they rest on.",
-        [*means, *(below for _, below, _ in found)],
-        {name: table for *_, tables in found for name, table in tables.items()},
-        columns=len(found),
-        notes=[*(f"{result}." for _, result in sorted(results.items())), *notes],
-    )
-
-
-@figure("planted_transition", "Transition check")
-def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: float) -> Chart:
-    """Plot where a planted step is found, once the stars' age errors blur it."""
-    age, e_age = windowed(stars, "age", oldest), stars["e_age"]
-    settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
-    steps = sorted({planted, *np.arange(1, oldest, max(0.5, oldest / 28)).tolist()})
-    table = analysis.transition_bias(age, e_age, planted=steps, settings=settings)
-    found = table.set_index("planted")["found"][planted]
-    marks: list[Mark] = [
-        Line([0, oldest], [0, oldest], MUTED, "no bias", dashed=True, width=1),
-        Line(table["planted"], table["found"]),
-        Points([planted], [found], ALERT, "your step", 10),
-    ]
-    count = replace(_with_errors(age, e_age), columns=("age", "e_age"))
-    plots = [Plot(AxisSpec("Planted at (Gyr)"), AxisSpec("Found at (Gyr)"), marks, count=count)]
-    outcome = "is lost" if np.isnan(found) else f"is found at {found:.1f} Gyr"
-    return Chart(
-        "Where the estimator finds a step that is planted in age and blurred by the age errors of "
-        f"{stars_in(plots)}.",
-        plots,
-        {"steps": table},
-        notes=[f"A step at {planted:g} Gyr {outcome}.", *age_notes(stars, oldest, "e_age")],
-    )
-
-
 def _describe(found: "pd.Series[Any]") -> str:
     if np.isnan(found["age"]):
         return f"no transition ({found['reason'][0].lower()}{found['reason'][1:-1]})"
@@ -344,22 +342,22 @@ def _describe(found: "pd.Series[Any]") -> str:
     )
 
 
-def _distribution(stars: Stars, name: str, values: Floats) -> tuple[Plot, _Tables]:
+def _histogram(stars: Stars, name: str, values: Floats) -> tuple[Plot, _Tables]:
     axis, table = stars.axis(name), analysis.histogram(values)
     return histogram_panel(axis, table, name), {f"histogram of {axis.label}": table}
 
 
-def _with_errors(age: Floats, e_age: Floats) -> Count:
+def _count_with_errors(age: Floats, e_age: Floats) -> Count:
     return Count.of(int(np.count_nonzero(all_finite(age, e_age) & (e_age >= 0))))
 
 
-def _bias(
+def _bias_plot(
     age: Floats, e_age: Floats | None, settings: analysis.TransitionSettings
 ) -> tuple[Plot, _Tables]:
     x, y = AxisSpec("Age of a planted step (Gyr)"), AxisSpec("Found − planted (Gyr)")
     title = "bias from these stars' age errors"
     e_age = age * np.nan if e_age is None else e_age
-    count = _with_errors(age, e_age)
+    count = _count_with_errors(age, e_age)
     try:
         table = analysis.transition_bias(age, e_age, settings=settings)
     except InputError:

@@ -38,50 +38,25 @@ from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
-from nmf_core.store import Model
-from nmf_core.trust import OrbitErrors
+from nmf_core.trust import OrbitErrors, PatternBands
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
 _FEW_GROUPS = 20
 ALERT = "#AA3377"
-"""For failures: no channel has this colour."""
+"""The colour of failures and highlights, which no channel has."""
+BANDS_PENDING = "The bands are on the way."
 
 
-def of_available(used: int, available: int) -> str:
-    return (
-        star_count(used) if used == available else f"a random {used:,} of {star_count(available)}"
-    )
-
-
-def counted_groups(plots: Iterable[Plot]) -> str:
-    """Write how many groups these plots draw, and how many stars those hold."""
-    counts = [plot.count for plot in plots if plot.count and plot.count.groups]
-    least, most = (pick(count.groups or 0 for count in counts) for pick in (min, max))
-    groups = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-    hold = "group that holds" if most == 1 else "groups that hold"
-    return f"{groups} {hold} {star_range(n for count in counts for n in count.stars)}"
-
-
-def are_few_groups(groups: int, k: int) -> bool:
-    """Return whether so few of the k groups are drawn that a lower k is called for."""
-    return groups < min(_FEW_GROUPS, k / 2)
-
-
-def group_notes(stars: Stars, sizes: "pd.Series[int]", members: int) -> list[str]:
-    """Suggest a lower k where few groups can be drawn."""
-    if not are_few_groups(len(sizes), stars.choices.k):
-        return []
-    return [f"Few groups have {members} of these stars with these values: try a lower k."]
-
-
-def where_possible(
+def collect_available(
     make: Callable[[Item], Result], items: Iterable[Item]
 ) -> tuple[list[Result], list[str]]:
-    """The results that there are, and the reasons for the others. An error if there is none."""
+    """Call `make` on each item, and return the results and a note on those that failed.
+
+    If every call raises an InputError, the first is raised again.
+    """
 
     def attempt(item: Item) -> Result | InputError:
         try:
@@ -91,98 +66,21 @@ def where_possible(
 
     outcomes = thread_map(attempt, items)
     results = [outcome for outcome in outcomes if not isinstance(outcome, InputError)]
-    reasons = list(dict.fromkeys(str(o) for o in outcomes if isinstance(o, InputError)))
+    errors = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
     if not results:
-        raise InputError(reasons[0])
+        raise errors[0]
+    reasons = dict.fromkeys(map(str, errors))
     return results, [f"Some plots are left out. {' '.join(reasons)}"] if reasons else []
 
 
-def windowed(stars: Stars, name: str, oldest: float) -> Floats:
-    """A column; for ages, only those in the window."""
+def split_by(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFrame]:
+    """Split a table by the values of a column, in their order of appearance."""
+    return dict(iter(table.groupby(column, sort=False)))
+
+
+def values_in_window(stars: Stars, name: str, oldest: float) -> Floats:
+    """Return a column, with NaN for ages outside 0 to `oldest`."""
     return analysis.age_window(stars[name], (0, oldest)).age if name == "age" else stars[name]
-
-
-def age_notes(stars: Stars, oldest: float, *needed: str) -> list[str]:
-    """Say how many stars with the `needed` columns the window of ages leaves out."""
-    age = stars["age"][all_finite(*(stars[name] for name in ("age", *needed)))]
-    left_out = analysis.age_window(age, (0, oldest)).left_out
-    return (
-        [f"Ages outside 0 to {oldest:g} Gyr leave out {star_count(left_out)}."] if left_out else []
-    )
-
-
-def value_scale(title: str, *values: Any, log: bool = False) -> Scale:
-    numbers = _finite(values)
-    numbers = np.log10(numbers[numbers > 0]) if log else numbers
-    return palette_scale(title, Viridis256, *central_range(np.sort(numbers)), log)
-
-
-def signed_scale(title: str, *values: Any) -> Scale:
-    reach = central_range(np.sort(np.abs(_finite(values))))[1]
-    return palette_scale(title, colorcet.coolwarm, -reach, reach)
-
-
-def _finite(arrays: Sequence[Any]) -> Floats:
-    numbers = np.concatenate([np.ravel(array) for array in arrays]).astype(np.float64)
-    return np.asarray(numbers[np.isfinite(numbers)])
-
-
-def histogram_marks(table: pd.DataFrame, colour: str = MUTED, label: str = "") -> list[Mark]:
-    x, stars = table[["low", "high"]].to_numpy().ravel(), np.repeat(table["stars"].to_numpy(), 2)
-    return [Band(x, 0 * stars, stars, colour), Line(x, stars, colour, label, width=1.3)]
-
-
-def histogram_plot(x: AxisSpec, marks: Sequence[Mark], title: str = "", note: str = "") -> Plot:
-    return Plot(x, AxisSpec("Stars per bin", low=0), marks, title, note)
-
-
-def histogram_panel(
-    x: AxisSpec,
-    table: pd.DataFrame,
-    *columns: str,
-    colour: str = MUTED,
-    title: str = "",
-    note: str = "",
-) -> Plot:
-    """Plot one histogram, of the stars that have `columns`."""
-    plot = histogram_plot(x, histogram_marks(table, colour), title, note)
-    return replace(plot, count=binned_count(table, *columns, log=x.log))
-
-
-def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]:
-    """A smoothed running mean, with its standard error."""
-    x, mean, error = (trend[name] for name in ("x_smooth", "smooth", "smooth_error"))
-    return [Band(x, mean - error, mean + error, colour), Line(x, mean, colour, label)]
-
-
-def pattern_band(
-    stars: Stars, model: Model, channel: str, elements: Sequence[str], colour: str, scale: float = 1
-) -> list[Mark]:
-    """Draw a pattern's error band, unless the model was learned on too few stars for one."""
-    bands = stars.bands(model)
-    if bands is None:
-        return []
-    low, high = (scale * table.loc[channel, list(elements)] for table in (bands.low, bands.high))
-    return [Band(range(len(elements)), low, high, colour, 0.35)]
-
-
-def exact_inputs(errors: OrbitErrors) -> list[str]:
-    exact = [f"{describe(name).label} ({n:,})" for name, n in errors.taken_as_exact.items() if n]
-    return [f"Taken as exact, for want of an error: {', '.join(exact)}."] if exact else []
-
-
-def abundance_marks(star: pd.DataFrame) -> list[Mark]:
-    """From the columns measured, sigma and generated, with a row for each element."""
-    places, measured, sigma = range(len(star)), star["measured"], star["sigma"]
-    return [
-        Line(places, star["generated"], ALERT, "generated"),
-        Points(places, measured, INK, "measured", 4, (measured - sigma, measured + sigma)),
-    ]
-
-
-def rate_points(table: pd.DataFrame, colour: str, label: str = "") -> Points:
-    percent = 100 * table[["rate", "rate_low", "rate_high"]].to_numpy().T
-    return Points(table["x"], percent[0], colour, label, interval=(percent[1], percent[2]))
 
 
 @dataclass(frozen=True)
@@ -195,12 +93,12 @@ class StarLayer:
     count: Count
 
 
-def _map_layer(cells: analysis.BinnedMap, *columns: str) -> StarLayer:
-    return StarLayer(Map(cells), cells.values, cells.table(), map_count(cells, *columns))
-
-
 class Scatter:
-    """A plane in which many stars become cells and few stay points."""
+    """Stars in a plane, which are drawn as cells if they are many and as points if they are few.
+
+    `columns` replaces the values of `x` and `y`. The cells reach far enough to hold the points
+    `including`, which will be drawn over them.
+    """
 
     def __init__(
         self,
@@ -209,9 +107,8 @@ class Scatter:
         y: str,
         columns: tuple[Floats, Floats] | None = None,
         fine: bool = False,
-        taking_in: tuple[Floats, Floats] | None = None,
+        including: tuple[Floats, Floats] | None = None,
     ) -> None:
-        """The cells reach far enough for the points `taking_in`, which will be drawn on them."""
         self.name = f"{x}, {y}"
         self.x, self.y = stars.axis(x), stars.axis(y)
         self._columns = columns or (stars[x], stars[y])
@@ -221,15 +118,16 @@ class Scatter:
         count = int(np.count_nonzero(self._placed))
         require_stars(count, 1, f"{describe(y).label} against {describe(x).label}")
         bins: Iterable[analysis.Bins] = (
-            analysis.Bins(None if fine else cell_count(count), log=axis.log)
+            analysis.Bins(None if fine else cells_per_side(count), log=axis.log)
             for axis in (self.x, self.y)
         )
-        if taking_in:
-            bins = map(_widened, bins, self._columns, taking_in)
+        if including:
+            bins = map(_widened, bins, self._columns, including)
         self._cells = analysis.Plane(*self._columns, *bins) if count > MAX_POINTS else None
 
     @property
     def is_sparse(self) -> bool:
+        """Whether the stars are few enough to be drawn as points."""
         return self._cells is None
 
     def layer(self, name: str, least: int, median: bool = False) -> StarLayer:
@@ -262,33 +160,87 @@ class Scatter:
         return self.plot(layer, count_scale(layer.values), title, *over), layer
 
 
-def _widened(bins: analysis.Bins, values: Floats, others: Floats) -> analysis.Bins:
-    ends = np.r_[bins.over(values, 1).edges, others]
-    ends = _finite([np.log(ends[ends > 0]) if bins.log else ends])
-    ends = np.array([ends.min(), ends.max()]) + np.ptp(ends) * np.array([-0.04, 0.04])
-    return bins.within(*(np.exp(ends) if bins.log else ends))
-
-
-def cell_count(stars: int) -> int:
-    """Along a side. Finer cells would hold too few stars for a mean, away from the densest part."""
+def cells_per_side(stars: int) -> int:
+    """Return how many cells a map has along a side, so that most hold enough stars for a mean."""
     return min(map_bin_count(stars), 60)
 
 
-def count_scale(*counts: Floats) -> Scale:
-    return density_scale("Stars per cell", int(_finite(counts).max(initial=1)))
-
-
 def layer_tables(layers: Mapping[str, StarLayer]) -> dict[str, pd.DataFrame]:
+    """Return the table of each layer, by the same names."""
     return {name: layer.table for name, layer in layers.items()}
 
 
-def split_by(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFrame]:
-    return dict(iter(table.groupby(column, sort=False)))
+def value_scale(title: str, *values: Any, log: bool = False) -> Scale:
+    """Return a sequential colour scale that covers most of the values."""
+    numbers = _finite(values)
+    numbers = np.log10(numbers[numbers > 0]) if log else numbers
+    return palette_scale(title, Viridis256, *central_range(np.sort(numbers)), log)
 
 
-def stars_in(plots: Iterable[Plot]) -> str:
-    """Write the number of stars in these plots, or its range, for a caption."""
-    return star_range(stars for plot in plots if plot.count for stars in plot.count.stars)
+def signed_scale(title: str, *values: Any) -> Scale:
+    """Return a diverging colour scale, centred on 0, that covers most of the values."""
+    reach = central_range(np.sort(np.abs(_finite(values))))[1]
+    return palette_scale(title, colorcet.coolwarm, -reach, reach)
+
+
+def count_scale(*counts: Floats) -> Scale:
+    """Return one colour scale for the counts of several maps."""
+    return density_scale("Stars per cell", int(_finite(counts).max(initial=1)))
+
+
+def histogram_marks(table: pd.DataFrame, colour: str = MUTED, label: str = "") -> list[Mark]:
+    """Draw a table from `analysis.histogram` as a filled outline."""
+    x, stars = table[["low", "high"]].to_numpy().ravel(), np.repeat(table["stars"].to_numpy(), 2)
+    return [Band(x, 0 * stars, stars, colour), Line(x, stars, colour, label, width=1.3)]
+
+
+def histogram_plot(x: AxisSpec, marks: Sequence[Mark], title: str = "", note: str = "") -> Plot:
+    """Plot the marks of one or more histograms."""
+    return Plot(x, AxisSpec("Stars per bin", low=0), marks, title, note)
+
+
+def histogram_panel(
+    x: AxisSpec,
+    table: pd.DataFrame,
+    *columns: str,
+    colour: str = MUTED,
+    title: str = "",
+    note: str = "",
+) -> Plot:
+    """Plot one histogram, of the stars that have `columns`."""
+    plot = histogram_plot(x, histogram_marks(table, colour), title, note)
+    return replace(plot, count=binned_count(table, *columns, log=x.log))
+
+
+def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]:
+    """Draw a smoothed running mean, with its standard error."""
+    x, mean, error = (trend[name] for name in ("x_smooth", "smooth", "smooth_error"))
+    return [Band(x, mean - error, mean + error, colour), Line(x, mean, colour, label)]
+
+
+def pattern_band(
+    bands: PatternBands | None, channel: str, elements: Sequence[str], colour: str, scale: float = 1
+) -> list[Mark]:
+    """Draw a pattern's error band, if there is one."""
+    if bands is None:
+        return []
+    low, high = (scale * table.loc[channel, list(elements)] for table in (bands.low, bands.high))
+    return [Band(range(len(elements)), low, high, colour, 0.35)]
+
+
+def abundance_marks(star: pd.DataFrame) -> list[Mark]:
+    """Draw a star from the columns measured, sigma and generated, with a row for each element."""
+    places, measured, sigma = range(len(star)), star["measured"], star["sigma"]
+    return [
+        Line(places, star["generated"], ALERT, "generated"),
+        Points(places, measured, INK, "measured", 4, (measured - sigma, measured + sigma)),
+    ]
+
+
+def rate_points(table: pd.DataFrame, colour: str, label: str = "") -> Points:
+    """Draw a table of rates as percentages, with their intervals."""
+    percent = 100 * table[["rate", "rate_low", "rate_high"]].to_numpy().T
+    return Points(table["x"], percent[0], colour, label, interval=(percent[1], percent[2]))
 
 
 def trend_count(trend: pd.DataFrame, *columns: str) -> Count:
@@ -297,21 +249,10 @@ def trend_count(trend: pd.DataFrame, *columns: str) -> Count:
     return Count.of(sizes.sum(), per_bin_text(sizes), columns)
 
 
-def per_bin_text(sizes: "pd.Series[int] | Integers") -> str:
-    """Write how many stars the bins of a trend hold."""
-    least, most = sizes.min(), sizes.max()
-    return f"{most:,} per bin" if least == most else f"{least:,}–{most:,} per bin"
-
-
 def binned_count(table: pd.DataFrame, *columns: str, log: bool = False) -> Count:
     """Count the stars in a histogram or a table of rates, whose bins are equally wide."""
     ends = table[["low", "high"]].to_numpy()[0]
     return Count.of(table["stars"].sum(), f"bins of {_width(ends, log)}", columns)
-
-
-def cell_size(cells: analysis.BinnedMap) -> str:
-    """Write the width and the height of a map's cells."""
-    return f"cells {_width(cells.x.edges, cells.x.log)} × {_width(cells.y.edges, cells.y.log)}"
 
 
 def map_count(cells: analysis.BinnedMap, *columns: str) -> Count:
@@ -322,6 +263,81 @@ def map_count(cells: analysis.BinnedMap, *columns: str) -> Count:
 def group_count(groups: pd.DataFrame, *columns: str, bins: str = "") -> Count:
     """Count the groups in a table that has a row for each, and their stars."""
     return Count.of(groups["stars"].sum(), bins, columns, len(groups))
+
+
+def per_bin_text(sizes: "pd.Series[int] | Integers") -> str:
+    """Write how many stars the bins of a trend hold."""
+    least, most = sizes.min(), sizes.max()
+    return f"{most:,} per bin" if least == most else f"{least:,}–{most:,} per bin"
+
+
+def cell_size(cells: analysis.BinnedMap) -> str:
+    """Write the width and the height of a map's cells."""
+    return f"cells {_width(cells.x.edges, cells.x.log)} × {_width(cells.y.edges, cells.y.log)}"
+
+
+def stars_in(plots: Iterable[Plot]) -> str:
+    """Write the number of stars in these plots, or its range, for a caption."""
+    return star_range(stars for plot in plots if plot.count for stars in plot.count.stars)
+
+
+def groups_in(plots: Iterable[Plot]) -> str:
+    """Write how many groups these plots draw, and how many stars those hold."""
+    counts = [plot.count for plot in plots if plot.count and plot.count.groups]
+    least, most = (pick(count.groups or 0 for count in counts) for pick in (min, max))
+    groups = f"{most:,}" if least == most else f"{least:,} to {most:,}"
+    hold = "group that holds" if most == 1 else "groups that hold"
+    return f"{groups} {hold} {star_range(n for count in counts for n in count.stars)}"
+
+
+def subsample_text(used: int, available: int) -> str:
+    """Write how many stars were used, and of how many if they were drawn at random."""
+    return (
+        star_count(used) if used == available else f"a random {used:,} of {star_count(available)}"
+    )
+
+
+def are_few_groups(groups: int, k: int) -> bool:
+    """Return whether so few of the k groups are drawn that a lower k is called for."""
+    return groups < min(_FEW_GROUPS, k / 2)
+
+
+def group_notes(stars: Stars, sizes: "pd.Series[int]", members: int) -> list[str]:
+    """Suggest a lower k where few groups can be drawn."""
+    if not are_few_groups(len(sizes), stars.choices.k):
+        return []
+    return [f"Few groups have {members} of these stars with these values: try a lower k."]
+
+
+def age_notes(stars: Stars, oldest: float, *needed: str) -> list[str]:
+    """Say how many stars with the `needed` columns the window of ages leaves out."""
+    age = stars["age"][all_finite(*(stars[name] for name in ("age", *needed)))]
+    left_out = analysis.age_window(age, (0, oldest)).left_out
+    return (
+        [f"Ages outside 0 to {oldest:g} Gyr leave out {star_count(left_out)}."] if left_out else []
+    )
+
+
+def exact_input_notes(errors: OrbitErrors) -> list[str]:
+    """Say which inputs of the orbits had no error, and for how many stars."""
+    exact = [f"{describe(name).label} ({n:,})" for name, n in errors.taken_as_exact.items() if n]
+    return [f"Taken as exact, as no error is given: {', '.join(exact)}."] if exact else []
+
+
+def _map_layer(cells: analysis.BinnedMap, *columns: str) -> StarLayer:
+    return StarLayer(Map(cells), cells.values, cells.table(), map_count(cells, *columns))
+
+
+def _widened(bins: analysis.Bins, values: Floats, others: Floats) -> analysis.Bins:
+    ends = np.r_[bins.over(values, 1).edges, others]
+    ends = _finite([np.log(ends[ends > 0]) if bins.log else ends])
+    ends = np.array([ends.min(), ends.max()]) + np.ptp(ends) * np.array([-0.04, 0.04])
+    return bins.within(*(np.exp(ends) if bins.log else ends))
+
+
+def _finite(arrays: Sequence[Any]) -> Floats:
+    numbers = np.concatenate([np.ravel(array) for array in arrays]).astype(np.float64)
+    return np.asarray(numbers[np.isfinite(numbers)])
 
 
 def _width(edges: Floats, log: bool) -> str:

@@ -15,7 +15,7 @@ from decoded_app.charts.colours import INK
 from decoded_app.figures.common_plots import (
     ALERT,
     Scatter,
-    cell_count,
+    cells_per_side,
     layer_tables,
     map_count,
     signed_scale,
@@ -141,7 +141,7 @@ def face_on_residuals(
     )
     drawn, notes = _fitted_count(modes, n_modes, SHARED)
     fe_h = stars["fe_h"] if stars.has("fe_h") else None
-    bins = analysis.Bins(cell_count(len(stars)))
+    bins = analysis.Bins(cells_per_side(len(stars)))
     found = analysis.disc_residuals(
         stars["x"],
         stars["y"],

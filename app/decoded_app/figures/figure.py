@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -11,7 +12,7 @@ import param
 
 from decoded_app.charts.chart import Chart
 from decoded_app.dataset import Dataset, Work
-from decoded_app.figures.figure_stars import Stars, with_differences
+from decoded_app.figures.figure_stars import Stars, flag_unrepresentative
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import AGE_LIMITS
 from nmf_core.analysis.age_transition import DEFAULT_TRANSITION
@@ -39,8 +40,8 @@ class Figure:
     """Takes the stars, then some of the `FigureOptions`. An InputError says why there is none."""
     about_fit_quality: bool = False
     """Whether the figure ignores the χ² cut."""
-    fits_again: bool = False
-    """Whether the figure fits a model, and so waits for other visitors' fits."""
+    work: Work | None = "figure"
+    """The kind of work whose limit the figure waits for; None if it does its own waiting."""
 
     @cached_property
     def options(self) -> dict[str, "param.Parameter[Any]"]:
@@ -70,27 +71,25 @@ class Figure:
         progress: Progress = silent,
         allow_draft: bool = False,
     ) -> Chart:
-        """Draw the figure from the chosen stars, with notes on how far it can be trusted."""
+        """Draw the figure from the chosen stars, with notes on how far it can be trusted.
+
+        With `allow_draft`, a figure may leave out a slow part and set `Chart.is_draft`. The caller
+        then asks again without it.
+        """
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
         stars = Stars(dataset, choices, rows, progress, allow_draft)
-        work: tuple[Work, int] = ("fit", len(dataset)) if self.fits_again else ("figure", len(rows))
-        with dataset.turn(*work, progress):
-            chart = with_differences(self.draw(stars, **self.values(options)), stars)
-        if stars.put_off and not allow_draft:
-            for model in stars.put_off:  # outside the turn, as they can take half a minute
-                dataset.bands(model, progress)
-            return self.chart(dataset, choices, options, progress)
-        if stars.put_off:
-            chart = replace(chart, is_draft=True, notes=[*chart.notes, "The bands are on the way."])
+        size = len(dataset) if self.work == "fit" else len(rows)
+        with dataset.turn(self.work, size, progress) if self.work else nullcontext():
+            chart = flag_unrepresentative(self.draw(stars, **self.values(options)), stars)
         return chart.with_doubt(dataset.store.summary(choices.model).doubt)
 
 
 def figure(
-    key: str, title: str, about_fit_quality: bool = False, fits_again: bool = False
+    key: str, title: str, about_fit_quality: bool = False, work: Work | None = "figure"
 ) -> Callable[[Callable[..., Chart]], Figure]:
     """Return a decorator that turns a drawing function into a `Figure`."""
-    return lambda draw: Figure(key, title, draw, about_fit_quality, fits_again)
+    return lambda draw: Figure(key, title, draw, about_fit_quality, work)
 
 
 class NameOption(param.ClassSelector):  # type: ignore[type-arg]

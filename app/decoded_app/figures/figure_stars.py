@@ -21,43 +21,43 @@ from nmf_core.selection import FORMULA, column_values
 from nmf_core.store import Model, Store
 from nmf_core.trust import PatternBands
 
-_NO_ORBITS = (
-    "This store has no orbits. To add them, precompute again and --join a file of parallaxes, "
-    "proper motions and radial velocities."
-)
-_NO_AGES = "This store has no ages. To add them, precompute again and --join a file that has them."
 _MATCHING = ("fe_h", "mg_fe")
-_LEAST_REST = 0.05
-"""Of all the stars. Fewer that lack a value cannot make the others unrepresentative."""
-_LEAST_EFFECT, _LEAST_ERRORS = 0.2, 4
+_MIN_SHARE_LACKING = 0.05
+"""If a smaller share of the stars lacks a value, the others are representative."""
+_MIN_EFFECT, _MIN_SIGNIFICANCE = 0.2, 4
 """A difference counts if it is this share of the stars' scatter, and this many standard errors."""
-_MOST_COMPARED = 20_000
+_MAX_COMPARED = 20_000
+
+
+class MissingDataError(InputError):
+    """The store lacks data that a second file, joined to its catalogue, could supply."""
 
 
 @dataclass(frozen=True)
 class Stars:
+    """Some rows of a store, whose columns are read under a visitor's choice of model."""
+
     dataset: Dataset
     choices: Snapshot
     rows: Integers
     progress: Progress = silent
     allow_draft: bool = False
-    """Whether a quick, partial chart will do for now. The whole one is asked for next."""
-    put_off: list[Model] = field(default_factory=list)
-    """The models whose bands were asked for before they were known."""
+    """Whether the figure may leave out a slow part, and return a draft."""
     _columns: dict[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, name: str) -> Floats:
-        """A column. The InputError says what is missing and how to add it."""
+        """Return a column, or raise an InputError that says what the store lacks."""
         if name not in self._columns:
             if not self.has(name):
-                raise InputError(_lacking(name))
+                raise _missing_column(name)
             self._columns[name] = self.column(name, self.choices.model)
         return self._columns[name]
 
     def column(self, name: str, model: Model) -> Floats:
+        """Return a column under any model, with NaN for orbits that the choices do not trust."""
         self.require_some()
         values = column_values(self.dataset, name, model)
         if (trusted := self.choices.trusted_orbits) is not None and is_orbital(name):
@@ -65,25 +65,30 @@ class Stars:
         return values if self.rows is self._all_rows else values.take(self.rows)
 
     def require_some(self) -> None:
+        """Raise an InputError that says why, if there are no stars."""
         if not len(self):
             raise InputError(self.dataset.why_none(self.choices.model, self.choices.selection))
 
     def has(self, name: str) -> bool:
+        """Return whether a column is available."""
         return name in self._available or name.startswith(FORMULA)
 
     def where(self, kept: Mask, which: str) -> "Stars":
+        """Keep the masked stars. `which` ends the error "None of these stars ..." if none is."""
         if not kept.any():
             raise InputError(f"None of these stars {which}.")
         return self.take(np.flatnonzero(kept))
 
     def take(self, places: Integers) -> "Stars":
+        """Return the stars at these positions among these stars."""
         return self.at_rows(self.rows[places])
 
     def at_rows(self, rows: Integers) -> "Stars":
-        """Any stars of the store."""
+        """Return the stars in these rows of the store."""
         return replace(self, rows=rows, _columns={})
 
-    def everyone(self) -> "Stars":
+    def whole_store(self) -> "Stars":
+        """Return all stars, whatever the selection and the χ² cut."""
         return self.at_rows(self._all_rows)
 
     @property
@@ -92,6 +97,7 @@ class Stars:
 
     @property
     def ids(self) -> NDArray[np.object_]:
+        """The stars' identifiers."""
         return self.dataset.star_ids(self.rows)
 
     @cached_property
@@ -100,10 +106,12 @@ class Stars:
 
     @property
     def channels(self) -> list[str]:
+        """The model's channels, "f1" and so on."""
         return self.dataset.store.channels(self.choices.model)
 
     @property
     def fractions(self) -> dict[str, Floats]:
+        """The fractions by channel."""
         return {channel: self[channel] for channel in self.channels}
 
     @cached_property
@@ -118,14 +126,17 @@ class Stars:
 
     @property
     def suggested_names(self) -> list[str]:
+        """The channels' suggested names, such as "SN Ia", whatever the visitor calls them."""
         return self.dataset.store.names(self.choices.model)
 
     @cached_property
     def colours(self) -> Mapping[str, str]:
+        """The colour of each channel."""
         return dict(zip(self.channels, channel_colours(self.suggested_names), strict=True))
 
     @property
     def groups(self) -> Integers:
+        """Each star's k-means group."""
         self.require_some()
         choices = self.choices
         labels = self.dataset.groups(choices.model, choices.k, choices.chi2_max).labels
@@ -133,38 +144,41 @@ class Stars:
 
     @property
     def elements(self) -> list[str]:
-        """Those of the model."""
+        """The elements of the model."""
         return list(self.dataset.store.patterns(self.choices.model).columns)
 
-    def bands(self, model: Model) -> PatternBands | None:
-        if not self.dataset.knows_bands(model):
-            self.put_off.append(model)
-            return None
-        return self.dataset.bands(model)
+    def bands(self, *models: Model) -> dict[Model, PatternBands | None]:
+        """Return the models' error bands. A draft leaves out those that are not computed yet.
 
-    def learned_on(self, model: Model) -> int:
+        They can take half a minute, so a figure that calls this has no `Figure.work`.
+        """
+        wanted = (m for m in models if not self.allow_draft or self.dataset.knows_bands(m))
+        return {model: self.dataset.bands(model, self.progress) for model in wanted}
+
+    def training_size(self, model: Model) -> int:
+        """Return the number of stars that a model was learned on."""
         summary = self.dataset.store.summary(model)
         return summary.training_stars or summary.stars
 
     def by_element(self, name: str) -> dict[str, Floats]:
-        """For a name such as "e_{}_h"."""
+        """Return a column for each element, from a template such as "e_{}_h"."""
         return element_table(self.__getitem__, self.elements, name)
 
     @property
     def sigma(self) -> dict[str, Floats]:
-        """By element, the errors as the model's fit saw them."""
+        """The errors by element, as the model's fit used them."""
         widened = self.dataset.store.summary(self.choices.model).corrections.widened
         errors = ((x, self.column(error_column(x), self.choices.model)) for x in self.elements)
         return {x: np.maximum(widened(error), self.error_floor) for x, error in errors}
 
     @property
-    def of_store(self) -> tuple[Store, Model, Integers]:
-        """As the functions of `nmf_core.trust` take them."""
+    def trust_arguments(self) -> tuple[Store, Model, Integers]:
+        """The store, the model and the rows, as the functions of `nmf_core.trust` take them."""
         self.require_some()
         return self.dataset.store, self.choices.model, self.rows
 
     def subset(self, name: str, cut: bool = True) -> Mask:
-        """Of the whole store: a named subset or, for "", the selection."""
+        """Return a mask over the whole store, of a named subset or, for "", of the selection."""
         choices = self.choices
         selection = dict(choices.subsets).get(name) if name else choices.selection
         if selection is None and name:
@@ -175,12 +189,15 @@ class Stars:
 
     @property
     def error_floor(self) -> float:
+        """The smallest error that the model's fit allowed, in dex."""
         return self.dataset.store.recipe(self.choices.model).error_floor
 
     def label(self, name: str) -> str:
+        """Return a column's label, with the visitor's names for the channels."""
         return self.choices.labeller(self.dataset.store)(name)
 
     def axis(self, name: str) -> AxisSpec:
+        """Return the usual axis for a column."""
         return AxisSpec(self.label(name), describe(name).log)
 
 
@@ -189,22 +206,14 @@ def is_orbital(name: str) -> bool:
     return describe(name).topic in ("Orbit", "Position and velocity")
 
 
-def _lacking(name: str) -> str:
-    if is_orbital(name):
-        return _NO_ORBITS
-    if name == "age":
-        return _NO_AGES
-    return f"This store has no {describe(name).label}: its catalogue would need the column {name}."
-
-
-def with_differences(chart: Chart, stars: Stars) -> Chart:
+def flag_unrepresentative(chart: Chart, stars: Stars) -> Chart:
     """Mark each plot whose stars differ from those that lack its columns, and note how."""
     notes: dict[bytes, str] = {}
     plots = []
     for plot in chart.plots:
         count = plot.count
         if count and count.columns and any(count.stars):
-            present, partial = _having(stars, count.columns)
+            present, partial = _having_columns(stars, count.columns)
             # Many columns, such as all those of an orbit, belong to the same stars.
             key = np.packbits(present).tobytes()
             if key not in notes:
@@ -216,27 +225,42 @@ def with_differences(chart: Chart, stars: Stars) -> Chart:
 
 def difference_note(stars: Stars, *columns: str) -> str:
     """Say how the stars that have these columns differ from the rest; "" if they do not."""
-    return _difference(stars, *_having(stars, columns))
+    return _difference(stars, *_having_columns(stars, columns))
 
 
-def _having(stars: Stars, columns: Sequence[str]) -> tuple[Mask, list[str]]:
-    """The stars that have every column, and the columns that many stars lack."""
+def _missing_column(name: str) -> InputError:
+    if is_orbital(name):
+        return MissingDataError(
+            "This store has no orbits, which need parallaxes, proper motions and radial velocities."
+        )
+    if name == "age":
+        return MissingDataError("This store has no ages.")
+    label = describe(name).label
+    return InputError(f"This store has no {label}: its catalogue would need the column {name}.")
+
+
+def _having_columns(stars: Stars, columns: Sequence[str]) -> tuple[Mask, list[str]]:
+    """Return which stars have every column, and the columns that many stars lack."""
     present = {name: np.isfinite(stars[name]) for name in columns}
-    enough = (1 - _LEAST_REST / len(present)) * len(stars)
+    enough = (1 - _MIN_SHARE_LACKING / len(present)) * len(stars)
     partial = [name for name, has in present.items() if np.count_nonzero(has) <= enough]
     return np.logical_and.reduce(list(present.values())), partial
 
 
 def _difference(stars: Stars, present: Mask, partial: list[str]) -> str:
     having = int(np.count_nonzero(present))
-    if len(stars) - having < _LEAST_REST * len(stars):
+    if len(stars) - having < _MIN_SHARE_LACKING * len(stars):
         return ""
     sides = (np.flatnonzero(side) for side in (present, ~present))
-    places = np.concatenate([side[:: 1 + len(side) // _MOST_COMPARED] for side in sides])
+    places = np.concatenate([side[:: 1 + len(side) // _MAX_COMPARED] for side in sides])
     few, first = stars.take(places), present[places]
     chemistry = {name: few[name] for name in _MATCHING if few.has(name)}
-    matched = len(chemistry) == len(_MATCHING) and _largest(stars, few.fractions, first, chemistry)
-    overall = _largest(stars, chemistry if matched else chemistry | few.fractions, first, None)
+    matched = len(chemistry) == len(_MATCHING) and _largest_difference(
+        stars, few.fractions, first, chemistry
+    )
+    overall = _largest_difference(
+        stars, chemistry if matched else chemistry | few.fractions, first, None
+    )
     clauses = [f"at the same [Fe/H] and [Mg/Fe], {matched}"] if matched else []
     clauses += [overall] if overall else []
     if not clauses:
@@ -250,14 +274,14 @@ def _difference(stars: Stars, present: Mask, partial: list[str]) -> str:
     )
 
 
-def _largest(
+def _largest_difference(
     stars: Stars, columns: dict[str, Floats], first: Mask, match: dict[str, Floats] | None
 ) -> str:
     """Describe the largest clear difference between `first` and the other stars, if any."""
     with suppress(InputError):  # either side may be too small to tell
         table = compare_subsets(columns, first, ~first, match=match).table
-        significant = table["difference"].abs() > _LEAST_ERRORS * table["difference_error"]
-        for row in table[significant & (table["effect"].abs() > _LEAST_EFFECT)].to_dict("records"):
+        significant = table["difference"].abs() > _MIN_SIGNIFICANCE * table["difference_error"]
+        for row in table[significant & (table["effect"].abs() > _MIN_EFFECT)].to_dict("records"):
             means = f"{row['mean_first']:z.2f} against {row['mean_second']:z.2f}"
             return f"their mean {stars.choices.symbol(row['name'])} is {means}"
     return ""

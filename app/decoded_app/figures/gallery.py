@@ -149,7 +149,7 @@ _PAGES = (
         "your_stars",
         "Your stars",
         "Where do your own stars lie on these channels?",
-        (populations.guests_over_the_disc, populations.guest_fits, populations.missing_elements),
+        (populations.upload_over_the_disc, populations.upload_fits, populations.missing_elements),
     ),
     Page(
         "learn",
@@ -181,7 +181,7 @@ def page_of(figure: str) -> str:
 
 @dataclass(frozen=True)
 class PaperFigure:
-    """One of our figures, set up as a paper has it."""
+    """One of our figures, with the sample and the options that a paper uses."""
 
     key: str
     sample: str | None = None
@@ -190,6 +190,7 @@ class PaperFigure:
 
     @property
     def figure(self) -> Figure:
+        """The figure that `key` names."""
         return FIGURES[self.key]
 
 
@@ -233,11 +234,12 @@ UNCUT = ("I.1", "I.2")
 
 
 def paper_numbers(figure: Figure) -> list[str]:
+    """Return the numbers, such as "II.3", that a figure has in the papers."""
     pairs = PAPER_FIGURES.items()
-    return [number for number, pieces in pairs if any(p.key == figure.key for p in pieces)]
+    return [number for number, panels in pairs if any(p.key == figure.key for p in panels)]
 
 
-def with_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snapshot, str]:
+def apply_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snapshot, str]:
     """Apply one of the papers' samples to positions and orbits only, and say so in a sentence.
 
     A star that fails a condition on astrometry loses its orbit, and still counts in a plot that
@@ -258,12 +260,12 @@ def with_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snaps
 
 
 def sample_selection(sample: Sample, store: Store, model: Model) -> tuple[Expression, str]:
-    """The conditions that the store has columns for, and a sentence on any others."""
+    """Return the conditions that the store has columns for, and a sentence on any others."""
     skipped = sample.select(partial(store.column, n_channels=model)).skipped
     applied = [condition for condition in sample.conditions if condition not in skipped]
     if not applied:
         raise InputError(f"This store lacks the columns that define the {sample.name}.")
     # A negative parallax would pass a limit on its relative error.
     texts = [f"{c.over} > 0 and {c}" if c.over else str(c) for c in applied]
-    caveat = f"Not applied, for want of a column: {', '.join(map(str, skipped))}."
+    caveat = f"Not applied, as the store lacks the column: {', '.join(map(str, skipped))}."
     return where(" and ".join(texts), Scope(store, model)), caveat if skipped else ""

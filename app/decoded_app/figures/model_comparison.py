@@ -19,7 +19,7 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.colours import MUTED, channel_colours
-from decoded_app.figures.common_plots import Scatter, pattern_band, split_by
+from decoded_app.figures.common_plots import BANDS_PENDING, Scatter, pattern_band, split_by
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.snapshot import model_label
@@ -27,7 +27,7 @@ from nmf_core import trust
 from nmf_core.errors import InputError
 from nmf_core.store import Model
 
-_LEAST_FLOW = 0.004
+_MIN_FLOW = 0.004
 _MATCH_HEADINGS = {
     "first": "Channel",
     "second": "Its match",
@@ -37,10 +37,13 @@ _MATCH_HEADINGS = {
 }
 
 
-@figure("compared_patterns", "Patterns", about_fit_quality=True)
+@figure("compared_patterns", "Patterns", about_fit_quality=True, work=None)
 def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     """Plot each pattern with its match in another model."""
-    models, found = _compared(stars, other_model)
+    with stars.dataset.turn("figure", len(stars), stars.progress):
+        models, found = _compared(stars, other_model)
+    bands = stars.bands(*models)
+    is_draft = len(bands) < len(models)
     store, places = stars.dataset.store, range(len(found.elements))
 
     def marks(side: int, channel: str) -> list[Mark]:
@@ -48,12 +51,12 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         colour = MUTED if side else stars.colours[channel]
         # Both are drawn summing to 1 over the elements that they share, and so are their bands.
         total = store.patterns(model).loc[channel, list(found.elements)].sum() or 1
-        band = pattern_band(stars, model, channel, found.elements, colour, 1 / total)
+        band = pattern_band(bands.get(model), channel, found.elements, colour, 1 / total)
         label = model_label(model) if side else ""
         return [*band, Line(places, shares, colour, label, dashed=bool(side))]
 
     x, y = AxisSpec("", names=found.elements), AxisSpec("Share of the pattern")
-    learned = [stars.learned_on(model) for model in models]
+    learned = [stars.training_size(model) for model in models]
     plots = [
         Plot(
             x,
@@ -69,8 +72,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
             title = f"{channel} of {model_label(models[side])} has no match"
             plots.append(Plot(x, y, marks(side, channel), title, count=Count.of(learned[side])))
     first, second = map(model_label, models)
-    banded = ((model_label(model), stars.bands(model)) for model in models)
-    caveats = [f"{label}: {bands.caveat}" for label, bands in banded if bands and bands.caveat]
+    caveats = [f"{model_label(m)}: {own.caveat}" for m, own in bands.items() if own and own.caveat]
     rescaled = any(len(store.patterns(m).columns) > len(found.elements) for m in models)
     return Chart(
         f"The patterns of {first} over those of {second}, with error bands; they were "
@@ -80,11 +82,13 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         | {model_label(m): p.reset_index() for m, p in zip(models, found.patterns, strict=True)},
         columns=1 if len(plots) < 4 else 2,
         notes=[
-            *(_recipe(stars, model) for model in models),
-            *_doubts(found, ("", second)),
+            *(_recipe_note(stars, model) for model in models),
+            *_doubt_notes(found, ("", second)),
             *caveats,
             *[f"Patterns are rescaled to the {len(found.elements)} shared elements."] * rescaled,
+            *[BANDS_PENDING] * is_draft,
         ],
+        is_draft=is_draft,
     )
 
 
@@ -97,7 +101,7 @@ def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     return _star_by_star(stars, found, labels, f"{caption}, for {star_count(found.stars)}.")
 
 
-@figure("train_and_test", "Train and test", about_fit_quality=True, fits_again=True)
+@figure("train_and_test", "Train and test", about_fit_quality=True, work="fit")
 def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     """Compare patterns learned on one set of stars with another set's own."""
     ours = stars.subset(train, cut=False)
@@ -113,10 +117,10 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     )
 
 
-@figure("split_in_half", "50/50 split", about_fit_quality=True, fits_again=True)
+@figure("split_in_half", "50/50 split", about_fit_quality=True, work="fit")
 def split_in_half(stars: Stars, seed: int) -> Chart:
     """Compare the patterns learned on two random halves of the stars."""
-    found = trust.split_half(*stars.of_store, seed=seed, progress=stars.progress)
+    found = trust.split_half(*stars.trust_arguments, seed=seed, progress=stars.progress)
     return _transfer(
         stars,
         found,
@@ -140,7 +144,7 @@ def splitting(stars: Stars) -> Chart:
             places[model, row["channel"]] = x, y, colour
             size = 5 + 34 * np.sqrt(row["mean_fraction"])
             nodes += [Points([x], [y], colour, size=size), Text(x - 0.25, y + 0.33, row["name"])]
-    drawn = found.links["flow"] > _LEAST_FLOW
+    drawn = found.links["flow"] > _MIN_FLOW
     for link in found.links[drawn].to_dict("records"):
         x0, y0, colour = places[link["model"], link["channel"]]
         x1, y1, _ = places[link["next_model"], link["next_channel"]]
@@ -153,7 +157,7 @@ def splitting(stars: Stars) -> Chart:
         f"{star_count(found.stars)}.",
         [Plot(x_axis, y_axis, [*links, *nodes], count=Count.of(found.stars))],
         {"channels": found.channels, "links": found.links.assign(drawn=drawn)},
-        notes=[f"Links that carry a mean fraction of {_LEAST_FLOW:g} or less are not drawn."],
+        notes=[f"Links that carry a mean fraction of {_MIN_FLOW:g} or less are not drawn."],
     )
 
 
@@ -173,7 +177,7 @@ def _pair_title(stars: Stars, pair: Mapping[Any, Any]) -> str:
     return f"{stars.label(pair['first'])} and {match}: cosine {pair['similarity']:.3f}"
 
 
-def _recipe(stars: Stars, model: Model) -> str:
+def _recipe_note(stars: Stars, model: Model) -> str:
     """Say how a model departs from the papers' choices."""
     store = stars.dataset.store
     recipe, usual = trust.Recipe.of(store, model), trust.Recipe()
@@ -191,7 +195,7 @@ def _recipe(stars: Stars, model: Model) -> str:
     return f"{model_label(model)}: {'; '.join(changes)}." if changes else ""
 
 
-def _doubts(found: trust.ModelComparison, labels: Sequence[str]) -> list[str]:
+def _doubt_notes(found: trust.ModelComparison, labels: Sequence[str]) -> list[str]:
     pairs = zip(labels, found.doubts, strict=True)
     return [f"In doubt, for {label}: {doubt}." for label, doubt in pairs if label and doubt]
 
@@ -224,7 +228,7 @@ def _star_by_star(
         plots,
         {"channels": found.channels, "chi2": found.chi2.reset_index(names="model")},
         columns=2 if len(plots) < 7 else 3,
-        notes=notes + _doubts(found, labels),
+        notes=notes + _doubt_notes(found, labels),
         table_view=TableView.of(found.channels[list(_MATCH_HEADINGS)], _MATCH_HEADINGS),
     )
 

@@ -22,9 +22,9 @@ from decoded_app.charts.colours import FAINT, MUTED
 from decoded_app.figures.common_plots import (
     Scatter,
     StarLayer,
+    collect_available,
     histogram_panel,
     stars_in,
-    where_possible,
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
@@ -70,7 +70,7 @@ def coverage(stars: Stars) -> Chart:
         scatter = Scatter(stars, *plane, fine=True)
         return scatter.name, *scatter.density()
 
-    found, notes = where_possible(density, [("R", "z"), ("fe_h", "mg_fe")])
+    found, notes = collect_available(density, [("R", "z"), ("fe_h", "mg_fe")])
     counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Where the sample lies, for {counts} within the axes.",
@@ -92,7 +92,7 @@ def distributions(stars: Stars, histogram_of: str) -> Chart:
         return name, histogram_panel(axis, table, name, note=note), table
 
     usual = [name for name in _USUAL_COLUMNS if stars.has(name)] or ["chi2_red"]
-    found, notes = where_possible(distribution, [histogram_of] if histogram_of else usual)
+    found, notes = collect_available(distribution, [histogram_of] if histogram_of else usual)
     counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Histograms of {counts} within the axes.",
@@ -152,6 +152,7 @@ TOURS = {
 
 @figure("ready_made_views", "Ready-made views")
 def ready_made_views(stars: Stars) -> Chart:
+    """List the ready-made views, each of which a click opens."""
     cells = [(name, tour.about, tour.where) for name, tour in TOURS.items()]
     table_view = TableView.of(
         pd.DataFrame(cells, columns=["View", "What it asks", "Its filter"]),
@@ -164,6 +165,7 @@ def ready_made_views(stars: Stars) -> Chart:
 
 @figure("glossary", "Glossary")
 def glossary(stars: Stars, search: str) -> Chart:
+    """List the columns whose name, label or meaning has all the words of `search`."""
     store = stars.dataset.store
     names = dict.fromkeys([*stars.dataset.column_names(stars.choices.model), *store.stars, "group"])
     columns = [store.describe(name) for name in names]

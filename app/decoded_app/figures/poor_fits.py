@@ -24,6 +24,7 @@ from decoded_app.figures.common_plots import (
     Scatter,
     StarLayer,
     binned_count,
+    collect_available,
     layer_tables,
     map_count,
     rate_points,
@@ -31,18 +32,18 @@ from decoded_app.figures.common_plots import (
     split_by,
     stars_in,
     value_scale,
-    where_possible,
 )
 from decoded_app.figures.figure import figure
-from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.figure_stars import MissingDataError, Stars
 from nmf_core import analysis
 from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
 from nmf_core.analysis.inputs import all_finite
-from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
 
 _TAIL_COLOURS = {"well fitted": MUTED, "metal-poor failures": "#332288"}
-_FAILING = AxisSpec("Failures (%)", low=0)
+_FAILURE_AXIS = AxisSpec("Failures (%)", low=0)
+_CAUSES = ("teff", "logg", "snr", "v_rad")
+_GALAXY, _CHEMISTRY = ("R", "z"), ("fe_h", "mg_fe")
 
 
 @figure("fit_rate", "Fit rate", about_fit_quality=True)
@@ -109,7 +110,7 @@ def failures_by_orbit(
     plots = [
         Plot(
             stars.axis(name),
-            _FAILING,
+            _FAILURE_AXIS,
             [rate_points(table, ALERT)],
             count=binned_count(table, name),
         )
@@ -123,16 +124,6 @@ def failures_by_orbit(
         {"rate in L_z, ecc": found.rate.table(), **margins, "regions": rates},
         columns=2,
         notes=[f"Failures: {'; '.join(quoted)}."],
-    )
-
-
-def _quoted_rate(row: Mapping[Any, Any]) -> str:
-    name = "all with orbits" if row["name"] == "all" else row["name"]
-    counts = f"{name} {row['count']:,} of {row['stars']:,}"
-    if row["stars"] < MIN_STARS_FOR_SHARE:
-        return f"{counts} (too few for a rate)"
-    return (
-        f"{counts} ({row['rate']:.1%}, from {100 * row['rate_low']:.1f} to {row['rate_high']:.1%})"
     )
 
 
@@ -170,20 +161,16 @@ def failures_by_element(
     )
 
 
-_CAUSES = ("teff", "logg", "snr", "v_rad")
-_GALAXY, _CHEMISTRY = ("R", "z"), ("fe_h", "mg_fe")
-
-
 @figure("residuals_in_the_galaxy", "In the Galaxy", about_fit_quality=True)
 def residuals_in_the_galaxy(stars: Stars, least: int, residual_scale: str) -> Chart:
     """Map each element's residual in R and z."""
-    return _residuals(stars, _GALAXY, least, residual_scale == "shared")
+    return _residual_maps(stars, _GALAXY, least, residual_scale == "shared")
 
 
 @figure("residuals_in_abundances", "In the abundance plane", about_fit_quality=True)
 def residuals_in_abundances(stars: Stars, least: int, residual_scale: str) -> Chart:
     """Map each element's residual in [Fe/H] and [Mg/Fe]."""
-    return _residuals(stars, _CHEMISTRY, least, residual_scale == "shared")
+    return _residual_maps(stars, _CHEMISTRY, least, residual_scale == "shared")
 
 
 @figure("possible_causes", "Possible causes", about_fit_quality=True)
@@ -191,16 +178,15 @@ def possible_causes(stars: Stars, least: int) -> Chart:
     """Map quantities that the model does not see, in the planes of the residual maps."""
     causes = [name for name in _CAUSES if stars.has(name)]
     if not causes:
-        raise InputError(
-            "This store has no T_eff, log g, S/N or line-of-sight velocity. To add them, "
-            "precompute again and --join a file that has them."
-        )
+        raise MissingDataError("This store has no T_eff, log g, S/N or line-of-sight velocity.")
 
     def row(plane: tuple[str, str]) -> dict[str, tuple[Plot, StarLayer]]:
         scatter = Scatter(stars, *plane)
-        return {f"{name} in {scatter.name}": _cause(stars, scatter, name, least) for name in causes}
+        return {
+            f"{name} in {scatter.name}": _cause_plot(stars, scatter, name, least) for name in causes
+        }
 
-    rows, notes = where_possible(row, [_GALAXY, _CHEMISTRY])
+    rows, notes = collect_available(row, [_GALAXY, _CHEMISTRY])
     found = {name: cause for causes_in_plane in rows for name, cause in causes_in_plane.items()}
     return Chart(
         "Quantities that the model does not see, in the planes of the residual maps, by star or as "
@@ -212,7 +198,17 @@ def possible_causes(stars: Stars, least: int) -> Chart:
     )
 
 
-def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -> Chart:
+def _quoted_rate(row: Mapping[Any, Any]) -> str:
+    name = "all with orbits" if row["name"] == "all" else row["name"]
+    counts = f"{name} {row['count']:,} of {row['stars']:,}"
+    if row["stars"] < MIN_STARS_FOR_SHARE:
+        return f"{counts} (too few for a rate)"
+    return (
+        f"{counts} ({row['rate']:.1%}, from {100 * row['rate_low']:.1f} to {row['rate_high']:.1%})"
+    )
+
+
+def _residual_maps(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -> Chart:
     scatter = Scatter(stars, *plane)
     columns = [f"{element.lower()}_h_resid" for element in stars.elements]
     layers = thread_map(lambda name: scatter.layer(name, least), columns)
@@ -222,7 +218,7 @@ def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -
         for element, layer in zip(stars.elements, layers, strict=True)
     ]
     names = [name for name in _CAUSES if stars.has(name)]
-    causes = thread_map(lambda name: _cause(stars, scatter, name, least), names)
+    causes = thread_map(lambda name: _cause_plot(stars, scatter, name, least), names)
     tables = zip([*stars.elements, *names], [*layers, *(layer for _, layer in causes)], strict=True)
     plots += [plot for plot, _ in causes]
     mean = "" if scatter.is_sparse else "mean "
@@ -236,6 +232,6 @@ def _residuals(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -
     )
 
 
-def _cause(stars: Stars, scatter: Scatter, name: str, least: int) -> tuple[Plot, StarLayer]:
+def _cause_plot(stars: Stars, scatter: Scatter, name: str, least: int) -> tuple[Plot, StarLayer]:
     layer = scatter.layer(name, least, median=True)
     return scatter.plot(layer, value_scale("", layer.values), stars.label(name)), layer

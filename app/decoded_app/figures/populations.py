@@ -24,12 +24,12 @@ from decoded_app.figures.common_plots import (
     ALERT,
     Scatter,
     binned_count,
+    collect_available,
     group_count,
     group_notes,
     histogram_marks,
     histogram_plot,
     value_scale,
-    where_possible,
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
@@ -42,7 +42,9 @@ from nmf_core.columns import describe
 from nmf_core.errors import InputError
 
 _MATCHING = ("fe_h", "mg_fe")
-_LISTED = 20
+_MAX_LISTED_COLUMNS = 20
+_ALPHA_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
+_MAX_LISTED_STARS = 200
 
 
 @figure("two_subsets", "Two subsets")
@@ -52,7 +54,7 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
         stars.subset(first),
         stars.dataset.mask(stars.choices.model, stars.choices.chi2_max, None),
     )
-    everyone = stars.everyone()
+    everyone = stars.whole_store()
     symbols = [element.lower() for element in stars.elements]
     abundances = (
         ["fe_h", *(f"{x}_fe" for x in symbols)]
@@ -73,7 +75,7 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
     if found.shared and second:
         notes.append(f"The {star_count(found.shared)} in both count only as the first.")
     if found.unmatched:
-        notes.append(f"For want of a control, {star_count(found.unmatched)} are left out.")
+        notes.append(f"Stars with no matching control are left out: {found.unmatched:,}.")
     matched = ", matched in [Fe/H] and [Mg/Fe]" if match else ""
     return Chart(
         f"{first or 'The selection'} ({star_count(found.first)}) less "
@@ -83,38 +85,8 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
         {"comparison": table},
         columns=1,
         notes=notes,
-        table_view=_comparison_table(table.head(_LISTED)),
+        table_view=_comparison_table(table.head(_MAX_LISTED_COLUMNS)),
     )
-
-
-def _ranking(kind: str, table: pd.DataFrame) -> Plot:
-    effect, error = table["effect"], table["effect_error"]
-    labels = tuple(map(_short_label, table["name"]))
-    points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
-    count = Count.of(table["stars_first"], f"against {star_range(table['stars_second'])}")
-    return Plot(
-        AxisSpec("", names=labels), AxisSpec("Effect"), [Rule(y=0), points], kind, count=count
-    )
-
-
-def _short_label(name: str) -> str:
-    return name.split("_")[0].capitalize() if name.endswith("_resid") else describe(name).label
-
-
-def _comparison_table(table: pd.DataFrame) -> TableView:
-    def with_errors(name: str, digits: int) -> list[str]:
-        pairs = zip(table[name], table[f"{name}_error"], strict=True)
-        return [f"{value:+.{digits}f} ± {error:.{digits}f}" for value, error in pairs]
-
-    cells = {
-        "Column": [describe(name).label for name in table["name"]],
-        "Difference": with_errors("difference", 4),
-        "Effect": with_errors("effect", 2),
-    }
-    return TableView.of(pd.DataFrame(cells), labels="Column")
-
-
-_ALPHA_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
 
 
 @figure("alpha_sequences", "High and low α")
@@ -152,13 +124,13 @@ def alpha_sequences(
     )
 
 
-@figure("low_alpha_basis", "Low-α basis", about_fit_quality=True, fits_again=True)
+@figure("low_alpha_basis", "Low-α basis", about_fit_quality=True, work="fit")
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
     """Learn channels on the low-α stars, and plot how well they fit both sequences."""
     if stars.dataset.store.recipe(stars.choices.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
-    store, own, rows = stars.of_store
+    store, own, rows = stars.trust_arguments
     found = transfer_basis(
         ChannelModel(len(stars.channels), error_floor=stars.error_floor),
         store.measurements(own).take(rows),
@@ -193,31 +165,8 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
     )
 
 
-def _chi2_plots(
-    stars: Stars, found: analysis.BasisTransfer
-) -> tuple[list[Plot], dict[str, pd.DataFrame]]:
-    bases = {"low-α basis": (found.chi2_red, ALERT), "model's basis": (stars["chi2_red"], INK)}
-    bins = analysis.Bins(low=0.1, high=100, log=True)
-    plots, tables = [], {}
-    for population, members in (("low-α stars", found.low), ("high-α stars", found.high)):
-        counts = []
-        marks: list[Mark] = [Rule(stars.choices.chi2_limit, label="χ² cut")]
-        for basis, (chi2, colour) in bases.items():
-            table = tables[f"{population} on the {basis}"] = analysis.histogram(
-                chi2[members], bins=bins
-            )
-            marks += histogram_marks(table, colour, basis)
-            counts.append(binned_count(table, log=True))
-        plot = histogram_plot(stars.axis("chi2_red"), marks, population)
-        plots.append(replace(plot, count=Count.of((c.stars[0] for c in counts), counts[0].bins)))
-    return plots, tables
-
-
-_MOST_LISTED = 200
-
-
 @figure("guests_over_the_disc", "Over the disc", about_fit_quality=True)
-def guests_over_the_disc(stars: Stars) -> Chart:
+def upload_over_the_disc(stars: Stars) -> Chart:
     """Draw the uploaded stars over the store's, in abundances, fit quality and fractions."""
     from nmf_core.projection import fraction_notes
 
@@ -227,7 +176,7 @@ def guests_over_the_disc(stars: Stars) -> Chart:
     def plot(plane: tuple[str, str]) -> Plot:
         x, y = (upload.column(store, model, name) for name in plane)
         limit = [stars.choices.chi2_limit] if plane[1] == "chi2_red" else []
-        scatter = Scatter(stars, *plane, fine=True, taking_in=(x, np.r_[y, limit]))
+        scatter = Scatter(stars, *plane, fine=True, including=(x, np.r_[y, limit]))
         if not np.isfinite(x + y).any():
             raise InputError(f"No uploaded star has both {scatter.x.label} and {scatter.y.label}.")
         layer = scatter.density()[1]
@@ -245,7 +194,7 @@ def guests_over_the_disc(stars: Stars) -> Chart:
     chi2, why_none = found.stars["chi2_red"], upload.why_no_fractions(store, model)
     planes = [("fe_h", "mg_fe")] + [("fe_h", "chi2_red")] * bool(chi2.count())
     try:
-        plots, notes = where_possible(plot, planes if why_none else [*planes, *pairs])
+        plots, notes = collect_available(plot, planes if why_none else [*planes, *pairs])
     except InputError as error:
         raise InputError(f"{why_none} {error}".strip()) from None
     if chi2.count():
@@ -264,16 +213,16 @@ def guests_over_the_disc(stars: Stars) -> Chart:
 
 
 @figure("guest_fits", "Their fits", about_fit_quality=True)
-def guest_fits(stars: Stars) -> Chart:
+def upload_fits(stars: Stars) -> Chart:
     """List the uploaded stars' fractions with their errors, or why they have none."""
     upload = _upload(stars)
     found = upload.projected(stars.dataset.store, stars.choices.model)
-    table = found.stars.head(_MOST_LISTED)
+    table = found.stars.head(_MAX_LISTED_STARS)
     cells = table.filter(["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"])
     for name in stars.channels:
         text = table[name].map("{:z.3f}".format) + table[f"e_{name}"].map(" ± {:.3f}".format)
         cells[name] = text.where(table[name].notna(), "–")
-    first = f"first {_MOST_LISTED} of the " if len(found.stars) > _MOST_LISTED else ""
+    first = f"first {_MAX_LISTED_STARS} of the " if len(found.stars) > _MAX_LISTED_STARS else ""
     table_view = TableView.of(cells, {name: stars.label(name) for name in cells.columns})
     caption = f"The {first}{star_count(len(found.stars))} of {upload.name}."
     return Chart(caption, [], {"stars": found.stars}, notes=found.notes, table_view=table_view)
@@ -300,6 +249,53 @@ def missing_elements(stars: Stars) -> Chart:
         {"cost": found.cost},
         table_view=TableView.of(found.cost[list(headings)], headings),
     )
+
+
+def _ranking(kind: str, table: pd.DataFrame) -> Plot:
+    effect, error = table["effect"], table["effect_error"]
+    labels = tuple(map(_short_label, table["name"]))
+    points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
+    count = Count.of(table["stars_first"], f"against {star_range(table['stars_second'])}")
+    return Plot(
+        AxisSpec("", names=labels), AxisSpec("Effect"), [Rule(y=0), points], kind, count=count
+    )
+
+
+def _short_label(name: str) -> str:
+    return name.split("_")[0].capitalize() if name.endswith("_resid") else describe(name).label
+
+
+def _comparison_table(table: pd.DataFrame) -> TableView:
+    def with_errors(name: str, digits: int) -> list[str]:
+        pairs = zip(table[name], table[f"{name}_error"], strict=True)
+        return [f"{value:+.{digits}f} ± {error:.{digits}f}" for value, error in pairs]
+
+    cells = {
+        "Column": [describe(name).label for name in table["name"]],
+        "Difference": with_errors("difference", 4),
+        "Effect": with_errors("effect", 2),
+    }
+    return TableView.of(pd.DataFrame(cells), labels="Column")
+
+
+def _chi2_plots(
+    stars: Stars, found: analysis.BasisTransfer
+) -> tuple[list[Plot], dict[str, pd.DataFrame]]:
+    bases = {"low-α basis": (found.chi2_red, ALERT), "model's basis": (stars["chi2_red"], INK)}
+    bins = analysis.Bins(low=0.1, high=100, log=True)
+    plots, tables = [], {}
+    for population, members in (("low-α stars", found.low), ("high-α stars", found.high)):
+        counts = []
+        marks: list[Mark] = [Rule(stars.choices.chi2_limit, label="χ² cut")]
+        for basis, (chi2, colour) in bases.items():
+            table = tables[f"{population} on the {basis}"] = analysis.histogram(
+                chi2[members], bins=bins
+            )
+            marks += histogram_marks(table, colour, basis)
+            counts.append(binned_count(table, log=True))
+        plot = histogram_plot(stars.axis("chi2_red"), marks, population)
+        plots.append(replace(plot, count=Count.of((c.stars[0] for c in counts), counts[0].bins)))
+    return plots, tables
 
 
 def _upload(stars: Stars) -> Upload:

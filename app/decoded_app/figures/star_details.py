@@ -20,7 +20,7 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.colours import MUTED
-from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_inputs
+from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_input_notes
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import trust
@@ -30,12 +30,14 @@ from nmf_core.errors import InputError
 from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
 
 ROWS_PER_PAGE = 25
-_USUAL = ("fe_h", "mg_fe", "age", "R", "z", "L_z", "ecc")
+_TABLE_COLUMNS = ("fe_h", "mg_fe", "age", "R", "z", "L_z", "ecc")
+_NEIGHBOURS = 10
 
 
 @figure("table", "Table")
 def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: int) -> Chart:
-    usual = [name for name in _USUAL if stars.has(name)]
+    """List one page of the selected stars, sorted by any of its columns."""
+    usual = [name for name in _TABLE_COLUMNS if stars.has(name)]
     derived = [name for name, _ in stars.choices.formulas]
     names = list(dict.fromkeys(["chi2_red", *stars.channels, *usual, *derived]))
     names += [also_list] if also_list and also_list not in names else []
@@ -55,19 +57,6 @@ def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: 
     )
     caption = f"The {star_count(len(stars))} of the selection: click a heading to sort, or a star."
     return Chart(caption, [], {}, table_view=table_view)
-
-
-def _order(stars: Stars, sort: str, descending: bool) -> Integers:
-    """Stars without the value come last either way."""
-    if not sort:
-        return np.arange(len(stars))
-    if sort == "star_id":
-        ids = stars.dataset.stars["star_id"].take(stars.rows).reset_index(drop=True)
-        return np.asarray(ids.sort_values(ascending=not descending, kind="stable").index)
-    return np.argsort(-stars[sort] if descending else stars[sort], kind="stable")
-
-
-_NEIGHBOURS = 10
 
 
 @figure("star", "Star", about_fit_quality=True)
@@ -115,6 +104,16 @@ def star(stars: Stars, star: int) -> Chart:
     )
 
 
+def _order(stars: Stars, sort: str, descending: bool) -> Integers:
+    """Return the order of the stars, in which those without the value always come last."""
+    if not sort:
+        return np.arange(len(stars))
+    if sort == "star_id":
+        ids = stars.dataset.stars["star_id"].take(stars.rows).reset_index(drop=True)
+        return np.asarray(ids.sort_values(ascending=not descending, kind="stable").index)
+    return np.argsort(-stars[sort] if descending else stars[sort], kind="stable")
+
+
 def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
     x, places = AxisSpec("", names=tuple(fit["element"])), np.arange(len(fit))
     shares: list[Mark] = []
@@ -145,11 +144,11 @@ def _orbit_errors(own: Stars) -> list[str]:
         f"{own.label(name)} {_with_error(own[name][0], found.error[name].iloc[0])}"
         for name in ("L_z", "J_R", "J_z", "ecc", "z_max")
     )
-    return [f"With astrometric errors: {', '.join(quoted)}.", *exact_inputs(found)]
+    return [f"With astrometric errors: {', '.join(quoted)}.", *exact_input_notes(found)]
 
 
 def _with_error(value: float, error: float) -> str:
-    """Both to the second digit of the error."""
+    """Write a value and its error, both to the second digit of the error."""
     places = max(0, 1 - int(np.floor(np.log10(error)))) if 0 < error < np.inf else 3
     return f"{value:z.{places}f} ± {error:.{places}f}"
 

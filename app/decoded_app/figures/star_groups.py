@@ -9,19 +9,18 @@ import pandas as pd
 from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, Tracks
 from decoded_app.charts.colours import FAINT
 from decoded_app.figures.common_plots import (
-    ACTION_PLANES,
     Scatter,
     age_notes,
     binned_count,
     cell_size,
-    counted_groups,
+    collect_available,
     group_count,
     group_notes,
+    groups_in,
     histogram_marks,
     stars_in,
     value_scale,
-    where_possible,
-    windowed,
+    values_in_window,
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
@@ -30,7 +29,11 @@ from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
 from nmf_core.analysis.recovery import Noise
 from nmf_core.errors import InputError
 
+_ACTION_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("L_z", "fe_h"), ("J_z", "mg_fe")]
 _MEDIANS_COLUMNS = ("group", "stars", "x", "y")
+_MIN_SHARE_WITH_AGES = 0.2
+_MAX_PATH_POINTS = 100_000
+"""In all the paths of a plot. More would be slow to send and to draw."""
 
 
 @figure("group_medians", "Medians")
@@ -46,7 +49,7 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
         table = analysis.group_medians(labels, coordinates, carried, least=members)
         return Scatter(stars, *plane), table, group_count(table, *plane)
 
-    found, notes = where_possible(column, ACTION_PLANES)
+    found, notes = collect_available(column, _ACTION_PLANES)
     plots = [scatter.density()[0] for scatter, _, _ in found]
     density = stars_in(plots)
     for name, key in colours.items():
@@ -56,7 +59,7 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
             plots.append(Plot(scatter.x, scatter.y, [points], scale=scale, count=count))
     sizes = max((table["stars"] for _, table, _ in found), key=len)
     return Chart(
-        f"The density of {density}, and below it the medians of {counted_groups(plots)}.",
+        f"The density of {density}, and below it the medians of {groups_in(plots)}.",
         plots,
         {scatter.name: table for scatter, table, _ in found},
         columns=len(found),
@@ -110,7 +113,7 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
         plots.append(_age_spreads(mono))
         notes.append("Groups that each had one true age would be unresolved about half the time.")
     return Chart(
-        f"The scatter beyond measurement errors within {counted_groups(plots)}.",
+        f"The scatter beyond measurement errors within {groups_in(plots)}.",
         plots,
         {
             name: table.rename(columns={"colour": f"mean {groups_by}"})
@@ -121,31 +124,11 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
     )
 
 
-def _age_spreads(mono: analysis.MonoAge) -> Plot:
-    spreads = mono.groups["intrinsic"][mono.groups["resolved"]].astype(float)
-    marks, median, bins = list[Mark](), "", ""
-    if len(spreads):
-        table = analysis.histogram(spreads)
-        marks, bins = histogram_marks(table), binned_count(table).bins
-        median = f"median {mono.median_dispersion:.2f} Gyr"
-    x, y = AxisSpec("Intrinsic σ of age (Gyr)"), AxisSpec("Resolved groups per bin", low=0)
-    title = f"{len(mono.groups) - len(spreads):,} of {len(mono.groups):,} unresolved"
-    title += f" ({mono.share:.0%})" if len(mono.groups) >= MIN_STARS_FOR_SHARE else ""
-    return Plot(
-        x, y, marks, title, median, count=group_count(mono.groups, "age", "e_age", bins=bins)
-    )
-
-
-_FEW_AGES = 0.2
-_MOST_POINTS = 100_000
-"""Of all the paths in a plot. More would be slow to send and to draw."""
-
-
 @figure("paths", "Paths")
 def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest: float) -> Chart:
     """Plot each group's running mean in R and [Fe/H], and in L_z and eccentricity."""
     labels = stars.groups
-    per_point, members, remarks = _tracing(stars, per_point, members)
+    per_point, members, remarks = _path_sampling(stars, per_point, members)
 
     def trace(columns: tuple[str, str, str]) -> tuple[str, Plot, analysis.Paths, list[str]]:
         x, y, colour = columns
@@ -153,7 +136,7 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
             labels,
             stars[x],
             stars[y],
-            {colour: windowed(stars, colour, oldest)},
+            {colour: values_in_window(stars, colour, oldest)},
             per_point=per_point,
             smooth=path_smooth,
             least=members,
@@ -163,12 +146,12 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
         plot = Plot(stars.axis(x), stars.axis(y), marks, scale=scale, count=count)
         return f"{x}, {y}", plot, found, _colour_notes(stars, found, colour, members, oldest)
 
-    planes = [("R", "fe_h", _time(stars)), ("L_z", "ecc", "abs_z")]
-    found, notes = where_possible(trace, planes)
+    planes = [("R", "fe_h", _path_colour(stars)), ("L_z", "ecc", "abs_z")]
+    found, notes = collect_available(trace, planes)
     plots = [plot for _, plot, _, _ in found]
     notes += group_notes(stars, found[0][2].groups["stars"], members)
     return Chart(
-        f"Smoothed running means, one for each group, through {counted_groups(plots)}.",
+        f"Smoothed running means, one for each group, through {groups_in(plots)}.",
         plots,
         {k: t for name, _, traced, _ in found for k, t in _path_tables(name, traced).items()},
         columns=len(found),
@@ -187,13 +170,13 @@ def height_paths(
     seed: int,
 ) -> Chart:
     """Plot each group's running mean in R and height, and the same with shuffled groups."""
-    colour, needed = _time(stars), ["R", "abs_z", *["age"] * (null == "age")]
-    per_point, members, notes = _tracing(stars, per_point, members)
+    colour, needed = _path_colour(stars), ["R", "abs_z", *["age"] * (null == "age")]
+    per_point, members, notes = _path_sampling(stars, per_point, members)
     found = analysis.paths_with_null(
         stars.groups,
         stars["R"],
         stars["abs_z"],
-        {colour: windowed(stars, colour, oldest)},
+        {colour: values_in_window(stars, colour, oldest)},
         within_age=stars["age"] if null == "age" else None,
         age_limits=(0, oldest),
         per_point=per_point,
@@ -229,7 +212,7 @@ def height_paths(
         )
     shuffled = "within 1 Gyr bins of age" if null == "age" else "over all stars"
     return Chart(
-        f"Paths in R and height of {counted_groups(plots)}, their density "
+        f"Paths in R and height of {groups_in(plots)}, their density "
         f"normalised in each column, and both again with the labels shuffled {shuffled}.",
         plots,
         {
@@ -244,21 +227,39 @@ def height_paths(
     )
 
 
-def _time(stars: Stars) -> str:
-    """What paths are coloured by: age or, if few of their stars have one, the usual stand-in."""
+def _age_spreads(mono: analysis.MonoAge) -> Plot:
+    spreads = mono.groups["intrinsic"][mono.groups["resolved"]].astype(float)
+    marks, median, bins = list[Mark](), "", ""
+    if len(spreads):
+        table = analysis.histogram(spreads)
+        marks, bins = histogram_marks(table), binned_count(table).bins
+        median = f"median {mono.median_dispersion:.2f} Gyr"
+    x, y = AxisSpec("Intrinsic σ of age (Gyr)"), AxisSpec("Resolved groups per bin", low=0)
+    title = f"{len(mono.groups) - len(spreads):,} of {len(mono.groups):,} unresolved"
+    title += f" ({mono.share:.0%})" if len(mono.groups) >= MIN_STARS_FOR_SHARE else ""
+    return Plot(
+        x, y, marks, title, median, count=group_count(mono.groups, "age", "e_age", bins=bins)
+    )
+
+
+def _path_colour(stars: Stars) -> str:
+    """Choose the column that colours the paths: age or, if few stars have one, a proxy."""
     if stars.has("age") and stars.has("R"):
         placed = np.isfinite(stars["R"])
-        if np.count_nonzero(np.isfinite(stars["age"]) & placed) > _FEW_AGES * placed.sum():
+        if (
+            np.count_nonzero(np.isfinite(stars["age"]) & placed)
+            > _MIN_SHARE_WITH_AGES * placed.sum()
+        ):
             return "age"
     return "mg_fe" if stars.has("mg_fe") else "f1"
 
 
-def _tracing(stars: Stars, per_point: int, members: int) -> tuple[int, int, list[str]]:
-    """The stars per point and the fewest in a group with which every path can be drawn in full."""
+def _path_sampling(stars: Stars, per_point: int, members: int) -> tuple[int, int, list[str]]:
+    """Raise the stars per point and per group until every path can be drawn in full."""
     notes = []
-    if (fewest := ceil(np.count_nonzero(np.isfinite(stars["R"])) / _MOST_POINTS)) > per_point:
+    if (fewest := ceil(np.count_nonzero(np.isfinite(stars["R"])) / _MAX_PATH_POINTS)) > per_point:
         per_point = fewest
-        notes.append(f"A point holds {per_point} stars, to keep to {_MOST_POINTS:,} points.")
+        notes.append(f"A point holds {per_point} stars, to keep to {_MAX_PATH_POINTS:,} points.")
     if members < 2 * per_point:
         members = 2 * per_point
         notes.append(f"A path needs two points, and so a group of {members:,} stars.")
@@ -272,7 +273,7 @@ def _path_count(found: analysis.Paths, per_point: int, *columns: str) -> Count:
 def _colour_notes(
     stars: Stars, found: analysis.Paths, colour: str, members: int, oldest: float
 ) -> list[str]:
-    """A colour costs a path no star, but may be missing."""
+    """Say which ages colour the paths, and how many paths have no colour."""
     notes = []
     if colour == "age" and analysis.age_window(stars["age"], (0, oldest)).left_out:
         notes.append(f"The colours use ages from 0 to {oldest:g} Gyr.")

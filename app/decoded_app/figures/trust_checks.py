@@ -23,24 +23,24 @@ from decoded_app.charts.colours import FAINT, INK
 from decoded_app.figures.common_plots import (
     ALERT,
     Scatter,
-    exact_inputs,
+    exact_input_notes,
     histogram_panel,
-    of_available,
     per_bin_text,
     split_by,
+    subsample_text,
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis, trust
 from nmf_core.trust.subsamples import subsample
 
-_MOST_FOR_ERRORS = 20_000
+_MAX_STARS_FOR_ERRORS = 20_000
 
 
-@figure("choosing_m", "Choosing M", about_fit_quality=True, fits_again=True)
+@figure("choosing_m", "Choosing M", about_fit_quality=True, work="fit")
 def choosing_m(stars: Stars, seed: int) -> Chart:
     """Plot the held-out error, the mode of chi^2 and the agreement of starts against M."""
-    found = trust.choose_channels(*stars.of_store, seed=seed, progress=stars.progress)
+    found = trust.choose_channels(*stars.trust_arguments, seed=seed, progress=stars.progress)
     table = found.table
     places = np.arange(len(table))
     x = AxisSpec("Number of channels, M", names=tuple(map(str, table["n_channels"])))
@@ -61,7 +61,7 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
     ]
     agreed = 100 * table["agreement"]
     agreement: list[Mark] = [Line(places, agreed), Points(places, agreed)]
-    used = of_available(found.train_stars + found.test_stars, found.available)
+    used = subsample_text(found.train_stars + found.test_stars, found.available)
     tested, trained = Count.of(found.test_stars), Count.of(found.train_stars)
     return Chart(
         f"Three tests of each M, for {used}: patterns are learned on {found.train_stars:,} and "
@@ -89,8 +89,8 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
 def fraction_errors(stars: Stars) -> Chart:
     """Plot the distribution of each fraction's error, and the error against the fraction."""
     fitted = stars.where(np.isfinite(stars["f1"]), "has fractions")
-    some = stars.at_rows(np.sort(subsample(fitted.rows, _MOST_FOR_ERRORS, seed=0)))
-    errors = trust.fraction_errors(*some.of_store, progress=stars.progress)
+    some = stars.at_rows(np.sort(subsample(fitted.rows, _MAX_STARS_FOR_ERRORS, seed=0)))
+    errors = trust.fraction_errors(*some.trust_arguments, progress=stars.progress)
     spreads, maps, tables = [], [], {}
     for channel, colour in stars.colours.items():
         own = errors[f"e_{channel}"].to_numpy()
@@ -101,7 +101,7 @@ def fraction_errors(stars: Stars) -> Chart:
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
     return Chart(
         "Errors of the fractions, from the measurement errors and any missing elements with the "
-        f"patterns held fixed, for {of_available(len(some), len(fitted))}.",
+        f"patterns held fixed, for {subsample_text(len(some), len(fitted))}.",
         spreads + maps,
         tables,
         columns=len(spreads),
@@ -112,7 +112,7 @@ def fraction_errors(stars: Stars) -> Chart:
 @figure("orbit_errors", "Orbit errors")
 def orbit_errors(stars: Stars) -> Chart:
     """Plot the errors of six orbital quantities against their values."""
-    stars["R"]  # says how to add orbits, where there are none
+    stars["R"]  # raises the usual error if the store has no orbits
     found = trust.orbit_errors(stars.dataset.store, stars.rows, progress=stars.progress)
     drawn = stars.at_rows(found.error.index.to_numpy())
 
@@ -133,11 +133,11 @@ def orbit_errors(stars: Stars) -> Chart:
     }
     return Chart(
         f"Errors of orbits, from {found.draws} draws of the astrometry of "
-        f"{of_available(found.stars, found.available)}.",
+        f"{subsample_text(found.stars, found.available)}.",
         [plot(name) for name in ("R", "L_z", "J_R", "J_z", "ecc", "z_max")],
         {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
         columns=2,
-        notes=exact_inputs(found),
+        notes=exact_input_notes(found),
         table_view=TableView.of(summary[list(headings)], headings, labels="quantity"),
     )
 
@@ -145,7 +145,7 @@ def orbit_errors(stars: Stars) -> Chart:
 @figure("stellar_parameters", "Stellar parameters", about_fit_quality=True)
 def stellar_parameters(stars: Stars) -> Chart:
     """Plot fractions and residuals against Teff, log g and S/N at fixed [Fe/H] and [Mg/Fe]."""
-    found = trust.parameter_trends(*stars.of_store, progress=stars.progress)
+    found = trust.parameter_trends(*stars.trust_arguments, progress=stars.progress)
     curves, ranks = [], []
     for parameter, table in split_by(found.table, "parameter").items():
         own = split_by(found.curves[found.curves["parameter"] == parameter], "column")
@@ -178,7 +178,7 @@ def stellar_parameters(stars: Stars) -> Chart:
     notes = [
         f"The strongest is {stars.choices.symbol(str(strongest['column']))} with "
         f"{stars.choices.symbol(str(strongest['parameter']))}: {strongest['correlation']:+.2f} in "
-        f"{strongest['stars']:,} stars. The Refit page can remove a trend from the stars that "
+        f"{strongest['stars']:,} stars. A refit can remove a trend from the stars that "
         "have the parameter."
     ]
     if found.skipped:
@@ -193,10 +193,10 @@ def stellar_parameters(stars: Stars) -> Chart:
     )
 
 
-@figure("leaving_out", "Without an element", about_fit_quality=True, fits_again=True)
+@figure("leaving_out", "Without an element", about_fit_quality=True, work="fit")
 def leaving_out(stars: Stars) -> Chart:
     """Plot how each pattern and fraction changes when one element is left out of the fit."""
-    found = trust.leave_out_elements(*stars.of_store, progress=stars.progress)
+    found = trust.leave_out_elements(*stars.trust_arguments, progress=stars.progress)
     elements = list(found.elements["element"])
     similar, moved = list[Mark](), list[Mark]()
     for channel, table in split_by(found.channels, "channel").items():
@@ -209,7 +209,7 @@ def leaving_out(stars: Stars) -> Chart:
     doubted = found.elements.loc[found.elements["doubt"] != "", "element"]
     return Chart(
         "How each channel changes when the fit is made without one element, for "
-        f"{of_available(found.stars, found.available)}.",
+        f"{subsample_text(found.stars, found.available)}.",
         [
             Plot(x, AxisSpec("Cosine with the full pattern"), similar, count=Count.of(found.stars)),
             Plot(x, AxisSpec("Median change of the fraction", low=0), moved, count=compared),
@@ -224,7 +224,7 @@ def leaving_out(stars: Stars) -> Chart:
 @figure("explained", "Beyond Fe and Mg")
 def explained(stars: Stars) -> Chart:
     """Plot the share of each fraction's variance that [Fe/H] and [Mg/Fe] explain."""
-    found = trust.plane_share(*stars.of_store)
+    found = trust.plane_share(*stars.trust_arguments)
     marks: list[Mark] = []
     for place, row in enumerate(found.table.to_dict("records")):
         percent = 100 * row["explained"]

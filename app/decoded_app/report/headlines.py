@@ -10,10 +10,10 @@ import pandas as pd
 
 from decoded_app.charts.chart import star_count
 from decoded_app.dataset import Dataset
-from decoded_app.figures.common_plots import windowed
+from decoded_app.figures.common_plots import values_in_window
 from decoded_app.figures.figure import MAX_MODES
 from decoded_app.figures.figure_stars import Stars, difference_note
-from decoded_app.figures.gallery import with_sample
+from decoded_app.figures.gallery import apply_sample
 from decoded_app.state.snapshot import Snapshot
 from nmf_core import analysis
 from nmf_core.analysis import PUBLISHED, SAMPLES, Published
@@ -41,7 +41,7 @@ class Estimate:
     basis: str = ""
     """What it rests on, as in "42,900 stars"."""
     interval: tuple[float, float] | None = None
-    """Holds 68%. A count has none."""
+    """The 68% interval. A count has none."""
     remark: str = ""
     """Without a value, why it is withheld."""
 
@@ -105,6 +105,7 @@ class _Estimators:
         self._passing = self._stars(None)
 
     def estimate(self, key: str) -> Estimate:
+        """Return the headline number with this key, or the reason why it is withheld."""
         store, stars = self._dataset.store, self._all
         methods: dict[str, Callable[[], Estimate]] = {
             "stars": lambda: Estimate(len(store)),
@@ -138,7 +139,7 @@ class _Estimators:
             return Estimate(None, remark=str(error))
 
     def _stars(self, sample: str | None, cut: bool = True) -> Stars:
-        choices = with_sample(self._choices, sample, self._dataset.store)[0]
+        choices = apply_sample(self._choices, sample, self._dataset.store)[0]
         rows = self._dataset.rows(choices.model, choices.chi2_max if cut else inf, None)
         return Stars(self._dataset, choices, rows)
 
@@ -171,7 +172,7 @@ class _Estimators:
 
     def _crossover(self, name: str) -> Estimate:
         stars = self._passing
-        x = windowed(stars, name, analysis.AGE_LIMITS[1])
+        x = values_in_window(stars, name, analysis.AGE_LIMITS[1])
         balance = analysis.prompt_and_delayed(self._fractions(stars), stars.suggested_names)
         found, basis = (
             analysis.crossover(x, *balance),
@@ -273,7 +274,7 @@ class _Estimators:
 
 
 def _share(hits: Mask, unit: str = "stars") -> Estimate:
-    """The percentage of `hits` that are true, with Wilson's interval."""
+    """Return the percentage of `hits` that are true, with Wilson's interval."""
     basis = f"{np.count_nonzero(hits):,} of {len(hits):,} {unit}"
     if len(hits) < MIN_STARS_FOR_SHARE:
         raise InputError(f"It would be {basis}, and a percentage needs {MIN_STARS_FOR_SHARE}.")
@@ -292,7 +293,7 @@ def _over_groups(statistic: Callable[[Floats], float], values: Floats | Integers
 def _bootstrap(
     statistic: Callable[[Floats], float | None], values: Floats, found: float
 ) -> tuple[float, float]:
-    """The 68% interval of a statistic. A large sample's is scaled from smaller resamples."""
+    """Return a statistic's 68% interval, scaled from smaller resamples for a large sample."""
     rng, size = np.random.default_rng(0), min(len(values), _LARGEST_RESAMPLE)
     again = np.array([statistic(rng.choice(values, size)) for _ in range(_RESAMPLES)], np.float64)
     if np.isfinite(again).mean() < ONE_SIGMA:

@@ -17,7 +17,8 @@ from decoded_app.charts.chart import Chart
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.dataset import Dataset
 from decoded_app.figures.common_plots import are_few_groups
-from decoded_app.figures.gallery import PAPER_FIGURES, UNCUT, PaperFigure, with_sample
+from decoded_app.figures.figure_stars import MissingDataError
+from decoded_app.figures.gallery import PAPER_FIGURES, UNCUT, PaperFigure, apply_sample
 from decoded_app.report.headlines import headlines
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
@@ -26,14 +27,21 @@ from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.parallel import Progress, exit_with_parent, silent
 from nmf_core.store import Store
 
+PAGE_FILE = "report.html"
+_SUFFIXES = ("pdf", "png", "csv")
+_MARK = '<meta name="generator" content="decoded-abundances report">'
+_CHECKSUMS = "\n<!-- The SHA-256 of this report's files: {} -->\n"
+_SECONDS_TO_COPY = 60
+_HOW_TO_ADD = " To add them, run decoded precompute again and --join a file that has them."
+
 
 @dataclass(frozen=True)
-class Entry:
+class ReportEntry:
     """One figure of the report."""
 
     number: str
     """As in "II.1a"."""
-    piece: PaperFigure
+    source: PaperFigure
     chart: Chart | None = None
     sample: str = ""
     reason: str = ""
@@ -41,42 +49,10 @@ class Entry:
 
     @property
     def stem(self) -> str:
+        """The name of the figure's files without their suffix, as in "II-01a_fraction_maps"."""
         paper, figure = self.number.split(".")
         padded = figure.zfill(2 + figure[-1].isalpha())
-        return f"{paper}-{padded}_{self.piece.key}"
-
-
-def blank_entries() -> list[Entry]:
-    """Return an entry, still without its chart, for each of the papers' figures."""
-    return [
-        Entry(number + ("ab"[place] if len(pieces) > 1 else ""), piece)
-        for number, pieces in PAPER_FIGURES.items()
-        for place, piece in enumerate(pieces)
-    ]
-
-
-def fill_entry(entry: Entry, dataset: Dataset, choices: Snapshot) -> Entry:
-    """Return the entry with its chart, or with the reason why there is none."""
-    piece = entry.piece
-    if entry.number in UNCUT:
-        choices = replace(choices, chi2_max=inf)
-    choices, sample = with_sample(choices, piece.sample, dataset.store)
-    try:
-        chart = piece.figure.chart(dataset, choices, piece.options)
-    except InputError as error:
-        return replace(entry, sample=sample, reason=str(error))
-    groups = [plot.count.groups for plot in chart.plots if plot.count and plot.count.groups]
-    if groups and are_few_groups(max(groups), choices.k):
-        reason = f"Only {max(groups)} of the {choices.k:,} groups can be drawn: choose a lower k."
-        return replace(entry, sample=sample, reason=reason)
-    return replace(entry, sample=sample, chart=chart)
-
-
-PAGE_FILE = "report.html"
-_SUFFIXES = ("pdf", "png", "csv")
-_MARK = '<meta name="generator" content="decoded-abundances report">'
-_CHECKSUMS = "\n<!-- The SHA-256 of this report's files: {} -->\n"
-_SECONDS_TO_COPY = 60
+        return f"{paper}-{padded}_{self.source.key}"
 
 
 def write_report(
@@ -86,8 +62,29 @@ def write_report(
     k: int = DEFAULT_GROUPS,
     chi2_max: float = DEFAULT_CHI2_MAX,
     progress: Progress = silent,
-) -> list[Entry]:
-    """Write the report. An earlier one in `folder` is replaced once the new one is complete."""
+) -> list[ReportEntry]:
+    """Write the papers' figures for a store, and a page that sets its numbers beside theirs.
+
+    Parameters
+    ----------
+    store : Store
+        The stars.
+    folder : pathlib.Path
+        Where to write. An earlier report there is replaced once the new one is complete.
+    n_channels : int, optional
+        M. By default, the store's own.
+    k : int
+        The number of k-means groups.
+    chi2_max : float
+        The cut on reduced χ².
+    progress : callable
+        Called with the name of the stage, the steps done and their total.
+
+    Returns
+    -------
+    list of ReportEntry
+        Each figure, with its chart or the reason why it has none.
+    """
     dataset, choices = Dataset(store), Snapshot.of(store, n_channels, k, chi2_max)
     with staging_path(folder / PAGE_FILE) as page:
         _replaceable_files(folder)
@@ -102,6 +99,33 @@ def write_report(
         page.write_text(text, encoding="utf-8")
         replace_files(page.parent, folder, _replaceable_files(folder), index=PAGE_FILE)
     return entries
+
+
+def blank_entries() -> list[ReportEntry]:
+    """Return an entry, still without its chart, for each of the papers' figures."""
+    return [
+        ReportEntry(number + ("ab"[place] if len(sources) > 1 else ""), source)
+        for number, sources in PAPER_FIGURES.items()
+        for place, source in enumerate(sources)
+    ]
+
+
+def fill_entry(entry: ReportEntry, dataset: Dataset, choices: Snapshot) -> ReportEntry:
+    """Return the entry with its chart, or with the reason why there is none."""
+    source = entry.source
+    if entry.number in UNCUT:
+        choices = replace(choices, chi2_max=inf)
+    choices, sample = apply_sample(choices, source.sample, dataset.store)
+    try:
+        chart = source.figure.chart(dataset, choices, source.options)
+    except InputError as error:
+        advice = _HOW_TO_ADD if isinstance(error, MissingDataError) else ""
+        return replace(entry, sample=sample, reason=f"{error}{advice}")
+    groups = [plot.count.groups for plot in chart.plots if plot.count and plot.count.groups]
+    if groups and are_few_groups(max(groups), choices.k):
+        reason = f"Only {max(groups)} of the {choices.k:,} groups can be drawn: choose a lower k."
+        return replace(entry, sample=sample, reason=reason)
+    return replace(entry, sample=sample, chart=chart)
 
 
 def _file_names() -> list[str]:
@@ -135,11 +159,12 @@ def _unchanged_files(folder: Path) -> set[str]:
 
 
 def _draw(
-    entries: list[Entry], synthetic: bool, folder: Path, progress: Progress
+    entries: list[ReportEntry], synthetic: bool, folder: Path, progress: Progress
 ) -> dict[str, str]:
-    """Returns each figure's preview in base 64. Processes, because Matplotlib holds the GIL."""
+    """Write the figures' files, and return their previews in base 64."""
     drawn, images = [entry for entry in entries if entry.chart], dict[str, str]()
     jobs = (delayed(chart_files)(entry.chart, [*_SUFFIXES, "webp"], synthetic) for entry in drawn)
+    # Processes, because Matplotlib holds the GIL.
     workers = Parallel(
         -1, return_as="generator", initializer=exit_with_parent, initargs=(os.getpid(),)
     )
@@ -154,7 +179,9 @@ def _draw(
     return images
 
 
-def _page(entries: list[Entry], images: dict[str, str], dataset: Dataset, choices: Snapshot) -> str:
+def _page(
+    entries: list[ReportEntry], images: dict[str, str], dataset: Dataset, choices: Snapshot
+) -> str:
     summary = dataset.store.summary(choices.model)
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
