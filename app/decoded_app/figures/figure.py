@@ -92,7 +92,7 @@ def figure(
     return lambda draw: Figure(key, title, draw, about_fit_quality, work)
 
 
-class NameOption(param.ClassSelector):  # type: ignore[type-arg]
+class NameOption(param.ClassSelector):
     """The name of something whose choices depend on the store and the visitor.
 
     `placeholder` is the label of the empty name, which is not on offer without one.
@@ -120,6 +120,11 @@ class ModelOption(NameOption):
     _types = (int, str)
 
 
+def _choice(label: str, values: dict[str, str]) -> "param.Selector[str]":
+    """Make an option from values by their labels. The first is the default."""
+    return param.Selector(objects=values, label=label)
+
+
 class FigureOptions(param.Parameterized):
     """Every option of the figures.
 
@@ -144,17 +149,15 @@ class FigureOptions(param.Parameterized):
     # Compare, Sample and Learn
     first = SubsetOption("These stars", "The selection")
     second = SubsetOption("Against", "All other stars")
-    control = param.Selector(
-        objects={"All of them": "all", "Matched in [Fe/H], [Mg/Fe]": "matched"}, label="Control"
-    )
+    control = _choice("Control", {"All of them": "all", "Matched in [Fe/H], [Mg/Fe]": "matched"})
     histogram_of = ColumnOption("Column", "The usual ones")
     search = param.String(label="Search")
 
     # Channels
     chi2_bandwidth = param.Number(BANDWIDTH, bounds=(0.01, 2), label="Kernel width in ln χ²")
-    residual_noise = param.Selector(
-        objects={"mean σ² (1 − leverage)": "leverage", "(mean σ)², as in the papers": "papers"},
-        label="Noise to subtract",
+    residual_noise = _choice(
+        "Noise to subtract",
+        {"mean σ² (1 − leverage)": "leverage", "(mean σ)², as in the papers": "papers"},
     )
     examples = param.Integer(6, bounds=(1, 16), label="Stars")
     example_chi2 = param.Number(2.0, bounds=(0.1, 10_000), label="With reduced χ² below")
@@ -166,21 +169,19 @@ class FigureOptions(param.Parameterized):
     high_ecc = param.Number(0.5, bounds=(0, 1), label="Eccentric: above")
     metal_poor = param.Number(METAL_POOR, bounds=(-5, 2), label="Metal-poor: [Fe/H] below")
     metal_rich = param.Number(METAL_RICH, bounds=(-5, 2), label="Metal-rich: [Fe/H] above")
-    residual_scale = param.Selector(
-        objects={"One per element": "own", "Shared": "shared"}, label="Colour scale"
-    )
+    residual_scale = _choice("Colour scale", {"One per element": "own", "Shared": "shared"})
 
     # Trends
     against = ColumnOption("Against", "The papers' choice")
-    planes = param.Selector(
-        objects={
+    planes = _choice(
+        "Planes",
+        {
             "Position and abundance": "sections",
             "Face-on and edge-on": "disc",
             "Face-on": "face_on",
             "Edge-on": "edge_on",
             "Actions": "actions",
         },
-        label="Planes",
     )
     age_kernel = param.Number(
         DEFAULT_TRANSITION.bandwidth, bounds=(0.1, 5), label="Slope's kernel (Gyr)"
@@ -194,23 +195,19 @@ class FigureOptions(param.Parameterized):
     n_modes = param.Integer(PAPERS_MODE_COUNT, bounds=(1, MAX_MODES), label="Modes, D")
     radial_bin = param.Number(0.5, bounds=(0.1, 5), label="Bin width (kpc)")
     radial_height = param.Number(3.0, bounds=(0.01, 1000), label="|z| below (kpc)")
-    basis = param.Selector(
-        objects={"One for all channels": SHARED, "One per channel": SEPARATE}, label="Basis drawn"
-    )
+    basis = _choice("Basis drawn", {"One for all channels": SHARED, "One per channel": SEPARATE})
 
     # Groups
     members = param.Integer(MIN_GROUP_SIZE, bounds=(2, 100_000), label="Fewest stars in a group")
     medians_by = ColumnOption("Colour by", "Every channel", default="f1")
     groups_by = ColumnOption("Colour by", default="f1")
-    noise = param.Selector(
-        objects={"mean σ²": "mean_square", "(mean σ)², as in the papers": "squared_mean"},
-        label="Noise to subtract",
+    noise = _choice(
+        "Noise to subtract",
+        {"mean σ²": "mean_square", "(mean σ)², as in the papers": "squared_mean"},
     )
     per_point = param.Integer(STARS_PER_POINT, bounds=(1, 10_000), label="Stars per point")
     path_smooth = param.Number(PATH_SMOOTHING, bounds=(0, 50), label="Smoothing (points)")
-    null = param.Selector(
-        objects={"Over all stars": "all", "Within 1 Gyr bins": "age"}, label="Shuffle the labels"
-    )
+    null = _choice("Shuffle the labels", {"Over all stars": "all", "Within 1 Gyr bins": "age"})
     alpha_level = param.Number(
         DEFAULT_ALPHA_LINE.level, bounds=(-2, 2), label="α line: [Mg/Fe] at [Fe/H] ≥ 0"
     )
