@@ -222,7 +222,7 @@ _PAIR_SPACING = 0.02
 _SPLIT_SCATTER = 0.1
 _MOST_REDRAWN = 5
 _ROUNDS = 3
-_STARTS_PER_KEPT_SET = 5
+_STARTS_PER_KEPT_SET = 8
 _SHORT_TRIAL, _LONG_TRIAL, _FULL_DESCENT = 5, 7, 30
 _LAST_DESCENT = 150
 _SAME_CHI2, _SAME_WAVENUMBERS = 1e-3, 0.2
@@ -374,11 +374,26 @@ def _explore(pools: _Pools, sets: Floats, rng: np.random.Generator) -> None:
     if n_modes + 1 < pools.most_modes:
         pools.offer(_split_modes(sets[: pools.size // 2], 2, rng), _LONG_TRIAL)
         pools.offer(problem.best_additions(sets, pair=True), _SHORT_TRIAL)
+    if n_modes > 4:
+        pools.offer(_merge_neighbours(sets[: pools.size // 2], rng), _LONG_TRIAL)
     if n_modes > 1:
         fewer = np.concatenate([np.delete(sets, mode, axis=1) for mode in range(n_modes)])
         fewer = problem.improve(fewer, 1)[0][: 2 * pools.size]
         pools.offer(fewer, _SHORT_TRIAL)
         pools.offer(problem.best_additions(fewer), _SHORT_TRIAL)
+
+
+def _merge_neighbours(sets: Floats, rng: np.random.Generator) -> Floats:
+    """Gather each run of two or three modes of neighbouring wavenumbers near their mean."""
+    ordered = np.take_along_axis(sets, np.argsort(sets[..., 1:], axis=1), axis=1)
+    merged = []
+    for length in (2, 3):
+        for first in range(sets.shape[1] - length + 1):
+            merged.append(ordered.copy())
+            run = merged[-1][:, first : first + length]
+            centre = run.mean(axis=1, keepdims=True)
+            run[:] = np.abs(rng.normal(centre, _SPLIT_SCATTER, run.shape))
+    return np.concatenate(merged)
 
 
 def _split_modes(sets: Floats, copies: int, rng: np.random.Generator) -> Floats:
