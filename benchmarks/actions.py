@@ -32,8 +32,10 @@ def run(store):
         colleague.close()
         once(page, lambda: page.press("Clear selection"))
         once(page, lambda: page.select("fe_h > -0.9"))
-        for name in PAGES:
-            yield Measurement(f"Opening each figure of {name}", "; ".join(_figures(page, name)))
+        for content in PAGES.values():
+            yield Measurement(
+                f"Opening each figure of {content.label}", "; ".join(_figures(page, content))
+            )
         page.show("Refit", "Star by star")
         taken = once(page, lambda: page.press("Refit on the selection"))
         yield Measurement("A refit", f"{taken:.2f} s")
@@ -43,10 +45,10 @@ def run(store):
         page.close()
 
 
-def _figures(page, name):
-    for place, figure in enumerate(PAGES[name].figures):
+def _figures(page, content):
+    for place, figure in enumerate(content.figures):
         menu = page.page.locator(".figures" if place else "nav")
-        button = menu.get_by_text(figure.title if place else name, exact=True)
+        button = menu.get_by_text(figure.title if place else content.label, exact=True)
         yield f"{figure.title} {once(page, button.click):.2f} s"
 
 

@@ -42,7 +42,7 @@ def pages(store):
         _, page = timed_page(Dashboard, browser, url, quiet=1000)
         for name in PAPERS_PAGES:
             times = {}
-            for figure in PAGES[name].figures:
+            for figure in PAGES[name.lower()].figures:
                 page.press("Clear selection")
                 page.show(name, figure.title)
                 page.settle()

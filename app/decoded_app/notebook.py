@@ -11,8 +11,8 @@ import pandas as pd
 from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.dataset import Dataset
-from decoded_app.figures.gallery import FIGURES
-from decoded_app.state import actions as selecting
+from decoded_app.figures.gallery import FIGURES, current_figure
+from decoded_app.state.actions import enter
 from decoded_app.state.downloads import shown_stars
 from decoded_app.state.saved_view import LARGEST_FILE, SavedView, restore, save
 from decoded_app.state.uploads import LARGEST_UPLOAD, Upload
@@ -21,13 +21,32 @@ from nmf_core.errors import InputError
 from nmf_core.io.files import staging_path
 from nmf_core.store import Store, open_store
 
+__all__ = ["View", "open_view", "unused_names"]
+
 
 def open_view(
     store: Store | str | Path, *, link: str | None = None, file: str | Path | None = None
 ) -> "View":
-    """The view in a link or a view file, or with neither the one that the dashboard opens on.
+    """Open a saved view of a store, or the view that the dashboard opens on.
 
-    A view that cannot be had just as it was saved, as on another store, is an InputError.
+    Parameters
+    ----------
+    store : Store, str or Path
+        A store, or its folder.
+    link : str, optional
+        An address copied from the dashboard, or only the text after ``view=``.
+    file : str or Path, optional
+        A view file.
+
+    Returns
+    -------
+    View
+        The view, with any refits made again.
+
+    Raises
+    ------
+    InputError
+        If the view cannot be opened exactly as it was saved, for example on another store.
     """
     state = ViewState(Dataset(store if isinstance(store, Store) else open_store(store)))
     if link is not None:
@@ -45,20 +64,48 @@ def open_view(
 
 
 class View:
-    """One state of the dashboard, from which tables, figures and view files are made."""
+    """One state of the dashboard, from which tables, figures and view files are made.
+
+    Parameters
+    ----------
+    state : ViewState
+        The choices. `open_view` makes them.
+
+    Attributes
+    ----------
+    state : ViewState
+        The dashboard's controls, such as ``k``, ``chi2_limit`` and ``use_chi2_cut``.
+    """
 
     def __init__(self, state: ViewState) -> None:
         self.state = state
-        """Has the dashboard's controls, such as `k`, `chi2_limit` and `use_chi2_cut`."""
 
     def select(self, expression: str | None) -> None:
-        """Narrow the selection or, given "name = expression", define a column."""
+        """Narrow the selection, or define a column.
+
+        Parameters
+        ----------
+        expression : str or None
+            A filter such as ``"fe_h < -0.6"``, or a definition such as ``"light = mg_h - al_h"``.
+            None changes nothing.
+        """
         if expression is not None:
-            selecting.enter(self.state, expression)
+            enter(self.state, expression)
 
     def table(self, errors: bool = False) -> pd.DataFrame:
-        """The selected stars that pass the chi^2 cut, with an export's columns."""
-        return shown_stars(self.state.dataset, self.state.choices, errors)
+        """Return the selected stars that pass the chi^2 cut.
+
+        Parameters
+        ----------
+        errors : bool
+            Whether to add the fractions' errors, ``e_f1`` and so on.
+
+        Returns
+        -------
+        DataFrame
+            A row for each star, with an export's columns. Units and provenance are in ``attrs``.
+        """
+        return shown_stars(self.state.snapshot, errors)
 
     def chart(
         self,
@@ -85,24 +132,33 @@ class View:
         Returns
         -------
         Chart
+            The plots, their caption and the tables of their numbers.
         """
         state = self.state
         if figure is not None and figure not in FIGURES:
             raise InputError(f"There is no figure {figure!r}; there are {', '.join(FIGURES)}.")
-        chosen = FIGURES[figure] if figure else state.figure
+        chosen = FIGURES[figure] if figure else current_figure(state.page, state.figures)
         if plane is not None or chosen is None:
-            from decoded_app.explore.linked_chart import LinkedChart
+            from decoded_app.explore.linked_chart import LinkedChart  # slow to import
 
-            return (
-                LinkedChart.of(state, (1 if plane is None else plane) - 1).draw().zoomed(zoom or {})
-            )
-        chosen.check(options)
-        return chosen.chart(state.dataset, state.choices, state.options | options).zoomed(
-            zoom or {}
-        )
+            chart = LinkedChart.of(state, (1 if plane is None else plane) - 1).draw()
+        else:
+            chosen.check(options)
+            chart = chosen.chart(state.dataset, state.snapshot, state.options | options)
+        return chart.zoomed(zoom or {})
 
     def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:
-        """Write `chart` as PDF, SVG or PNG, or its numbers as CSV."""
+        """Write a figure as PDF, SVG or PNG, or its numbers as CSV.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. Its ending chooses the format.
+        figure : str, optional
+            A figure's key.
+        **options
+            As for `chart`.
+        """
         path = Path(path)
         if (suffix := path.suffix.lower()[1:]) not in FORMATS:
             raise InputError(f"{path} must end in one of {', '.join(FORMATS)}")
@@ -114,11 +170,11 @@ class View:
 
         Parameters
         ----------
-        path
+        path : str or Path
             A table of abundances, within the dashboard's limits on an upload.
         """
         upload = Upload(Path(path).name, _read(Path(path), LARGEST_UPLOAD))
-        upload.projected(self.state.store, self.state.choices.model)  # refuses a bad table now
+        upload.projected(self.state.store, self.state.model)  # refuses a bad table now
         self.state.upload = upload
 
     def save(self, path: str | Path, with_upload: bool = False) -> None:
@@ -126,9 +182,9 @@ class View:
 
         Parameters
         ----------
-        path
+        path : str or Path
             The file to write.
-        with_upload
+        with_upload : bool
             Whether to include your uploaded table, which whoever gets the file can then read.
         """
         _write(Path(path), save(self.state, with_upload).to_file())
@@ -139,7 +195,7 @@ def unused_names(*names: str | Path) -> list[Path]:
 
     Parameters
     ----------
-    *names
+    *names : str or Path
         Paths, such as "stars.parquet" and "figure.pdf".
 
     Returns
@@ -164,6 +220,6 @@ def _read(path: Path, limit: int) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    with staging_path(path) as draft:
-        draft.write_bytes(content)
-        draft.replace(path)
+    with staging_path(path) as staged:
+        staged.write_bytes(content)
+        staged.replace(path)

@@ -186,7 +186,7 @@ class Dashboard(Plots):
             """([drag, tool]) => [...Bokeh.documents[0].all_models]
                 .filter((model) => model.data?.drag).every((model) => model.data.drag === drag)
                 && plots().every(({ model }) => model.toolbar.active_drag?.type == tool)""",
-            arg=[drag, {"Pan": "PanTool", "Zoom": "BoxZoomTool"}.get(drag)],
+            arg=[drag.lower(), {"Pan": "PanTool", "Zoom": "BoxZoomTool"}.get(drag)],
         )
 
     def show(self, page, figure):

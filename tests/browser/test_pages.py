@@ -23,9 +23,9 @@ def test_every_figure_is_drawn_or_explained(visit, request, server):
     page.enter("Groups, k", "20")
     page.select("fe_h > -0.2")
     explained = set()
-    for name, content in PAGES.items():
+    for content in PAGES.values():
         for figure in content.figures:
-            page.show(name, figure.title)
+            page.show(content.label, figure.title)
             if page.page.locator(".message").is_visible():
                 explained.add(figure.key)
             else:

@@ -40,7 +40,7 @@ class WireVisitor:
     async def brush(self, view, left, bottom, right, top):
         """Returns once the new pictures have arrived."""
         corners = [[left, bottom], [right, bottom], [right, top], [left, top]]
-        data = _map({"action": "Box", "corners": corners})
+        data = _map({"action": "box", "corners": corners})
         await self._event("data_event", {"model": {"id": self.views[view]}, "data": data})
         await asyncio.wait_for(self._until("ColumnDataChanged"), 120)
 

@@ -36,7 +36,7 @@ def test_a_report_holds_all_thirty_figures(small_store, tmp_path, capsys):
 @pytest.fixture(scope="module")
 def giants(giants_store):
     dataset = Dataset(open_store(giants_store))
-    return dataset, Snapshot.of(dataset.store)
+    return dataset, Snapshot.of(dataset)
 
 
 @pytest.fixture(scope="module")
@@ -111,7 +111,7 @@ def test_a_store_without_orbits_keeps_its_chemical_and_age_results(small_store, 
     settings = Settings(cuts="none", channels=(4,))
     precompute(tmp_path / "bare.parquet", tmp_path / "store", settings=settings)
     dataset = Dataset(open_store(tmp_path / "store"))
-    choices = Snapshot.of(dataset.store, k=60)
+    choices = Snapshot.of(dataset, k=60)
     found = {line.key: line.estimate for line in headlines(dataset, choices)}
     assert found["groups"].value == 60 and found["mono_age_share"].value is not None
     assert "no orbits" in found["low_L_z_failures"].remark

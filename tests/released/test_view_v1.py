@@ -21,16 +21,16 @@ SAVED = {"file": HERE / "view_v1.json", "link": (HERE / "link_v1.txt").read_text
 def test_it_opens_whole(kind):
     view = open_view(HERE / "store_v1", **{kind: SAVED[kind]})
     state = view.state
-    assert (state.model, state.k, state.chi2_max, state.figure.key) == (
+    assert (state.model, state.k, state.snapshot.chi2_max, state.figures[state.page]) == (
         "R1",
         2,
         20,
         "mean_fractions",
     )
-    assert (state.colour_column, state.drag, state.show_groups) == ("age", "Lasso", True)
+    assert (state.colour_column, state.drag, state.show_groups) == ("age", "lasso", True)
     assert state.planes[2] == ViewAxes(ViewAxis("=mg_h - al_h"), ViewAxis("age", log=True))
     assert state.zooms == {0: Window((6, 10), (-1, 1))}
-    assert (state.channel_names["f1"], state.options["per_bin"]) == ("prompt", 5)
+    assert (state.snapshot.channel_names["f1"], state.options["per_bin"]) == ("prompt", 5)
     assert [(s.name, s.overlaid) for s in state.subsets] == [("not poor", True), ("grouped", False)]
     assert state.dataset.recipes["R1"].zero_points == (("Mg", 0.02),)
     assert (state.upload is not None) == (kind == "file")
@@ -51,6 +51,8 @@ def test_it_opens_whole(kind):
 def test_no_field_is_lost():
     again = save(open_view(HERE / "store_v1", file=SAVED["file"]).state, with_upload=True).to_file()
     added = {"format_version": 2, "upload_withheld": False}
+    added |= {"page": "trends", "figures": {"trends": "mean_fractions"}}
+    added |= {"colour_mode": "column", "drag": "lasso"}
     assert json.loads(again) == json.loads(SAVED["file"].read_bytes()) | added
 
 

@@ -58,6 +58,6 @@ async def come_and_go(dataset, link):
 def test_pages_are_limited_and_freed(small_store, monkeypatch):
     monkeypatch.setattr(application, "MOST_PAGES", 2)
     view = open_view(small_store)
-    view.state.show_figure("mean_fractions")
+    view.state.show_figure("trends", "mean_fractions")
     views = asyncio.run(come_and_go(Dataset(open_store(small_store)), save(view.state).token()))
     assert len(views) == 6

@@ -64,13 +64,13 @@ def test_a_paint_is_not_drawn_after_its_page_was_left(loop, visit, state, store,
     ExplorePage(visit, Template("group_note.html"))
     selecting.enter(state, "fe_h < -0.5")
     loop.step()  # painted, and not yet drawn
-    state.page = "Stars"
+    state.page = "stars"
     state.set_model(change["model"]) if "model" in change else state.param.update(**change)
     visit.counts.layout.markup = "the other page's counts"
     loop.drain()
     assert visit.counts.layout.markup == "the other page's counts"
 
-    state.page = "Explore"
+    state.page = "explore"
     loop.drain()
     shown = store.passing(state.model) & ((store.column("fe_h") < -0.5) | (not state.parts))
     assert f"<b>{shown.sum():,}</b>" in visit.counts.layout.markup
@@ -91,5 +91,5 @@ def test_discarding_unused_refits_spares_the_one_that_is_running(loop, visit, st
     form.receive_message({"action": "discard"})
     assert list(state.store.refits) == ["R2"]
     loop.drain()
-    assert (state.model, len(state.channel_names)) == ("R1", 3)
+    assert (state.model, len(state.snapshot.channel_names)) == ("R1", 3)
     assert state.dataset.recipes["R1"].selection.text() == "f1['R2'] > 0.3"

@@ -31,17 +31,17 @@ AWKWARD = 'a"""\\\' <b>'
 def worked_on(view, state, store):
     """A view in which nothing is as it opened."""
     view.select("mg_fe < 0.15")
-    add_refit(state, refit(store, Recipe(selection=state.selection, n_channels=3)))
+    add_refit(state, refit(store, Recipe(selection=state.snapshot.selection, n_channels=3)))
     view.select("lead = f1 - f2")
     view.select("lead > 0 and chi2_red < 3")
     selecting.save_subset(state, AWKWARD)
     selecting.toggle_overlay(state, state.subsets[0])
     state.rename("f1", AWKWARD)
-    state.set_plane(0, ViewAxes(ViewAxis(state.choices.formulas[0][0]), ViewAxis("age", log=True)))
+    state.set_plane(0, ViewAxes(ViewAxis(*state.snapshot.formulas), ViewAxis("age", log=True)))
     state.set_zoom(0, Window((-0.1, 0.4), (0.0, 1.0)))
-    state.show_figure("paths")
+    state.show_figure("groups", "paths")
     state.param.update(
-        k=30, chi2_limit=2.5, show_groups=True, colour_mode="Density", drag="Lasso",
+        k=30, chi2_limit=2.5, show_groups=True, colour_mode="density", drag="lasso",
         options={"per_point": 7}, colour_channel="f2", colour_minus="f3", colour_column="R",
     )  # fmt: skip
     return view
@@ -155,10 +155,10 @@ def test_only_refits_that_nothing_rests_on_are_discarded(view, state, store):
         if seed == 0:
             view.select("f1 > 0.5")
     state.options = {}
-    before = state.selection.mask(state.dataset)
+    before = state.snapshot.selection.mask(state.dataset)
     discard_unused(state)
     assert list(state.store.refits) == ["R1", "R3"]
-    np.testing.assert_array_equal(state.selection.mask(state.dataset), before)
+    np.testing.assert_array_equal(state.snapshot.selection.mask(state.dataset), before)
     assert not state.stored.store.refits
 
 
@@ -186,7 +186,7 @@ def test_a_refit_that_a_running_one_is_trained_on_is_not_discarded(view, state, 
     for seed in range(2):
         add_refit(state, refit(store, Recipe(n_channels=2, seed=seed)))
     view.select("f1 > 0.5")
-    running = Recipe(n_channels=2, selection=state.selection)
+    running = Recipe(n_channels=2, selection=state.snapshot.selection)
     state.param.update(parts=(), options={}, model=4)
     discard_unused(state, running)
     assert list(state.store.refits) == ["R2"]

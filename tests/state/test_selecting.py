@@ -17,7 +17,7 @@ from nmf_core.selection import Scope, where
 
 
 def chosen(state):
-    return state.selection.mask(state.dataset)
+    return state.snapshot.selection.mask(state.dataset)
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_a_subsets_name_is_a_set_and_a_typed_comparison_keeps_its_rule(state, st
         assert_array_equal(chosen(state), stars)
         selecting.invert(state)
         assert_array_equal(chosen(state), ~stars)
-        assert_array_equal(where(state.selection.text(), Scope(store)).mask(store), ~stars)
+        assert_array_equal(where(state.snapshot.selection.text(), Scope(store)).mask(store), ~stars)
 
 
 def test_inverting_a_subset_that_is_a_complement_does_not_keep_its_name(state, store, old):
@@ -160,7 +160,7 @@ def test_subsets_groups_and_inversions_say_their_model_once(state):
     selecting.enter(state, "f3 > 0.3")
     selecting.save_subset(state, "late")
     selecting.invert(state)
-    state.select_group(3, state.choices)
+    state.select_group(3, state.snapshot)
     state.set_model(2)
     selecting.use_subset(state, state.subsets[0], "without")
     assert state.subsets[0].models == "M=4"
@@ -213,7 +213,7 @@ def test_a_lasso_selects_all_that_it_encloses(state, name, log):
     points = np.random.default_rng(0).uniform(-1, 5, (4000, 2))
     expected = Path(outline or corners[:67]).contains_points(points)
     plane = ViewAxes(ViewAxis("R"), ViewAxis("z", log))
-    part = brush(state, plane, "Lasso", np.column_stack(values(corners)).tolist())
+    part = brush(state, plane, "lasso", np.column_stack(values(corners)).tolist())
     columns = dict(zip("Rz", values(points), strict=True))
     found = part.selection.mask(SimpleNamespace(column=lambda name, _: columns[name]))
     assert (found != expected).sum() <= 4 < 800 < expected.sum()  # a few lie on the line itself

@@ -80,7 +80,8 @@ def test_a_correction_is_reported_with_the_number_of_stars_corrected(built, caps
         assert said in capsys.readouterr().out
     assert said in " ".join(project_catalog(made.store, made.catalog).notes)
     store = refitted(made.store, n_channels=2)
-    chart = compared_patterns.chart(Dataset(store), Snapshot.of(store), {"other_model": "R"})
+    dataset = Dataset(store)
+    chart = compared_patterns.chart(dataset, Snapshot.of(dataset), {"other_model": "R"})
     assert sum(said in note for note in chart.notes) == 2
 
 

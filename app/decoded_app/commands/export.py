@@ -2,14 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from decoded_app.commands.model_options import declare_model_options
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 
 if TYPE_CHECKING:
-    from decoded_app.dataset import Dataset
     from decoded_app.state.snapshot import Snapshot
     from nmf_core.store import Store
 
@@ -27,9 +26,9 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from decoded_app.state.downloads import selected_stars, shown_patterns, shown_stars
+    from decoded_app.state.downloads import shown_patterns, shown_stars
     from decoded_app.terminal import describe_export
-    from nmf_core.export import check_output, write_table
+    from nmf_core.export import check_output, star_table, write_table
     from nmf_core.store import open_store
 
     store = open_store(options.store)
@@ -37,16 +36,28 @@ def run(options: Namespace) -> None:
         check_output(store, path, [options.view] if options.view else [])
     if options.patterns and options.patterns.resolve() == options.output.resolve():
         raise InputError("the stars and the patterns need a file each")
-    dataset, choices = (_from_view if options.view else _from_options)(store, options)
-    table = (shown_stars if options.view else selected_stars)(dataset, choices, options.errors)
+    choices, selection = (_from_view if options.view else _from_options)(store, options)
+    table = (
+        shown_stars(choices, options.errors)
+        if options.view
+        else star_table(
+            store,
+            choices.model,
+            choices.k,
+            choices.chi2_max,
+            selection=selection,
+            errors=options.errors,
+            source=choices.dataset,
+        )
+    )
     write_table(table, options.output)
     print(describe_export(options.output, table, choices.k))
     if options.patterns:
-        write_table(shown_patterns(dataset, choices), options.patterns)
+        write_table(shown_patterns(choices), options.patterns)
         print(f"Wrote the patterns to {options.patterns}")
 
 
-def _from_options(store: "Store", options: Namespace) -> tuple["Dataset", "Snapshot"]:
+def _from_options(store: "Store", options: Namespace) -> tuple["Snapshot", Any]:
     from decoded_app.dataset import Dataset
     from decoded_app.state.snapshot import Snapshot
     from nmf_core.selection import Scope, where
@@ -56,14 +67,14 @@ def _from_options(store: "Store", options: Namespace) -> tuple["Dataset", "Snaps
     chi2_max = DEFAULT_CHI2_MAX if options.chi2_max is None else options.chi2_max
     scope = Scope(dataset, model, k, chi2_max)
     selection = None if options.where is None else where(options.where, scope)
-    return dataset, Snapshot.of(store, model, k, chi2_max, selection)
+    return Snapshot.of(dataset, model, k, chi2_max), selection
 
 
-def _from_view(store: "Store", options: Namespace) -> tuple["Dataset", "Snapshot"]:
+def _from_view(store: "Store", options: Namespace) -> tuple["Snapshot", Any]:
     from decoded_app.notebook import open_view
 
     if {options.n_channels, options.k, options.chi2_max} != {None}:
         raise InputError("a view has its own M, k and chi^2 cut: leave out -M, -k and --chi2-max")
     view = open_view(store, file=options.view)
     view.select(options.where)
-    return view.state.dataset, view.state.choices
+    return view.state.snapshot, None

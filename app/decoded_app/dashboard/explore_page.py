@@ -9,7 +9,7 @@ from typing import Any
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.charts.colours import channel_colours
 from decoded_app.dashboard.components import ColumnLayout, GridLayout, Template, stack
-from decoded_app.dashboard.controls import Buttons, Controls, Menu, Rows, plain
+from decoded_app.dashboard.controls import Buttons, Controls, Menu, Rows
 from decoded_app.dashboard.linked_view import LinkedView
 from decoded_app.dashboard.session import Session, Totals
 from decoded_app.dashboard.tasks import LatestTaskRunner, low_priority
@@ -79,7 +79,7 @@ class Strip:
                 "whole": _or_none(means.whole[place]),
                 "selected": _or_none(means.selected[place]),
             }
-            for place, (channel, name) in enumerate(state.channel_names.items())
+            for place, (channel, name) in enumerate(state.snapshot.channel_names.items())
         ]
         self.layout.fill(
             elements=list(patterns.columns),
@@ -102,7 +102,7 @@ class Strip:
     def _act(self, message: dict[str, Any]) -> None:
         state = self._state
         is_current = self._drawn and self._drawn[:2] == self._model()
-        if not is_current or message["channel"] not in state.channel_names:
+        if not is_current or message["channel"] not in state.snapshot.channel_names:
             return
         if message["action"] == "rename":
             state.rename(message["channel"], message["value"])
@@ -130,17 +130,20 @@ def _rows(state: ViewState) -> Rows:
     def menu(label: str, name: str, groups: dict[str, dict[str, str]]) -> list[Menu]:
         return [Menu(label, getattr(state, name), partial(setattr, state, name), groups)]
 
-    mode, channels = state.colour_mode, {"": {f: state.label(f) for f in state.channel_names}}
+    mode, channels = (
+        state.colour_mode,
+        {"": {f: state.snapshot.label(f) for f in state.snapshot.channel_names}},
+    )
     rows = [
-        [Menu("Colour by", mode, state.set_colour_mode, plain(state.param.colour_mode.objects))]
+        [Menu("Colour by", mode, partial(state.choose, "colour_mode"), state.menu("colour_mode"))]
     ]
     if mode in (modes.ONE_CHANNEL, modes.DIFFERENCE):
         rows.append(menu("Channel", "colour_channel", channels))
     if mode == modes.DIFFERENCE:
         rows.append(menu("Minus", "colour_minus", channels))
     if mode == modes.COLUMN:
-        rows.append(menu("Column", "colour_column", column_choices(state)))
-    drags, set_drag = plain(state.param.drag.objects), partial(setattr, state, "drag")
+        rows.append(menu("Column", "colour_column", column_choices(state.snapshot)))
+    drags, set_drag = state.menu("drag"), partial(setattr, state, "drag")
     return [*rows, [Buttons("Dragging (double-click resets a zoom)", state.drag, set_drag, drags)]]
 
 
@@ -165,7 +168,7 @@ def _views(visit: Session) -> Template:
     presets = {GALAXY: "R" in state.store.column_names(), CHEMISTRY: True}
 
     def list_views(*_: object) -> None:
-        symbol = state.choices.symbol
+        symbol = state.snapshot.symbol
         titles = [f"{symbol(p.y.name)} against {symbol(p.x.name)}" for p in state.planes]
         form.fill(presets=presets, hint=_orbit_hint(state), titles=titles, formats=(*FORMATS, "py"))
 
@@ -242,7 +245,7 @@ class ExplorePage:
         )
         self._grouping: _MediansRequest = None
         self._upload_notice = ""
-        self._grouping_choices = state.choices
+        self._grouping_choices = state.snapshot
         self._views = [LinkedView(n, state, self._follow) for n in range(len(state.planes))]
         grid = GridLayout(
             *(view.layout for view in self._views),
@@ -278,7 +281,7 @@ class ExplorePage:
         pictures, totals, means = painted
         menus = {
             topic: {menu_key(name): label for name, label in labels.items()}
-            for topic, labels in column_choices(self._state).items()
+            for topic, labels in column_choices(self._state.snapshot).items()
         }
         choices = json.dumps(menus)
         for view, picture in zip(self._views, pictures, strict=True):
@@ -304,7 +307,7 @@ class ExplorePage:
         wanted = self._medians_wanted()
         if wanted == self._grouping:
             return
-        self._grouping, self._grouping_choices = wanted, self._state.choices
+        self._grouping, self._grouping_choices = wanted, self._state.snapshot
         for view in self._views:
             view.draw_medians({}, self._grouping_choices)
         self._group_note.fill(text="Finding the groups…" if wanted else "", warning="")

@@ -23,7 +23,7 @@ from decoded_app.dashboard.session import Session, Totals
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.dataset import Dataset
 from decoded_app.figures.figure import Figure
-from decoded_app.figures.gallery import PAGES, paper_numbers
+from decoded_app.figures.gallery import PAGES, current_figure, paper_numbers
 from decoded_app.state.actions import open_tour
 from decoded_app.state.downloads import python_script
 from decoded_app.state.snapshot import Snapshot
@@ -158,13 +158,14 @@ class FigurePage:
         self._follow()
 
     def _wanted(self) -> _Request | None:
-        state, figure = self._state, self._state.figure
+        state = self._state
+        figure = current_figure(state.page, state.figures)
         if figure is None:
             return None
-        return _Request(state.dataset, figure, state.choices, figure.values(state.options))
+        return _Request(state.dataset, figure, state.snapshot, figure.values(state.options))
 
     def _follow(self, *_: object) -> None:
-        if self._state.figure is not None:
+        if self._state.page in PAGES:
             self._board.layout.busy = True
             self._fill_menu()
         self._ask()
@@ -178,7 +179,11 @@ class FigurePage:
         formats = (
             (*FORMATS, "py") if chart and chart.plots else ["csv"] if chart and chart.tables else []
         )
-        self._menu.fill(page=PAGES[self._state.page], chosen=self._state.figure, formats=formats)
+        self._menu.fill(
+            page=PAGES[self._state.page],
+            chosen=current_figure(self._state.page, self._state.figures),
+            formats=formats,
+        )
 
     def _compute(self, request: _Request | None, progress: Progress) -> _Result | None:
         if request is None:
@@ -228,7 +233,7 @@ class FigurePage:
         state = self._state
         match message["action"]:
             case "figure":
-                state.show_figure(message["figure"])
+                state.show_figure(state.page, message["figure"])
             case "download":
                 self._download(message["format"])
             case "star":

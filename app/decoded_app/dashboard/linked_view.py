@@ -119,7 +119,7 @@ class LinkedView:
         self._drawn_axes: object = None
         self._drawn_window: Window | None = None
         self._medians: Columns = {}
-        self._median_choices = state.choices
+        self._median_choices = state.snapshot
         self._axis_labels = ["", ""]
         self.picture: Picture | None = None
         self.layout = AxisFrame(
@@ -157,9 +157,11 @@ class LinkedView:
         if picture:
             self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
             self._plot.set_overlays(picture.overlays)
-        own = [part for part in state.parts if part.slot == state.references(plane)]
+        own = [part for part in state.parts if part.slot == state.snapshot.references(plane)]
         self._plot.set_outline(outline(own[0].selection) if own else ())
-        self._axis_labels = [state.label(axis.name)[:_LONGEST_LABEL] for axis in (plane.x, plane.y)]
+        self._axis_labels = [
+            state.snapshot.label(axis.name)[:_LONGEST_LABEL] for axis in (plane.x, plane.y)
+        ]
         self.layout.param.update(
             axes={
                 side: {"name": menu_key(axis.name), "label": label, "log": axis.log}
@@ -185,7 +187,7 @@ class LinkedView:
         return plane
 
     def _axes(self, plane: ViewAxes) -> object:
-        return plane, self._state.references(plane)
+        return plane, self._state.snapshot.references(plane)
 
     def _is_current(self) -> bool:
         """False while the browser still shows axes that the state has left behind."""
@@ -223,7 +225,7 @@ class LinkedView:
         if "log" in message:
             axis = replace(getattr(self._plane, side), log=bool(message["log"]))
         else:
-            names = (name for labels in column_choices(state).values() for name in labels)
+            names = (name for labels in column_choices(state.snapshot).values() for name in labels)
             name = next((n for n in names if menu_key(n) == message["name"]), message["name"])
             state.dataset.check_column(name, state.model)
             axis = ViewAxis.usual(name)

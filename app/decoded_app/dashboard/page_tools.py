@@ -14,7 +14,7 @@ from decoded_app.dashboard.components import Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Menu, NumberField, Rows
 from decoded_app.dashboard.session import Session
 from decoded_app.figures.figure import ColumnOption, NameOption, SubsetOption
-from decoded_app.figures.gallery import sample_selection
+from decoded_app.figures.gallery import current_figure, sample_selection
 from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
 from decoded_app.state.downloads import shown_patterns, shown_selection, shown_stars
 from decoded_app.state.snapshot import Part, model_label
@@ -91,7 +91,7 @@ def star_tools(visit: Session) -> Any:
     state, shown = visit.state, Template("expression.html", sizing_mode="stretch_width")
 
     def show(unknown: list[str]) -> None:
-        selection = shown_selection(state.choices)
+        selection = shown_selection(state.snapshot)
         text, portable = selection.text() if selection else "", True
         if len(text) > _LONGEST_SHOWN:
             text, portable = "", False
@@ -109,7 +109,7 @@ def star_tools(visit: Session) -> Any:
         if message["action"] == "ids":
             show(select_ids(state, message["text"]))
             return
-        dataset, choices, what = state.dataset, state.choices, message["what"]
+        dataset, choices, what = state.dataset, state.snapshot, message["what"]
 
         def stars() -> pd.DataFrame:
             if (
@@ -120,15 +120,15 @@ def star_tools(visit: Session) -> Any:
                     f"A download holds up to {_MOST_EXPORTED:,} stars. For more, save the view "
                     "and run `decoded export STORE --view FILE`."
                 )
-            return shown_stars(dataset, choices, errors=what == "errors")
+            return shown_stars(choices, errors=what == "errors")
 
         if what == "patterns":
-            _send(visit, "patterns", message["format"], lambda: shown_patterns(dataset, choices))
+            _send(visit, "patterns", message["format"], lambda: shown_patterns(choices))
         else:
             _send(visit, "stars", message["format"], stars)
 
     def follow(*_: object) -> None:
-        if state.page == "Stars":
+        if state.page == "stars":
             show([])
 
     form = visit.template("exports.html", act)
@@ -182,10 +182,10 @@ def _send(visit: Session, stem: str, suffix: str, table: Callable[[], pd.DataFra
 
 
 _TOOLS: dict[str, Callable[[Session], Any]] = {
-    "Sample": sample_tools,
-    "Stars": star_tools,
-    "Your stars": upload_tools,
-    "Refit": refit_tools,
+    "sample": sample_tools,
+    "stars": star_tools,
+    "your_stars": upload_tools,
+    "refit": refit_tools,
 }
 _FOLLOWED = ["page", "figures", "options", "model", "renamed", "subsets", "derived", "dataset"]
 
@@ -206,9 +206,10 @@ class FigureControls:
 
 
 def _rows(state: ViewState) -> Rows:
-    if state.figure is None:
+    figure = current_figure(state.page, state.figures)
+    if figure is None:
         return []
-    values, options = state.figure.values(state.options), state.figure.options.items()
+    values, options = figure.values(state.options), figure.options.items()
     return [
         [_field(state, own, values[name])] for name, own in options if (own.precedence or 0) >= 0
     ]
@@ -224,7 +225,7 @@ def _field(state: ViewState, option: Any, value: Any) -> Field:
         return Field(*shown)
     usual: dict[Any, str] = {"": option.placeholder} if option.placeholder else {}
     if isinstance(option, ColumnOption):
-        groups = {"": usual} | column_choices(state)
+        groups = {"": usual} | column_choices(state.snapshot)
     elif isinstance(option, SubsetOption):
         groups = {"": usual | {subset.name: f"“{subset.name}”" for subset in state.subsets}}
     else:

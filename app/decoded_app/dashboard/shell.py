@@ -24,11 +24,11 @@ from decoded_app.dashboard.figure_page import FigurePage
 from decoded_app.dashboard.page_tools import FigureControls
 from decoded_app.dashboard.session import Counts, Messenger, Session, Sharing
 from decoded_app.dataset import Dataset
+from decoded_app.figures.gallery import PAGES
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import History
-from decoded_app.state.saved_view import CHI2_LIMITS
-from decoded_app.state.snapshot import LONGEST_NAME
-from decoded_app.state.view_state import EXPLORE, QUESTIONS, ViewState
+from decoded_app.state.snapshot import CHI2_LIMITS, LONGEST_NAME
+from decoded_app.state.view_state import EXPLORE, ViewState
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.errors import InputError
 from nmf_core.limits import MAX_GROUPS, MIN_GROUPS
@@ -106,7 +106,9 @@ def _rows(state: ViewState) -> Rows:
 
     models = plain(state.dataset.models)
     limit = NumberField("Reduced χ² below", state.chi2_limit, cut_at, *CHI2_LIMITS, whole=False)
-    k = NumberField("Groups, k", state.k, state.set_k, MIN_GROUPS, MAX_GROUPS, whole=True)
+    k = NumberField(
+        "Groups, k", state.k, partial(state.choose, "k"), MIN_GROUPS, MAX_GROUPS, whole=True
+    )
     return [
         [Buttons("Number of channels, M", state.model, state.set_model, models)],
         _caveats(state),
@@ -122,6 +124,7 @@ def _caveats(state: ViewState) -> str:
 
 
 TITLE = "Decoded abundances"
+_QUESTIONS = {EXPLORE: "Where are the channels?"} | {key: p.question for key, p in PAGES.items()}
 
 
 @dataclass(frozen=True)
@@ -179,7 +182,8 @@ class Shell:
             synthetic = state.store.manifest.synthetic
             self._header.fill(
                 title=TITLE,
-                pages=QUESTIONS,
+                pages=state.menu("page")[""],
+                questions=_QUESTIONS,
                 chosen=state.page,
                 synthetic=synthetic,
                 account=self._account,

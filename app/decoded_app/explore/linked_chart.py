@@ -42,7 +42,7 @@ class LinkedChart:
         if not 0 <= place < len(state.planes):
             raise InputError(f"The linked views are numbered from 1 to {len(state.planes)}.")
         frame = ViewRequest.of(state, place, _SIZE)
-        labels = state.label(frame.plane.x.name), state.label(frame.plane.y.name)
+        labels = state.snapshot.label(frame.plane.x.name), state.snapshot.label(frame.plane.y.name)
         k = state.k if state.show_groups else None
         return cls(Scene.of(state), frame, labels, k)
 

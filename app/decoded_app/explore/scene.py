@@ -18,9 +18,10 @@ from decoded_app.charts.colours import (
     palette_scale,
     rgb_table,
 )
+from decoded_app.charts.layers import equal_spans
 from decoded_app.dataset import Dataset
 from decoded_app.state import view_state as modes
-from decoded_app.state.planes import ViewAxes, Window, home_window
+from decoded_app.state.planes import ViewAxes, ViewAxis, Window
 from decoded_app.state.snapshot import Part
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_state import BOX, ViewState
@@ -49,7 +50,7 @@ class Colouring:
         mode, channel = state.colour_mode, state.colour_channel
         every_channel = tuple(state.store.channels(state.model))
         columns, title = {
-            modes.ONE_CHANNEL: ((channel,), f"mean {state.label(channel)}"),
+            modes.ONE_CHANNEL: ((channel,), f"mean {state.snapshot.label(channel)}"),
             modes.DIFFERENCE: (
                 (channel, state.colour_minus),
                 f"mean {channel} − {state.colour_minus}",
@@ -57,12 +58,15 @@ class Colouring:
             modes.DOMINANT: (every_channel, "largest mean fraction"),
             modes.BLEND: (every_channel, "fractions over their means"),
             modes.DENSITY: ((), "stars per cell"),
-            modes.COLUMN: ((state.colour_column,), f"mean {state.label(state.colour_column)}"),
+            modes.COLUMN: (
+                (state.colour_column,),
+                f"mean {state.snapshot.label(state.colour_column)}",
+            ),
         }[mode]
         labels = (
             [" − ".join(columns)]
             if mode == modes.DIFFERENCE
-            else map(state.choices.symbol, columns)
+            else map(state.snapshot.symbol, columns)
         )
         return cls(mode, state.model, columns, title, tuple(labels))
 
@@ -133,8 +137,8 @@ class Scene:
     def of(cls, state: ViewState) -> "Scene":
         coloured = zip(state.subsets, cycle(SUBSET_COLOURS))
         overlays = tuple((s.name, colour, s.selection) for s, colour in coloured if s.overlaid)
-        model = state.dataset, state.model, state.chi2_max
-        return cls(*model, state.selection, Colouring.of(state), overlays, state.upload)
+        model = state.dataset, state.model, state.snapshot.chi2_max
+        return cls(*model, state.snapshot.selection, Colouring.of(state), overlays, state.upload)
 
     def column(self, name: str, log: bool = False) -> Floats:
         return self.dataset.values(name, self.model, log)
@@ -174,7 +178,7 @@ def brush(
     state: ViewState, plane: ViewAxes, kind: str, corners: Sequence[Sequence[float]]
 ) -> Part | None:
     """Turn the corners of a box or a lasso into a part of the selection; None if it is a line."""
-    x, y = state.references(plane)
+    x, y = state.snapshot.references(plane)
     corners = corners[:: 1 + len(corners) // _MOST_VERTICES]
     if kind != BOX:
         corners = _outer_boundary(corners, (plane.x.log, plane.y.log))
@@ -189,7 +193,7 @@ def brush(
         shape = AllOf(parts=tuple(Range(column=c, low=min(v), high=max(v)) for c, v in sides))
     else:
         shape = Polygon(x=x, y=y, vertices=vertices, log_x=plane.x.log, log_y=plane.y.log)
-    label = ", ".join(state.choices.symbol(column.name) for column in (x, y))
+    label = ", ".join(state.snapshot.symbol(column.name) for column in (x, y))
     return Part(selection=shape, label=label, slot=(x, y))
 
 
@@ -232,3 +236,22 @@ def _rounded(values: Sequence[float], log: bool) -> list[float]:
     low, high = min(values), max(values)
     step = (min(high / low - 1, 1) if log else high - low) or 1
     return [round(v, 3 - floor(log10(step * v if log else step))) for v in values]
+
+
+def home_window(dataset: Dataset, plane: ViewAxes, model: Model, size: tuple[int, int]) -> Window:
+    """The limits before any zoom, in a frame of this many pixels."""
+    limits = [_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
+    return Window(*(equal_spans(limits, size) if plane.is_face_on else limits))
+
+
+def _limits(dataset: Dataset, axis: ViewAxis, model: Model) -> tuple[float, float]:
+    """Nearly all the stars, without letting a few wild values squash the rest."""
+    values = dataset.sample(axis.name, model, axis.log)
+    if not len(values):
+        return 0.0, 1.0
+    places = np.rint(np.array([0.0005, 0.05, 0.95, 0.9995]) * (len(values) - 1)).astype(int)
+    least, low, high, most = values[places].tolist()
+    if high > low:
+        least, most = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
+    margin = 0.05 * (most - least) or 0.5
+    return least - margin, most + margin

@@ -180,7 +180,8 @@ class Stars:
     def subset(self, name: str, cut: bool = True) -> Mask:
         """Return a mask over the whole store, of a named subset or, for "", of the selection."""
         choices = self.choices
-        selection = dict(choices.subsets).get(name) if name else choices.selection
+        subsets = {subset.name: subset.selection for subset in choices.subsets}
+        selection = subsets.get(name) if name else choices.selection
         if selection is None and name:
             raise InputError(f"There is no longer a subset called {name}: choose another.")
         if selection is None:
@@ -194,7 +195,7 @@ class Stars:
 
     def label(self, name: str) -> str:
         """Return a column's label, with the visitor's names for the channels."""
-        return self.choices.labeller(self.dataset.store)(name)
+        return self.choices.label(name)
 
     def axis(self, name: str) -> AxisSpec:
         """Return the usual axis for a column."""

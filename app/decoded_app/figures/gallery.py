@@ -158,7 +158,7 @@ _PAGES = (
         (overview.ready_made_views, overview.glossary),
     ),
 )
-PAGES = {page.label: page for page in _PAGES}
+PAGES = {page.key: page for page in _PAGES}
 FIGURES = {figure.key: figure for page in _PAGES for figure in page.figures}
 COLUMN_OPTIONS = tuple(
     name for name in FigureOptions.param if isinstance(FigureOptions.param[name], ColumnOption)
@@ -255,7 +255,7 @@ def apply_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snap
         )
         conditions = ", ".join(map(str, astrometric))
         sentence = f"As in the {sample.name}, a position or orbit is used if {conditions}."
-        return replace(choices, trusted_orbits=trusted), f"{sentence} {caveat}".strip()
+        return choices.replace(trusted_orbits=trusted), f"{sentence} {caveat}".strip()
     return choices, ""
 
 

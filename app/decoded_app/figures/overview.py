@@ -1,7 +1,5 @@
 """Figures on what a store holds: its cuts, its coverage and its columns."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -28,6 +26,7 @@ from decoded_app.figures.common_plots import (
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
+from decoded_app.state.actions import TOURS
 from nmf_core import analysis
 from nmf_core.errors import InputError
 
@@ -117,39 +116,6 @@ def median_errors(stars: Stars) -> Chart:
     )
 
 
-@dataclass(frozen=True)
-class Tour:
-    about: str
-    where: str
-    planes: tuple[tuple[str, str], ...]
-    colour: str
-    cut: bool = True
-
-
-TOURS = {
-    "The α valley": Tour(
-        "The few stars between the two α sequences: do their fractions jump, or join the two?",
-        "abs(mg_fe - (0.12 - 0.13 * min(fe_h, 0))) < 0.025",
-        (("fe_h", "mg_fe"), ("mg_fe", "f1"), ("age", "mg_fe"), ("R", "z")),
-        "f1",
-    ),
-    "Accreted stars": Tour(
-        "Metal-poor stars with little Al, as dwarf galaxies make them, with the χ² cut lifted: "
-        "do the disc's channels fit them?",
-        "fe_h < -0.6 and al_fe < 0",
-        (("fe_h", "al_fe"), ("fe_h", "chi2_red"), ("L_z", "energy"), ("L_z", "ecc")),
-        "chi2_red",
-        cut=False,
-    ),
-    "The outer disc": Tour(
-        "Stars beyond 11 kpc: which channels gain outward, and does the disc flare?",
-        "R > 11 and abs(z) < 3",
-        (("R", "z"), ("x", "y"), ("R", "fe_h"), ("R", "f1"), ("fe_h", "mg_fe")),
-        "fe_h",
-    ),
-}
-
-
 @figure("ready_made_views", "Ready-made views")
 def ready_made_views(stars: Stars) -> Chart:
     """List the ready-made views, each of which a click opens."""
@@ -170,7 +136,7 @@ def glossary(stars: Stars, search: str) -> Chart:
     names = dict.fromkeys([*stars.dataset.column_names(stars.choices.model), *store.stars, "group"])
     columns = [store.describe(name) for name in names]
     rows = [(c.name, stars.label(c.name), c.topic, c.meaning) for c in columns]
-    rows += [(name, name, "Derived", text) for name, text in stars.choices.derived]
+    rows += [(name, name, "Derived", text) for name, text in stars.choices.derived.items()]
     words = search.lower().split()
     found = [row for row in rows if all(word in " ".join(row).lower() for word in words)]
     if not found:

@@ -38,7 +38,7 @@ _NEIGHBOURS = 10
 def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: int) -> Chart:
     """List one page of the selected stars, sorted by any of its columns."""
     usual = [name for name in _TABLE_COLUMNS if stars.has(name)]
-    derived = [name for name, _ in stars.choices.formulas]
+    derived = list(stars.choices.formulas)
     names = list(dict.fromkeys(["chi2_red", *stars.channels, *usual, *derived]))
     names += [also_list] if also_list and also_list not in names else []
     stars.require_some()

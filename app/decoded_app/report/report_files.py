@@ -7,7 +7,7 @@ import warnings
 from base64 import b64encode
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from math import inf, isfinite
+from math import isfinite
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -85,7 +85,8 @@ def write_report(
     list of ReportEntry
         Each figure, with its chart or the reason why it has none.
     """
-    dataset, choices = Dataset(store), Snapshot.of(store, n_channels, k, chi2_max)
+    dataset = Dataset(store)
+    choices = Snapshot.of(dataset, n_channels, k, chi2_max)
     with staging_path(folder / PAGE_FILE) as page:
         _replaceable_files(folder)
         dataset.groups(choices.model, k, chi2_max)  # a bad k or cut is an error, not a reason
@@ -114,7 +115,7 @@ def fill_entry(entry: ReportEntry, dataset: Dataset, choices: Snapshot) -> Repor
     """Return the entry with its chart, or with the reason why there is none."""
     source = entry.source
     if entry.number in UNCUT:
-        choices = replace(choices, chi2_max=inf)
+        choices = choices.replace(use_chi2_cut=False)
     choices, sample = apply_sample(choices, source.sample, dataset.store)
     try:
         chart = source.figure.chart(dataset, choices, source.options)

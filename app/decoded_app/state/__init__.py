@@ -1,1 +1,1 @@
-"""What a visitor has chosen, and how that is saved, shared and opened again. No Panel here."""
+"""One visitor's choices, their history and their saved form. Imports no figure and no Panel."""

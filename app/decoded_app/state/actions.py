@@ -3,12 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from param.parameterized import batch_call_watchers
 from pydantic import ValidationError
 
-from decoded_app.figures.overview import TOURS
 from decoded_app.state.planes import ViewAxes, ViewAxis
 from decoded_app.state.saved_view import MOST_REFITS
 from decoded_app.state.snapshot import (
@@ -16,6 +16,7 @@ from decoded_app.state.snapshot import (
     MOST_DERIVED,
     MOST_SUBSETS,
     Part,
+    Snapshot,
     Subset,
     require_room,
 )
@@ -44,10 +45,12 @@ Combination = Literal["only", "and", "or", "without"]
 _DEFINITION = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)\s*=(?!=)")
 
 
-def scope(state: ViewState) -> Scope:
+def _scope(state: ViewState) -> Scope:
     """Return what the names in a filter mean. A subset's name stands for its set of stars."""
     subsets = {subset.name: set_text(subset.selection.text()) for subset in state.subsets}
-    return Scope(state.dataset, state.model, state.k, state.chi2_max, subsets | state.derived)
+    return Scope(
+        state.dataset, state.model, state.k, state.snapshot.chi2_max, subsets | state.derived
+    )
 
 
 def enter(state: ViewState, text: str) -> None:
@@ -56,7 +59,7 @@ def enter(state: ViewState, text: str) -> None:
         # Blanks in place of the name, so that a mistake keeps its place.
         _define(state, definition[1], " " * definition.end() + text[definition.end() :])
     else:
-        state.add_part(Part(selection=where(text, scope(state)), label=text.strip()))
+        state.add_part(Part(selection=where(text, _scope(state)), label=text.strip()))
 
 
 def select_ids(state: ViewState, text: str) -> list[str]:
@@ -126,7 +129,7 @@ def _define(state: ViewState, name: str, text: str) -> None:
     _check_name(state, name)
     if len(state.derived) >= MOST_DERIVED:
         raise InputError(f"There can be {MOST_DERIVED} derived columns; remove one first.")
-    state.derived = state.derived | {name: compile_expression(text, scope(state)).text}
+    state.derived = state.derived | {name: compile_expression(text, _scope(state)).text}
 
 
 def _check_name(state: ViewState, name: str) -> None:
@@ -139,7 +142,7 @@ def _check_name(state: ViewState, name: str) -> None:
 
 
 def _current(state: ViewState) -> Selection:
-    selection = state.selection
+    selection = state.snapshot.selection
     assert selection is not None
     return selection.parts[0] if len(selection.parts) == 1 else selection
 
@@ -153,6 +156,7 @@ _PLAIN_FIELDS = ("n_channels", "error_floor", "added_error", "shift", "solver", 
 
 
 def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
+    """Turn the refit form into a recipe that is trained on the selection."""
     if len(state.store.refits) >= MOST_REFITS:
         raise InputError(f"There can be {MOST_REFITS} refits; discard those not in use first.")
     pairs = [
@@ -161,7 +165,7 @@ def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
     if not all(pairs):
         raise InputError("Write zero points as in: Mg 0.02, Fe -0.01")
     fields = {name: form[name] for name in _PLAIN_FIELDS} | {
-        "selection": state.selection,
+        "selection": state.snapshot.selection,
         "elements": form.get("elements[]", ()),
         "detrend": form.get("detrend[]", ()),
         "zero_points": {p[1].capitalize(): p[2].replace("−", "-") for p in pairs if p},
@@ -174,7 +178,7 @@ def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
 
 
 def add_refit(state: ViewState, refit: FittedModel) -> None:
-    """It becomes the model of every page, compared with the one that it follows."""
+    """Make a refit the model of every page, and compare it with the previous model."""
     key = next(f"R{n}" for n in range(1, MOST_REFITS + 2) if f"R{n}" not in state.store.refits)
     with batch_call_watchers(state):
         state.dataset = state.dataset.with_refit(key, refit)
@@ -183,7 +187,7 @@ def add_refit(state: ViewState, refit: FittedModel) -> None:
 
 
 def discard_unused(state: ViewState, running: Recipe | None = None) -> None:
-    """Drop the refits that nothing rests on. `running` is the recipe of one that is under way."""
+    """Drop the refits that nothing depends on. `running` is the recipe of one under way."""
     refits = state.store.refits
     texts = [repr(state.model), *map(repr, state.options.values()), *state.derived.values()]
     texts += [piece.selection.text() for piece in (*state.parts, *state.subsets)]
@@ -199,11 +203,47 @@ def discard_unused(state: ViewState, running: Recipe | None = None) -> None:
     dataset = state.stored
     for key in reversed(kept):
         dataset = dataset.with_refit(key, refits[key])
-    renamed = {at: name for at, name in state.renamed.items() if at[0] in dataset.models}
+    renamed = tuple(entry for entry in state.renamed if entry[0] in dataset.models)
     state.param.update(dataset=dataset, renamed=renamed)
 
 
+@dataclass(frozen=True)
+class Tour:
+    """A ready-made view: a question, its filter, and the planes and colour that answer it."""
+
+    about: str
+    where: str
+    planes: tuple[tuple[str, str], ...]
+    colour: str
+    cut: bool = True
+
+
+TOURS = {
+    "The α valley": Tour(
+        "The few stars between the two α sequences: do their fractions jump, or join the two?",
+        "abs(mg_fe - (0.12 - 0.13 * min(fe_h, 0))) < 0.025",
+        (("fe_h", "mg_fe"), ("mg_fe", "f1"), ("age", "mg_fe"), ("R", "z")),
+        "f1",
+    ),
+    "Accreted stars": Tour(
+        "Metal-poor stars with little Al, as dwarf galaxies make them, with the χ² cut lifted: "
+        "do the disc's channels fit them?",
+        "fe_h < -0.6 and al_fe < 0",
+        (("fe_h", "al_fe"), ("fe_h", "chi2_red"), ("L_z", "energy"), ("L_z", "ecc")),
+        "chi2_red",
+        cut=False,
+    ),
+    "The outer disc": Tour(
+        "Stars beyond 11 kpc: which channels gain outward, and does the disc flare?",
+        "R > 11 and abs(z) < 3",
+        (("R", "z"), ("x", "y"), ("R", "fe_h"), ("R", "f1"), ("fe_h", "mg_fe")),
+        "fe_h",
+    ),
+}
+
+
 def open_tour(state: ViewState, name: str) -> None:
+    """Open one of `TOURS` on the Explore page."""
     tour = TOURS[name]
     try:
         selection = where(tour.where, Scope(state.dataset, state.model))
@@ -225,22 +265,22 @@ def open_tour(state: ViewState, name: str) -> None:
     )
 
 
-_REMEMBERED = ["parts", "subsets", "derived"]
 _MOST_STEPS = 100
-
-_Step = dict[str, Any]
 
 
 class History:
-    """Records a state's changes. Undo never removes a subset that came with an opened view."""
+    """Undo and redo of the selection, the subsets and the derived columns.
+
+    Undo never removes a subset that came with an opened view.
+    """
 
     def __init__(self, state: ViewState) -> None:
         self._state = state
         self._past: deque[_Step] = deque(maxlen=_MOST_STEPS)
         self._future: deque[_Step] = deque(maxlen=_MOST_STEPS)
-        self._present, self._refits = self._snapshot(), state.store.refits
+        self._present, self._refits = _Step.of(state.snapshot), state.store.refits
         self._views_opened = state.views_opened
-        state.param.watch(self._record, [*_REMEMBERED, "dataset", "views_opened"])
+        state.param.watch(self._record, [*_Step._fields, "dataset", "views_opened"])
 
     def undo(self) -> None:
         """Go back one change, if there is one."""
@@ -250,20 +290,17 @@ class History:
         """Make the last undone change again."""
         self._move(self._future, self._past)
 
-    def _snapshot(self) -> _Step:
-        return {name: getattr(self._state, name) for name in _REMEMBERED}
-
     def _record(self, *_: object) -> None:
-        state, before, now = self._state, self._present, self._snapshot()
+        state, before, now = self._state, self._present, _Step.of(self._state.snapshot)
         if state.views_opened != self._views_opened:
             self._forget()
-            if any(before.values()):
-                self._past.append(_merged(before, now))
+            if any(before):
+                self._past.append(before.merged_with(now))
         elif now != before:
             self._past.append(before)
             self._future.clear()
         if any(state.store.refits.get(key) is not refit for key, refit in self._refits.items()):
-            self._forget()  # earlier selections may rest on a refit that is gone
+            self._forget()  # earlier selections may depend on a refit that is gone
         self._present, self._refits = now, state.store.refits
         self._views_opened = state.views_opened
 
@@ -271,20 +308,31 @@ class History:
         self._past.clear()
         self._future.clear()
 
-    def _move(self, source: deque[_Step], target: deque[_Step]) -> None:
+    def _move(self, source: "deque[_Step]", target: "deque[_Step]") -> None:
         if source:
             target.append(self._present)
             self._present = source.pop()
-            self._state.param.update(**self._present)
+            self._state.param.update(**self._present._asdict())
 
 
-def _merged(earlier: _Step, opened: _Step) -> _Step:
-    """Return the work that an opened view replaced, beside that view's subsets and columns."""
-    taken = {name.lower() for name in (*opened["derived"], *(s.name for s in opened["subsets"]))}
-    subsets = [subset for subset in earlier["subsets"] if subset.name.lower() not in taken]
-    derived = [item for item in earlier["derived"].items() if item[0].lower() not in taken]
-    return {
-        "parts": earlier["parts"],
-        "subsets": (*opened["subsets"], *subsets)[:MOST_SUBSETS],
-        "derived": dict([*opened["derived"].items(), *derived][:MOST_DERIVED]),
-    }
+class _Step(NamedTuple):
+    """The fields of a snapshot that undo restores."""
+
+    parts: tuple[Part, ...]
+    subsets: tuple[Subset, ...]
+    derived: Mapping[str, str]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "_Step":
+        return cls(*(getattr(snapshot, name) for name in cls._fields))
+
+    def merged_with(self, opened: "_Step") -> "_Step":
+        """Return this step with the subsets and columns of the view that replaced it."""
+        taken = {name.lower() for name in (*opened.derived, *(s.name for s in opened.subsets))}
+        subsets = [subset for subset in self.subsets if subset.name.lower() not in taken]
+        derived = [item for item in self.derived.items() if item[0].lower() not in taken]
+        return _Step(
+            self.parts,
+            (*opened.subsets, *subsets)[:MOST_SUBSETS],
+            dict([*opened.derived.items(), *derived][:MOST_DERIVED]),
+        )

@@ -1,12 +1,10 @@
 """A view's stars, patterns and script, ready to download."""
 
 import textwrap
-from dataclasses import replace
+from collections.abc import Mapping
 
 import pandas as pd
 
-from decoded_app.charts.chart import Zooms
-from decoded_app.dataset import Dataset
 from decoded_app.state.saved_view import save
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState
@@ -16,36 +14,33 @@ from nmf_core.selection.expression import column_text
 from nmf_core.selection.syntax import MAX_UNQUOTED_LENGTH
 
 
-def shown_selection(choices: Snapshot) -> Selection | None:
-    """The selection and the chi^2 cut as one: the stars that are on the screen."""
-    parts = [choices.selection] if choices.selection else []
-    if choices.chi2_max < float("inf"):
-        chi2_red = column_text("chi2_red", choices.model)
-        parts.append(Expression(expression=f"{chi2_red} < {choices.chi2_max!r}"))
+def shown_selection(snapshot: Snapshot) -> Selection | None:
+    """Return the selection and the chi^2 cut as one: the stars that are on the screen."""
+    parts: list[Selection] = [snapshot.selection] if snapshot.selection else []
+    if snapshot.chi2_max < float("inf"):
+        chi2_red = column_text("chi2_red", snapshot.model)
+        parts.append(Expression(expression=f"{chi2_red} < {snapshot.chi2_max!r}"))
     return AllOf(parts=tuple(parts)) if parts else None
 
 
-def shown_stars(dataset: Dataset, choices: Snapshot, errors: bool = False) -> pd.DataFrame:
-    return selected_stars(dataset, replace(choices, selection=shown_selection(choices)), errors)
-
-
-def selected_stars(dataset: Dataset, choices: Snapshot, errors: bool = False) -> pd.DataFrame:
-    """Whether or not they pass the cut."""
+def shown_stars(snapshot: Snapshot, errors: bool = False) -> pd.DataFrame:
+    """Return the stars on the screen, with an export's columns."""
     return star_table(
-        dataset.store,
-        choices.model,
-        choices.k,
-        choices.chi2_max,
-        selection=choices.selection,
-        names=choices.names,
-        derived=dict(choices.derived),
+        snapshot.store,
+        snapshot.model,
+        snapshot.k,
+        snapshot.chi2_max,
+        selection=shown_selection(snapshot),
+        names=tuple(snapshot.channel_names.values()),
+        derived=snapshot.derived,
         errors=errors,
-        source=dataset,
+        source=snapshot.dataset,
     )
 
 
-def shown_patterns(dataset: Dataset, choices: Snapshot) -> pd.DataFrame:
-    return pattern_table(dataset.store, choices.model, choices.names)
+def shown_patterns(snapshot: Snapshot) -> pd.DataFrame:
+    """Return the model's patterns, under the visitor's names for them."""
+    return pattern_table(snapshot.store, snapshot.model, tuple(snapshot.channel_names.values()))
 
 
 _SCRIPT = '''\
@@ -79,13 +74,15 @@ except InputError as error:
 '''
 
 
-def python_script(state: ViewState, plane: int | None, zooms: Zooms | None = None) -> str:
+def python_script(
+    state: ViewState, plane: int | None, zooms: Mapping[int, object] | None = None
+) -> str:
     """Return the script's text, which holds no path of the server and nothing of an upload.
 
     `plane` is the linked view to draw, from 1; None for the figure that is open, whose plots
     have the limits in `zooms`. A linked view's zoom is part of the state.
     """
-    saved, selection = save(state), state.selection
+    saved, selection = save(state), state.snapshot.selection
     where = selection.text() if selection else None
     if where and len(where) <= MAX_UNQUOTED_LENGTH:
         saved = saved.model_copy(update={"parts": ()})

@@ -3,10 +3,6 @@
 from dataclasses import dataclass
 from itertools import combinations
 
-import numpy as np
-
-from decoded_app.charts.layers import equal_spans
-from decoded_app.dataset import Dataset
 from nmf_core.columns import describe
 from nmf_core.store import Model, Store
 
@@ -24,27 +20,33 @@ _FEW_ORBITS = 0.1
 
 @dataclass(frozen=True)
 class ViewAxis:
+    """The column on one axis of a linked view."""
+
     name: str
     log: bool = False
 
     @classmethod
     def usual(cls, name: str) -> "ViewAxis":
+        """Return a column on the scale that suits it."""
         return cls(name, describe(name).log)
 
 
 @dataclass(frozen=True)
 class ViewAxes:
+    """The plane that a linked view shows."""
+
     x: ViewAxis
     y: ViewAxis
 
     @property
     def is_face_on(self) -> bool:
+        """Whether this is the disc seen from above, which is drawn to one scale."""
         return {self.x, self.y} == {ViewAxis("x"), ViewAxis("y")}
 
 
 @dataclass(frozen=True)
 class Window:
-    """Limits as drawn: the log10 of the values on a logarithmic axis."""
+    """The limits of a linked view as drawn, so in log10 on a logarithmic axis."""
 
     x: tuple[float, float]
     y: tuple[float, float]
@@ -55,7 +57,7 @@ class Window:
 
 
 def preset_planes(store: Store, preset: str, model: Model) -> tuple[ViewAxes, ...]:
-    """Six planes of a preset. Those that the store lacks give way to ones that it has."""
+    """Return the six planes of a preset, with others in place of those that the store lacks."""
     names = store.column_names(model)
     spare = combinations([*store.channels(model), *(n for n in names if "_h" in n)], 2)
     wanted = [*(_GALAXY if preset == GALAXY else []), *_CHEMISTRY, *spare]
@@ -64,7 +66,7 @@ def preset_planes(store: Store, preset: str, model: Model) -> tuple[ViewAxes, ..
 
 
 def opening_planes(store: Store) -> tuple[ViewAxes, ...]:
-    """The Galaxy; where few stars have orbits, chemistry, with two planes for those few."""
+    """Return the Galaxy's planes or, if few stars have orbits, chemistry and two orbital planes."""
     galaxy, chemistry = (
         preset_planes(store, p, store.default_channels) for p in (GALAXY, CHEMISTRY)
     )
@@ -73,22 +75,3 @@ def opening_planes(store: Store) -> tuple[ViewAxes, ...]:
         return galaxy
     orbital = [plane for plane in galaxy if plane.x.name in ("R", "L_z")] if with_orbits else []
     return (*chemistry[: N_VIEWS - len(orbital)], *orbital)
-
-
-def home_window(dataset: Dataset, plane: ViewAxes, model: Model, size: tuple[int, int]) -> Window:
-    """The limits before any zoom, in a frame of this many pixels."""
-    limits = [_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
-    return Window(*(equal_spans(limits, size) if plane.is_face_on else limits))
-
-
-def _limits(dataset: Dataset, axis: ViewAxis, model: Model) -> tuple[float, float]:
-    """Nearly all the stars, without letting a few wild values squash the rest."""
-    values = dataset.sample(axis.name, model, axis.log)
-    if not len(values):
-        return 0.0, 1.0
-    places = np.rint(np.array([0.0005, 0.05, 0.95, 0.9995]) * (len(values) - 1)).astype(int)
-    least, low, high, most = values[places].tolist()
-    if high > low:
-        least, most = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
-    margin = 0.05 * (most - least) or 0.5
-    return least - margin, most + margin

@@ -5,20 +5,16 @@ import json
 import re
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Final, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from decoded_app.dataset import Dataset
-from decoded_app.figures.gallery import FIGURES, PAGES
-from decoded_app.state.planes import N_VIEWS, ViewAxes, Window
 from decoded_app.state.snapshot import (
-    MOST_DERIVED,
-    MOST_PARTS,
-    MOST_SUBSETS,
+    Choices,
     Name,
     Part,
     Subset,
@@ -27,13 +23,12 @@ from decoded_app.state.snapshot import (
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA
-from nmf_core.store import Model, Store
+from nmf_core.store import Store
 from nmf_core.trust import Recipe
 
-FORMAT = "decoded-abundances view"
+FORMAT: Final = "decoded-abundances view"
 FORMAT_VERSION = 2
 LARGEST_FILE = 64_000_000
 """In bytes. The longest list of Gaia ids fits in every subset, beside the largest upload."""
@@ -41,30 +36,26 @@ LONGEST_LINK = 6000
 """Of the token, in characters. Proxies refuse addresses of over 8 kB."""
 _LARGEST_UNPACKED_LINK = 200_000
 MOST_REFITS = 6
-CHI2_LIMITS = (0.01, 1e6)
 _HOLDING_COLUMNS = {"planes", "colour_column", "parts", "subsets", "derived"}
-_DISPENSABLE: dict[str, dict[str, Any]] = {
+_DROPPED_FROM_LINKS: dict[str, dict[str, Any]] = {
     "the subsets": {"subsets": ()},
     "the selection": {"parts": ()},
     "the derived columns and options": {"derived": {}, "options": {}},
     "the refits": {"refits": {}},
 }
-"""What a link that is too long gives up, in this order."""
+"""What is dropped from a link that is too long, in this order."""
 
 
-class _Data(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
-
-
-class StoreMark(_Data):
-    """Identifies the store that a view was made on."""
+class StoreIdentity(BaseModel, frozen=True):
+    """What identifies the store that a view was made on."""
 
     catalog: str
     stars: int
     fingerprint: str
 
     @classmethod
-    def of(cls, store: Store) -> "StoreMark":
+    def of(cls, store: Store) -> "StoreIdentity":
+        """Return a store's identity, from the checksums of its files."""
         checksums = json.dumps(store.manifest.files, sort_keys=True).encode()
         return cls(
             catalog=store.manifest.inputs[0].name,
@@ -73,40 +64,20 @@ class StoreMark(_Data):
         )
 
 
-class SavedUpload(_Data):
+class SavedUpload(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
     """An uploaded table, as the file that it came in."""
 
     name: str
     content: bytes
 
 
-class SavedView(_Data):
-    """Fields mean what those of the same name in `ViewState` do."""
+class SavedView(Choices, frozen=True):
+    """A visitor's choices as a file or a link holds them, with recipes in place of refits."""
 
     format: Literal["decoded-abundances view"]
     format_version: int
-    store: StoreMark
-    model: Model
-    planes: Annotated[tuple[ViewAxes, ...], Field(min_length=N_VIEWS, max_length=N_VIEWS)]
-    zooms: dict[int, Window] = {}
-    page: str = "Explore"
-    figures: dict[str, str] = {}
-    options: dict[str, int | FiniteFloat | str] = {}
-    use_chi2_cut: bool = True
-    chi2_limit: Annotated[float, Field(ge=CHI2_LIMITS[0], le=CHI2_LIMITS[1])] = DEFAULT_CHI2_MAX
-    k: Annotated[int, Field(ge=MIN_GROUPS, le=MAX_GROUPS)] = DEFAULT_GROUPS
-    show_groups: bool = False
-    colour_mode: str = "One channel"
-    colour_channel: str = "f1"
-    colour_minus: str = "f1"
-    colour_column: str = "fe_h"
-    drag: str = "Box"
-    parts: Annotated[tuple[Part, ...], Field(max_length=MOST_PARTS)] = ()
-    subsets: Annotated[tuple[Subset, ...], Field(max_length=MOST_SUBSETS)] = ()
-    derived: Annotated[dict[Name, str], Field(max_length=MOST_DERIVED)] = {}
-    renamed: tuple[tuple[Model, str, Name], ...] = ()
-    """The model, the channel and the visitor's name for it."""
-    refits: Annotated[dict[Name, Recipe], Field(max_length=MOST_REFITS)] = {}
+    store: StoreIdentity
+    refits: dict[Name, Recipe] = Field(default_factory=dict, max_length=MOST_REFITS)
     upload: SavedUpload | None = None
     upload_withheld: bool = False
     """Whether the view was made with an upload that it does not include."""
@@ -150,7 +121,7 @@ class SavedView(_Data):
             raise InputError(f"{what} is damaged: {field}: {problem['msg'][:200]}.") from None
 
     def token(self) -> str:
-        """All of the view, as text that is safe in an address."""
+        """Return all of the view as text that is safe in an address."""
         content = self.model_dump_json().encode()
         return urlsafe_b64encode(zlib.compress(content)).decode().rstrip("=")
 
@@ -177,7 +148,7 @@ class SavedView(_Data):
     def for_link(self) -> "SavedView":
         """Drop the upload, and what would make the address too long, which `left_out` names."""
         view = self.without_upload()
-        for label, changes in _DISPENSABLE.items():
+        for label, changes in _DROPPED_FROM_LINKS.items():
             if view._fits_a_link():
                 break
             if any(getattr(view, name) for name in changes):
@@ -185,8 +156,8 @@ class SavedView(_Data):
         return view
 
     def missing(self, whole: "SavedView") -> dict[str, Any]:
-        """The fields that this link left out, as `whole` has them."""
-        names = [name for label in self.left_out for name in _DISPENSABLE.get(label, ())]
+        """Return the fields that this link left out, as `whole` has them."""
+        names = [name for label in self.left_out for name in _DROPPED_FROM_LINKS.get(label, ())]
         names += ["upload"] if self.upload_withheld else []
         return {name: getattr(whole, name) for name in names}
 
@@ -198,39 +169,16 @@ class SavedView(_Data):
         return small and len(self.token()) <= LONGEST_LINK
 
 
-def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrate a view of format 1 to format 2.
-
-    Its selections stay as they are, and so keep their stars: a `not` does not become a
-    `complement`. `Part` adds the missing M to its labels. A link that had no room for its
-    upload counts as withholding it.
-    """
-    left_out = fields.get("left_out")
-    if isinstance(left_out, list) and "the uploaded stars" in left_out:
-        others = [label for label in left_out if label != "the uploaded stars"]
-        fields = fields | {"left_out": others, "upload_withheld": True}
-    return fields | {"format_version": 2}
-
-
-Item = TypeVar("Item")
-
-_AS_THEY_ARE = ("use_chi2_cut", "chi2_limit", "k", "show_groups")
-_CHOICES = ("page", "colour_mode", "drag")
-_COLUMNS = ("colour_channel", "colour_minus", "colour_column")
-_CHECKED = ("model", "planes", "zooms", "figures", "options", "parts", "subsets", "derived")
-
-
 def save(state: ViewState, with_upload: bool = False) -> SavedView:
     """Describe the state as a saved view. An upload is left out unless it is asked for."""
     upload = state.upload
     view = SavedView(
-        format=FORMAT,  # type: ignore[arg-type]
+        format=FORMAT,
         format_version=FORMAT_VERSION,
-        store=StoreMark.of(state.store),
-        renamed=tuple((model, channel, name) for (model, channel), name in state.renamed.items()),
+        store=StoreIdentity.of(state.store),
         refits=state.dataset.recipes,
         upload=upload and SavedUpload(name=upload.name, content=upload.content),
-        **{name: getattr(state, name) for name in (*_AS_THEY_ARE, *_CHOICES, *_COLUMNS, *_CHECKED)},
+        **state.snapshot.shared_fields(),
     )
     return view if with_upload else view.without_upload()
 
@@ -247,27 +195,28 @@ class Restored:
 
 
 def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> Restored:
-    """Keeps whatever holds for this store. Slow if the view has refits, which are made again."""
-    problems, mark = [], saved.store
-    same_store = mark.fingerprint == StoreMark.of(stored.store).fingerprint
-    if not same_store:
+    """Return what holds of a view for this store. Its refits are made again, which is slow.
+
+    The keys of figures and their options are kept unchecked: a figure ignores invalid ones.
+    """
+    problems, origin, options = [], saved.store, dict(saved.options)
+    if origin.fingerprint != StoreIdentity.of(stored.store).fingerprint:
+        options.pop("star", None)  # a row of the other store
         problems.append(
-            f"This view was made on another store ({mark.catalog[:80]}, {mark.stars:,} stars), "
+            f"This view was made on another store ({origin.catalog[:80]}, {origin.stars:,} stars), "
             "so its stars and channels may differ."
         )
     if saved.left_out:
         lacking = " and ".join(saved.left_out)[:200]
         problems.append(f"The link had no room for {lacking}: ask for the view's file.")
 
-    def usable(items: Iterable[Item], check: Callable[[Item], object], what: str) -> list[Item]:
-        kept = []
-        for item in items:
-            try:
-                check(item)
-                kept.append(item)
-            except InputError as error:
-                problems.append(f"{what} is left out: {str(error).rstrip('.')}.")
-        return kept
+    def holds(what: str, check: Callable[..., object], *arguments: object) -> bool:
+        try:
+            check(*arguments)
+        except InputError as error:
+            problems.append(f"{what} is left out: {str(error).rstrip('.')}.")
+            return False
+        return True
 
     dataset = stored
 
@@ -276,63 +225,72 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         refit = dataset.refit(saved.refits[key], progress, partial_trends=True)
         dataset = dataset.with_refit(key, refit)
 
-    usable(saved.refits, add_refit, "A refit")
+    for key in saved.refits:
+        holds("A refit", add_refit, key)
     store = dataset.store
-    (model,) = usable([saved.model], store.resolve, "The model") or [store.default_channels]
-    blank = ViewState(dataset)
-    blank.set_model(model)
+    model = (
+        saved.model if holds("The model", store.resolve, saved.model) else store.default_channels
+    )
+    usual = ViewState(dataset)
+    usual.set_model(model)
 
-    def selects(piece: Any) -> None:
-        dataset.mask(model, inf, piece.selection)
+    def has(what: str, *names: str) -> bool:
+        return all(holds(what, dataset.check_column, name, model) for name in names)
 
-    def has(*names: str) -> None:
-        for name in names:
-            dataset.check_column(name, model)
+    def selects(what: str, item: Part | Subset) -> bool:
+        return holds(what, dataset.mask, model, inf, item.selection)
 
-    (parts,) = usable(
-        [saved.parts], lambda parts: require_room(p.selection for p in parts), "The selection"
-    ) or [()]
-    derived = usable(saved.derived.items(), lambda d: has(FORMULA + d[1]), "A derived column")
-    planes = usable(saved.planes, lambda p: has(p.x.name, p.y.name), "A plane")
+    fits = holds("The selection", require_room, [part.selection for part in saved.parts])
+    planes = {n: p for n, p in enumerate(saved.planes) if has("A plane", p.x.name, p.y.name)}
     upload = saved.upload and Upload(saved.upload.name[-100:], saved.upload.content)
-    uploads = usable([upload] if upload else [], lambda u: u.projected(store, model), "The upload")
-    options = {k: v for f in FIGURES.values() for k, v in f.values(saved.options).items()}
-    channels = store.channels(model)
-    values = {
+    projects = upload and holds("The upload", upload.projected, store, model)
+    values = saved.shared_fields() | {
         "dataset": dataset,
         "model": model,
-        "parts": tuple(usable(parts, selects, "A part of the selection")),
-        "subsets": tuple(usable(saved.subsets, selects, "A subset")),
-        "derived": dict(derived),
-        "planes": tuple(
-            plane if plane in planes else usual
-            for plane, usual in zip(saved.planes, blank.planes, strict=True)
-        ),
-        "zooms": {
-            n: saved.zooms[n]
-            for n, p in enumerate(saved.planes)
-            if n in saved.zooms and p in planes
-        },
-        "figures": {
-            page: key
-            for page, key in saved.figures.items()
-            if page in PAGES and FIGURES.get(key) in PAGES[page].figures
-        },
-        "options": {
-            name: value
-            for name, value in saved.options.items()
-            if options.get(name) == value and (same_store or name != "star")
-        },
-        "renamed": {(model, channel): name for model, channel, name in saved.renamed},
-        "upload": uploads[0] if uploads else None,
-        "colour_channel": saved.colour_channel if saved.colour_channel in channels else "f1",
-        "colour_minus": saved.colour_minus if saved.colour_minus in channels else "f1",
-        "colour_column": (
-            usable([saved.colour_column], has, "The colour") or [blank.colour_column]
-        )[0],
+        "parts": tuple(p for p in saved.parts if fits and selects("A part of the selection", p)),
+        "subsets": tuple(subset for subset in saved.subsets if selects("A subset", subset)),
+        "derived": {n: t for n, t in saved.derived.items() if has("A derived column", FORMULA + t)},
+        "planes": tuple(planes.get(n, plane) for n, plane in enumerate(usual.planes)),
+        "zooms": {n: window for n, window in saved.zooms.items() if n in planes},
+        "options": options,
+        "upload": upload if projects else None,
     }
-    for name in _CHOICES:
-        known = getattr(saved, name) in blank.param[name].objects
-        values[name] = getattr(saved if known else blank, name)
-    values |= {name: getattr(saved, name) for name in _AS_THEY_ARE}
+    if not has("The colour", saved.colour_column):
+        values["colour_column"] = usual.colour_column
+    for name in ("page", "colour_mode", "colour_channel", "colour_minus", "drag"):
+        if values[name] not in usual.menu(name)[""]:
+            values[name] = ViewState.param[name].default
     return Restored(values, list(dict.fromkeys(problems)), saved.upload_withheld)
+
+
+_VERSION_1_COLOUR_MODES = {
+    "One channel": "channel",
+    "Difference of two": "difference",
+    "Dominant channel": "dominant",
+    "Blend of all": "blend",
+    "Any column": "column",
+}
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a view of format 1 to format 2.
+
+    The labels of pages, colour modes and drag tools become keys. Selections stay as they are,
+    and so keep their stars: a `not` does not become a `complement`. `Part` adds the missing M to
+    its labels. A link that had no room for its upload counts as withholding it.
+    """
+
+    def key(label: str) -> str:
+        return _VERSION_1_COLOUR_MODES.get(label, label.lower().replace(" ", "_"))
+
+    fields = fields | {"format_version": 2}
+    for name in ("page", "colour_mode", "drag"):
+        if isinstance(fields.get(name), str):
+            fields[name] = key(fields[name])
+    if isinstance(figures := fields.get("figures"), dict):
+        fields["figures"] = {key(page): figure for page, figure in figures.items()}
+    left_out = fields.get("left_out")
+    if isinstance(left_out, list) and "the uploaded stars" in left_out:
+        others = [label for label in left_out if label != "the uploaded stars"]
+        fields |= {"left_out": others, "upload_withheld": True}
+    return fields

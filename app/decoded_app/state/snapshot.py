@@ -1,76 +1,28 @@
-"""An immutable copy of a visitor's choices, which worker threads can read."""
+"""An immutable copy of a visitor's choices, which can be compared, saved and read by threads."""
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from math import isfinite
-from typing import Annotated
+from math import inf, isfinite
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, FiniteFloat, ValidationInfo, field_validator
 
+from decoded_app.dataset import Dataset
+from decoded_app.state.planes import N_VIEWS, ViewAxes, Window
 from decoded_app.state.uploads import Upload
-from nmf_core.columns import describe, fraction_columns
-from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
-from nmf_core.selection import FORMULA, ColumnRef, Selection
+from nmf_core.columns import describe
+from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
+from nmf_core.selection import FORMULA, AllOf, ColumnRef, Selection
 from nmf_core.selection.syntax import Size, model_references
 from nmf_core.store import Model, Store
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    model: Model
-    k: int
-    chi2_limit: float
-    """Where a fit counts as a failure, whether or not the cut is on."""
-    chi2_max: float
-    selection: Selection | None
-    names: tuple[str, ...]
-    """Of the channels."""
-    subsets: tuple[tuple[str, Selection], ...] = ()
-    derived: tuple[tuple[str, str], ...] = ()
-    """Each derived column's name and expression."""
-    upload: Upload | None = None
-    trusted_orbits: Selection | None = None
-    """If given, other stars count as having no position or orbit, but keep their chemistry."""
-
-    @classmethod
-    def of(
-        cls,
-        store: Store,
-        model: Model | None = None,
-        k: int = DEFAULT_GROUPS,
-        chi2_max: float = DEFAULT_CHI2_MAX,
-        selection: Selection | None = None,
-    ) -> "Snapshot":
-        limit = chi2_max if isfinite(chi2_max) else DEFAULT_CHI2_MAX
-        return cls(store.resolve(model), k, limit, chi2_max, selection, tuple(store.names(model)))
-
-    @property
-    def formulas(self) -> list[tuple[str, str]]:
-        """Each derived column as an axis names it, and its label."""
-        return [(FORMULA + text, name) for name, text in self.derived]
-
-    def symbol(self, name: str) -> str:
-        """A column's label without its unit."""
-        return dict(self.formulas).get(name) or describe(name).label.removeprefix(FORMULA)
-
-    def labeller(self, store: Store) -> Callable[[str], str]:
-        """Gives a column's label and unit, or a fraction's label and its channel's name."""
-        channels = zip(fraction_columns(len(self.names)), self.names, strict=True)
-        own = {channel: f"{channel} ({name})" for channel, name in channels} | dict(self.formulas)
-        return lambda name: own.get(name) or store.describe(name).title.removeprefix(FORMULA)
-
-
-def model_label(model: Model) -> str:
-    return f"M={model}" if isinstance(model, int) else model
-
 
 LONGEST_NAME = 24
 MOST_PARTS = 30
 MOST_SUBSETS = 20
 MOST_DERIVED = 20
+CHI2_LIMITS = (0.01, 1e6)
 _LONGEST_LABEL = 60
 _MODELS_SUFFIX = re.compile(r" at (M=[0-9]+|R[0-9]+)(( and |, )(M=[0-9]+|R[0-9]+|k=[0-9,]+))*$")
 _CUT = Size(terms=3, depth=2, characters=100)
@@ -83,7 +35,7 @@ class Part(BaseModel, frozen=True):
 
     selection: Selection
     label: str
-    """Is shortened, and completed with the M and k that the selection was made at."""
+    """Shortened if long, and completed with the M and k that the selection was made at."""
     slot: str | tuple[ColumnRef, ColumnRef] | None = None
     """A new part replaces the one in its slot. A brush's slot is the columns it was drawn on."""
 
@@ -91,11 +43,11 @@ class Part(BaseModel, frozen=True):
     @classmethod
     def _complete_label(cls, label: str, info: ValidationInfo) -> str:
         selection = info.data.get("selection")
-        return label_with_models(label, selection) if selection else label
+        return _label_with_models(label, selection) if selection else label
 
     @property
     def key(self) -> str:
-        """Identifies the part in the browser, whose list may lag behind the selection."""
+        """An id for the part in the browser, whose list may lag behind the selection."""
         return hashlib.sha256(ascii((self.label, self.selection.text())).encode()).hexdigest()[:12]
 
 
@@ -112,7 +64,133 @@ class Subset(BaseModel, frozen=True):
         return ", ".join(map(model_label, model_references(self.selection.text())[0]))
 
 
-def label_with_models(label: str, selection: Selection) -> str:
+class Layout(BaseModel, frozen=True):
+    """The choices of what to look at and how to draw it, which change no star's numbers."""
+
+    page: str = "explore"
+    figures: Mapping[str, str] = {}
+    options: Mapping[str, int | FiniteFloat | str] = {}
+    planes: Annotated[tuple[ViewAxes, ...], Field(min_length=N_VIEWS, max_length=N_VIEWS)]
+    zooms: Mapping[int, Window] = {}
+    show_groups: bool = False
+    colour_mode: str = "channel"
+    colour_channel: str = "f1"
+    colour_minus: str = "f1"
+    colour_column: str = "fe_h"
+    drag: str = "box"
+
+
+class Choices(Layout, frozen=True):
+    """The fields that a snapshot and a saved view share. `ViewState` documents each."""
+
+    model: Model
+    use_chi2_cut: bool = True
+    chi2_limit: Annotated[float, Field(ge=CHI2_LIMITS[0], le=CHI2_LIMITS[1])] = DEFAULT_CHI2_MAX
+    k: Annotated[int, Field(ge=MIN_GROUPS, le=MAX_GROUPS)] = DEFAULT_GROUPS
+    parts: Annotated[tuple[Part, ...], Field(max_length=MOST_PARTS)] = ()
+    subsets: Annotated[tuple[Subset, ...], Field(max_length=MOST_SUBSETS)] = ()
+    derived: Annotated[Mapping[Name, str], Field(max_length=MOST_DERIVED)] = {}
+    renamed: tuple[tuple[Model, str, Name], ...] = ()
+
+    def shared_fields(self) -> dict[str, Any]:
+        """Return the fields of this base class, by name."""
+        return {name: getattr(self, name) for name in Choices.model_fields}
+
+
+class Snapshot(Choices, frozen=True, arbitrary_types_allowed=True):
+    """A visitor's choices at one moment, with the data that they apply to."""
+
+    dataset: Dataset
+    upload: Upload | None = None
+    trusted_orbits: Selection | None = None
+    """If given, other stars count as having no position or orbit, but keep their chemistry."""
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        model: Model | None = None,
+        k: int = DEFAULT_GROUPS,
+        chi2_max: float = DEFAULT_CHI2_MAX,
+    ) -> Self:
+        """Return the snapshot of a whole dataset, for figures that are drawn without a visitor."""
+        return cls.model_construct(
+            dataset=dataset,
+            model=dataset.resolve(model),
+            k=k,
+            use_chi2_cut=isfinite(chi2_max),
+            chi2_limit=chi2_max if isfinite(chi2_max) else DEFAULT_CHI2_MAX,
+            planes=(),
+        )
+
+    @property
+    def store(self) -> Store:
+        """The store, with the visitor's refits."""
+        return self.dataset.store
+
+    @property
+    def chi2_max(self) -> float:
+        """The reduced chi^2 below which a star is shown; infinite if the cut is off."""
+        return float(self.chi2_limit) if self.use_chi2_cut else inf
+
+    @cached_property
+    def selection(self) -> AllOf | None:
+        """The intersection of the parts; None if nothing is selected."""
+        return AllOf(parts=tuple(part.selection for part in self.parts)) if self.parts else None
+
+    @cached_property
+    def channel_names(self) -> Mapping[str, str]:
+        """The name of each channel by its column: the visitor's, or else the suggested one."""
+        own = {channel: name for model, channel, name in self.renamed if model == self.model}
+        suggested = suggested_names(self.store, self.model)
+        return {channel: own.get(channel, name) for channel, name in suggested.items()}
+
+    @cached_property
+    def formulas(self) -> Mapping[str, str]:
+        """The visitor's name for each derived column, by the formula that axes know it by."""
+        return {FORMULA + text: name for name, text in self.derived.items()}
+
+    def symbol(self, name: str) -> str:
+        """Return a column's label without its unit."""
+        return self.formulas.get(name) or describe(name).label.removeprefix(FORMULA)
+
+    def label(self, name: str) -> str:
+        """Return a column's label with its unit, or a fraction's with its channel's name."""
+        if name in self.channel_names:
+            return f"{name} ({self.channel_names[name]})"
+        return self.formulas.get(name) or self.store.describe(name).title.removeprefix(FORMULA)
+
+    def references(self, plane: ViewAxes) -> tuple[ColumnRef, ColumnRef]:
+        """Return a plane's two columns, tied to the model where they depend on it."""
+        return ColumnRef.at(plane.x.name, self.model), ColumnRef.at(plane.y.name, self.model)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        fields = {name: getattr(self, name) for name in Snapshot.model_fields}
+        return self.model_construct(**fields | changes)
+
+    def without_layout(self) -> Self:
+        """Return a copy with a blank layout, which leaves what a figure's stars depend on."""
+        return self.replace(**dict(Layout.model_construct(planes=())))
+
+
+def suggested_names(store: Store, model: Model) -> dict[str, str]:
+    """Return the name that the store suggests for each channel, by its column."""
+    return dict(zip(store.channels(model), store.names(model), strict=True))
+
+
+def model_label(model: Model) -> str:
+    """Return "M=4" for a stored model, or a refit's key."""
+    return f"M={model}" if isinstance(model, int) else model
+
+
+def require_room(selections: Iterable[Selection]) -> None:
+    """Raise an InputError unless these and the chi^2 cut fit one expression, as exports need."""
+    together = Size.joining([Size(0, 0), *(selection.size() for selection in selections)])
+    Size.joining([together, _CUT]).check("The selection")
+
+
+def _label_with_models(label: str, selection: Selection) -> str:
     """Shorten a label, and add the models and the k of the selection unless it names them.
 
     `f3` is another channel at another M, while a selection keeps the M that it was made at.
@@ -127,9 +205,3 @@ def label_with_models(label: str, selection: Selection) -> str:
     if set(mentioned) >= {*names, *counts}:
         return label
     return f"{text} at {' and '.join(names)}" + "".join(f", k={k}" for k in counts)
-
-
-def require_room(selections: Iterable[Selection]) -> None:
-    """Raise an InputError unless these and the chi^2 cut fit one expression, as exports need."""
-    together = Size.joining([Size(0, 0), *(selection.size() for selection in selections)])
-    Size.joining([together, _CUT]).check("The selection")

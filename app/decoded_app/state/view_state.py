@@ -1,119 +1,176 @@
-"""Everything that one visitor has chosen."""
+"""Everything that one visitor has chosen, as the parameters that the controls are built from."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
-from math import inf
+from typing import Any
 
 import param
 
 from decoded_app.dataset import Dataset
-from decoded_app.figures.figure import Figure
-from decoded_app.figures.gallery import COLUMN_OPTIONS, FIGURES, PAGES
 from decoded_app.state.planes import ViewAxes, ViewAxis, Window, opening_planes
 from decoded_app.state.snapshot import (
+    CHI2_LIMITS,
     LONGEST_NAME,
     MOST_PARTS,
     Part,
     Snapshot,
     model_label,
     require_room,
+    suggested_names,
 )
 from nmf_core.columns import CARRIED, depends_on_model, describe
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
-from nmf_core.selection import FORMULA, AllOf, ColumnRef, InGroup, Selection
+from nmf_core.selection import FORMULA, InGroup, Selection
 from nmf_core.store import Model, Store
 
-ONE_CHANNEL, DIFFERENCE, DOMINANT = "One channel", "Difference of two", "Dominant channel"
-BLEND, DENSITY, COLUMN = "Blend of all", "Density", "Any column"
-BOX, LASSO, PAN, ZOOM = "Box", "Lasso", "Pan", "Zoom"
-EXPLORE = "Explore"
-QUESTIONS = {EXPLORE: "Where are the channels?"} | {name: p.question for name, p in PAGES.items()}
+# Saved views hold these keys, so they never change. Their labels may.
+ONE_CHANNEL, DIFFERENCE, DOMINANT = "channel", "difference", "dominant"
+BLEND, DENSITY, COLUMN = "blend", "density", "column"
+BOX, LASSO, PAN, ZOOM = "box", "lasso", "pan", "zoom"
+EXPLORE = "explore"
+
+_PAGES = {
+    "Explore": EXPLORE, "Stars": "stars", "Compare": "compare", "Sample": "sample",
+    "Channels": "channels", "Failures": "failures", "Residuals": "residuals", "Trends": "trends",
+    "Disc": "disc", "Groups": "groups", "Refit": "refit", "Trust": "trust",
+    "Your stars": "your_stars", "Learn": "learn",
+}  # fmt: skip
+_COLOUR_MODES = {
+    "One channel": ONE_CHANNEL, "Difference of two": DIFFERENCE, "Dominant channel": DOMINANT,
+    "Blend of all": BLEND, "Density": DENSITY, "Any column": COLUMN,
+}  # fmt: skip
+_DERIVED = "Derived"
+_TOPICS = (
+    _DERIVED, "Channels", "Fit", "Position and velocity", "Orbit", "Star", "[X/Fe]", "[X/H]",
+    "Residuals", "Model", "Errors", "Astrometry", CARRIED,
+)  # fmt: skip
+_FREE_TEXT_OPTIONS = {"search"}
+_LONGEST_KEY = 200
 
 
 class ViewState(param.Parameterized):
-    page: "param.Selector[str]" = param.Selector(objects=list(QUESTIONS))
-    figures = param.Dict({}, doc="By page, the key of the figure last chosen there")
-    options = param.Dict({}, doc="The figures' options that have been changed, by name")
-    dataset = param.Parameter(doc="The store, with the visitor's refits")
-    model = param.Parameter(doc="An M, or the name of a refit")
-    use_chi2_cut = param.Boolean(True)
-    chi2_limit = param.Number(DEFAULT_CHI2_MAX, bounds=(0, None), inclusive_bounds=(False, True))
-    k = param.Integer(DEFAULT_GROUPS, bounds=(MIN_GROUPS, MAX_GROUPS))
-    show_groups = param.Boolean(False)
-    colour_mode: "param.Selector[str]" = param.Selector(
-        objects=[ONE_CHANNEL, DIFFERENCE, DOMINANT, BLEND, DENSITY, COLUMN]
+    """One visitor's choices. Change one by assigning a new value, never in place.
+
+    Parameters
+    ----------
+    stored : Dataset
+        The store that is shown, without any refits.
+    """
+
+    model = param.Parameter(label="Number of channels, M", doc="An M, or the key of a refit")
+    use_chi2_cut = param.Boolean(True, label="Cut", doc="Whether poorly fitted stars are hidden")
+    chi2_limit = param.Number(
+        DEFAULT_CHI2_MAX,
+        bounds=(0, None),
+        inclusive_bounds=(False, True),
+        softbounds=CHI2_LIMITS,
+        label="Reduced χ² below",
+        doc="The reduced χ² from which a fit counts as a failure, whether or not the cut is on",
     )
-    colour_channel = param.String("f1")
-    colour_minus = param.String("f1")
-    colour_column = param.String("chi2_red")
-    drag: "param.Selector[str]" = param.Selector(objects=[BOX, LASSO, PAN, ZOOM])
-    planes = param.Parameter((), doc="A Plane for each view")
-    parts = param.Parameter((), doc="The Parts, which intersect")
-    renamed = param.Dict({}, doc="The visitor's own names, by M and channel")
-    zooms = param.Dict({}, doc="By view, the Window that it has been zoomed to")
-    subsets = param.Parameter(())
+    k = param.Integer(
+        DEFAULT_GROUPS,
+        bounds=(MIN_GROUPS, MAX_GROUPS),
+        label="Groups, k",
+        doc="The number of groups of stars with similar fractions",
+    )
+    parts = param.Parameter((), doc="The Parts whose intersection is the selection")
+    subsets = param.Parameter((), doc="The Subsets that the visitor has named")
     derived = param.Dict({}, doc="The expression of each derived column, by its name")
-    upload = param.Parameter(None)
+    renamed = param.Parameter((), doc="The model, column and new name of each renamed channel")
+
+    page: "param.Selector[str]" = param.Selector(
+        objects=_PAGES, label="Page", doc="The page that is open"
+    )
+    figures = param.Dict({}, doc="The key of the figure last chosen on each page")
+    options = param.Dict({}, doc="The figures' options that have been changed, by name")
+    planes = param.Parameter((), doc="The ViewAxes of each linked view")
+    zooms = param.Dict({}, doc="The Window of each linked view that is zoomed, by its index")
+    show_groups = param.Boolean(False, label="Medians", doc="Whether the groups' medians are drawn")
+    colour_mode: "param.Selector[str]" = param.Selector(
+        objects=_COLOUR_MODES, label="Colour by", doc="What the linked views' colours show"
+    )
+    colour_channel = param.String("f1", label="Channel", doc="The fraction that is shown")
+    colour_minus = param.String("f1", label="Minus", doc="The fraction that is subtracted")
+    colour_column = param.String("chi2_red", label="Column", doc="The column that is shown")
+    drag: "param.Selector[str]" = param.Selector(
+        objects={"Box": BOX, "Lasso": LASSO, "Pan": PAN, "Zoom": ZOOM},
+        label="Dragging (double-click resets a zoom)",
+        doc="What dragging the mouse does in a linked view",
+    )
+
+    dataset = param.Parameter(doc="The Dataset, with the visitor's refits")
+    upload = param.Parameter(None, doc="The visitor's own stars, as an Upload")
     views_opened = param.Integer(0, doc="How many links and view files have replaced the state")
-    notice = param.String(doc="Shown in a banner until it is dismissed")
+    notice = param.String(doc="Text that is shown in a banner until it is dismissed")
 
     def __init__(self, stored: Dataset) -> None:
         store = stored.store
         super().__init__(dataset=stored, model=store.default_channels, planes=opening_planes(store))
         self.stored = stored
+        self._snapshot: Snapshot | None = None
         if "fe_h" in store.column_names():
             self.colour_column = "fe_h"
 
     @property
     def store(self) -> Store:
+        """The store, with the visitor's refits."""
         store: Store = self.dataset.store
         return store
 
     @property
-    def chi2_max(self) -> float:
-        return float(self.chi2_limit) if self.use_chi2_cut else inf
+    def snapshot(self) -> Snapshot:
+        """An immutable copy of the choices, which is the same object until one changes."""
+        values, last = {name: getattr(self, name) for name in _IN_SNAPSHOT}, self._snapshot
+        if last is None or any(getattr(last, name) is not value for name, value in values.items()):
+            last = self._snapshot = Snapshot.model_construct(**values)
+        return last
 
-    @property
-    def selection(self) -> AllOf | None:
-        return AllOf(parts=tuple(part.selection for part in self.parts)) if self.parts else None
+    def watch(
+        self, callback: Callable[[], object], select: Callable[[Snapshot], object] = lambda s: s
+    ) -> None:
+        """Call `callback` whenever what `select` takes from the snapshot has changed."""
+        last = select(self.snapshot)
 
-    @property
-    def choices(self) -> Snapshot:
-        return Snapshot(
-            self.model,
-            self.k,
-            self.chi2_limit,
-            self.chi2_max,
-            self.selection,
-            tuple(self.channel_names.values()),
-            tuple((subset.name, subset.selection) for subset in self.subsets),
-            tuple(self.derived.items()),
-            self.upload,
-        )
+        def compare(*_: object) -> None:
+            nonlocal last
+            previous, last = last, select(self.snapshot)
+            if last != previous:
+                callback()
 
-    @property
-    def figure(self) -> Figure | None:
-        """The one that is shown, on a page of figures."""
-        if self.page not in PAGES:
-            return None
-        return FIGURES[self.figures.get(self.page, PAGES[self.page].figures[0].key)]
+        self.param.watch(compare, _IN_SNAPSHOT)
 
-    @property
-    def channel_names(self) -> dict[str, str]:
-        suggested = self._suggested_names(self.model)
-        return {f: self.renamed.get((self.model, f), name) for f, name in suggested.items()}
+    def menu(self, name: str) -> dict[str, dict[Any, str]]:
+        """Return the labels of a parameter's possible values, by heading and then by value."""
+        match name:
+            case "model":
+                return {"": {model: str(model) for model in self.dataset.models}}
+            case "colour_channel" | "colour_minus":
+                snapshot = self.snapshot
+                return {"": {f: snapshot.label(f) for f in snapshot.channel_names}}
+            case "colour_column":
+                return column_choices(self.snapshot)
+        return {"": {key: label for label, key in self.param[name].get_range().items()}}
 
-    def label(self, name: str) -> str:
-        return self.choices.labeller(self.store)(name)
-
-    def references(self, plane: ViewAxes) -> tuple[ColumnRef, ColumnRef]:
-        x, y = (ColumnRef.at(axis.name, self.model) for axis in (plane.x, plane.y))
-        return x, y
+    def choose(self, name: str, value: Any) -> None:
+        """Set a parameter as its control does, along with those that must follow it."""
+        match name:
+            case "model":
+                self.set_model(value)
+            case "chi2_limit":
+                self.param.update(chi2_limit=value, use_chi2_cut=True)
+            case "k":  # without the medians, k would seem to do nothing on the Explore page
+                self.param.update(k=value, show_groups=self.show_groups or self.page == EXPLORE)
+            case "colour_mode":
+                pair = self._colour_pair(value, self.model, self.colour_channel, self.colour_minus)
+                self.param.update(colour_mode=value, **pair)
+            case _:
+                setattr(self, name, value)
 
     def set_model(self, model: Model) -> None:
         """Change M. Colours and axes stay with the channel of the same name, where there is one."""
-        before, after = (self._suggested_names(m) for m in (self.model, model))
+        before, after = (suggested_names(self.store, m) for m in (self.model, model))
         moved = {old: new for old in before for new in after if before[old] == after[new]}
         for old in before:
             unclaimed = [new for new in after if new not in moved.values()]
@@ -129,60 +186,58 @@ class ViewState(param.Parameterized):
         def follow_axis(axis: ViewAxis) -> ViewAxis:
             return replace(axis, name=follow(axis.name))
 
-        pair = follow(self.colour_channel), follow(self.colour_minus)
+        pair, snapshot = (follow(self.colour_channel), follow(self.colour_minus)), self.snapshot
+        columns = self.dataset.column_names(self.model)
         self.param.update(
             model=model,
             **self._colour_pair(self.colour_mode, model, *pair),
             colour_column=follow(self.colour_column),
-            options=self.options
-            | {
-                name: follow(column)
-                for name in COLUMN_OPTIONS
-                if (column := self.options.get(name))
+            options={
+                name: follow(value)
+                if value in columns and name not in _FREE_TEXT_OPTIONS
+                else value
+                for name, value in self.options.items()
             },
             zooms={
-                view: self.zooms[view]
-                for view, plane in enumerate(self.planes)
-                if view in self.zooms and not any(r.n_channels for r in self.references(plane))
+                view: window
+                for view, window in self.zooms.items()
+                if not any(column.n_channels for column in snapshot.references(self.planes[view]))
             },
             planes=tuple(ViewAxes(follow_axis(p.x), follow_axis(p.y)) for p in self.planes),
         )
 
-    def set_colour_mode(self, mode: str) -> None:
-        pair = self._colour_pair(mode, self.model, self.colour_channel, self.colour_minus)
-        self.param.update(colour_mode=mode, **pair)
-
     def set_plane(self, view: int, plane: ViewAxes) -> None:
+        """Change the axes of a linked view, and reset its zoom."""
         zooms = {other: window for other, window in self.zooms.items() if other != view}
         self.param.update(
             planes=(*self.planes[:view], plane, *self.planes[view + 1 :]), zooms=zooms
         )
 
     def set_zoom(self, view: int, window: Window | None) -> None:
+        """Zoom a linked view or, given None, reset it."""
         self.zooms = {place: w for place, w in (self.zooms | {view: window}).items() if w}
 
-    def set_k(self, k: int) -> None:
-        """On the Explore page, k would otherwise seem to do nothing."""
-        self.param.update(k=k, show_groups=self.show_groups or self.page == EXPLORE)
-
     def set_option(self, name: str, value: object) -> None:
+        """Set one of the figures' options."""
         self.options = self.options | {name: value}
 
-    def show_figure(self, key: str) -> None:
-        for name, page in PAGES.items():
-            if any(figure.key == key for figure in page.figures):
-                self.param.update(page=name, figures=self.figures | {name: key})
+    def show_figure(self, page: str, figure: str) -> None:
+        """Open a page at one of its figures, both given by their keys."""
+        self.param.update(page=page, figures=self.figures | {page: figure})
 
     def show_star(self, row: int) -> None:
+        """Open the figure of the star in this row of the store."""
         self.set_option("star", row)
-        self.show_figure("star")
+        self.show_figure("stars", "star")
 
     def select_group(self, group: int, drawn: Snapshot) -> None:
+        """Select one of the groups that were drawn for a snapshot."""
         members = InGroup(group=group, n_channels=drawn.model, k=drawn.k, chi2_max=drawn.chi2_max)
         label = f"Group {group} of {drawn.k:,} at {model_label(drawn.model)}"
         self.add_part(Part(selection=members, label=label, slot="group"))
 
     def add_part(self, part: Part) -> None:
+        """Narrow the selection by a part, which replaces any other in its slot."""
         kept = [
             old for old in self.parts if old != part and (not old.slot or old.slot != part.slot)
         ]
@@ -192,6 +247,7 @@ class ViewState(param.Parameterized):
         self.parts = (*kept, part)
 
     def select_only(self, selection: Selection, label: str) -> None:
+        """Replace the whole selection."""
         require_room([selection])
         self.parts = (Part(selection=selection, label=label),)
 
@@ -200,28 +256,34 @@ class ViewState(param.Parameterized):
         self.parts = tuple(part for part in self.parts if part.key != key)
 
     def rename(self, channel: str, name: str) -> None:
-        """An empty name brings the suggested one back."""
-        name = name.strip()[:LONGEST_NAME] or self._suggested_names(self.model)[channel]
-        self.renamed = self.renamed | {(self.model, channel): name}
+        """Rename a channel of the model. An empty name brings the suggested one back."""
+        name = name.strip()[:LONGEST_NAME] or suggested_names(self.store, self.model)[channel]
+        others = (entry for entry in self.renamed if entry[:2] != (self.model, channel))
+        self.renamed = (*others, (self.model, channel, name))
 
     def _colour_pair(self, mode: str, model: Model, channel: str, minus: str) -> dict[str, str]:
-        """A channel less itself shows nothing, so Paper II's pair takes its place."""
+        """Return the two channels, or Paper II's pair in place of a channel minus itself."""
         if mode == DIFFERENCE and channel == minus:
-            names = self._suggested_names(model)
+            names = suggested_names(self.store, model)
             delayed = [f for f, name in names.items() if name == "SN Ia"] or list(names)
             channel, minus = delayed[-1], "f1"
         return {"colour_channel": channel, "colour_minus": minus}
 
-    def _suggested_names(self, model: Model) -> dict[str, str]:
-        return dict(zip(self.store.channels(model), self.store.names(model), strict=True))
+
+_IN_SNAPSHOT = [name for name in Snapshot.model_fields if name in ViewState.param]
 
 
-_DERIVED = "Derived"
-_TOPICS = (
-    _DERIVED, "Channels", "Fit", "Position and velocity", "Orbit", "Star", "[X/Fe]", "[X/H]",
-    "Residuals", "Model", "Errors", "Astrometry", CARRIED,
-)  # fmt: skip
-_LONGEST_KEY = 200
+def column_choices(snapshot: Snapshot) -> dict[str, dict[str, str]]:
+    """Return the label of every column, by topic and then by name."""
+    choices: dict[str, dict[str, str]] = {topic: {} for topic in _TOPICS}
+    for name in snapshot.dataset.column_names(snapshot.model):
+        choices[describe(name).topic][name] = snapshot.label(name)
+    # A derived column that has been removed stays on offer while it is in use.
+    in_use = [snapshot.colour_column, *(a.name for p in snapshot.planes for a in (p.x, p.y))]
+    in_use += [value for value in snapshot.options.values() if isinstance(value, str)]
+    derived = [*snapshot.formulas, *(name for name in in_use if name.startswith(FORMULA))]
+    choices[_DERIVED] = {name: snapshot.label(name)[:_LONGEST_KEY] for name in derived}
+    return {topic: columns for topic, columns in choices.items() if columns}
 
 
 def menu_key(value: object) -> str:
@@ -231,18 +293,3 @@ def menu_key(value: object) -> str:
     """
     text = str(value)
     return text if len(text) <= _LONGEST_KEY else hashlib.sha256(ascii(text).encode()).hexdigest()
-
-
-def column_choices(state: ViewState) -> dict[str, dict[str, str]]:
-    """Labels by name, for each topic that the store has."""
-    choices: dict[str, dict[str, str]] = {topic: {} for topic in _TOPICS}
-    label = state.choices.labeller(state.store)
-    for name in state.dataset.column_names(state.model):
-        choices[describe(name).topic][name] = label(name)
-    # A derived column that has been removed stays on offer while it is in use.
-    in_use = [state.colour_column, *(a.name for p in state.planes for a in (p.x, p.y))]
-    in_use += [value for value in state.options.values() if isinstance(value, str)]
-    derived = [name for name, _ in state.choices.formulas]
-    derived += [name for name in in_use if name.startswith(FORMULA)]
-    choices[_DERIVED] = {name: label(name)[:_LONGEST_KEY] for name in derived}
-    return {topic: columns for topic, columns in choices.items() if columns}

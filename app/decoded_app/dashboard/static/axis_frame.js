@@ -48,7 +48,7 @@ function brushLayer(model, plot) {
 
   plot.addEventListener("pointerdown", (press) => {
     const kind = model.drag
-    if (press.button !== 0 || !["Box", "Lasso"].includes(kind)) return
+    if (press.button !== 0 || !["box", "lasso"].includes(kind)) return
     press.stopPropagation()
     clearTimeout(click)
     const frame = plotFrame(model.plot)
@@ -60,7 +60,7 @@ function brushLayer(model, plot) {
     plot.setPointerCapture(press.pointerId)
     plot.onpointermove = (event) => {
       const [x, y] = place(event)
-      corners = kind === "Box" ? [[x0, y0], [x, y0], [x, y], [x0, y]] : [...corners, [x, y]]
+      corners = kind === "box" ? [[x0, y0], [x, y0], [x, y], [x0, y]] : [...corners, [x, y]]
       outline.setAttribute("points", corners.join(" "))
     }
     plot.onpointerup = plot.onpointercancel = (event) => {
