@@ -14,7 +14,6 @@ from nmf_core.catalog import StarSample, select_stars
 from nmf_core.channels.model import check_channel_count
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
-from nmf_core.io.files import sha256
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
@@ -84,7 +83,7 @@ def precompute(
     check_scheduler(scheduler, long_job=long_job)
     orbit_model, settings = _choose_orbit_model(settings, potential, progress)
     sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
-    inputs = [InputFile(name=f.name, bytes=f.stat().st_size, sha256=sha256(f)) for f in files]
+    inputs = [InputFile.of(file) for file in files]
     notes = list(sample.notes)
     runner = Runner(checkpoints, scheduler, progress)
     with_orbits = partial(_with_orbits, sample, orbit_model, settings, runner, notes)

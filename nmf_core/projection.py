@@ -27,172 +27,15 @@ from nmf_core.channels.measurements import Measurements
 from nmf_core.columns import abundance_column, describe, error_column, fraction_columns
 from nmf_core.errors import AdvisedError, Audience, InputError
 from nmf_core.export import by_topic, provenance
-from nmf_core.io.files import sha256
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
+from nmf_core.store.manifest import InputFile
 from nmf_core.store.models import FittedModel, StarColumns, fit_table
 
-
-def projection_settings(stored: SampleSettings, given: SampleSettings | None) -> SampleSettings:
-    """Combine `given`, which says how to read the files, with the store's corrections."""
-    given = given or SampleSettings()
-    return SampleSettings(
-        survey=given.survey,
-        carry=given.carry,
-        columns=given.columns,
-        joined=given.joined,
-        elements=given.elements,
-        flag_bits=given.flag_bits,
-        distances=given.distances,
-        min_parallax_snr=given.min_parallax_snr,
-        velocities=given.velocities,
-        cuts="none",
-        zero_points=stored.zero_points | given.zero_points,
-        error_floors=stored.error_floors | given.error_floors,
-    )
-
-
-def read_stars(
-    catalog: Path,
-    joins: Sequence[Path],
-    settings: SampleSettings,
-    elements: Sequence[str],
-    needed: int,
-    size_limit: SizeLimit | None,
-    audience: Audience,
-) -> StarSample:
-    """Read those of `elements` that the catalogue has, unless the settings choose others."""
-    read = partial(select_stars, catalog, joins=joins, settings=settings, size_limit=size_limit)
-    too_few = False
-    try:
-        if settings.elements is not None:
-            return read()
-        mapping = CatalogFile(catalog, settings, size_limit=size_limit).mapping
-        offered = [element for element in elements if mapping.element_columns(element)]
-        too_few = len(offered) < needed
-        # Asking for all of them gives the error that says what the file has instead.
-        return read(elements=elements if too_few else offered)
-    except InputError as error:
-        if isinstance(error, AdvisedError):
-            error.audience = audience
-        if too_few and not isinstance(error, TableTooLargeError):
-            count = f"any {needed}" if needed > 1 else "some"
-            error.prefix(f"these channels need {count} of their elements. ")
-        raise
-
-
-def reading_notes(sample: StarSample, audience: Audience) -> list[str]:
-    """Say how the files were read, with the advice that `audience` can act on."""
-    notes = [_columns_taken(reading) for reading in sample.readings]
-    notes += [
-        f"{join.matched:,} of the {len(sample.stars):,} stars are in {join.file}, by {join.key}."
-        for join in sample.joins
-    ]
-    if repeats := sample.rows - len(sample.stars):
-        notes.append(f"Rows left out as repeats of a star that is kept: {repeats:,}.")
-    return notes + [note.text(audience) for note in sample.remarks if not note.precompute_only]
-
-
-def _columns_taken(reading: Reading) -> str:
-    """Errors and flags go with their values, and of the abundances two stand for the rest."""
-    taken = []
-    for name, origin in reading.columns.items():
-        column = describe(name)
-        shown = column.topic != "[X/H]" or name[:-2].capitalize() in ALWAYS_READ
-        aside = name.startswith("e_") or name.endswith("_limit") or "flag" in name
-        if shown and origin.source != name and not aside:
-            unit = f" ({origin.unit})" if origin.unit not in ("", "dex") else ""
-            taken.append(f"{name} from {origin.source}{unit}")
-    survey = f", recognised as {reading.survey}" if reading.survey else ""
-    return f"{reading.file}{survey}: {'; '.join(taken) or 'its columns were taken as named'}."
-
-
-def missing_notes(elements: Sequence[str], missing: Mask) -> list[str]:
-    """Say which of the model's elements no star has, and how many stars lack each other one."""
-    counts = dict(zip(elements, missing.sum(axis=0), strict=True))
-    notes = []
-    if absent := [x for x in elements if counts[x] == len(missing)]:
-        notes.append(f"Of the model's {len(elements)} elements, no star has {', '.join(absent)}.")
-    if some := [f"{x} {counts[x]:,}" for x in elements if 0 < counts[x] < len(missing)]:
-        notes.append(f"Stars that lack an element: {', '.join(some)}.")
-    return notes
-
-
-def fraction_notes(table: pd.DataFrame, channels: Sequence[str]) -> list[str]:
-    """Say how many stars have no fit and why, and how many fractions are withheld."""
-    fitted = table["chi2"].notna()
-    notes = status_notes(table["fit_status"][~fitted], "fractions")
-    withheld = table.loc[fitted, list(channels)].isna()
-    if count := withheld.any(axis=1).sum():
-        each = ", ".join(f"{name} of {n:,}" for name, n in withheld.sum().items() if n)
-        notes.append(
-            f"Stars whose elements cannot constrain every fraction: {count:,}. Withheld: {each}. "
-            "Channels that are fitted without the missing elements can place these stars."
-        )
-    return notes
-
-
-def status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
-    """Count the reasons for which stars lack something, such as "an orbit"."""
-    counts = {} if statuses is None else statuses.value_counts().to_dict()
-    reasons = [f"{why} ({count:,})" for why, count in counts.items() if count and why != Status.OK]
-    return [f"Stars without {lack}: {'; '.join(reasons)}."] if reasons else []
-
-
-def scale_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) -> list[str]:
-    """Say what the model does to the abundances, and what could put them on another scale."""
-    notes = []
-    floor, corrections = store.recipe(model).error_floor, store.summary(model).corrections
-    if corrections.added_error:
-        notes.append(f"The model adds {corrections.added_error:g} dex to each error in quadrature.")
-    if floored := np.count_nonzero(np.hypot(sigma, corrections.added_error) < floor):
-        notes.append(f"Errors that count as the model's floor of {floor:g} dex: {floored:,}.")
-    if corrections.zero_points:
-        notes.append(f"The model takes zero points off {', '.join(corrections.zero_points)}.")
-    notes += [f"In the fit: {trend}." for trend in corrections.describe_trends(sample.stars)]
-    survey = sample.readings[0].survey
-    if survey is None or survey not in [reading.survey for reading in store.manifest.readings[:1]]:
-        notes.append(
-            "If these abundances come from another analysis than the store's, offsets between the "
-            "two scales move the fractions and raise χ²; zero_points in the settings remove them."
-        )
-    if store.manifest.synthetic and not sample.synthetic:
-        notes.append("The store's channels are synthetic, so these fractions mean nothing real.")
-    return notes
-
-
-MOST_SETS = 5
+_MAX_MISSING_SETS = 5
 _STARS_PER_SET = 1000
 
-
-def missing_cost(
-    stars: Measurements, gaps: Gaps, fitted: Mask, estimator: GapEstimator
-) -> pd.DataFrame:
-    """Tabulate how far the fractions of these stars move when they borrow what they lack.
-
-    There is a row for each of the commonest sets of missing elements. The columns are `missing`,
-    `stars`, the median and 84th percentile of each fraction's absolute change (`f1_median`,
-    `f1_p84`, ...), and `withheld`, the number of stars that lose a fraction.
-    """
-    channels, elements = fraction_columns(gaps.errors.shape[1]), np.array(stars.elements)
-    rows = np.flatnonzero(fitted & gaps.missing.any(axis=1))
-    sets, labels, counts = missing_sets(gaps.missing[rows])
-
-    def cost(lost: Mask, own: Integers) -> list[object]:
-        _, moves = estimator.moves(*stars.read(own[:: 1 + len(own) // _STARS_PER_SET]))
-        levels = np.percentile(np.abs(moves), [50, 84], axis=(0, 1)).T.ravel()
-        withheld = gaps.unconstrained[own].any(axis=1).sum()
-        return [", ".join(elements[lost]), len(own), *levels, withheld]
-
-    commonest = np.argsort(-counts, kind="stable")[:MOST_SETS]
-    measures = [f"{channel}_{level}" for channel in channels for level in ("median", "p84")]
-    return pd.DataFrame(
-        [cost(sets[label], rows[labels == label]) for label in commonest],
-        columns=["missing", "stars", *measures, "withheld"],
-    )
-
-
-FIT_STATUS = "fit_status"
+_FIT_STATUS = "fit_status"
 
 
 @dataclass(frozen=True)
@@ -233,7 +76,8 @@ def project_catalog(
     ----------
     store : Store
         Gives the patterns, the error floor and the frame.
-    catalog : path
+    catalog : str or Path
+        The file of stars.
     n_channels : int or str, optional
         The M of a stored model, or the key of a refit.
     joins : sequence of paths
@@ -251,14 +95,15 @@ def project_catalog(
     Returns
     -------
     Projected
+        The stars with their fit, notes on it, and the cost of their missing elements.
     """
     n_channels = store.resolve(n_channels)
     model, files = store.fitted(n_channels), [Path(path) for path in (catalog, *joins)]
     elements, trends = model.elements, model.summary.corrections.parameters
-    settings = projection_settings(store.manifest.settings, settings)
+    settings = _projection_settings(store.manifest.settings, settings)
     needed = model.recipe.n_channels + SPARE_ELEMENTS
     to_read, fewest = (elements, needed) if require_fit else (store.elements, 1)
-    sample = read_stars(files[0], files[1:], settings, to_read, fewest, size_limit, audience)
+    sample = _read_stars(files[0], files[1:], settings, to_read, fewest, size_limit, audience)
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
     absent = [] if require_fit else [name for name in trends if name not in sample.stars]
@@ -274,7 +119,7 @@ def project_catalog(
         abundances[:] = np.nan
     fits, cost = _fit(model, measured, Measurements.of(abundances, sigma, elements))
     if absent:
-        fits[FIT_STATUS] = np.full(len(stars), f"no {' or '.join(absent)} for the model's trends")
+        fits[_FIT_STATUS] = np.full(len(stars), f"no {' or '.join(absent)} for the model's trends")
     columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
     columns |= fits | _orbits(stars.drop(columns=list(sample.carried), errors="ignore"), store)
     if synthetic := sample.synthetic or store.manifest.synthetic:
@@ -286,20 +131,80 @@ def project_catalog(
     table.attrs = provenance(store, n_channels) | {
         "synthetic": synthetic,
         "projected": {
-            "inputs": [
-                {"name": f.name, "bytes": f.stat().st_size, "sha256": sha256(f)} for f in files
-            ],
+            "inputs": [InputFile.of(file).model_dump() for file in files],
             "settings": settings.model_dump(mode="json"),
         },
         "units": {name: unit for name, unit in units.items() if unit},
         "meanings": {},
     }
-    notes = reading_notes(sample, audience) + missing_notes(elements, missing)
+    notes = _reading_notes(sample, audience) + _missing_notes(elements, missing)
     notes += fraction_notes(table, store.channels(n_channels))
-    notes += status_notes(table.get("orbit_status"), "an orbit")
+    notes += _status_notes(table.get("orbit_status"), "an orbit")
     if not absent:
-        notes += scale_notes(store, n_channels, sample, sigma[~missing])
+        notes += _scale_notes(store, n_channels, sample, sigma[~missing])
     return Projected(table, notes, cost)
+
+
+def fraction_notes(table: pd.DataFrame, channels: Sequence[str]) -> list[str]:
+    """Say how many stars have no fit and why, and how many fractions are withheld."""
+    fitted = table["chi2"].notna()
+    notes = _status_notes(table["fit_status"][~fitted], "fractions")
+    withheld = table.loc[fitted, list(channels)].isna()
+    if count := withheld.any(axis=1).sum():
+        each = ", ".join(f"{name} of {n:,}" for name, n in withheld.sum().items() if n)
+        notes.append(
+            f"Stars whose elements cannot constrain every fraction: {count:,}. Withheld: {each}. "
+            "Channels that are fitted without the missing elements can place these stars."
+        )
+    return notes
+
+
+def _projection_settings(stored: SampleSettings, given: SampleSettings | None) -> SampleSettings:
+    """Combine `given`, which says how to read the files, with the store's corrections."""
+    given = given or SampleSettings()
+    return SampleSettings(
+        survey=given.survey,
+        carry=given.carry,
+        columns=given.columns,
+        joined=given.joined,
+        elements=given.elements,
+        flag_bits=given.flag_bits,
+        distances=given.distances,
+        min_parallax_snr=given.min_parallax_snr,
+        velocities=given.velocities,
+        cuts="none",
+        zero_points=stored.zero_points | given.zero_points,
+        error_floors=stored.error_floors | given.error_floors,
+    )
+
+
+def _read_stars(
+    catalog: Path,
+    joins: Sequence[Path],
+    settings: SampleSettings,
+    elements: Sequence[str],
+    needed: int,
+    size_limit: SizeLimit | None,
+    audience: Audience,
+) -> StarSample:
+    """Read those of `elements` that the catalogue has, unless the settings choose others."""
+    read = partial(select_stars, catalog, joins=joins, settings=settings, size_limit=size_limit)
+    too_few = False
+    try:
+        if settings.elements is not None:
+            return read()
+        mapping = CatalogFile(catalog, settings, size_limit=size_limit).mapping
+        offered = [element for element in elements if mapping.element_columns(element)]
+        too_few = len(offered) < needed
+        # Asking for all of them gives the error that says what the file has instead.
+        return read(elements=elements if too_few else offered)
+    except InputError as error:
+        if isinstance(error, AdvisedError):
+            error.audience = audience
+        if too_few and not isinstance(error, TableTooLargeError):
+            count = f"any {needed}" if needed > 1 else "some"
+            error.prefix(f"these channels need {count} of their elements. ")
+        raise
 
 
 def _fit(
@@ -321,17 +226,44 @@ def _fit(
     columns: dict[str, Any] = {
         f"e_{name}": values for name, values in zip(channels, errors.T, strict=True)
     }
-    columns[FIT_STATUS] = statuses.astype(str)
+    columns[_FIT_STATUS] = statuses.astype(str)
     columns |= {x: projected.column(x) for x in projected.column_names if x not in stars}
     columns |= zip(channels, fractions.T, strict=True)
     for element, lacking in zip(given.elements or (), gaps.missing.T, strict=True):
         for kind in ("model", "resid"):
             columns[f"{abundance_column(element)}_{kind}"][lacking] = np.nan
-    return columns, missing_cost(corrected, gaps, fitted, estimator)
+    return columns, _missing_cost(corrected, gaps, fitted, estimator)
+
+
+def _missing_cost(
+    stars: Measurements, gaps: Gaps, fitted: Mask, estimator: GapEstimator
+) -> pd.DataFrame:
+    """Tabulate how far the fractions of these stars move when they borrow what they lack.
+
+    There is a row for each of the commonest sets of missing elements. The columns are `missing`,
+    `stars`, the median and 84th percentile of each fraction's absolute change (`f1_median`,
+    `f1_p84`, ...), and `withheld`, the number of stars that lose a fraction.
+    """
+    channels, elements = fraction_columns(gaps.errors.shape[1]), np.array(stars.elements)
+    rows = np.flatnonzero(fitted & gaps.missing.any(axis=1))
+    sets, labels, counts = missing_sets(gaps.missing[rows])
+
+    def cost(lost: Mask, own: Integers) -> list[object]:
+        _, moves = estimator.moves(*stars.read(own[:: 1 + len(own) // _STARS_PER_SET]))
+        levels = np.percentile(np.abs(moves), [50, 84], axis=(0, 1)).T.ravel()
+        withheld = gaps.unconstrained[own].any(axis=1).sum()
+        return [", ".join(elements[lost]), len(own), *levels, withheld]
+
+    commonest = np.argsort(-counts, kind="stable")[:_MAX_MISSING_SETS]
+    measures = [f"{channel}_{level}" for channel in channels for level in ("median", "p84")]
+    return pd.DataFrame(
+        [cost(sets[label], rows[labels == label]) for label in commonest],
+        columns=["missing", "stars", *measures, "withheld"],
+    )
 
 
 def _orbits(stars: pd.DataFrame, store: Store) -> dict[str, Any]:
-    """Computed as the store's own were. Without distances, only the Galactic coordinates."""
+    """Compute orbits as the store did, or only Galactic coordinates if there is no distance."""
     if not {"ra", "dec"} <= set(stars.columns):
         return {}
     orbits = store.orbit_model.orbits(stars)
@@ -340,4 +272,67 @@ def _orbits(stars: pd.DataFrame, store: Store) -> dict[str, Any]:
     return {name: orbits[name] for name in orbits.columns}
 
 
-__all__ = ["FIT_STATUS", "Projected", "project_catalog"]
+def _reading_notes(sample: StarSample, audience: Audience) -> list[str]:
+    """Say how the files were read, with the advice that `audience` can act on."""
+    notes = [_columns_taken(reading) for reading in sample.readings]
+    notes += [
+        f"{join.matched:,} of the {len(sample.stars):,} stars are in {join.file}, by {join.key}."
+        for join in sample.joins
+    ]
+    if repeats := sample.rows - len(sample.stars):
+        notes.append(f"Rows left out as repeats of a star that is kept: {repeats:,}.")
+    return notes + [note.text(audience) for note in sample.remarks if not note.precompute_only]
+
+
+def _columns_taken(reading: Reading) -> str:
+    """Say which of a file's columns were used, leaving out errors, flags and most abundances."""
+    taken = []
+    for name, origin in reading.columns.items():
+        column = describe(name)
+        shown = column.topic != "[X/H]" or name[:-2].capitalize() in ALWAYS_READ
+        aside = name.startswith("e_") or name.endswith("_limit") or "flag" in name
+        if shown and origin.source != name and not aside:
+            unit = f" ({origin.unit})" if origin.unit not in ("", "dex") else ""
+            taken.append(f"{name} from {origin.source}{unit}")
+    survey = f", recognised as {reading.survey}" if reading.survey else ""
+    return f"{reading.file}{survey}: {'; '.join(taken) or 'its columns were taken as named'}."
+
+
+def _missing_notes(elements: Sequence[str], missing: Mask) -> list[str]:
+    """Say which of the model's elements no star has, and how many stars lack each other one."""
+    counts = dict(zip(elements, missing.sum(axis=0), strict=True))
+    notes = []
+    if absent := [x for x in elements if counts[x] == len(missing)]:
+        notes.append(f"Of the model's {len(elements)} elements, no star has {', '.join(absent)}.")
+    if some := [f"{x} {counts[x]:,}" for x in elements if 0 < counts[x] < len(missing)]:
+        notes.append(f"Stars that lack an element: {', '.join(some)}.")
+    return notes
+
+
+def _status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
+    """Count the reasons for which stars lack something, such as "an orbit"."""
+    counts = {} if statuses is None else statuses.value_counts().to_dict()
+    reasons = [f"{why} ({count:,})" for why, count in counts.items() if count and why != Status.OK]
+    return [f"Stars without {lack}: {'; '.join(reasons)}."] if reasons else []
+
+
+def _scale_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) -> list[str]:
+    """Say what the model does to the abundances, and what could put them on another scale."""
+    notes = []
+    floor, corrections = store.recipe(model).error_floor, store.summary(model).corrections
+    if corrections.added_error:
+        notes.append(f"The model adds {corrections.added_error:g} dex to each error in quadrature.")
+    if floored := np.count_nonzero(np.hypot(sigma, corrections.added_error) < floor):
+        notes.append(f"Errors that count as the model's floor of {floor:g} dex: {floored:,}.")
+    if corrections.zero_points:
+        notes.append(f"The model takes zero points off {', '.join(corrections.zero_points)}.")
+    notes += [f"In the fit: {trend}." for trend in corrections.describe_trends(sample.stars)]
+    survey = sample.readings[0].survey
+    if survey is None or survey not in [reading.survey for reading in store.manifest.readings[:1]]:
+        notes.append(
+            "If these abundances come from another analysis than the store's, offsets between the "
+            "two scales move the fractions and raise χ²; zero_points in the settings remove them."
+        )
+    if store.manifest.synthetic and not sample.synthetic:
+        notes.append("The store's channels are synthetic, so these fractions mean nothing real.")
+    return notes

@@ -40,7 +40,7 @@ from nmf_core.orbits.conventions import (
 )
 from nmf_core.selection import Expression, Selection
 
-MOST_CHANNELS = 20
+_MAX_REFIT_CHANNELS = 20
 
 
 def _known_element(symbol: str) -> str:
@@ -118,7 +118,7 @@ class Recipe(_FitKeys):
     """
 
     selection: Selection | None = None
-    n_channels: Annotated[int, Field(ge=1, le=MOST_CHANNELS)] = PAPERS_CHANNEL_COUNT
+    n_channels: Annotated[int, Field(ge=1, le=_MAX_REFIT_CHANNELS)] = PAPERS_CHANNEL_COUNT
     elements: Annotated[Elements, _in_order_of(SYMBOLS)] | None = None
     zero_points: Annotated[
         tuple[tuple[Element, ZeroPoint], ...],
@@ -216,7 +216,7 @@ class Settings(_FitKeys, SampleSettings):
             elements=self.fit_elements,
             zero_points=tuple(self.fit_zero_points.items()),
         )
-        # Not validated, since MOST_CHANNELS limits refits only.
+        # Not validated, since _MAX_REFIT_CHANNELS limits refits only.
         return recipe.model_copy(update={"n_channels": n_channels})
 
     def with_recipe(self, recipe: Recipe) -> "Settings":

@@ -23,6 +23,7 @@ def star_fit(store: Store, row: int, n_channels: Model | None = None) -> pd.Data
     Parameters
     ----------
     store : Store
+        The stars and their models.
     row : int
         The star's row in the store.
     n_channels : int or str, optional
@@ -80,6 +81,7 @@ def nearest_stars(
     Parameters
     ----------
     store : Store
+        The stars and their models.
     row : int
         The star's row in the store.
     n_channels : int or str, optional
@@ -115,7 +117,10 @@ def nearest_stars(
 
 
 def star_orbit(store: Store, row: int, gyr: float | None = None) -> pd.DataFrame:
-    """Columns t (Gyr from now), x, y, z, R (kpc). By default long enough to show the shape."""
+    """Integrate one star's orbit, by default for long enough to show its shape.
+
+    The columns are t (Gyr from now) and x, y, z and R (kpc).
+    """
     _check_row(store, row)
     star = store.stars.iloc[row].to_dict()
     if np.isnan(star["r_apo"]):

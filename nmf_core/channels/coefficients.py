@@ -1,4 +1,4 @@
-"""Screened measurements of some stars, and their projection onto patterns."""
+"""Each star's coefficients on fixed patterns, and the screening that comes before a fit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,7 +54,7 @@ class Projection:
 
     @cached_property
     def fractions(self) -> Floats:
-        """f / sum(f), (stars, M); NaN where withheld."""
+        """The fractions f / sum(f), (stars, M); NaN where withheld."""
         with np.errstate(invalid="ignore"):
             fractions = self.coefficients / self.coefficients.sum(axis=1, keepdims=True)
         if self.withheld is not None:
@@ -62,14 +62,35 @@ class Projection:
         return fractions
 
 
-class ScreenedStars:
-    """The stars that can be fitted with M channels, shifted, weighted and packed.
+def project(measurements: Measurements, basis: Basis) -> Projection:
+    """Fit each star with the patterns held fixed, withholding no fraction."""
+    patterns, global_offset, floor = basis
+    n_stars, n_channels = len(measurements), len(patterns)
+    offset, chi2, chi2_red = (np.empty(n_stars) for _ in range(3))
+    whole = Projection(np.empty((n_stars, n_channels)), offset, chi2, chi2_red)
 
-    A `salt` puts them in a random order, which is the same whatever order they came in.
+    def fill(part: slice, abundances: Floats, sigma: Floats) -> None:
+        stars = ScreenedStars(Measurements.of(abundances, sigma), n_channels, floor)
+        piece = stars.place(solve(stars.blocks(global_offset), patterns), global_offset)
+        for name in ("coefficients", "offset", "chi2", "chi2_red"):
+            getattr(whole, name)[part] = getattr(piece, name)
+
+    measurements.map(fill)
+    return whole
+
+
+class ScreenedStars:
+    """Finds the rows of some `Measurements` that M channels can fit, and packs them for a solver.
+
+    A `shuffle_seed` puts them in a random order, which is the same whatever order they came in.
     """
 
     def __init__(
-        self, measurements: Measurements, n_channels: int, floor: float, salt: int | None = None
+        self,
+        measurements: Measurements,
+        n_channels: int,
+        floor: float,
+        shuffle_seed: int | None = None,
     ) -> None:
         self._measurements, self._floor = measurements, floor
         n_stars, n_elements = measurements.shape
@@ -81,8 +102,8 @@ class ScreenedStars:
             lowest, highest, counts = extremes(abundances, measured)
             self.lowest[part], self._counts[part] = lowest, counts
             usable[part] = (counts >= n_channels + SPARE_ELEMENTS) & (highest - lowest > EPSILON)
-            if salt is not None:
-                keys[part] = shuffle_keys(abundances, measured, salt)
+            if shuffle_seed is not None:
+                keys[part] = shuffle_keys(abundances, measured, shuffle_seed)
             in_use = np.asarray(measured.compress(usable[part], axis=0).any(axis=0))
             return in_use, int(np.count_nonzero(measured & (sigma < floor) & usable[part, None]))
 
@@ -92,7 +113,7 @@ class ScreenedStars:
             self.elements_in_use |= in_use
             self.n_floored += floored
         rows = np.flatnonzero(usable)
-        self.rows: Integers = rows if salt is None else rows[np.argsort(keys[rows])]
+        self.rows: Integers = rows if shuffle_seed is None else rows[np.argsort(keys[rows])]
 
     def offsets(self, global_offset: float | None) -> Floats:
         """Return what the shift subtracts from each star, in dex."""
@@ -116,7 +137,7 @@ class ScreenedStars:
         return Projection(coefficients, offsets, chi2, chi2 / freedom)
 
 
-def draw_salt(rng: np.random.Generator) -> int:
+def draw_shuffle_seed(rng: np.random.Generator) -> int:
     """Draw the number that seeds the shuffle of `ScreenedStars`."""
     return int(rng.integers(2**62))
 
@@ -127,20 +148,3 @@ def solve(blocks: Blocks, patterns: Floats) -> Solved:
         return np.empty((0, len(patterns), LANES)), np.empty((0, LANES))
     objective = Objective(blocks, len(patterns))
     return objective.solve(patterns), objective.chi2
-
-
-def project(measurements: Measurements, basis: Basis) -> Projection:
-    """Fit each star with the patterns held fixed, withholding no fraction."""
-    patterns, global_offset, floor = basis
-    n_stars, n_channels = len(measurements), len(patterns)
-    offset, chi2, chi2_red = (np.empty(n_stars) for _ in range(3))
-    whole = Projection(np.empty((n_stars, n_channels)), offset, chi2, chi2_red)
-
-    def fill(part: slice, abundances: Floats, sigma: Floats) -> None:
-        stars = ScreenedStars(Measurements.of(abundances, sigma), n_channels, floor)
-        piece = stars.place(solve(stars.blocks(global_offset), patterns), global_offset)
-        for name in ("coefficients", "offset", "chi2", "chi2_red"):
-            getattr(whole, name)[part] = getattr(piece, name)
-
-    measurements.map(fill)
-    return whole

@@ -14,13 +14,11 @@ from nmf_core.errors import InputError
 Parameter = Literal["teff", "logg", "snr"]
 PARAMETERS: tuple[Parameter, ...] = ("teff", "logg", "snr")
 
-
-def on_scale(parameter: Parameter, values: Any) -> Floats:
-    """Return a parameter on the scale of its trend: log10 for S/N, and otherwise unchanged."""
-    column = np.asarray(values, np.float64)
-    if parameter != "snr":
-        return column
-    return np.log10(column, out=np.full(column.shape, np.nan), where=column > 0)
+MIN_STARS_FOR_TRENDS = 50
+_DEGREE = 3
+_RANGE_PERCENTILES = (0.5, 99.5)
+_OUTLIER_SIGMAS = 5
+"""In standard deviations."""
 
 
 class Trend(BaseModel, frozen=True):
@@ -30,13 +28,13 @@ class Trend(BaseModel, frozen=True):
     centre: float
     low: float
     high: float
-    """All three are `on_scale`."""
+    """All three are `on_trend_scale`."""
     coefficients: dict[str, tuple[float, float]] = {}
     """Of the two `terms`, in dex."""
 
     def terms(self, values: Any) -> Floats:
         """Return the linear and quadratic terms, (stars, 2); 0 for a star without the parameter."""
-        place = np.clip(on_scale(self.parameter, values), self.low, self.high) - self.centre
+        place = np.clip(on_trend_scale(self.parameter, values), self.low, self.high) - self.centre
         place = np.nan_to_num(place / (self.high - self.low))
         return np.column_stack([place, place**2])
 
@@ -56,7 +54,7 @@ class Corrections(BaseModel, frozen=True):
     def count_corrected(self, parameters: Any) -> dict[Parameter, int]:
         """Count, for each trend, the stars of the table `parameters` that it is removed from."""
         return {
-            name: int(np.count_nonzero(np.isfinite(on_scale(name, column))))
+            name: int(np.count_nonzero(np.isfinite(on_trend_scale(name, column))))
             for name, column in self._columns(parameters).items()
         }
 
@@ -109,11 +107,53 @@ class Corrections(BaseModel, frozen=True):
         return {name: np.atleast_1d(parameters[name]) for name in self.parameters}
 
 
-LEAST_STARS = 50
-_DEGREE = 3
-_RANGE_PERCENTILES = (0.5, 99.5)
-_OUTLIER_SIGMAS = 5
-"""In standard deviations."""
+def learn_trends(
+    abundances: Iterable[tuple[str, Floats]],
+    fe_h: Floats,
+    mg_fe: Floats,
+    parameters: Mapping[Parameter, Floats],
+) -> tuple[Trend, ...]:
+    """Fit each [X/H] with the cubic surface plus a parabola in every parameter, all at once.
+
+    Fe and Mg define the plane, so they have no trend.
+    """
+    known = np.isfinite(fe_h + mg_fe + sum(on_trend_scale(*item) for item in parameters.items()))
+    if (count := np.count_nonzero(known)) < MIN_STARS_FOR_TRENDS:
+        raise InputError(
+            f"Removing trends needs {MIN_STARS_FOR_TRENDS} training stars with [Fe/H], [Mg/Fe] and "
+            f"{', '.join(parameters)}, but there are {count}."
+        )
+    trends = [_trend_range(name, values[known]) for name, values in parameters.items()]
+    parabolas = [trend.terms(parameters[trend.parameter][known]) for trend in trends]
+    design = np.hstack([*parabolas, plane_terms(fe_h[known], mg_fe[known])])
+    products = design.T @ design
+    fitted = {}
+    for element, column in abundances:
+        if element in ("Fe", "Mg"):
+            continue
+        values = column[known].astype(np.float64)
+        used = np.isfinite(values)
+        if (count := np.count_nonzero(used)) < MIN_STARS_FOR_TRENDS:
+            raise InputError(
+                f"Removing trends needs {MIN_STARS_FOR_TRENDS} training stars with {element}, "
+                f"but there are {count}."
+            )
+        residuals = np.abs(values - design @ _least_squares(design, products, values, used))
+        used &= residuals <= _OUTLIER_SIGMAS * np.sqrt(np.mean(residuals[used] ** 2))
+        solution = _least_squares(design, products, values, used)
+        fitted[element] = solution[: 2 * len(trends)].reshape(-1, 2).tolist()
+    return tuple(
+        trend.model_copy(update={"coefficients": {x: tuple(c[place]) for x, c in fitted.items()}})
+        for place, trend in enumerate(trends)
+    )
+
+
+def on_trend_scale(parameter: Parameter, values: Any) -> Floats:
+    """Return a parameter on the scale of its trend: log10 for S/N, and otherwise unchanged."""
+    column = np.asarray(values, np.float64)
+    if parameter != "snr":
+        return column
+    return np.log10(column, out=np.full(column.shape, np.nan), where=column > 0)
 
 
 def plane_terms(fe_h: Floats, mg_fe: Floats) -> Floats:
@@ -127,47 +167,6 @@ def plane_terms(fe_h: Floats, mg_fe: Floats) -> Floats:
     return terms.T
 
 
-def learn_trends(
-    abundances: Iterable[tuple[str, Floats]],
-    fe_h: Floats,
-    mg_fe: Floats,
-    parameters: Mapping[Parameter, Floats],
-) -> tuple[Trend, ...]:
-    """Fit each [X/H] with the cubic surface plus a parabola in every parameter, all at once.
-
-    Fe and Mg define the plane, so they have no trend.
-    """
-    known = np.isfinite(fe_h + mg_fe + sum(on_scale(*item) for item in parameters.items()))
-    if (count := np.count_nonzero(known)) < LEAST_STARS:
-        raise InputError(
-            f"Removing trends needs {LEAST_STARS} training stars with [Fe/H], [Mg/Fe] and "
-            f"{', '.join(parameters)}, but there are {count}."
-        )
-    trends = [_trend_range(name, values[known]) for name, values in parameters.items()]
-    parabolas = [trend.terms(parameters[trend.parameter][known]) for trend in trends]
-    design = np.hstack([*parabolas, plane_terms(fe_h[known], mg_fe[known])])
-    products = design.T @ design
-    fitted = {}
-    for element, column in abundances:
-        if element in ("Fe", "Mg"):
-            continue
-        values = column[known].astype(np.float64)
-        used = np.isfinite(values)
-        if (count := np.count_nonzero(used)) < LEAST_STARS:
-            raise InputError(
-                f"Removing trends needs {LEAST_STARS} training stars with {element}, "
-                f"but there are {count}."
-            )
-        residuals = np.abs(values - design @ _least_squares(design, products, values, used))
-        used &= residuals <= _OUTLIER_SIGMAS * np.sqrt(np.mean(residuals[used] ** 2))
-        solution = _least_squares(design, products, values, used)
-        fitted[element] = solution[: 2 * len(trends)].reshape(-1, 2).tolist()
-    return tuple(
-        trend.model_copy(update={"coefficients": {x: tuple(c[place]) for x, c in fitted.items()}})
-        for place, trend in enumerate(trends)
-    )
-
-
 def _least_squares(design: Floats, products: Floats, values: Floats, used: Mask) -> Floats:
     """Fit the `used` stars. `products` is the normal matrix of all stars, used or not."""
     unused = design[~used]
@@ -177,7 +176,7 @@ def _least_squares(design: Floats, products: Floats, values: Floats, used: Mask)
 
 def _trend_range(parameter: Parameter, values: Floats) -> Trend:
     low, centre, high = np.percentile(
-        on_scale(parameter, values), [_RANGE_PERCENTILES[0], 50, _RANGE_PERCENTILES[1]]
+        on_trend_scale(parameter, values), [_RANGE_PERCENTILES[0], 50, _RANGE_PERCENTILES[1]]
     )
     if not high > low:
         raise InputError(f"The training stars all have the same {parameter}, so it has no trend.")

@@ -25,6 +25,13 @@ _SAMPLE_BLOCKS = 64
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
 _MIN_STARS_PER_FACE = 50
 
+_MAX_ACTIVE_SET_ROUNDS = 8
+
+_MAX_STEPS = 600
+_MIN_DAMPING = 1e-11
+_BFGS_MEMORY = 6
+_BFGS_THRESHOLD = 3e-4
+
 
 class LossDerivatives(NamedTuple):
     """The loss, half its gradient (M K,), and its Gauss-Newton matrix (M K, M K)."""
@@ -32,6 +39,63 @@ class LossDerivatives(NamedTuple):
     loss: float
     gradient: Floats
     curvature: Floats
+
+
+class Minimum(NamedTuple):
+    """The patterns at which a descent ended, their loss, and whether it converged."""
+
+    patterns: Floats
+    loss: float
+    converged: bool
+
+
+def descend(
+    evaluate: Callable[[Floats], LossDerivatives],
+    patterns: Floats,
+    *,
+    tolerance: float,
+    damping: float,
+) -> Minimum:
+    """Minimise the loss from the starting `patterns` by Levenberg-Marquardt steps.
+
+    `evaluate` gives the loss and its derivatives, and `damping` is that of the first step. The
+    descent stops when a step is predicted to lower the loss by under `tolerance` times the loss.
+    """
+    current = evaluate(patterns)
+    _penalise_rescaling(current.curvature, len(patterns))
+    # Gauss-Newton alone converges slowly where the residuals are as large as a weak channel.
+    moves: deque[Floats] = deque(maxlen=_BFGS_MEMORY)
+    changes: deque[Floats] = deque(maxlen=_BFGS_MEMORY)
+    tried_undamped = False
+    for _ in range(_MAX_STEPS):
+        step, predicted = bounded_step(
+            patterns.ravel(), current.gradient, current.curvature, damping
+        )
+        if abs(predicted) <= tolerance * current.loss:
+            if tried_undamped:
+                return Minimum(patterns, current.loss, converged=True)
+            # Damping can hide a long, shallow slope.
+            damping, tried_undamped = _MIN_DAMPING, True
+            continue
+        trial: Floats = patterns + step.reshape(patterns.shape)
+        if not (predicted > 0 and trial.any(axis=1).all()):
+            damping *= 10
+            continue
+        trial = unit_sum(trial)
+        proposed = evaluate(trial)
+        decrease = current.loss - proposed.loss
+        if not decrease > 0:
+            damping = max(damping * 8, np.sqrt(damping * 1e-3))
+            continue
+        _penalise_rescaling(proposed.curvature, len(patterns))
+        if decrease < _BFGS_THRESHOLD * current.loss:
+            moves.append((trial - patterns).ravel())
+            changes.append(proposed.gradient - current.gradient)
+            _bfgs_update(proposed.curvature, np.array(moves), np.array(changes))
+        tried_undamped &= decrease < 30 * tolerance * current.loss
+        damping = max(damping * max(0.1, 1 - (2 * decrease / predicted - 1) ** 3), _MIN_DAMPING)
+        patterns, current = trial, proposed
+    return Minimum(patterns, current.loss, converged=False)
 
 
 class Objective:
@@ -105,6 +169,62 @@ class Objective:
         parts = chunks(len(values), max(BLOCKS_PER_TASK, len(values) // 16))
         losses, gradients, packed = zip(*thread_map(sweep, parts), strict=True)
         return sum(losses), np.sum(gradients, axis=0), np.sum(packed, axis=0)
+
+
+def unit_sum(rows: Floats) -> Floats:
+    """Rescale each row to sum to 1."""
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+@kernel
+def bounded_step(
+    position: Floats, gradient: Floats, curvature: Floats, damping: float
+) -> tuple[Floats, float]:
+    """Minimise the damped quadratic model subject to `position + step >= 0`.
+
+    Returns the step and the fall in loss that the undamped model predicts: NaN if the
+    matrix could not be factorised.
+    """
+    size = len(position)
+    mean_diagonal = _mean_diagonal(curvature)
+    held = np.empty(size, np.bool_)
+    for i in range(size):
+        held[i] = position[i] == 0 and gradient[i] > 0
+    step, free = np.empty(size), np.empty(size, np.int64)
+    system = np.empty((size + 1, size))
+    for _ in range(_MAX_ACTIVE_SET_ROUNDS):
+        n_free = 0
+        for i in range(size):
+            step[i] = -position[i] if held[i] else 0.0
+            if not held[i]:
+                free[n_free] = i
+                n_free += 1
+        for a in range(n_free):
+            i = free[a]
+            for b in range(a + 1):
+                system[a, b] = curvature[i, free[b]]
+            system[a, a] += damping * (curvature[i, i] + 0.01 * mean_diagonal)
+            system[n_free, a] = -gradient[i] - _dot(curvature[i], step, size)
+        _solve_in_place(system, n_free)
+        for a in range(n_free):
+            step[free[a]] = system[n_free, a]
+        settled = True
+        for i in range(size):
+            if held[i]:
+                change = gradient[i] + _dot(curvature[i], step, size) < 0
+            else:
+                change = position[i] + step[i] < 0
+            held[i] ^= change
+            settled &= not change
+        if settled:
+            break
+    for i in range(size):
+        if position[i] + step[i] < 0:
+            step[i] = -position[i]
+    fall = 0.0
+    for i in range(size):
+        fall -= step[i] * (2 * gradient[i] + _dot(curvature[i], step, size))
+    return step, fall
 
 
 def _count_stars_per_face(coefficients: Floats) -> Integers:
@@ -186,62 +306,8 @@ def _expand(packed: Floats, n_channels: int, n_elements: int) -> Floats:
     return matrix.reshape(n_channels * n_elements, -1)
 
 
-_ROUNDS = 8
-
-
 @kernel
-def bounded_step(
-    position: Floats, gradient: Floats, curvature: Floats, damping: float
-) -> tuple[Floats, float]:
-    """Minimise the damped quadratic model subject to `position + step >= 0`.
-
-    Returns the step and the fall in loss that the undamped model predicts: NaN if the
-    matrix could not be factorised.
-    """
-    size = len(position)
-    mean_diagonal = _mean_diagonal(curvature)
-    held = np.empty(size, np.bool_)
-    for i in range(size):
-        held[i] = position[i] == 0 and gradient[i] > 0
-    step, free = np.empty(size), np.empty(size, np.int64)
-    system = np.empty((size + 1, size))
-    for _ in range(_ROUNDS):
-        n_free = 0
-        for i in range(size):
-            step[i] = -position[i] if held[i] else 0.0
-            if not held[i]:
-                free[n_free] = i
-                n_free += 1
-        for a in range(n_free):
-            i = free[a]
-            for b in range(a + 1):
-                system[a, b] = curvature[i, free[b]]
-            system[a, a] += damping * (curvature[i, i] + 0.01 * mean_diagonal)
-            system[n_free, a] = -gradient[i] - _dot(curvature[i], step, size)
-        _solve_in_place(system, n_free)
-        for a in range(n_free):
-            step[free[a]] = system[n_free, a]
-        settled = True
-        for i in range(size):
-            if held[i]:
-                change = gradient[i] + _dot(curvature[i], step, size) < 0
-            else:
-                change = position[i] + step[i] < 0
-            held[i] ^= change
-            settled &= not change
-        if settled:
-            break
-    for i in range(size):
-        if position[i] + step[i] < 0:
-            step[i] = -position[i]
-    fall = 0.0
-    for i in range(size):
-        fall -= step[i] * (2 * gradient[i] + _dot(curvature[i], step, size))
-    return step, fall
-
-
-@kernel
-def penalise_rescaling(curvature: Floats, n_channels: int) -> None:
+def _penalise_rescaling(curvature: Floats, n_channels: int) -> None:
     """Add a penalty on changes to a pattern's sum, since the loss does not depend on it."""
     n_elements = len(curvature) // n_channels
     penalty = _mean_diagonal(curvature)
@@ -252,7 +318,7 @@ def penalise_rescaling(curvature: Floats, n_channels: int) -> None:
 
 
 @kernel
-def bfgs_update(curvature: Floats, moves: Floats, changes: Floats) -> None:
+def _bfgs_update(curvature: Floats, moves: Floats, changes: Floats) -> None:
     """Update `curvature` so that it predicts the gradient's `changes` over past `moves`."""
     size = len(curvature)
     expected = np.empty(size)
@@ -270,7 +336,7 @@ def bfgs_update(curvature: Floats, moves: Floats, changes: Floats) -> None:
 
 @kernel
 def _solve_in_place(system: Floats, size: int) -> None:
-    """Cholesky on the lower triangle. Row `size` holds the right-hand side, then the solution."""
+    """Solve by Cholesky. Row `size` holds the right-hand side, and then the solution."""
     for j in range(size):
         pivot = np.sqrt(system[j, j] - _dot(system[j], system[j], j))
         system[j, j] = pivot
@@ -297,71 +363,3 @@ def _dot(first: Floats, second: Floats, length: int) -> float:
     for i in range(length):
         total += first[i] * second[i]
     return total
-
-
-_MOST_STEPS = 600
-_MIN_DAMPING = 1e-11
-_BFGS_MEMORY = 6
-_BFGS_THRESHOLD = 3e-4
-
-
-class Minimum(NamedTuple):
-    """The patterns at which a descent ended, their loss, and whether it converged."""
-
-    patterns: Floats
-    loss: float
-    converged: bool
-
-
-def unit_sum(rows: Floats) -> Floats:
-    """Rescale each row to sum to 1."""
-    return rows / rows.sum(axis=1, keepdims=True)
-
-
-def descend(
-    evaluate: Callable[[Floats], LossDerivatives],
-    patterns: Floats,
-    *,
-    tolerance: float,
-    damping: float,
-) -> Minimum:
-    """Minimise the loss from the starting `patterns` by Levenberg-Marquardt steps.
-
-    `evaluate` gives the loss and its derivatives, and `damping` is that of the first step. The
-    descent stops when a step is predicted to lower the loss by under `tolerance` times the loss.
-    """
-    current = evaluate(patterns)
-    penalise_rescaling(current.curvature, len(patterns))
-    # Gauss-Newton alone converges slowly where the residuals are as large as a weak channel.
-    moves: deque[Floats] = deque(maxlen=_BFGS_MEMORY)
-    changes: deque[Floats] = deque(maxlen=_BFGS_MEMORY)
-    tried_undamped = False
-    for _ in range(_MOST_STEPS):
-        step, predicted = bounded_step(
-            patterns.ravel(), current.gradient, current.curvature, damping
-        )
-        if abs(predicted) <= tolerance * current.loss:
-            if tried_undamped:
-                return Minimum(patterns, current.loss, converged=True)
-            # Damping can hide a long, shallow slope.
-            damping, tried_undamped = _MIN_DAMPING, True
-            continue
-        trial: Floats = patterns + step.reshape(patterns.shape)
-        if not (predicted > 0 and trial.any(axis=1).all()):
-            damping *= 10
-            continue
-        trial = unit_sum(trial)
-        proposed = evaluate(trial)
-        decrease = current.loss - proposed.loss
-        if not decrease > 0:
-            damping = max(damping * 8, np.sqrt(damping * 1e-3))
-            continue
-        penalise_rescaling(proposed.curvature, len(patterns))
-        if decrease < _BFGS_THRESHOLD * current.loss:
-            moves.append((trial - patterns).ravel())
-            changes.append(proposed.gradient - current.gradient)
-            bfgs_update(proposed.curvature, np.array(moves), np.array(changes))
-        tried_undamped &= decrease < 30 * tolerance * current.loss
-        damping = max(damping * max(0.1, 1 - (2 * decrease / predicted - 1) ** 3), _MIN_DAMPING)
-        patterns, current = trial, proposed
-    return Minimum(patterns, current.loss, converged=False)

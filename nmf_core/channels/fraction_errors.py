@@ -12,7 +12,7 @@ from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.compiled import kernel
 from nmf_core.parallel import ProgressReporter, chunks, thread_map
 
-DRAWS = LANES
+_DRAWS = LANES
 _TABLES = 61
 _STARS_PER_TASK = 2048
 
@@ -41,7 +41,9 @@ def total_errors(
         rows = fitted[part]
         abundances, sigma = stars.read(rows)
         measured, sigma = is_measured(abundances, sigma), np.maximum(sigma, floor)
-        spreads = _spreads(patterns, abundances, sigma, measured, offset, deviates, tables[part])
+        spreads = _standard_deviations(
+            patterns, abundances, sigma, measured, offset, deviates, tables[part]
+        )
         if gaps:
             spreads = np.hypot(spreads, gaps.errors[rows])
         errors[rows] = np.where(np.isnan(fractions[rows]), np.nan, spreads)
@@ -54,18 +56,18 @@ def total_errors(
 
 @cache
 def _deviates(n_elements: int) -> Floats:
-    """Tables of normal deviates, (tables, elements, draws), which the stars share.
+    """Return tables of normal deviates, (tables, elements, draws), which the stars share.
 
     Each has exactly zero mean and unit covariance, so a fraction that is linear in the abundances
     gets its exact error, and others have less noise than independent draws would leave.
     """
-    draws = np.random.default_rng(0).normal(size=(_TABLES, n_elements, DRAWS))
+    draws = np.random.default_rng(0).normal(size=(_TABLES, n_elements, _DRAWS))
     left, _, right = np.linalg.svd(draws - draws.mean(axis=2, keepdims=True), full_matrices=False)
-    return np.asarray(np.sqrt(DRAWS) * left @ right)
+    return np.asarray(np.sqrt(_DRAWS) * left @ right)
 
 
 @kernel
-def _spreads(
+def _standard_deviations(
     patterns: Floats,
     abundances: Floats,
     sigma: Floats,
@@ -74,19 +76,22 @@ def _spreads(
     deviates: Floats,
     tables: Integers,
 ) -> Floats:
-    """A star's draws fill one block. `global_offset` is NaN under the per-star shift."""
+    """Return each fraction's spread over the star's draws, which fill one block.
+
+    `global_offset` is NaN under the per-star shift.
+    """
     n_channels, n_elements = patterns.shape
     spreads = np.empty((len(abundances), n_channels))
-    values, weights = np.empty((n_elements, DRAWS)), np.empty((n_elements, DRAWS))
-    coefficients, free = np.empty((n_channels, DRAWS)), np.empty((n_channels, DRAWS), np.bool_)
-    offsets, scales = np.empty(DRAWS), np.empty(DRAWS)
+    values, weights = np.empty((n_elements, _DRAWS)), np.empty((n_elements, _DRAWS))
+    coefficients, free = np.empty((n_channels, _DRAWS)), np.empty((n_channels, _DRAWS), np.bool_)
+    offsets, scales = np.empty(_DRAWS), np.empty(_DRAWS)
     for star in range(len(abundances)):
         noise = deviates[tables[star]]
         offsets[:] = np.inf
         for k in range(n_elements):
             if measured[star, k]:
                 mean, error = abundances[star, k], sigma[star, k]
-                for s in range(DRAWS):
+                for s in range(_DRAWS):
                     value = mean + error * noise[k, s]
                     values[k, s] = value
                     lowered = value - EPSILON
@@ -96,26 +101,26 @@ def _spreads(
         for k in range(n_elements):
             if measured[star, k]:
                 weight = 1 / sigma[star, k] ** 2
-                for s in range(DRAWS):
+                for s in range(_DRAWS):
                     values[k, s] -= offsets[s]
                     weights[k, s] = weight
             else:
-                for s in range(DRAWS):
+                for s in range(_DRAWS):
                     values[k, s] = weights[k, s] = 0.0
         free[:] = True
         solve_block(patterns, values, weights, free, coefficients)
         scales[:] = 0.0
         for m in range(n_channels):
-            for s in range(DRAWS):
+            for s in range(_DRAWS):
                 scales[s] += coefficients[m, s]
         # A draw below a global shift has no fractions, and is left out.
         usable = 0
-        for s in range(DRAWS):
+        for s in range(_DRAWS):
             usable += scales[s] > 0
             scales[s] = 1 / scales[s] if scales[s] > 0 else 0.0
         for m in range(n_channels):
             total = squares = 0.0
-            for s in range(DRAWS):
+            for s in range(_DRAWS):
                 fraction = coefficients[m, s] * scales[s]
                 total += fraction
                 squares += fraction**2

@@ -1,7 +1,7 @@
 """What missing elements do to a star's fractions, measured with the stars most like it.
 
 A star borrows each element that it lacks from each of its nearest neighbours in turn, and is
-shifted and fitted again. How far its fractions move is the error that the gap causes. This holds
+shifted and fitted again. How far its fractions move is the error that the gap causes. This includes
 the change of shift where the missing element would have been the lowest.
 """
 
@@ -26,11 +26,11 @@ from nmf_core.columns import fraction_columns
 from nmf_core.compiled import kernel
 from nmf_core.parallel import ProgressReporter, chunks, thread_map
 
-MAX_GAP_ERROR = 0.1
+_MAX_GAP_ERROR = 0.1
 """A fraction that missing elements make more uncertain than this is withheld."""
-MIN_PATTERN_SHARE = 0.25
+_MIN_PATTERN_SHARE = 0.25
 """So is one whose pattern has less than this share in the star's measured elements."""
-NEIGHBOURS = 32
+_NEIGHBOURS = 32
 FIT_OK = "ok"
 
 _MIN_TO_POOL = 10
@@ -62,10 +62,10 @@ class ReferenceStars:
         """Pick about 1,500 stars: typical ones, and ones at every metallicity."""
         rows = np.arange(0, len(stars), max(1, len(stars) // _CANDIDATES))
         abundances, sigma = stars.read(rows)
-        scarce = is_measured(abundances, sigma).sum(axis=0) < NEIGHBOURS
+        scarce = is_measured(abundances, sigma).sum(axis=0) < _NEIGHBOURS
         if scarce.any() and len(rows) < len(stars):
             held = np.concatenate(stars.map(lambda _, x, s: is_measured(x, s)[:, scarce]))
-            holders = [np.flatnonzero(column)[:NEIGHBOURS] for column in held.T]
+            holders = [np.flatnonzero(column)[:_NEIGHBOURS] for column in held.T]
             abundances, sigma = stars.read(np.unique(np.concatenate([rows, *holders])))
         measured = is_measured(abundances, sigma)
         usable = np.flatnonzero(measured.sum(axis=1) >= 2)
@@ -76,8 +76,8 @@ class ReferenceStars:
             steps = np.searchsorted(level, np.linspace(level[0], level[-1], _TYPICAL_STARS))
             picks = [_evenly(order, _TYPICAL_STARS), order[steps]]
             for column in measured.T:
-                if np.count_nonzero(column[picks[0]]) < 4 * NEIGHBOURS:
-                    picks.append(_evenly(order[column[order]], 4 * NEIGHBOURS))
+                if np.count_nonzero(column[picks[0]]) < 4 * _NEIGHBOURS:
+                    picks.append(_evenly(order[column[order]], 4 * _NEIGHBOURS))
             order = order[np.isin(order, np.concatenate(picks))]
         # The search is quickest where the stars are not sorted by anything.
         order = np.random.default_rng(0).permutation(order)
@@ -90,10 +90,6 @@ class ReferenceStars:
         _, first = np.unique(np.nan_to_num(values).round(5), axis=0, return_index=True)
         first.sort()
         return type(self)(values[first], np.vstack([self.sigma, more.sigma])[first])
-
-
-def _evenly(rows: Integers, count: int) -> Integers:
-    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(np.intp)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +112,9 @@ class GapEstimator:
         self._reference = reference.abundances, np.maximum(reference.sigma, basis.error_floor)
         known = np.isfinite(reference.abundances)
         self._known_elements = known.any(axis=0)
-        quantiles = np.tile(ndtri((np.arange(NEIGHBOURS) + 0.5) / NEIGHBOURS), (known.shape[1], 1))
+        quantiles = np.tile(
+            ndtri((np.arange(_NEIGHBOURS) + 0.5) / _NEIGHBOURS), (known.shape[1], 1)
+        )
         self._deviates = np.random.default_rng(0).permuted(quantiles, axis=1)
         # Elements by stars, so that the search runs on vector instructions.
         mask, values, log_sigma = (
@@ -143,30 +141,30 @@ class GapEstimator:
             fitted, moves = self.moves(*stars.read(own))
             own = own[fitted]
             judged[own] = True
-            errors[own] = _error_of(moves)
-            unseen = ~missing[own] @ self._basis.patterns.T < MIN_PATTERN_SHARE
-            unconstrained[own] = unseen | ~(errors[own] <= MAX_GAP_ERROR)
+            errors[own] = _typical_size(moves)
+            unseen = ~missing[own] @ self._basis.patterns.T < _MIN_PATTERN_SHARE
+            unconstrained[own] = unseen | ~(errors[own] <= _MAX_GAP_ERROR)
             if reporter:
                 reporter.update()
 
         thread_map(fill, chunks(len(rows), _STARS_PER_TASK))
         if pool:
-            unconstrained[judged] |= _lost_by_most(missing[judged], unconstrained[judged])
+            unconstrained[judged] |= _withheld_from_most(missing[judged], unconstrained[judged])
         return Gaps(missing, errors, unconstrained)
 
     def moves(self, abundances: Floats, sigma: Floats) -> tuple[Mask, Floats]:
         """Return which stars have a fit, and how their fractions change with borrowed elements.
 
-        The changes are (fitted stars, NEIGHBOURS, M), and NaN if no reference star has an element.
+        The changes are (fitted stars, _NEIGHBOURS, M), and NaN if no reference star has an element.
         """
         fractions = self._fractions(abundances, sigma)
         fitted = np.isfinite(fractions[:, 0])
         measured = is_measured(abundances, sigma)[fitted]
         errors = np.maximum(sigma[fitted], self._basis.error_floor)
-        filled = _borrow(
+        filled = _impute(
             abundances[fitted], errors, measured, *self._reference, *self._search, self._deviates
         )
-        completed = self._fractions(*filled).reshape(-1, NEIGHBOURS, len(self._basis.patterns))
+        completed = self._fractions(*filled).reshape(-1, _NEIGHBOURS, len(self._basis.patterns))
         # A star that falls below a global shift has lost all of every channel.
         moves = np.nan_to_num(completed) - fractions[fitted, None]
         moves[(~measured & ~self._known_elements).any(axis=1)] = np.nan
@@ -184,26 +182,6 @@ def missing_sets(missing: Mask) -> tuple[Mask, Integers, Integers]:
         keys, return_index=True, return_inverse=True, return_counts=True
     )
     return missing[first], labels, counts
-
-
-def _lost_by_most(missing: Mask, unconstrained: Mask) -> Mask:
-    """Mark the fractions that most stars with the same gaps, or only some of them, have lost.
-
-    Which stars escape depends on their fitted fractions, so those few would be a biased sample.
-    """
-    sets, labels, counts = missing_sets(missing)
-    losses = np.column_stack([np.bincount(labels, lost, len(sets)) for lost in unconstrained.T])
-    by_most = (2 * losses > counts[:, None]) & (counts[:, None] >= _MIN_TO_POOL)
-    lost = np.zeros_like(by_most)
-    for costly in np.flatnonzero(by_most.any(axis=1)):
-        lost[sets[:, sets[costly]].all(axis=1)] |= by_most[costly]
-    return lost[labels]
-
-
-def _error_of(moves: Floats) -> Floats:
-    """The root mean square, or the 68th percentile where a common bias makes that larger."""
-    sizes = np.sort(np.abs(moves), axis=1)
-    return np.maximum(np.sqrt(np.mean(sizes**2, axis=1)), sizes[:, round(0.68 * NEIGHBOURS)])
 
 
 def fit_statuses(
@@ -233,14 +211,38 @@ def fit_statuses(
     return statuses
 
 
-def _listed(names: Sequence[str], chosen: Mask) -> str:
-    return ", ".join(compress(names, chosen))
-
-
 def missing_elements(stars: Measurements) -> Mask:
     """Return which elements each star lacks, (stars, elements)."""
     pieces = stars.map(lambda _, abundances, sigma: ~is_measured(abundances, sigma))
     return np.concatenate(pieces) if pieces else np.zeros(stars.shape, np.bool_)
+
+
+def _evenly(rows: Integers, count: int) -> Integers:
+    return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(np.intp)]
+
+
+def _withheld_from_most(missing: Mask, unconstrained: Mask) -> Mask:
+    """Mark the fractions that most stars with the same gaps, or only some of them, have lost.
+
+    Which stars escape depends on their fitted fractions, so those few would be a biased sample.
+    """
+    sets, labels, counts = missing_sets(missing)
+    losses = np.column_stack([np.bincount(labels, lost, len(sets)) for lost in unconstrained.T])
+    by_most = (2 * losses > counts[:, None]) & (counts[:, None] >= _MIN_TO_POOL)
+    lost = np.zeros_like(by_most)
+    for costly in np.flatnonzero(by_most.any(axis=1)):
+        lost[sets[:, sets[costly]].all(axis=1)] |= by_most[costly]
+    return lost[labels]
+
+
+def _typical_size(moves: Floats) -> Floats:
+    """Return the root mean square, or the 68th percentile where a bias makes that larger."""
+    sizes = np.sort(np.abs(moves), axis=1)
+    return np.maximum(np.sqrt(np.mean(sizes**2, axis=1)), sizes[:, round(0.68 * _NEIGHBOURS)])
+
+
+def _listed(names: Sequence[str], chosen: Mask) -> str:
+    return ", ".join(compress(names, chosen))
 
 
 @kernel
@@ -282,11 +284,11 @@ def _compare(
 
 @kernel
 def _nearest(distance: Floats, allowed: Floats) -> Integers:
-    """Return up to NEIGHBOURS of the allowed places, the nearest first."""
-    places, best = np.empty(NEIGHBOURS, np.intp), np.full(NEIGHBOURS, np.inf, np.float32)
+    """Return up to _NEIGHBOURS of the allowed indices, the nearest first."""
+    places, best = np.empty(_NEIGHBOURS, np.intp), np.full(_NEIGHBOURS, np.inf, np.float32)
     for other in range(len(distance)):
         if distance[other] < best[-1] and allowed[other]:
-            rank = NEIGHBOURS - 1
+            rank = _NEIGHBOURS - 1
             while rank and best[rank - 1] > distance[other]:
                 places[rank], best[rank] = places[rank - 1], best[rank - 1]
                 rank -= 1
@@ -295,21 +297,21 @@ def _nearest(distance: Floats, allowed: Floats) -> Integers:
 
 
 @kernel
-def _paired(lenders: Integers, earlier: Integers) -> Integers:
-    """Reorder `lenders` so that a star which lent an earlier element lends to the same copy.
+def _paired(donors: Integers, earlier: Integers) -> Integers:
+    """Reorder `donors` so that each copy takes its elements from one donor where it can.
 
     Elements that go together, such as Ce and Nd, then stay together.
     """
-    for place in range(min(len(lenders), len(earlier))):
-        for other in range(len(lenders)):
-            if lenders[other] == earlier[place]:
-                lenders[place], lenders[other] = lenders[other], lenders[place]
+    for place in range(min(len(donors), len(earlier))):
+        for other in range(len(donors)):
+            if donors[other] == earlier[place]:
+                donors[place], donors[other] = donors[other], donors[place]
                 break
-    return lenders
+    return donors
 
 
 @kernel
-def _borrow(
+def _impute(
     abundances: Floats,
     sigma: Floats,
     measured: Mask,
@@ -320,12 +322,12 @@ def _borrow(
     log_sigma: Floats,
     deviates: Floats,
 ) -> tuple[Floats, Floats]:
-    """Return NEIGHBOURS completed copies of each star, and their errors.
+    """Return _NEIGHBOURS completed copies of each star, and their errors.
 
     A borrowed value is moved to the star's metallicity, and its error scaled to the star's errors.
     """
     n_stars, n_elements = abundances.shape
-    filled = np.empty((n_stars * NEIGHBOURS, n_elements))
+    filled = np.empty((n_stars * _NEIGHBOURS, n_elements))
     errors = np.empty_like(filled)
     for star in range(n_stars):
         distance, level, log_ratio = _compare(
@@ -336,15 +338,15 @@ def _borrow(
             _weights(sigma[star], measured[star]) * np.where(measured[star], sigma[star], 0) ** 2
         )
         close = _CLOSE_DISTANCE**2 + noise
-        lenders: Integers = np.empty(0, np.intp)
+        donors: Integers = np.empty(0, np.intp)
         for k in range(n_elements):
             if not measured[star, k]:
-                lenders = _paired(_nearest(distance, known[k]), lenders)
-            for draw in range(NEIGHBOURS):
-                row = star * NEIGHBOURS + draw
+                donors = _paired(_nearest(distance, known[k]), donors)
+            for draw in range(_NEIGHBOURS):
+                row = star * _NEIGHBOURS + draw
                 filled[row, k], errors[row, k] = abundances[star, k], sigma[star, k]
-                if not measured[star, k] and len(lenders):
-                    other = lenders[draw % len(lenders)]
+                if not measured[star, k] and len(donors):
+                    other = donors[draw % len(donors)]
                     excess = np.sqrt(max(distance[other] - close, 0.0))
                     value = reference_values[other, k] + level[other]
                     value += excess * deviates[k, draw]

@@ -1,8 +1,8 @@
 """Exact weighted non-negative least squares, for a block of stars at once.
 
-At these sizes BLAS is slower, and starts threads of its own.
+Every innermost loop runs over the stars, so it compiles to vector instructions. BLAS is slower at
+these sizes, and starts threads of its own.
 
-Every innermost loop runs over the stars, so it compiles to vector instructions.
 Shapes: patterns (M, K); values, weights (K, LANES); coefficients, free (M, LANES).
 """
 
@@ -19,6 +19,9 @@ LANES = 128
 """Stars in a block."""
 BLOCKS_PER_TASK = 32
 _LEFT_OUT = -1
+
+_FULL_EXCHANGES = 6
+_MAX_ROUNDS = 2000
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def pack(stars: Measurements, offsets: Floats, floor: float, rows: Integers) -> 
     blocks = Blocks(np.zeros(shape), np.zeros(shape))
     places = np.full(len(stars), _LEFT_OUT)
     places[rows] = np.arange(len(rows))
-    # Each star first goes to its block in one piece, which spares a cache miss for each element.
+    # Each star first goes to its block as one row, which avoids a cache miss for each element.
     values, weights = (each.reshape(-1, shape[1]) for each in (blocks.values, blocks.weights))
 
     def fill(part: slice, abundances: Floats, sigma: Floats) -> None:
@@ -75,21 +78,51 @@ def unpack(blocked: Floats) -> Floats:
 
 
 @kernel
-def _fill(
-    abundances: Floats,
-    sigma: Floats,
-    measured: Mask,
-    offsets: Floats,
-    floor: float,
-    places: Integers,
-    values: Floats,
-    weights: Floats,
-) -> None:
-    for row, place in enumerate(places):
-        for k in range(abundances.shape[1]):
-            if place != _LEFT_OUT and measured[row, k]:
-                values[place, k] = abundances[row, k] - offsets[row]
-                weights[place, k] = 1 / max(sigma[row, k], floor) ** 2
+def solve_block(
+    patterns: Floats, values: Floats, weights: Floats, free: Mask, coefficients: Floats
+) -> Floats:
+    """Fill `coefficients` by block principal pivoting, starting from and updating `free`.
+
+    Returns the Cholesky factors of the free channels, (M, M, LANES), with inverted diagonals.
+    """
+    n_channels = len(patterns)
+    weighted = np.empty_like(values)
+    for k in range(len(values)):
+        for s in range(LANES):
+            weighted[k, s] = weights[k, s] * values[k, s]
+    gram = block_matmul(pair_products(patterns), weights)
+    target = block_matmul(patterns, weighted)
+    factor = np.empty((n_channels, n_channels, LANES))
+    slack = np.empty(LANES)
+    for attempt in range(_MAX_ROUNDS):
+        _factorise(gram, free, factor)
+        _substitute(factor, target, coefficients)
+        # Exchanging all violators at once can cycle; one at a time (Murty's rule) cannot.
+        all_at_once = attempt < _FULL_EXCHANGES
+        exchanged = np.zeros(LANES, np.bool_)
+        for m in range(n_channels):
+            for s in range(LANES):
+                slack[s] = target[m, s]
+            for n in range(n_channels):
+                pair = packed_index(m, n)
+                for s in range(LANES):
+                    slack[s] -= gram[pair, s] * coefficients[n, s]
+            for s in range(LANES):
+                negative = free[m, s] & (coefficients[m, s] < 0)
+                wanted = ~free[m, s] & (slack[s] > 1e-11 * abs(target[m, s]))
+                exchange = (negative | wanted) & (all_at_once | ~exchanged[s])
+                free[m, s] ^= exchange
+                exchanged[s] |= exchange
+        exchanges = 0
+        for s in range(LANES):
+            exchanges += exchanged[s]
+        if exchanges == 0:
+            return factor
+    # Only rounding, with nearly dependent patterns, gets here.
+    for m in range(n_channels):
+        for s in range(LANES):
+            coefficients[m, s] = max(coefficients[m, s], 0.0)
+    return factor
 
 
 @kernel
@@ -173,61 +206,41 @@ def pair_products(rows: Floats) -> Floats:
     return products
 
 
-_FULL_EXCHANGES = 6
-_MAX_ROUNDS = 2000
+@kernel
+def forward_substitute(factor: Floats, vector: Floats) -> None:
+    """Replace `vector`, (M, LANES), by L^-1 times itself."""
+    total = np.empty(LANES)
+    for m in range(len(factor)):
+        for s in range(LANES):
+            total[s] = vector[m, s]
+        for n in range(m):
+            for s in range(LANES):
+                total[s] -= factor[m, n, s] * vector[n, s]
+        for s in range(LANES):
+            vector[m, s] = total[s] * factor[m, m, s]
 
 
 @kernel
-def solve_block(
-    patterns: Floats, values: Floats, weights: Floats, free: Mask, coefficients: Floats
-) -> Floats:
-    """Fill `coefficients` by block principal pivoting, starting from and updating `free`.
-
-    Returns the Cholesky factors of the free channels, (M, M, LANES), with inverted diagonals.
-    """
-    n_channels = len(patterns)
-    weighted = np.empty_like(values)
-    for k in range(len(values)):
-        for s in range(LANES):
-            weighted[k, s] = weights[k, s] * values[k, s]
-    gram = block_matmul(pair_products(patterns), weights)
-    target = block_matmul(patterns, weighted)
-    factor = np.empty((n_channels, n_channels, LANES))
-    slack = np.empty(LANES)
-    for attempt in range(_MAX_ROUNDS):
-        _factorise(gram, free, factor)
-        _substitute(factor, target, coefficients)
-        # Exchanging all violators at once can cycle; one at a time (Murty's rule) cannot.
-        all_at_once = attempt < _FULL_EXCHANGES
-        exchanged = np.zeros(LANES, np.bool_)
-        for m in range(n_channels):
-            for s in range(LANES):
-                slack[s] = target[m, s]
-            for n in range(n_channels):
-                pair = packed_index(m, n)
-                for s in range(LANES):
-                    slack[s] -= gram[pair, s] * coefficients[n, s]
-            for s in range(LANES):
-                negative = free[m, s] & (coefficients[m, s] < 0)
-                wanted = ~free[m, s] & (slack[s] > 1e-11 * abs(target[m, s]))
-                exchange = (negative | wanted) & (all_at_once | ~exchanged[s])
-                free[m, s] ^= exchange
-                exchanged[s] |= exchange
-        exchanges = 0
-        for s in range(LANES):
-            exchanges += exchanged[s]
-        if exchanges == 0:
-            return factor
-    # Only rounding, with nearly dependent patterns, gets here.
-    for m in range(n_channels):
-        for s in range(LANES):
-            coefficients[m, s] = max(coefficients[m, s], 0.0)
-    return factor
+def _fill(
+    abundances: Floats,
+    sigma: Floats,
+    measured: Mask,
+    offsets: Floats,
+    floor: float,
+    places: Integers,
+    values: Floats,
+    weights: Floats,
+) -> None:
+    for row, place in enumerate(places):
+        for k in range(abundances.shape[1]):
+            if place != _LEFT_OUT and measured[row, k]:
+                values[place, k] = abundances[row, k] - offsets[row]
+                weights[place, k] = 1 / max(sigma[row, k], floor) ** 2
 
 
 @kernel
 def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
-    """A channel that is held at zero, or depends on earlier ones, gets a column of zeros."""
+    """Fill the Cholesky `factor`, with a zero column for each fixed or dependent channel."""
     n_channels = len(factor)
     total = np.empty(LANES)
     for n in range(n_channels):
@@ -245,20 +258,6 @@ def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
             else:
                 for s in range(LANES):
                     factor[m, n, s] = total[s] * factor[n, n, s]
-
-
-@kernel
-def forward_substitute(factor: Floats, vector: Floats) -> None:
-    """Replace `vector`, (M, LANES), by L^-1 times itself."""
-    total = np.empty(LANES)
-    for m in range(len(factor)):
-        for s in range(LANES):
-            total[s] = vector[m, s]
-        for n in range(m):
-            for s in range(LANES):
-                total[s] -= factor[m, n, s] * vector[n, s]
-        for s in range(LANES):
-            vector[m, s] = total[s] * factor[m, m, s]
 
 
 @kernel

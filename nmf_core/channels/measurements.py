@@ -1,4 +1,4 @@
-"""Abundances and their errors: screening, aligning tables, and reading in pieces."""
+"""Abundances and their errors: screening, aligning tables, and reading in chunks."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -17,25 +17,18 @@ LOWEST_ABUNDANCE = -5.0
 HIGHEST_ABUNDANCE = 2.0
 ERROR_FLOOR = 0.005
 
-
-def is_measured(abundance: Floats, sigma: Floats) -> Mask:
-    """True where [X/H] is physical and its error finite and positive. Sentinels fail by range."""
-    return (
-        (abundance > LOWEST_ABUNDANCE)
-        & (abundance < HIGHEST_ABUNDANCE)
-        & (sigma > 0)
-        & (sigma < float("inf"))
-    )
-
-
 Result = TypeVar("Result")
 
-_STARS_PER_PIECE = 8192
+_STARS_PER_CHUNK = 8192
+
+_ELEMENT = re.compile(
+    r"(?:e_|err_|sigma_)?\[?([a-z]{1,2})(?:[_/](h|fe|m))?\]?(?:_err|_error)?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """The [X/H] and errors of some stars, which are read a range of rows at a time."""
+    """The [X/H] and errors of some stars, read in chunks so that no whole copy is needed."""
 
     shape: tuple[int, int]
     elements: tuple[str, ...] | None
@@ -72,10 +65,10 @@ class Measurements:
         """Return the same stars held in arrays, for work that reads them many times."""
         return Measurements.of(*self.read(), self.elements)
 
-    def take(self, places: Integers) -> "Measurements":
+    def take(self, indices: Integers) -> "Measurements":
         """Return the stars at these indices."""
-        shape = len(places), self.shape[1]
-        return replace(self, shape=shape, reader=lambda rows: self.read(places[rows]))
+        shape = len(indices), self.shape[1]
+        return replace(self, shape=shape, reader=lambda rows: self.read(indices[rows]))
 
     def of_elements(self, kept: Mask) -> "Measurements":
         """Return the same stars with only the `kept` elements."""
@@ -89,17 +82,22 @@ class Measurements:
 
     def map(self, work: Callable[[slice, Floats, Floats], Result]) -> list[Result]:
         """Call `work` with each chunk's rows, abundances and errors, on all cores."""
-        pieces = chunks(len(self), _STARS_PER_PIECE)
-        return thread_map(lambda rows: work(rows, *self.read(rows)), pieces)
+        parts = chunks(len(self), _STARS_PER_CHUNK)
+        return thread_map(lambda rows: work(rows, *self.read(rows)), parts)
 
 
-_ELEMENT = re.compile(
-    r"(?:e_|err_|sigma_)?\[?([a-z]{1,2})(?:[_/](h|fe|m))?\]?(?:_err|_error)?", re.IGNORECASE
-)
+def is_measured(abundance: Floats, sigma: Floats) -> Mask:
+    """Mark each [X/H] that is in the physical range and has a finite, positive error."""
+    return (
+        (abundance > LOWEST_ABUNDANCE)
+        & (abundance < HIGHEST_ABUNDANCE)
+        & (sigma > 0)
+        & (sigma < float("inf"))
+    )
 
 
 def element_symbols(labels: Iterable[object]) -> tuple[str, ...] | None:
-    """Read "Mg" from "mg", "MG_H", "[Mg/H]" or "e_mg_h". Return None if any label is not so."""
+    """Read "Mg" from "mg", "MG_H", "[Mg/H]" or "e_mg_h". Return None if any label fails."""
     symbols = []
     for label in labels:
         match = _ELEMENT.fullmatch(str(label).strip())

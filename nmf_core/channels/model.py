@@ -19,7 +19,7 @@ from nmf_core.channels.coefficients import (
     Basis,
     Projection,
     ScreenedStars,
-    draw_salt,
+    draw_shuffle_seed,
     project,
     solve,
 )
@@ -127,7 +127,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     ) -> Self:
         """Make a model that projects stars onto known patterns.
 
-        It knows no stars, so it withholds no fraction until `with_reference` gives it some.
+        It has no reference stars, so it withholds no fraction until `with_reference` adds some.
 
         Parameters
         ----------
@@ -145,6 +145,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         Returns
         -------
         ChannelModel
+            Ready to `project` and `transform`.
         """
         patterns = np.array(patterns, np.float64, order="C")
         if patterns.shape[1:] != (len(elements),) or not len(patterns):
@@ -176,6 +177,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         Returns
         -------
         ChannelModel
+            A copy with these stars as its `reference_`.
         """
         model = copy(self)
         model.reference_ = ReferenceStars.sample(self._corrected(X, sigma, parameters))
@@ -208,13 +210,35 @@ class ChannelModel(TransformerMixin, BaseEstimator):
     def fit_transform(
         self, X: Any, y: None = None, *, sigma: Any = None, elements: Sequence[str] | None = None
     ) -> Floats:
-        """`fit`, and return what `transform` would for the same stars."""
+        """Learn the patterns, and return the coefficients of the same stars.
+
+        Parameters
+        ----------
+        X, y, sigma, elements
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray, (stars, M)
+            What `transform` returns.
+        """
         return self._fit_and_warn(X, sigma, elements).coefficients
 
     def fit_project(
         self, X: Any, *, sigma: Any, elements: Sequence[str] | None = None
     ) -> Projection:
-        """`fit`, and return what `project` would for the same stars."""
+        """Learn the patterns, and return the fit of the same stars.
+
+        Parameters
+        ----------
+        X, sigma, elements
+            As for `fit`.
+
+        Returns
+        -------
+        Projection
+            What `project` returns.
+        """
         fit = self._fit_and_warn(X, sigma, elements)
         return self.withhold_unconstrained(fit, self._corrected(X, sigma, None))
 
@@ -258,17 +282,47 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         return fit if self.reference_ is None else self.withhold_unconstrained(fit, stars)
 
     def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
-        """Return the least-squares coefficients f in dex, (stars, M). Arguments as `project`."""
+        """Return each star's non-negative least-squares coefficients.
+
+        Parameters
+        ----------
+        X, sigma, parameters
+            As for `project`.
+
+        Returns
+        -------
+        ndarray, (stars, M)
+            The coefficients f in dex; NaN for a star that cannot be fitted.
+        """
         return project(self._corrected(X, sigma, parameters), self._basis).coefficients
 
     def fractions(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
-        """Return f / sum(f), (stars, M), with NaN where withheld. Arguments as `project`."""
+        """Return each star's channel fractions, f / sum(f).
+
+        Parameters
+        ----------
+        X, sigma, parameters
+            As for `project`.
+
+        Returns
+        -------
+        ndarray, (stars, M)
+            NaN where the star's elements cannot constrain the fraction.
+        """
         return self.project(X, sigma=sigma, parameters=parameters).fractions
 
     def fraction_errors(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
-        """Return the errors of `fractions`, (stars, M). Arguments as `project`.
+        """Return the errors of `fractions`, from measurement errors and missing elements.
 
-        They hold the measurement errors, and what a star's missing elements cost.
+        Parameters
+        ----------
+        X, sigma, parameters
+            As for `project`.
+
+        Returns
+        -------
+        ndarray, (stars, M)
+            One standard deviation; NaN where the fraction is.
         """
         stars = self._corrected(X, sigma, parameters)
         gaps = self.gap_estimator(stars).assess(stars)
@@ -276,10 +330,20 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         return total_errors(stars, fractions, gaps, self._basis)
 
     def generate(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
-        """Return the [X/H] that the channels give, in the columns of `patterns_`.
+        """Return the [X/H] that the channels give each star.
 
-        Arguments are as for `project`. An element that a star lacks is NaN: the fit's value for
-        it is biased, because the shift takes the lowest measured element for the lowest of all.
+        An element that a star lacks is NaN. The fit's value for it is biased, because the shift
+        takes the lowest measured element for the lowest of all.
+
+        Parameters
+        ----------
+        X, sigma, parameters
+            As for `project`.
+
+        Returns
+        -------
+        ndarray, (stars, elements)
+            In dex, in the columns of `patterns_`.
         """
         stars = self._corrected(X, sigma, parameters)
         fit = project(stars, self._basis)
@@ -341,7 +405,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.corrections_, self.reference_ = Corrections(), None
         rng = _generator(self.random_state)
         self._set_elements(X, self.elements if elements is None else elements)
-        stars = self._training_stars(self._measurements(X, sigma), draw_salt(rng))
+        stars = self._training_stars(self._measurements(X, sigma), draw_shuffle_seed(rng))
         reporter.update()
         lowest = float(stars.lowest[stars.rows].min())
         self.global_offset_ = lowest - EPSILON if self.shift == "global" else None
@@ -385,17 +449,17 @@ class ChannelModel(TransformerMixin, BaseEstimator):
             raise InputError(f"elements must be symbols such as ['Mg', 'Fe'], not {elements!r}")
 
     def _measurements(self, X: Any, sigma: Any) -> Measurements:
-        """The package's own callers pass `Measurements` of the model's elements, and no sigma."""
+        """Wrap `X` and `sigma`, unless `X` is already `Measurements` of the model's elements."""
         if isinstance(X, Measurements):
             return X
         symbols = self._input_elements
         return Measurements.of(*aligned_arrays(X, sigma, symbols), symbols)
 
-    def _training_stars(self, given: Measurements, salt: int) -> ScreenedStars:
+    def _training_stars(self, given: Measurements, shuffle_seed: int) -> ScreenedStars:
         self.n_features_in_ = given.shape[1]
         symbols = self._input_elements
         check_channel_count(self.n_channels, self.n_features_in_)
-        stars = ScreenedStars(given, self.n_channels, self.error_floor, salt)
+        stars = ScreenedStars(given, self.n_channels, self.error_floor, shuffle_seed)
         self._kept = stars.elements_in_use
         if len(stars.rows) < self.n_channels + SPARE_ELEMENTS:
             needed = self.n_channels + SPARE_ELEMENTS
@@ -406,14 +470,9 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.elements_ = symbols and tuple(np.array(symbols)[self._kept].tolist())
         if self._kept.all():
             return stars
-        return ScreenedStars(given.of_elements(self._kept), self.n_channels, self.error_floor, salt)
-
-
-def _generator(seed: int | None) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"random_state must be a whole number, 0 or more, not {seed!r}") from None
+        return ScreenedStars(
+            given.of_elements(self._kept), self.n_channels, self.error_floor, shuffle_seed
+        )
 
 
 def check_channel_count(n_channels: int, n_elements: int) -> None:
@@ -423,3 +482,10 @@ def check_channel_count(n_channels: int, n_elements: int) -> None:
             f"M={n_channels} is too large: it needs {n_channels + SPARE_ELEMENTS} elements, "
             f"and there are {n_elements}"
         )
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be a whole number, 0 or more, not {seed!r}") from None

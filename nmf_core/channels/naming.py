@@ -52,6 +52,22 @@ def channel_order(names: Sequence[str], mean_fractions: Floats) -> list[int]:
     return sorted(range(len(names)), key=rank)
 
 
+def match_channels(reference: Floats, patterns: Floats) -> Integers:
+    """Return the order in which the rows of `patterns` best match those of `reference`."""
+    cost = ((reference[:, None] - patterns[None]) ** 2).sum(axis=2)
+    return linear_sum_assignment(cost)[1]
+
+
+def pattern_distance(reference: Floats, patterns: Floats) -> float:
+    """Return the largest difference in any entry, once the channels are matched."""
+    return float(np.abs(reference - patterns[match_channels(reference, patterns)]).max())
+
+
+def span_distance(reference: Floats, patterns: Floats) -> float:
+    """Return the largest entry of the part of `patterns` outside the span of `reference`."""
+    return float(np.abs(patterns - patterns @ np.linalg.pinv(reference) @ reference).max())
+
+
 def _candidate_names(strengths: dict[str, float]) -> list[tuple[float, str]]:
     scores = {
         name: average(present)
@@ -76,19 +92,3 @@ def _candidate_names(strengths: dict[str, float]) -> list[tuple[float, str]]:
         # A share is below every passing score, so this is only ever the second choice.
         candidates.append((share, f"{strongest}-dominated"))
     return candidates
-
-
-def match_channels(reference: Floats, patterns: Floats) -> Integers:
-    """Return the order in which the rows of `patterns` best match those of `reference`."""
-    cost = ((reference[:, None] - patterns[None]) ** 2).sum(axis=2)
-    return linear_sum_assignment(cost)[1]
-
-
-def pattern_distance(reference: Floats, patterns: Floats) -> float:
-    """Return the largest difference in any entry, once the channels are matched."""
-    return float(np.abs(reference - patterns[match_channels(reference, patterns)]).max())
-
-
-def span_distance(reference: Floats, patterns: Floats) -> float:
-    """Return the largest entry of the part of `patterns` outside the span of `reference`."""
-    return float(np.abs(patterns - patterns @ np.linalg.pinv(reference) @ reference).max())

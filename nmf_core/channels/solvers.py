@@ -11,9 +11,9 @@ from nmf_core.channels.least_squares import LANES, Blocks, unpack
 from nmf_core.channels.naming import match_channels, pattern_distance, span_distance
 from nmf_core.parallel import ProgressReporter, thread_map
 
-TIE = 1e-5
+_TIE = 1e-5
 """Losses that differ by a smaller share than this count as equal."""
-ENOUGH_FINDS = 3
+MIN_FINDS = 3
 
 _FIRST_BLOCKS = 8
 _GROWTH = 8
@@ -24,125 +24,96 @@ _SAME_PATTERN_DISTANCE = 0.01
 _BLOCKS_FOR_ALL_CORES = 4096
 """From this size one descent keeps all cores busy, so the descents run one at a time."""
 
+_PENALTY_WEIGHTS = (1e4 * _TIE, 1e2 * _TIE, _TIE)
+
+_CLOSE_LOSS = 2e-3
+"""Minima this close swap places between subsamples, so the search may have lost a lower one."""
+
 
 @dataclass(frozen=True)
-class Candidate:
-    """A local minimum, and how often the search reached it."""
+class SearchResult:
+    """The patterns that a solver found, and how reliably it found them."""
 
-    minimum: Minimum
-    finds: int = 1
-    """How many starts led here."""
-    is_tied: bool = False
-    """Whether other patterns gave the same fitted stars."""
+    patterns: Floats
+    starts: int
+    finds: int
+    tie_broken: bool = False
+    doubt: str | None = None
+    """Why another seed may give other channels."""
 
 
-def search(
+def variable_projection(
     blocks: Blocks,
     n_channels: int,
     n_starts: int | None,
     rng: np.random.Generator,
     reporter: ProgressReporter,
-) -> tuple[list[Candidate], int]:
-    """Return the distinct minima on all stars, lowest first, and the number of starts made.
+) -> SearchResult:
+    """Find the best patterns from many starts, break ties, and say if they are undetermined."""
+    (winner, *others), starts = _search(blocks, n_channels, n_starts, rng, reporter)
+    best, finds, tied = winner.minimum, winner.finds, False
+    objective = Objective(blocks, n_channels, reporter)
+    objective.solve(best.patterns)
+    doubt = None
+    if objective.has_underconstrained_face():
+        reporter.start("Finding the tightest cone")
+        tied = winner.is_tied
+        # A face with under M - 1 stars can rotate, even if all starts stopped at the same place.
+        face_is_free = objective.fewest_on_a_face() < n_channels - 1
+        if tightest := tighten(objective, best):
+            if tightest.loss < best.loss * (1 - _TIE):
+                finds = 0
+            best = tightest
+        elif tied:
+            doubt = "different patterns fit equally well"
+        elif face_is_free:
+            doubt = "too few stars lie on the patterns' boundary to fix it"
+    if not best.converged:
+        doubt = "the fit did not converge"
+    elif finds < min(MIN_FINDS, starts):
+        doubt = f"only {finds} of {starts} starts found the best fit"
+    elif others and (gap := others[0].minimum.loss / winner.minimum.loss - 1) < _CLOSE_LOSS:
+        doubt = f"other patterns fit almost as well (loss higher by {100 * gap:.2g}%)"
+    return SearchResult(best.patterns, starts, finds, tied and doubt is None, doubt)
 
-    Unless `n_starts` is given, starts are added until enough of them reach the lowest minimum.
-    """
-    batch = n_starts or (12 if n_channels <= 4 else 60)
-    made, finalists = 0, list[Candidate]()
-    for _ in range(1 if n_starts else 4):
-        starts = [unit_sum(rng.random((n_channels, blocks.values.shape[1]))) for _ in range(batch)]
-        finalists = _best_distinct(
-            finalists + _run_starts(blocks, starts, made, reporter), len(blocks)
-        )
-        made += batch
-        batch = made
-        if finalists[0].finds >= ENOUGH_FINDS:
-            break
-    return finalists, made
+
+def multiplicative(
+    blocks: Blocks,
+    n_channels: int,
+    n_updates: int,
+    rng: np.random.Generator,
+    reporter: ProgressReporter,
+) -> SearchResult:
+    """Find patterns with the papers' multiplicative updates, from one random start."""
+    values, weights = unpack(blocks.values), unpack(blocks.weights)
+    _, patterns = multiplicative_updates(values, weights, n_channels, n_updates, rng, reporter)
+    doubt = "the multiplicative solver makes one start and stops short of the minimum"
+    return SearchResult(unit_sum(patterns), starts=1, finds=1, doubt=doubt)
 
 
-def _run_starts(
-    blocks: Blocks, starts: list[Floats], made: int, reporter: ProgressReporter
-) -> list[Candidate]:
-    """Descend from each start on a subsample, then refine the best on ever larger samples."""
-    size = _FIRST_BLOCKS if len(blocks) > 3 * _FIRST_BLOCKS else len(blocks)
-
-    # One subsample can lack the basin that wins on all stars, so the starts share several.
-    def first_block(start: int) -> int:
-        return (made + start) // _STARTS_PER_SUBSAMPLE % (len(blocks) // size) * size
-
-    def explore(start: int) -> Candidate:
-        objective = Objective(blocks[first_block(start) :][:size], len(starts[start]), reporter)
-        minimum = descend(objective, starts[start], tolerance=1e-6, damping=1e-2)
+def multiplicative_updates(
+    values: Floats,
+    weights: Floats,
+    n_channels: int,
+    n_updates: int,
+    rng: np.random.Generator,
+    reporter: ProgressReporter | None = None,
+) -> tuple[Floats, Floats]:
+    """Run equation 8 of Paper I. Return f (stars, M) and P (M, elements), not normalised."""
+    tiny = 1e-12
+    coefficients = rng.random((len(values), n_channels))
+    patterns = rng.random((n_channels, values.shape[1]))
+    weighted = weights * values
+    fitted = np.empty_like(weighted)
+    reporter = reporter or ProgressReporter()
+    reporter.start("Multiplicative updates", n_updates)
+    for _ in range(n_updates):
+        np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
+        patterns *= (coefficients.T @ weighted) / (coefficients.T @ fitted + tiny)
+        np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
+        coefficients *= (weighted @ patterns.T) / (fitted @ patterns.T + tiny)
         reporter.update(1)
-        return Candidate(minimum)
-
-    reporter.start("Trying random starts", len(starts))
-    by_subsample: dict[int, list[Candidate]] = {}
-    for start, candidate in enumerate(thread_map(explore, range(len(starts)))):
-        by_subsample.setdefault(first_block(start), []).append(candidate)
-    kept = _MAX_KEPT if size == len(blocks) else _KEPT_PER_SUBSAMPLE
-    candidates = [
-        one for found in by_subsample.values() for one in _best_distinct(found, size)[:kept]
-    ]
-
-    while 3 * size * _GROWTH < len(blocks):
-        size *= _GROWTH
-        candidates = _refine(candidates, blocks[:size], reporter, tolerance=1e-6)
-    if len(candidates) > 1 and size < len(blocks):
-        candidates = _refine(candidates, blocks, reporter, tolerance=1e-7)
-    # Only those that may still win need the last digits.
-    close = sum(one.minimum.loss < candidates[0].minimum.loss * 1.0001 for one in candidates)
-    return _refine(candidates[:close], blocks, reporter, tolerance=1e-10) + candidates[close:]
-
-
-def _refine(
-    candidates: list[Candidate], blocks: Blocks, reporter: ProgressReporter, tolerance: float
-) -> list[Candidate]:
-    def refine(candidate: Candidate) -> Candidate:
-        patterns = candidate.minimum.patterns
-        objective = Objective(blocks, len(patterns), reporter)
-        minimum = descend(objective, patterns, tolerance=tolerance, damping=1e-5)
-        reporter.update(1)
-        return replace(candidate, minimum=minimum)
-
-    reporter.start("Refining the best starts", len(candidates))
-    together = len(blocks) < _BLOCKS_FOR_ALL_CORES
-    refined = thread_map(refine, candidates) if together else list(map(refine, candidates))
-    return _best_distinct(refined, len(blocks))
-
-
-def _best_distinct(candidates: list[Candidate], n_blocks: int) -> list[Candidate]:
-    """Merge equal minima, sort by loss, and drop those too high to become the lowest."""
-    ranked = sorted(candidates, key=lambda candidate: candidate.minimum.loss)
-    worst_loss = ranked[0].minimum.loss * (1 + 1.5 / np.sqrt(n_blocks * LANES))
-    kept: list[Candidate] = []
-    for new in ranked:
-        for place, old in enumerate(kept):
-            same = (
-                pattern_distance(old.minimum.patterns, new.minimum.patterns)
-                < _SAME_PATTERN_DISTANCE
-            )
-            if same or _are_tied(old.minimum, new.minimum):
-                is_tied = old.is_tied or new.is_tied or not same
-                kept[place] = Candidate(old.minimum, old.finds + new.finds, is_tied)
-                break
-        else:
-            if new.minimum.loss <= worst_loss and len(kept) < _MAX_KEPT:
-                kept.append(new)
-    return kept
-
-
-def _are_tied(lower: Minimum, higher: Minimum) -> bool:
-    """Return whether two minima have the same loss and span the same subspace.
-
-    An equal loss in another subspace is a separate minimum, which the tie-break cannot settle.
-    """
-    tied = higher.loss < lower.loss * (1 + TIE)
-    return tied and span_distance(lower.patterns, higher.patterns) < _SAME_PATTERN_DISTANCE
-
-
-_PENALTY_WEIGHTS = (1e4 * TIE, 1e2 * TIE, TIE)
+    return coefficients, patterns
 
 
 def tighten(objective: Objective, best: Minimum, precision: float = 1e-9) -> Minimum | None:
@@ -173,7 +144,124 @@ def tighten(objective: Objective, best: Minimum, precision: float = 1e-9) -> Min
         tolerance = precision * weight
         patterns, _, converged = descend(evaluate, patterns, tolerance=tolerance, damping=1e-6)
     loss = objective(patterns).loss
-    return Minimum(patterns, loss, converged) if loss < best.loss * (1 + TIE) else None
+    return Minimum(patterns, loss, converged) if loss < best.loss * (1 + _TIE) else None
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A local minimum, and how often the search reached it."""
+
+    minimum: Minimum
+    finds: int = 1
+    """How many starts led here."""
+    is_tied: bool = False
+    """Whether other patterns gave the same fitted stars."""
+
+
+def _search(
+    blocks: Blocks,
+    n_channels: int,
+    n_starts: int | None,
+    rng: np.random.Generator,
+    reporter: ProgressReporter,
+) -> tuple[list[_Candidate], int]:
+    """Return the distinct minima on all stars, lowest first, and the number of starts made.
+
+    Unless `n_starts` is given, starts are added until enough of them reach the lowest minimum.
+    """
+    batch = n_starts or (12 if n_channels <= 4 else 60)
+    made, finalists = 0, list[_Candidate]()
+    for _ in range(1 if n_starts else 4):
+        starts = [unit_sum(rng.random((n_channels, blocks.values.shape[1]))) for _ in range(batch)]
+        finalists = _best_distinct(
+            finalists + _run_starts(blocks, starts, made, reporter), len(blocks)
+        )
+        made += batch
+        batch = made
+        if finalists[0].finds >= MIN_FINDS:
+            break
+    return finalists, made
+
+
+def _run_starts(
+    blocks: Blocks, starts: list[Floats], made: int, reporter: ProgressReporter
+) -> list[_Candidate]:
+    """Descend from each start on a subsample, then refine the best on ever larger samples."""
+    size = _FIRST_BLOCKS if len(blocks) > 3 * _FIRST_BLOCKS else len(blocks)
+
+    # One subsample can lack the basin that wins on all stars, so the starts share several.
+    def first_block(start: int) -> int:
+        return (made + start) // _STARTS_PER_SUBSAMPLE % (len(blocks) // size) * size
+
+    def explore(start: int) -> _Candidate:
+        objective = Objective(blocks[first_block(start) :][:size], len(starts[start]), reporter)
+        minimum = descend(objective, starts[start], tolerance=1e-6, damping=1e-2)
+        reporter.update(1)
+        return _Candidate(minimum)
+
+    reporter.start("Trying random starts", len(starts))
+    by_subsample: dict[int, list[_Candidate]] = {}
+    for start, candidate in enumerate(thread_map(explore, range(len(starts)))):
+        by_subsample.setdefault(first_block(start), []).append(candidate)
+    kept = _MAX_KEPT if size == len(blocks) else _KEPT_PER_SUBSAMPLE
+    candidates = [
+        one for found in by_subsample.values() for one in _best_distinct(found, size)[:kept]
+    ]
+
+    while 3 * size * _GROWTH < len(blocks):
+        size *= _GROWTH
+        candidates = _refine(candidates, blocks[:size], reporter, tolerance=1e-6)
+    if len(candidates) > 1 and size < len(blocks):
+        candidates = _refine(candidates, blocks, reporter, tolerance=1e-7)
+    # Only those that may still win need the last digits.
+    close = sum(one.minimum.loss < candidates[0].minimum.loss * 1.0001 for one in candidates)
+    return _refine(candidates[:close], blocks, reporter, tolerance=1e-10) + candidates[close:]
+
+
+def _refine(
+    candidates: list[_Candidate], blocks: Blocks, reporter: ProgressReporter, tolerance: float
+) -> list[_Candidate]:
+    def refine(candidate: _Candidate) -> _Candidate:
+        patterns = candidate.minimum.patterns
+        objective = Objective(blocks, len(patterns), reporter)
+        minimum = descend(objective, patterns, tolerance=tolerance, damping=1e-5)
+        reporter.update(1)
+        return replace(candidate, minimum=minimum)
+
+    reporter.start("Refining the best starts", len(candidates))
+    together = len(blocks) < _BLOCKS_FOR_ALL_CORES
+    refined = thread_map(refine, candidates) if together else list(map(refine, candidates))
+    return _best_distinct(refined, len(blocks))
+
+
+def _best_distinct(candidates: list[_Candidate], n_blocks: int) -> list[_Candidate]:
+    """Merge equal minima, sort by loss, and drop those too high to become the lowest."""
+    ranked = sorted(candidates, key=lambda candidate: candidate.minimum.loss)
+    worst_loss = ranked[0].minimum.loss * (1 + 1.5 / np.sqrt(n_blocks * LANES))
+    kept: list[_Candidate] = []
+    for new in ranked:
+        for place, old in enumerate(kept):
+            same = (
+                pattern_distance(old.minimum.patterns, new.minimum.patterns)
+                < _SAME_PATTERN_DISTANCE
+            )
+            if same or _are_tied(old.minimum, new.minimum):
+                is_tied = old.is_tied or new.is_tied or not same
+                kept[place] = _Candidate(old.minimum, old.finds + new.finds, is_tied)
+                break
+        else:
+            if new.minimum.loss <= worst_loss and len(kept) < _MAX_KEPT:
+                kept.append(new)
+    return kept
+
+
+def _are_tied(lower: Minimum, higher: Minimum) -> bool:
+    """Return whether two minima have the same loss and span the same subspace.
+
+    An equal loss in another subspace is a separate minimum, which the tie-break cannot settle.
+    """
+    tied = higher.loss < lower.loss * (1 + _TIE)
+    return tied and span_distance(lower.patterns, higher.patterns) < _SAME_PATTERN_DISTANCE
 
 
 def _extreme_stars(blocked_coefficients: Floats, patterns: Floats) -> Floats | None:
@@ -191,93 +279,3 @@ def _extreme_stars(blocked_coefficients: Floats, patterns: Floats) -> Floats | N
         chosen.append(star)
         remainder -= np.outer(remainder @ remainder[star] / lengths[star], remainder[star])
     return fractions[chosen] @ patterns
-
-
-_CLOSE_LOSS = 2e-3
-"""Minima this close swap places between subsamples, so the search may have lost a lower one."""
-
-
-@dataclass(frozen=True)
-class Solution:
-    """The patterns that a solver found, and how reliably it found them."""
-
-    patterns: Floats
-    starts: int
-    finds: int
-    tie_broken: bool = False
-    doubt: str | None = None
-    """Why another seed may give other channels."""
-
-
-def variable_projection(
-    blocks: Blocks,
-    n_channels: int,
-    n_starts: int | None,
-    rng: np.random.Generator,
-    reporter: ProgressReporter,
-) -> Solution:
-    """Find the best patterns from many starts, break ties, and say if they are undetermined."""
-    (winner, *rivals), starts = search(blocks, n_channels, n_starts, rng, reporter)
-    best, finds, tied = winner.minimum, winner.finds, False
-    objective = Objective(blocks, n_channels, reporter)
-    objective.solve(best.patterns)
-    doubt = None
-    if objective.has_underconstrained_face():
-        reporter.start("Finding the tightest cone")
-        tied = winner.is_tied
-        # A face with under M - 1 stars can rotate, even if all starts stopped at the same place.
-        face_is_free = objective.fewest_on_a_face() < n_channels - 1
-        if tightest := tighten(objective, best):
-            if tightest.loss < best.loss * (1 - TIE):
-                finds = 0
-            best = tightest
-        elif tied:
-            doubt = "different patterns fit equally well"
-        elif face_is_free:
-            doubt = "too few stars lie on the patterns' boundary to fix it"
-    if not best.converged:
-        doubt = "the fit did not converge"
-    elif finds < min(ENOUGH_FINDS, starts):
-        doubt = f"only {finds} of {starts} starts found the best fit"
-    elif rivals and (gap := rivals[0].minimum.loss / winner.minimum.loss - 1) < _CLOSE_LOSS:
-        doubt = f"other patterns fit almost as well (loss higher by {100 * gap:.2g}%)"
-    return Solution(best.patterns, starts, finds, tied and doubt is None, doubt)
-
-
-def multiplicative(
-    blocks: Blocks,
-    n_channels: int,
-    n_updates: int,
-    rng: np.random.Generator,
-    reporter: ProgressReporter,
-) -> Solution:
-    """Find patterns with the papers' multiplicative updates, from one random start."""
-    values, weights = unpack(blocks.values), unpack(blocks.weights)
-    _, patterns = multiplicative_updates(values, weights, n_channels, n_updates, rng, reporter)
-    doubt = "the multiplicative solver makes one start and stops short of the minimum"
-    return Solution(unit_sum(patterns), starts=1, finds=1, doubt=doubt)
-
-
-def multiplicative_updates(
-    values: Floats,
-    weights: Floats,
-    n_channels: int,
-    n_updates: int,
-    rng: np.random.Generator,
-    reporter: ProgressReporter | None = None,
-) -> tuple[Floats, Floats]:
-    """Run equation 8 of Paper I. Return f (stars, M) and P (M, elements), not normalised."""
-    tiny = 1e-12
-    coefficients = rng.random((len(values), n_channels))
-    patterns = rng.random((n_channels, values.shape[1]))
-    weighted = weights * values
-    fitted = np.empty_like(weighted)
-    reporter = reporter or ProgressReporter()
-    reporter.start("Multiplicative updates", n_updates)
-    for _ in range(n_updates):
-        np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
-        patterns *= (coefficients.T @ weighted) / (coefficients.T @ fitted + tiny)
-        np.multiply(weights, np.matmul(coefficients, patterns, out=fitted), out=fitted)
-        coefficients *= (weighted @ patterns.T) / (fitted @ patterns.T + tiny)
-        reporter.update(1)
-    return coefficients, patterns

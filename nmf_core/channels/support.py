@@ -10,6 +10,9 @@ from pydantic import BaseModel
 
 Verdict = Literal["supported", "too many channels", "too few channels", "too few stars"]
 
+_SEPARATOR = "; "
+"""Ends the clause about M in a model's `doubt`, so that clause must not contain it."""
+
 
 class Support(BaseModel, frozen=True):
     """Whether the training stars support a model's number of channels.
@@ -22,6 +25,8 @@ class Support(BaseModel, frozen=True):
         How many stars had their abundances predicted.
     best : int or None
         The M of lowest held-out error.
+    supported : tuple of int
+        The values of M that pass the same test, of those that this model was compared with.
     held_out, best_held_out : float or None
         The mean of min(z^2, 25) for this M, and for `best`.
     """
@@ -29,6 +34,7 @@ class Support(BaseModel, frozen=True):
     verdict: Verdict
     test_stars: int
     best: int | None = None
+    supported: tuple[int, ...] = ()
     held_out: float | None = None
     best_held_out: float | None = None
 
@@ -39,10 +45,12 @@ class Support(BaseModel, frozen=True):
         if self.held_out is None or self.best_held_out is None:
             return f"there are too few stars to test whether they support M = {n_channels}"
         too_many = self.verdict == "too many channels"
+        *others, last = map(str, self.supported or [self.best])
+        supported = f"{', '.join(others)} or {last}" if others else last
         return (
-            f"the stars support M = {self.best} but not M = {n_channels} (held-out error "
-            f"{self.best_held_out:.2f} against {self.held_out:.2f}), so some channels "
-            + ("may describe noise" if too_many else "are blends of several")
+            f"the stars support M = {supported} but not M = {n_channels} (held-out error "
+            f"{self.held_out:.2f}, against {self.best_held_out:.2f} at M = {self.best}), "
+            "so some channels " + ("may describe noise" if too_many else "are blends of several")
         )
 
 
@@ -62,7 +70,7 @@ def label_caveats(n_channels: int, doubt: str | None, support: Support | None) -
         )
     elif about_m := support.doubt(n_channels):
         caveats["not tested" if support.verdict == "too few stars" else "not supported"] = about_m
-        doubt = (doubt or "").removeprefix(about_m).removeprefix("; ")
+        doubt = (doubt or "").partition(_SEPARATOR)[2]
     if doubt:
         caveats["not determined"] = doubt
     return caveats
@@ -70,7 +78,7 @@ def label_caveats(n_channels: int, doubt: str | None, support: Support | None) -
 
 def join_doubts(n_channels: int, support: Support, solver_doubt: str | None) -> str | None:
     """Return a model's `doubt`: what speaks against its M, and then what the solver found."""
-    return "; ".join(filter(None, [support.doubt(n_channels), solver_doubt])) or None
+    return _SEPARATOR.join(filter(None, [support.doubt(n_channels), solver_doubt])) or None
 
 
 def caveat_sentences(caveats: Mapping[str, str], loud: bool = False) -> list[str]:

@@ -1,27 +1,29 @@
 """How many channels the stars support, judged by how well hidden abundances are predicted."""
 
+from itertools import compress
+
 import numpy as np
 
 from nmf_core.arrays import Floats
-from nmf_core.channels.coefficients import SPARE_ELEMENTS, ScreenedStars, draw_salt, solve
+from nmf_core.channels.coefficients import SPARE_ELEMENTS, ScreenedStars, draw_shuffle_seed, solve
 from nmf_core.channels.descent import Objective, descend, unit_sum
 from nmf_core.channels.least_squares import LANES, Blocks, pack, unpack
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.support import Support, Verdict
 from nmf_core.parallel import ProgressReporter, thread_map
 
-_FEWEST_TEST_STARS = 30
-_LARGEST_SQUARE = 25
+_MIN_TEST_STARS = 30
+_MAX_SQUARE = 25
 _OFFSET_RANGE = 10.0
 """How far below a star's lowest abundance its free offset can lie, in dex."""
 _MARGIN = 0.05
 """A real but weak channel, which few elements show, can raise the held-out error by this share."""
 _STARS_PER_HALF = 4096
 _STARS_TO_SCORE_DIRECTLY = 16_384
-"""Patterns that were learned on this many stars owe too little to any test star to favour it."""
+"""Patterns learned on this many stars depend too little on any test star to favour it."""
 _QUICK_STARTS = 3
 _STARS_PER_START = 1024
-_FIRST_RIVALS = 5
+_FIRST_MAX_CHANNELS = 5
 
 
 class SupportTest:
@@ -46,7 +48,9 @@ class SupportTest:
         self, stars: Measurements, error_floor: float, global_offset: float | None, seed: int
     ) -> None:
         self._global_offset, self._seed = global_offset, seed
-        shuffled = ScreenedStars(stars, 1, error_floor, draw_salt(np.random.default_rng(seed))).rows
+        shuffled = ScreenedStars(
+            stars, 1, error_floor, draw_shuffle_seed(np.random.default_rng(seed))
+        ).rows
         abundances, sigma = stars.read(shuffled[: 2 * _STARS_PER_HALF])
         measured = is_measured(abundances, sigma)
         abundances, sigma = np.where(measured, abundances, np.nan), np.maximum(sigma, error_floor)
@@ -56,10 +60,10 @@ class SupportTest:
             for part in (slice(half), slice(half, None))
         )
         self._is_large = len(shuffled) >= _STARS_TO_SCORE_DIRECTLY
-        # Few stars give noisy patterns, so each half takes a turn at training and at testing.
+        # Few stars give noisy patterns, so each half is used for both training and testing.
         self._folds = [(second, first)] if self._is_large else [(second, first), (first, second)]
-        self._most_channels = int(np.median(measured.sum(axis=1))) - SPARE_ELEMENTS
-        self._rivals: dict[int, Floats] = {}
+        self._max_channels = int(np.median(measured.sum(axis=1))) - SPARE_ELEMENTS
+        self._other_fits: dict[int, Floats] = {}
 
     def judge(self, patterns: Floats, reporter: ProgressReporter) -> Support:
         """Compare the held-out error of `patterns`, (M, elements), with that of other M."""
@@ -68,14 +72,14 @@ class SupportTest:
             own = held_out_squares(patterns, self._folds[0][1], reporter)
         else:
             own = self._cross_validate(n_channels, reporter, start=patterns)
-        highest = _FIRST_RIVALS
+        highest = _FIRST_MAX_CHANNELS
         while True:
-            counts = [m for m in range(1, min(highest, self._most_channels) + 1) if m != n_channels]
-            new = [m for m in reversed(counts) if m not in self._rivals]
+            counts = [m for m in range(1, min(highest, self._max_channels) + 1) if m != n_channels]
+            new = [m for m in reversed(counts) if m not in self._other_fits]
             squares = thread_map(lambda m: self._cross_validate(m, reporter), new)
-            self._rivals.update(zip(new, squares, strict=True))
-            stacked = np.array([own, *(self._rivals[m] for m in counts)])
-            if (test_stars := _count_common_stars(stacked)) < _FEWEST_TEST_STARS:
+            self._other_fits.update(zip(new, squares, strict=True))
+            stacked = np.array([own, *(self._other_fits[m] for m in counts)])
+            if (test_stars := _count_common_stars(stacked)) < _MIN_TEST_STARS:
                 return Support(verdict="too few stars", test_stars=test_stars)
             scores = compare_scores(stacked)
             best = [n_channels, *counts][int(scores["held_out"].argmin())]
@@ -87,6 +91,7 @@ class SupportTest:
             verdict="supported" if scores["supported"][0] else wrong,
             test_stars=test_stars,
             best=best,
+            supported=tuple(sorted(compress([n_channels, *counts], scores["supported"]))),
             held_out=round(float(scores["held_out"][0]), 3),
             best_held_out=round(float(scores["held_out"].min()), 3),
         )
@@ -116,9 +121,43 @@ class SupportTest:
         return min(minima, key=lambda minimum: minimum.loss).patterns
 
 
-def _count_common_stars(squares: Floats) -> int:
-    known = np.asarray(np.isfinite(squares).all(axis=0))
-    return int(np.count_nonzero(known.any(axis=1)))
+def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressReporter) -> Floats:
+    """Predict each abundance from the star's others, and return min(z^2, 25) of the misses.
+
+    The others are fitted with f >= 0 and a free offset. The shift cannot stand in for that offset:
+    it passes the noise of the lowest element to all the rest, and a further channel can follow it.
+
+    Parameters
+    ----------
+    patterns : array, (M, elements)
+    stars : Measurements
+        Corrected abundances in dex, with their errors already floored.
+    reporter : ProgressReporter
+        Lets the caller cancel.
+
+    Returns
+    -------
+    array, (stars, elements)
+        z is the miss over the measurement's error. NaN where there is no measurement, and for
+        stars that cannot be fitted with M channels.
+    """
+    n_channels, n_elements = patterns.shape
+    usable = ScreenedStars(stars, n_channels, 0.0)
+    # From a level far below the star, a flat pattern that is not negative acts as a free offset.
+    blocks = pack(stars, usable.lowest - _OFFSET_RANGE, 0.0, usable.rows)
+    basis = np.vstack([patterns, np.full(n_elements, 1 / n_elements)])
+    squares = np.empty_like(blocks.values)
+    for hidden in range(n_elements):
+        reporter.update()
+        weights = blocks.weights.copy()
+        weights[:, hidden] = 0
+        coefficients, _ = solve(Blocks(blocks.values, weights), basis)
+        misses = blocks.values[:, hidden] - np.einsum("m,bms->bs", basis[:, hidden], coefficients)
+        squares[:, hidden] = blocks.weights[:, hidden] * misses**2
+    squares[blocks.weights == 0] = np.nan
+    placed = np.full(stars.shape, np.nan)
+    placed[usable.rows] = unpack(squares)[: len(usable.rows)]
+    return np.minimum(placed, _MAX_SQUARE)
 
 
 def compare_scores(squares: Floats) -> dict[str, Floats]:
@@ -151,40 +190,6 @@ def compare_scores(squares: Floats) -> dict[str, Floats]:
     }
 
 
-def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressReporter) -> Floats:
-    """Predict each abundance from the star's others, and return min(z^2, 25) of the misses.
-
-    The others are fitted with f >= 0 and a free offset. The shift cannot stand in for that offset:
-    it passes the noise of the lowest element to all the rest, and a further channel can follow it.
-
-    Parameters
-    ----------
-    patterns : array, (M, elements)
-    stars : Measurements
-        Corrected abundances in dex, with their errors already floored.
-    reporter : Pulse
-        Lets the caller cancel.
-
-    Returns
-    -------
-    array, (stars, elements)
-        z is the miss over the measurement's error. NaN where there is no measurement, and for
-        stars that cannot be fitted with M channels.
-    """
-    n_channels, n_elements = patterns.shape
-    usable = ScreenedStars(stars, n_channels, 0.0)
-    # From a level far below the star, a flat pattern that is not negative acts as a free offset.
-    blocks = pack(stars, usable.lowest - _OFFSET_RANGE, 0.0, usable.rows)
-    basis = np.vstack([patterns, np.full(n_elements, 1 / n_elements)])
-    squares = np.empty_like(blocks.values)
-    for hidden in range(n_elements):
-        reporter.update()
-        weights = blocks.weights.copy()
-        weights[:, hidden] = 0
-        coefficients, _ = solve(Blocks(blocks.values, weights), basis)
-        misses = blocks.values[:, hidden] - np.einsum("m,bms->bs", basis[:, hidden], coefficients)
-        squares[:, hidden] = blocks.weights[:, hidden] * misses**2
-    squares[blocks.weights == 0] = np.nan
-    placed = np.full(stars.shape, np.nan)
-    placed[usable.rows] = unpack(squares)[: len(usable.rows)]
-    return np.minimum(placed, _LARGEST_SQUARE)
+def _count_common_stars(squares: Floats) -> int:
+    known = np.asarray(np.isfinite(squares).all(axis=0))
+    return int(np.count_nonzero(known.any(axis=1)))

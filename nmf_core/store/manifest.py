@@ -11,7 +11,7 @@ from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.support import Support, label_caveats
 from nmf_core.errors import InputError
-from nmf_core.io.files import MANIFEST_FILE, STORE_FORMAT
+from nmf_core.io.files import MANIFEST_FILE, STORE_FORMAT, sha256
 from nmf_core.settings import Settings
 
 FORMAT_VERSION = 2
@@ -20,37 +20,57 @@ POTENTIAL_FILE = "potential.parquet"
 _CHECKSUM = "checksum"
 
 
-def fits_file(n_channels: int) -> str:
-    return f"channels_{n_channels}.parquet"
-
-
-def patterns_file(n_channels: int) -> str:
-    return f"patterns_{n_channels}.parquet"
-
-
 class InputFile(BaseModel, frozen=True):
+    """The name, size and checksum of a file that stars were read from."""
+
     name: str
     bytes: int
     sha256: str
 
+    @classmethod
+    def of(cls, path: Path) -> "InputFile":
+        """Measure and hash a file."""
+        return cls(name=path.name, bytes=path.stat().st_size, sha256=sha256(path))
+
 
 class ModelSummary(BaseModel, frozen=True):
+    """What a store's manifest records about one model.
+
+    Attributes
+    ----------
+    loss : float
+        The sum of chi^2 over the training stars.
+    names : list of str
+        The suggested names of the channels.
+    stars : int
+        How many stars have fractions.
+    starts, finds : int
+        The random starts made, and how many of them found this fit.
+    tie_broken : bool
+        Whether other patterns fit as well, so that the tightest cone around the stars was taken.
+    doubt : str or None
+        Why the stars do not support this M, or why the channels are not determined.
+    training_stars : int or None
+        How many stars the patterns were learned on. None stands for `stars`.
+    corrections : Corrections
+        The zero points, trends and added error that are applied before the fit.
+    global_offset : float or None
+        What the global shift subtracts, in dex. None under the per-star shift.
+    support : Support or None
+        The verdict on M. None in a store of format 1, whose models were not tested.
+    """
+
     loss: float
     names: list[str]
     stars: int
-    """How many have fractions."""
     starts: int
     finds: int
     tie_broken: bool
     doubt: str | None
-    """Why the stars do not support this M, or why the channels are not determined."""
     training_stars: int | None = None
-    """How many the patterns were learned on, and `loss` sums over. None stands for `stars`."""
     corrections: Corrections = Corrections()
     global_offset: float | None = None
-    """What the global shift subtracts; None under the per-star shift."""
     support: Support | None = None
-    """The verdict on M. None in a store of format 1, whose models were never judged."""
 
     @property
     def caveats(self) -> dict[str, str]:
@@ -68,16 +88,52 @@ class PotentialSummary(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
+    """What a store holds and how it was made: the content of its manifest.json.
+
+    Attributes
+    ----------
+    format, format_version : str, int
+        What marks the folder as a store, and the version of its layout.
+    created : str
+        The time of writing, in ISO 8601.
+    synthetic : bool
+        Whether the stars are simulated.
+    inputs : list of InputFile
+        The catalogue, then the joined files.
+    settings : Settings
+        The settings that were applied.
+    rows, stars : int
+        The catalogue's rows, and the stars that were kept.
+    readings : list of Reading
+        Which column was taken for what, in the order of `inputs`.
+    carried : dict
+        The origin and unit of each column that was carried from an input.
+    cuts, joins : list
+        What each cut removed, and what each join matched.
+    notes, warnings : list of str
+        What `precompute` reported.
+    elements : list of str
+        The symbols of the stored elements.
+    orbits : dict
+        The number of stars with each orbit status.
+    potential : PotentialSummary or None
+        The potential, unless it is MWPotential2014.
+    models : dict
+        A `ModelSummary` for each M.
+    versions : dict
+        The version of each library that was used.
+    files : dict
+        The SHA-256 of each Parquet file.
+    """
+
     format: str = STORE_FORMAT
     format_version: int = FORMAT_VERSION
     created: str
     synthetic: bool
     inputs: Annotated[list[InputFile], Field(min_length=1)]
-    """The catalogue, then the joined files."""
     settings: Settings
     rows: int
     readings: list[Reading] = []
-    """Which column was taken for what, in the order of `inputs`."""
     carried: dict[str, CarriedColumn] = {}
     cuts: Annotated[list[CutResult], Field(min_length=1)]
     joins: list[JoinResult]
@@ -86,39 +142,22 @@ class Manifest(BaseModel, frozen=True):
     stars: int
     elements: list[str]
     orbits: dict[str, int]
-    """Stars by orbit status."""
     potential: PotentialSummary | None = None
     models: dict[int, ModelSummary]
     versions: dict[str, str]
     files: dict[str, str] = {}
-    """The SHA-256 of each Parquet file."""
 
     @field_validator("settings", mode="before")
     @classmethod
-    def _as_they_were_applied(cls, settings: Any) -> Any:
-        """Release 0.1.0 had no such setting, and used every distance."""
+    def _default_to_every_distance(cls, settings: Any) -> Any:
+        """Set `min_parallax_snr` to 0 where it is absent, as release 0.1.0 used every distance."""
         return {"min_parallax_snr": 0} | settings if isinstance(settings, dict) else settings
 
     @property
     def expected_files(self) -> list[str]:
+        """The names of the Parquet files that the store must have."""
         per_model = [name(m) for m in self.models for name in (fits_file, patterns_file)]
         return [STARS_FILE, *per_model, *([POTENTIAL_FILE] if self.potential else [])]
-
-
-def read_marked_manifest(folder: Path) -> dict[str, Any]:
-    """The manifest's content, if it marks the folder as a store of any version."""
-    path = folder / MANIFEST_FILE
-    if not folder.exists():
-        raise InputError(f"there is no store at {folder}; make one with `decoded precompute`")
-    if not path.is_file():
-        raise InputError(f"{folder} is not a store: it is not a folder with a {MANIFEST_FILE}")
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise damaged(folder, f"{MANIFEST_FILE} cannot be read ({error})") from None
-    if not isinstance(content, dict) or content.get("format") != STORE_FORMAT:
-        raise InputError(f"{folder} is not a store: its {MANIFEST_FILE} is another program's")
-    return content
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -153,6 +192,37 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST_FILE).write_text(text, encoding="utf-8")
 
 
+def fits_file(n_channels: int) -> str:
+    """Return the name of the file with each star's fit at this M."""
+    return f"channels_{n_channels}.parquet"
+
+
+def patterns_file(n_channels: int) -> str:
+    """Return the name of the file with the patterns at this M."""
+    return f"patterns_{n_channels}.parquet"
+
+
+def read_marked_manifest(folder: Path) -> dict[str, Any]:
+    """Return the manifest's JSON unvalidated, if it marks the folder as a store of any version."""
+    path = folder / MANIFEST_FILE
+    if not folder.exists():
+        raise InputError(f"there is no store at {folder}; make one with `decoded precompute`")
+    if not path.is_file():
+        raise InputError(f"{folder} is not a store: it is not a folder with a {MANIFEST_FILE}")
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise damaged(folder, f"{MANIFEST_FILE} cannot be read ({error})") from None
+    if not isinstance(content, dict) or content.get("format") != STORE_FORMAT:
+        raise InputError(f"{folder} is not a store: its {MANIFEST_FILE} is another program's")
+    return content
+
+
+def damaged(folder: Path, cause: str) -> InputError:
+    """Return the error for a store that cannot be trusted, with what to do about it."""
+    return InputError(f"the store {folder} is damaged: {cause}; copy it again or rebuild it")
+
+
 def _checksum(content: dict[str, Any]) -> str:
     """Hash what the file says, however it is laid out.
 
@@ -167,8 +237,3 @@ def _checksum(content: dict[str, Any]) -> str:
     fields = {name: value for name, value in content.items() if name != _CHECKSUM}
     canonical = json.loads(json.dumps(fields), parse_float=number)
     return hashlib.sha256(json.dumps(canonical, sort_keys=True).encode()).hexdigest()
-
-
-def damaged(folder: Path, cause: str) -> InputError:
-    """The error for a store that cannot be trusted, with what to do about it."""
-    return InputError(f"the store {folder} is damaged: {cause}; copy it again or rebuild it")

@@ -3,28 +3,18 @@
 from nmf_core.settings import Recipe
 from nmf_core.store.refits import recipe_settings, recipe_toml, refit
 from nmf_core.trust.bands import PatternBands, pattern_bands
-from nmf_core.trust.channel_count import (
+from nmf_core.trust.comparison import ModelComparison, Splitting, channel_splitting, compare_models
+from nmf_core.trust.cross_validation import (
     ChannelChoice,
-    Splitting,
-    channel_splitting,
-    choose_channels,
-)
-from nmf_core.trust.comparison import (
-    ModelComparison,
+    Omissions,
     Transfer,
-    compare_models,
+    choose_channels,
+    leave_out_elements,
     split_half,
     train_and_test,
 )
 from nmf_core.trust.star_errors import OrbitErrors, fraction_errors, orbit_errors
-from nmf_core.trust.systematics import (
-    Omissions,
-    ParameterTrends,
-    PlaneShare,
-    leave_out_elements,
-    parameter_trends,
-    plane_share,
-)
+from nmf_core.trust.systematics import ParameterTrends, PlaneShare, parameter_trends, plane_share
 
 __all__ = [
     "ChannelChoice",

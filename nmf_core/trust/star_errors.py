@@ -13,6 +13,41 @@ from nmf_core.parallel import Progress, ProgressReporter, silent
 from nmf_core.store import Model, Store
 from nmf_core.trust.subsamples import Rows, distinct_rows, require_count, row_numbers, subsample
 
+_ORBITS_PER_STEP = 4000  # few enough that a page can cancel promptly
+
+
+@dataclass(frozen=True, eq=False)
+class OrbitErrors:
+    """Errors of orbital quantities, from redrawing each star's astrometry.
+
+    Attributes
+    ----------
+    stars : int
+        The size of the random sample whose orbits were redrawn.
+    available : int
+        The number of stars with an orbit and an astrometric error.
+    draws : int
+        The number of draws for each star.
+    low, high : DataFrame
+        The 16th and 84th percentiles, indexed by row, with a column for each orbital quantity in
+        its stored unit. NaN where over 16% of the draws have no such value.
+    error : DataFrame
+        Half the distance between them.
+    summary : DataFrame
+        Columns quantity, stars, median_error and error_90 (its 90th percentile).
+    taken_as_exact : dict
+        For each input, the number of stars whose error of it is unknown.
+    """
+
+    stars: int
+    available: int
+    draws: int
+    low: pd.DataFrame
+    high: pd.DataFrame
+    error: pd.DataFrame
+    summary: pd.DataFrame
+    taken_as_exact: dict[str, int]
+
 
 def fraction_errors(
     store: Store, model: Model | None = None, rows: Rows = None, *, progress: Progress = silent
@@ -26,6 +61,7 @@ def fraction_errors(
     Parameters
     ----------
     store : Store
+        The stars and their models.
     model : int or str, optional
         The M of a stored model, or the key of a refit.
     rows : array of int or bool, optional
@@ -46,28 +82,6 @@ def fraction_errors(
     return pd.DataFrame(errors, pd.Index(numbers, name="row"), names)
 
 
-_ORBITS_PER_STEP = 4000  # few enough that a page can cancel promptly
-
-
-@dataclass(frozen=True, eq=False)
-class OrbitErrors:
-    """`low`, `high` and `error` are indexed by row, with a column for each orbital quantity."""
-
-    stars: int
-    available: int
-    """The stars with an orbit and an astrometric error, of which `stars` are a random sample."""
-    draws: int
-    low: pd.DataFrame
-    high: pd.DataFrame
-    """The 16th and 84th percentiles. NaN where over 16% of the draws have no such value."""
-    error: pd.DataFrame
-    """Half the distance between them."""
-    summary: pd.DataFrame
-    """Columns quantity, stars, median_error, error_90 (its 90th percentile)."""
-    taken_as_exact: dict[str, int]
-    """For each input whose error is unknown, how many of the stars that is so for."""
-
-
 def orbit_errors(
     store: Store,
     rows: Rows = None,
@@ -85,18 +99,22 @@ def orbit_errors(
     Parameters
     ----------
     store : Store
+        The stars and their models.
     rows : array_like of int or bool, optional
         The stars to consider; by default all. A star's draws do not depend on the others.
     draws : int
-        For each star.
+        The number of draws for each star.
     most_stars : int
         Of a larger selection, this many are taken at random.
     seed : int
+        The seed of the random draws.
     progress : callable, optional
+        Called as ``progress(stage, done, total)``.
 
     Returns
     -------
     OrbitErrors
+        Each star's intervals, and their summary.
     """
     # Imported here, because astropy takes a second.
     from nmf_core.orbits.batches import Runner

@@ -1,26 +1,23 @@
 """The stars that a check works on, and fits to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from nmf_core.analysis.inputs import require_stars
-from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.arrays import Integers, Mask
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
 from nmf_core.parallel import ProgressReporter
 from nmf_core.store import Model, Store
-from nmf_core.store.models import pattern_frame
 
 Rows = Integers | Mask | Sequence[int] | None
 """Row numbers, or a mask over the store."""
 
-LEAST_TO_FIT = 30
-STARTS = 12
-"""Of each fit in a check that makes many."""
+MIN_STARS_TO_FIT = 30
+DEFAULT_STARTS = 12
+"""Random starts of each fit, in a check that makes many fits."""
 
 
 def row_numbers(store: Store, rows: Rows) -> Integers:
@@ -50,14 +47,14 @@ def fitted_rows(store: Store, model: Model | None, rows: Rows) -> Integers:
     return numbers[np.isfinite(store.column("f1", model)[numbers])]
 
 
-def learning_rows(
-    store: Store, model: Model | None, rows: Rows, purpose: str, least: int = LEAST_TO_FIT
+def rows_to_fit(
+    store: Store, model: Model | None, rows: Rows, purpose: str, minimum: int = MIN_STARS_TO_FIT
 ) -> Integers:
     """Return the stars to learn patterns on: by default the model's own training stars."""
     numbers = (
         store.fitted(model).training_rows() if rows is None else fitted_rows(store, model, rows)
     )
-    require_stars(len(numbers), least, purpose)
+    require_stars(len(numbers), minimum, purpose)
     return numbers
 
 
@@ -67,14 +64,16 @@ def subsample(rows: Integers, most: int, seed: int) -> Integers:
     return np.random.default_rng(seed).choice(rows, min(most, len(rows)), replace=False)
 
 
-def require_count(least: int, **settings: int) -> None:
-    """Raise an InputError unless each setting is a whole number of at least `least`."""
+def require_count(minimum: int, **settings: int) -> None:
+    """Raise an InputError unless each setting is a whole number of at least `minimum`."""
     for name, value in settings.items():
-        if not isinstance(value, int | np.integer) or value < least:
-            raise InputError(f"The setting {name} must be a whole number from {least}: {value!r}.")
+        if not isinstance(value, int | np.integer) or value < minimum:
+            raise InputError(
+                f"The setting {name} must be a whole number from {minimum}: {value!r}."
+            )
 
 
-def learn(
+def fit_like(
     store: Store,
     model: Model | None,
     stars: Measurements,
@@ -94,32 +93,3 @@ def learn(
     )
     fitted.learn(stars, progress=reporter.within)
     return fitted
-
-
-@dataclass(frozen=True, eq=False)
-class Decomposition:
-    """Some stars as one model describes them."""
-
-    patterns: pd.DataFrame
-    names: list[str]
-    doubt: str | None
-    fractions: Floats
-    chi2_red: Floats
-
-    @classmethod
-    def stored(cls, store: Store, model: Model | None, rows: Integers) -> "Decomposition":
-        """Read these rows of a stored or refitted model."""
-        fractions = np.array([store.column(name, model)[rows] for name in store.channels(model)])
-        return cls(
-            store.patterns(model),
-            store.names(model),
-            store.summary(model).doubt,
-            fractions.T,
-            store.column("chi2_red", model)[rows],
-        )
-
-    @classmethod
-    def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
-        """Project `stars` onto the model's patterns."""
-        fit = model.project(stars)
-        return cls(pattern_frame(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)

@@ -143,7 +143,7 @@ def test_more_channels_than_the_stars_span_are_not_determined():
 
 
 def test_a_descent_that_runs_out_of_steps_says_so(monkeypatch):
-    monkeypatch.setattr(descent, "_MOST_STEPS", 1)
+    monkeypatch.setattr(descent, "_MAX_STEPS", 1)
     abundances, sigma, _, _ = planted()
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         ChannelModel(3).fit(abundances, sigma=sigma)

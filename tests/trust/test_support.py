@@ -13,6 +13,7 @@ from decoded_app.dashboard.shell import model_controls
 from decoded_app.dataset import Dataset
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store, trust
+from nmf_core.channels.support import Support, join_doubts, label_caveats
 from nmf_core.export import star_table
 from nmf_core.selection import Expression
 from nmf_core.store.models import StarColumns
@@ -59,6 +60,18 @@ def test_too_many_and_too_few_channels_are_told_apart(three):
     assert (right.doubt, right.caveats, right.support.verdict) == (None, {}, "supported")
     assert more.doubt.startswith(DOUBT)
     assert "noise" in more.caveats["not supported"]
+
+
+def test_a_doubt_names_every_supported_m_and_stays_apart_from_the_solvers():
+    scores = {"best": 3, "supported": (2, 3, 4), "held_out": 4.5, "best_held_out": 3.75}
+    support = Support(verdict="too many channels", test_stars=100, **scores)
+    about_m = (
+        "the stars support M = 2, 3 or 4 but not M = 5 (held-out error 4.50, against 3.75 at "
+        "M = 3), so some channels may describe noise"
+    )
+    doubt = join_doubts(5, support, "the fit did not converge")
+    expected = {"not supported": about_m, "not determined": "the fit did not converge"}
+    assert label_caveats(5, doubt, support) == expected
 
 
 def test_the_verdict_is_the_same_for_a_lone_m_and_for_a_refit(three, built):
