@@ -21,14 +21,30 @@ CARRIED = "Catalogue"
 
 @dataclass(frozen=True)
 class Column:
+    """The description of one column.
+
+    Attributes
+    ----------
+    name : str
+        Its name in stores, expressions and exports.
+    label : str
+        Its name on axes and in menus.
+    unit : str
+        Its unit, as astropy parses it; empty for pure numbers and text.
+    meaning : str
+        What it holds, in one line.
+    topic : str
+        The heading under which it is listed.
+    log : bool
+        Whether its values span decades, so that an axis starts out logarithmic.
+    """
+
     name: str
     label: str
     unit: str
-    """As astropy parses it; empty for pure numbers and text."""
     meaning: str
     topic: str
     log: bool = False
-    """Whether the values span decades, so that an axis starts out logarithmic."""
 
     @property
     def title(self) -> str:
@@ -151,7 +167,18 @@ _FAMILIES = [
 
 @lru_cache(4096)  # bounded, because visitors make up names
 def describe(name: str) -> Column:
-    """Look up a column. Any name that is not ours is that of a carried column."""
+    """Look up a column's description.
+
+    Parameters
+    ----------
+    name : str
+        The column's name. One that is not a standard name is taken for a carried column.
+
+    Returns
+    -------
+    Column
+        Its label, unit and meaning.
+    """
     if name in _FIXED:
         return _FIXED[name]
     for pattern, label, unit, meaning, topic in _FAMILIES:
@@ -162,7 +189,7 @@ def describe(name: str) -> Column:
 
 
 def is_ours(name: str) -> bool:
-    """Whether this name is reserved for one of our columns, in any letter case, which FITS ignores.
+    """Return whether a name is reserved for a standard column, in any case, which FITS ignores.
 
     A few names are taken only in a table that has that column, so check the table's names too.
     """
@@ -173,17 +200,20 @@ def is_ours(name: str) -> bool:
 
 
 def abundance_column(element: str) -> str:
+    """Return the name of an element's [X/H] column, such as mg_h."""
     return f"{element.lower()}_h"
 
 
 def error_column(element: str) -> str:
+    """Return the name of the column of an element's errors, such as e_mg_h."""
     return f"e_{element.lower()}_h"
 
 
 def fraction_columns(n_channels: int) -> list[str]:
+    """Return the names of the fractions' columns, f1..fM."""
     return [f"f{number}" for number in range(1, n_channels + 1)]
 
 
 def depends_on_model(name: str) -> bool:
-    """Whether the column's values change with M."""
+    """Return whether the column's values change with M."""
     return describe(name).topic in ("Channels", "Fit", "Model", "Residuals")

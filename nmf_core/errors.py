@@ -66,12 +66,13 @@ class AdvisedError(InputError):
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name that is most like `name`, ignoring case, or None if none is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of a message; empty if nothing is near."""
+    """Return a suggestion with which to end a message, or "" if no known name is close."""
     match = nearest(name, known)
     return f"; did you mean {match}?" if match else ""

@@ -15,8 +15,103 @@ from nmf_core.errors import InputError
 from nmf_core.limits import MAX_GROUPS, MIN_GROUP_SIZE, MIN_GROUPS
 
 _NEIGHBOURS = 24
-_MOST_PASSES = 100
-_LEAST_GAIN = 1.5e-3
+_MAX_PASSES = 100
+_MIN_GAIN = 1.5e-3
+
+
+NO_GROUP = -1
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A division of the stars into groups.
+
+    Attributes
+    ----------
+    labels : ndarray of int, shape (stars,)
+        Each star's group, counted from 0, or -1 for none.
+    """
+
+    labels: Integers
+
+    @cached_property
+    def count(self) -> int:
+        """The number of groups: k, or the number of distinct stars where that is smaller."""
+        return int(self.labels.max(initial=NO_GROUP)) + 1
+
+    @cached_property
+    def _members(self) -> tuple[Integers, Integers]:
+        order = np.argsort(self.labels.astype(np.int16), kind="stable")
+        return order, np.searchsorted(self.labels[order], np.arange(self.count + 1))
+
+    def sizes(self, members: Mask) -> Integers:
+        """Count some of the stars in each group.
+
+        Parameters
+        ----------
+        members : ndarray of bool, shape (stars,)
+            The stars to include.
+
+        Returns
+        -------
+        ndarray of int, shape (count,)
+            How many of them each group has.
+        """
+        members = _mask(members, "members", len(self.labels))
+        return np.bincount(self.labels[members] + 1, minlength=self.count + 1)[1:]
+
+    def medians(self, values: Floats, members: Mask, least: int = MIN_GROUP_SIZE) -> Floats:
+        """Find each group's median of one quantity.
+
+        Parameters
+        ----------
+        values : ndarray, shape (stars,)
+            The quantity, with NaN where it is missing.
+        members : ndarray of bool, shape (stars,)
+            The stars to include.
+        least : int, optional
+            The fewest members with a value that give a median.
+
+        Returns
+        -------
+        ndarray, shape (count,)
+            The medians, or NaN for a group with too few members.
+        """
+        # The kernel checks no bounds.
+        values = _per_star(values, "values", len(self.labels))
+        members = _mask(members, "members", len(self.labels))
+        return _medians(values, members, *self._members, least)
+
+
+def group_stars(fractions: Floats, k: int, among: Mask | None = None) -> Groups:
+    """Divide stars into groups of similar fractions by k-means. The result is deterministic.
+
+    Parameters
+    ----------
+    fractions : array_like, shape (stars, M)
+        Each star's fractions. A star with NaN gets no group.
+    k : int
+        The number of groups, from 2 to 5,000.
+    among : ndarray of bool, shape (stars,), optional
+        The stars to group. The others get no group.
+
+    Returns
+    -------
+    Groups
+        Each star's group.
+    """
+    if not (isinstance(k, Integral) and MIN_GROUPS <= k <= MAX_GROUPS):
+        raise InputError(f"k must be a whole number from {MIN_GROUPS} to {MAX_GROUPS:,}, not {k}")
+    fractions = np.asarray(fractions)
+    if fractions.ndim != 2 or not fractions.shape[1]:
+        raise InputError(f"fractions must be stars by channels, but the shape is {fractions.shape}")
+    usable = np.isfinite(fractions.sum(axis=1))
+    if among is not None:
+        usable &= _mask(among, "among", len(fractions))
+    labels = np.full(len(fractions), NO_GROUP, np.int32)
+    if usable.any():
+        labels[usable] = kmeans(fractions.compress(usable, axis=0), int(k))
+    return Groups(labels)
 
 
 def kmeans(points: Floats, k: int) -> Integers:
@@ -32,15 +127,29 @@ def kmeans(points: Floats, k: int) -> Integers:
     sizes = np.bincount(labels)
     ranks = np.arange(1, min(_NEIGHBOURS, len(centres)) + 1)
     # With few centres a pass is cheap and the start is poor, so they run on for longer.
-    least_gain = _LEAST_GAIN * min(1.0, len(centres) / 500)
-    for _ in range(_MOST_PASSES):
+    min_gain = _MIN_GAIN * min(1.0, len(centres) / 500)
+    for _ in range(_MAX_PASSES):
         gaps, near = KDTree(centres).query(centres, ranks)
         inertia, gain = _move_points(points, labels, centres, sizes, near, gaps)
-        if gain <= least_gain * inertia:
+        if gain <= min_gain * inertia:
             break
     unsorted = np.empty_like(labels)
     unsorted[order] = labels
     return unsorted
+
+
+def _per_star(data: Any, name: str, n_stars: int) -> NDArray[Any]:
+    array = np.asarray(data)
+    if array.shape != (n_stars,):
+        raise InputError(f"{name} must have one entry for each of the {n_stars:,} stars")
+    return array
+
+
+def _mask(data: Any, name: str, n_stars: int) -> Mask:
+    mask = _per_star(data, name, n_stars)
+    if mask.dtype != np.bool_:
+        raise InputError(f"{name} must be true or false for each star, not {mask.dtype}")
+    return mask
 
 
 @kernel
@@ -94,7 +203,7 @@ def _moments(points: Floats, centre: Floats, scatter: Floats) -> float:
 
 @kernel
 def _principal_axis(scatter: Floats) -> Floats:
-    """Power iteration from the widest coordinate."""
+    """Find the direction of largest scatter, by power iteration from the widest coordinate."""
     dimensions = len(scatter)
     widest = 0
     for a in range(dimensions):
@@ -168,67 +277,6 @@ def _move_points(
     return inertia, gain
 
 
-NO_GROUP = -1
-
-
-@dataclass(frozen=True)
-class Groups:
-    labels: Integers
-    """Each star's group, from 0, or NO_GROUP."""
-
-    @cached_property
-    def count(self) -> int:
-        """k, or the number of distinct stars where that is smaller."""
-        return int(self.labels.max(initial=NO_GROUP)) + 1
-
-    @cached_property
-    def _members(self) -> tuple[Integers, Integers]:
-        order = np.argsort(self.labels.astype(np.int16), kind="stable")
-        return order, np.searchsorted(self.labels[order], np.arange(self.count + 1))
-
-    def sizes(self, members: Mask) -> Integers:
-        """How many of `members` each group has."""
-        members = _mask(members, "members", len(self.labels))
-        return np.bincount(self.labels[members] + 1, minlength=self.count + 1)[1:]
-
-    def medians(self, values: Floats, members: Mask, least: int = MIN_GROUP_SIZE) -> Floats:
-        """Each group's median over `members`; NaN where fewer than `least` have a value."""
-        # The kernel checks no bounds.
-        values = _per_star(values, "values", len(self.labels))
-        members = _mask(members, "members", len(self.labels))
-        return _medians(values, members, *self._members, least)
-
-
-def group_stars(fractions: Floats, k: int, among: Mask | None = None) -> Groups:
-    """k-means on the (stars, M) fractions. Stars not `among` those, or with NaN, get no group."""
-    if not (isinstance(k, Integral) and MIN_GROUPS <= k <= MAX_GROUPS):
-        raise InputError(f"k must be a whole number from {MIN_GROUPS} to {MAX_GROUPS:,}, not {k}")
-    fractions = np.asarray(fractions)
-    if fractions.ndim != 2 or not fractions.shape[1]:
-        raise InputError(f"fractions must be stars by channels, but the shape is {fractions.shape}")
-    usable = np.isfinite(fractions.sum(axis=1))
-    if among is not None:
-        usable &= _mask(among, "among", len(fractions))
-    labels = np.full(len(fractions), NO_GROUP, np.int32)
-    if usable.any():
-        labels[usable] = kmeans(fractions.compress(usable, axis=0), int(k))
-    return Groups(labels)
-
-
-def _per_star(data: Any, name: str, n_stars: int) -> NDArray[Any]:
-    array = np.asarray(data)
-    if array.shape != (n_stars,):
-        raise InputError(f"{name} must have one entry for each of the {n_stars:,} stars")
-    return array
-
-
-def _mask(data: Any, name: str, n_stars: int) -> Mask:
-    mask = _per_star(data, name, n_stars)
-    if mask.dtype != np.bool_:
-        raise InputError(f"{name} must be true or false for each star, not {mask.dtype}")
-    return mask
-
-
 @kernel
 def _medians(
     values: Floats, members: Mask, order: Integers, bounds: Integers, least: int
@@ -242,6 +290,3 @@ def _medians(
         if count >= max(least, 1):
             medians[group] = np.median(found[:count])
     return medians
-
-
-__all__ = ["NO_GROUP", "Groups", "group_stars"]

@@ -7,4 +7,4 @@ DEFAULT_GROUPS = 1500
 MIN_GROUPS = 2
 MAX_GROUPS = 5000
 MIN_GROUP_SIZE = 10
-"""Stars that a group's median needs."""
+"""The fewest stars from which a group's median is computed."""

@@ -10,14 +10,18 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from threading import Lock
-from time import monotonic
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "decoded-worker"
+
+Progress = Callable[[str, int, int], None]
+"""Called with the stage's name, the units done and the units in all."""
+
+_REPORT_INTERVAL = 0.05
+"""Seconds between reports."""
 
 
 @cache
@@ -44,26 +48,26 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         try:
             while True:
                 try:
-                    place, item = waiting.popleft()
+                    index, item = waiting.popleft()
                 except IndexError:
                     return
-                results[place] = function(item)
+                results[index] = function(item)
         finally:
             waiting.clear()  # an error stops the other threads too
 
     pool, spare_cores = _pool(os.getpid())
-    helpers = []
+    futures = []
     try:
         for _ in range(min(spare_cores, len(waiting) - 1)):
-            helpers.append(pool.submit(work))
+            futures.append(pool.submit(work))
         work()
     finally:
         # After an error or an interruption the caller may remove what a task is still writing.
-        started = [helper for helper in helpers if not helper.cancel()]
+        started = [future for future in futures if not future.cancel()]
         wait(started)
-    for helper in started:
-        helper.result()
-    return [results.pop(place) for place in range(len(results))]
+    for future in started:
+        future.result()
+    return [results.pop(index) for index in range(len(results))]
 
 
 def exit_with_parent(parent: int) -> None:
@@ -83,13 +87,6 @@ def chunks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-Progress = Callable[[str, int, int], None]
-"""Called with the stage's name, the units done and the units in all."""
-
-_INTERVAL = 0.05
-"""Seconds between reports."""
-
-
 def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""
 
@@ -97,17 +94,18 @@ def silent(stage: str, done: int, total: int) -> None:
 class ProgressReporter:
     """Passes the progress of work on several threads to one callback, one call at a time.
 
-    An exception from the callback cancels the work: every later beat raises it again.
+    An exception from the callback cancels the work: every later update raises it again.
     """
 
     def __init__(self, progress: Progress = silent) -> None:
         self._progress = progress
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._stage, self._done, self._total = "", 0, 1
         self._due = 0.0
         self._cancelled: BaseException | None = None
 
     def start(self, stage: str, total: int = 1) -> None:
+        """Begin a stage of `total` units, and report it at once."""
         with self._lock:
             self._stage, self._done, self._total, self._due = stage, 0, total, 0.0
         self.update()
@@ -118,14 +116,14 @@ class ProgressReporter:
             self._done += done
             if self._cancelled:
                 raise self._cancelled
-            if monotonic() >= self._due or (done and self._done == self._total):
+            if time.monotonic() >= self._due or (done and self._done == self._total):
                 try:
                     self._progress(self._stage, self._done, self._total)
                 except BaseException as error:
                     self._cancelled = error
                     raise
-                self._due = monotonic() + _INTERVAL
+                self._due = time.monotonic() + _REPORT_INTERVAL
 
     def within(self, stage: str, done: int, total: int) -> None:
-        """The `Progress` for a part of this work, whose own stages are not shown."""
+        """Act as the `Progress` of a part of this work, without showing the part's own stages."""
         self.update()

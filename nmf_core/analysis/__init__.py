@@ -1,4 +1,9 @@
-"""The estimators behind the papers' figures: arrays in, tables out."""
+"""The estimators behind the papers' figures: arrays in, tables out.
+
+A column has one value for each star; NaN, infinite and masked values are missing. A table is a
+DataFrame, a dict of columns, or a (stars, M) array whose columns are called f1..fM. An estimator
+uses the stars that have every value that it needs, and raises `InputError` if they are too few.
+"""
 
 from nmf_core.analysis.age_transition import (
     Transition,

@@ -31,29 +31,71 @@ from nmf_core.limits import DEFAULT_CHI2_MAX
 from nmf_core.parallel import thread_map
 
 BANDWIDTH = 0.15
-THRESHOLDS = (2.0, 3.0, 5.0)
-_LEAST_FOR_MODE = 30
+_THRESHOLDS = (2.0, 3.0, 5.0)
+_MIN_STARS_FOR_MODE = 30
+
+ONE_SIGMA = 0.6827
+MIN_STARS_FOR_SHARE = 30
+"""The fewest stars or groups from which a figure or the report quotes a percentage."""
+
+METAL_POOR = -0.6
+METAL_RICH = 0.3
 
 
 @dataclass(frozen=True)
 class Chi2Summary:
+    """A summary of the distribution of reduced χ².
+
+    Attributes
+    ----------
+    stars : int
+        The number of fitted stars.
+    mode : float or None
+        None for under 30 stars, or where the density only rises towards 0.
+    median : float
+        The median.
+    below : dict
+        For each threshold, the share of the stars below it.
+    """
+
     stars: int
     mode: float | None
-    """None for under 30 stars, or where the density only rises towards 0."""
     median: float
     below: dict[float, float]
-    """The share of the fitted stars below each threshold."""
 
     def row(self) -> dict[str, float]:
-        """For a table: stars, mode (NaN if there is none), median, below_2 and so on."""
+        """Flatten the summary into a row of a table.
+
+        Returns
+        -------
+        dict
+            `stars`, `mode` (NaN if there is none), `median`, and `below_2` and so on for the
+            thresholds.
+        """
         mode = np.nan if self.mode is None else self.mode
         shares = {f"below_{limit:g}": share for limit, share in self.below.items()}
         return {"stars": self.stars, "mode": mode, "median": self.median, **shares}
 
 
 def chi2_summary(
-    chi2_red: ArrayLike, *, thresholds: Sequence[float] = THRESHOLDS, bandwidth: float = BANDWIDTH
+    chi2_red: ArrayLike, *, thresholds: Sequence[float] = _THRESHOLDS, bandwidth: float = BANDWIDTH
 ) -> Chi2Summary:
+    """Find the mode and median of reduced χ², and the shares of stars below thresholds.
+
+    Parameters
+    ----------
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    thresholds : sequence of float, optional
+        The values of reduced χ² below which stars are counted.
+    bandwidth : float, optional
+        The width of the Gaussian kernel in ln χ², from which the mode is found.
+
+    Returns
+    -------
+    Chi2Summary
+        The summary, over the stars that have a value.
+    """
     require_positive(bandwidth=bandwidth)
     ordered = np.sort(complete_cases(chi2_red)[0])
     require_stars(len(ordered), 1, "the χ² distribution")
@@ -66,13 +108,28 @@ def chi2_by_channels(
     chi2_red: Mapping[int, ArrayLike],
     n_elements: int,
     *,
-    thresholds: Sequence[float] = THRESHOLDS,
+    thresholds: Sequence[float] = _THRESHOLDS,
     bandwidth: float = BANDWIDTH,
 ) -> pd.DataFrame:
-    """A row for each M at which some star is fitted.
+    """Summarise reduced χ² for each number of channels.
 
-    Columns n_channels, those of `Chi2Summary.row`, and perfect_mode: that of a reduced chi^2 with
-    n_elements - M degrees of freedom.
+    Parameters
+    ----------
+    chi2_red : mapping of int to array_like
+        For each M, every star's reduced χ².
+    n_elements : int
+        The number of fitted elements.
+    thresholds : sequence of float, optional
+        The values of reduced χ² below which stars are counted.
+    bandwidth : float, optional
+        The width of the Gaussian kernel in ln χ², from which the mode is found.
+
+    Returns
+    -------
+    DataFrame
+        A row for each M at which some star is fitted: `n_channels`, the entries of
+        `Chi2Summary.row`, and `perfect_mode`, the mode of a perfect fit with `n_elements` - M
+        degrees of freedom.
     """
     rows = []
     for n_channels, column in sorted(chi2_red.items()):
@@ -86,23 +143,6 @@ def chi2_by_channels(
     return pd.DataFrame(rows)
 
 
-def _mode(ordered: Floats, bandwidth: float) -> float | None:
-    logs = np.log(ordered[ordered > 0])
-    if len(logs) < _LEAST_FOR_MODE:
-        return None
-    # Dividing by chi^2 turns any lone star near 0 into a spike, so the lowest few are no peak.
-    low, tail, high = sorted_quantiles(logs, [max(0.01, 3 / len(logs)), 0.05, 0.99])
-    grid, density = kernel_density(logs, bandwidth, low - 2 * bandwidth**2, high + bandwidth)
-    peak = int(np.argmax(density * np.exp(-grid)))
-    mode = grid[peak] + bandwidth**2
-    return float(np.exp(mode)) if peak > 0 and mode > tail else None
-
-
-ONE_SIGMA = 0.6827
-MIN_STARS_FOR_SHARE = 30
-"""The fewest stars or groups from which a figure or the report quotes a percentage."""
-
-
 def fit_rate(
     x: ArrayLike,
     chi2_red: ArrayLike,
@@ -111,9 +151,27 @@ def fit_rate(
     bins: Bins = AUTOMATIC,
     level: float = ONE_SIGMA,
 ) -> pd.DataFrame:
-    """The share of fitted stars below each threshold, in the bins of x that have any.
+    """Find the share of stars that are fitted better than each threshold, in bins of one quantity.
 
-    Columns threshold, low, high, x, stars, count, rate, rate_low, rate_high.
+    Parameters
+    ----------
+    x : array_like, shape (stars,)
+        The horizontal coordinate.
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    thresholds : sequence of float, optional
+        The values of reduced χ² below which stars are counted.
+    bins : Bins, optional
+        The bins of `x`. By default they are chosen from the stars.
+    level : float, optional
+        The probability that an interval covers.
+
+    Returns
+    -------
+    DataFrame
+        A row for each threshold and each bin that has stars: `threshold`, the bin's edges `low` and
+        `high`, its centre `x`, `stars`, `count`, `rate` (count / stars), and the ends of its Wilson
+        interval, `rate_low` and `rate_high`.
     """
     values, chi2 = complete_cases(x, chi2_red)
     tables = _rates(values, {limit: chi2 < limit for limit in thresholds}, bins, level)
@@ -128,60 +186,56 @@ def failure_rate(
     bins: Bins = AUTOMATIC,
     level: float = ONE_SIGMA,
 ) -> pd.DataFrame:
-    """As `fit_rate`, for the stars that the cut removes, and without the threshold column."""
+    """Find the share of stars that fail the χ² cut, in bins of one quantity.
+
+    Parameters
+    ----------
+    x : array_like, shape (stars,)
+        The horizontal coordinate.
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    chi2_max : float, optional
+        A star fails at this reduced χ² and above.
+    bins : Bins, optional
+        The bins of `x`. By default they are chosen from the stars.
+    level : float, optional
+        The probability that an interval covers.
+
+    Returns
+    -------
+    DataFrame
+        A row for each bin that has stars, with the bin's edges `low` and `high`, its centre `x`,
+        `stars`, `count`, `rate` (count / stars), and the ends of its Wilson interval, `rate_low`
+        and `rate_high`.
+    """
     values, chi2 = complete_cases(x, chi2_red)
     return _rates(values, {chi2_max: chi2 >= chi2_max}, bins, level)[chi2_max]
 
 
-def subset_rates(subsets: Mapping[str, Mask], hits: Mask, level: float) -> pd.DataFrame:
-    """Columns name, stars, count, rate, rate_low, rate_high, for the subsets that have stars."""
-    stars = np.array([np.count_nonzero(members) for members in subsets.values()])
-    count = np.array([np.count_nonzero(members & hits) for members in subsets.values()])
-    return _with_rates(pd.DataFrame({"name": list(subsets)}), stars, count, level)
-
-
-def _rates(
-    values: Floats, hits: Mapping[float, Mask], bins: Bins, level: float
-) -> dict[float, pd.DataFrame]:
-    require_stars(len(values), 1, "a fit rate")
-    axis = bins.over(values, line_bin_count(len(values) // 4))
-    index = axis.index(values)
-    stars = counts(index, len(axis))
-    return {
-        key: _with_rates(axis.table(), stars, counts(index[hit], len(axis)), level)
-        for key, hit in hits.items()
-    }
-
-
-def _with_rates(rows: pd.DataFrame, stars: Integers, count: Integers, level: float) -> pd.DataFrame:
-    """Wilson's interval, which stays honest at a rate of 0 or 1."""
-    if not 0 < level < 1:
-        raise InputError(f"The interval's level must lie between 0 and 1, not {level}.")
-    filled = stars > 0
-    stars, count = stars[filled], count[filled]
-    z, rate = NormalDist().inv_cdf((1 + level) / 2), count / stars
-    centre = (count + z**2 / 2) / (stars + z**2)
-    half = z * np.sqrt(count * (1 - rate) + z**2 / 4) / (stars + z**2)
-    low, high = np.clip(centre - half, 0, rate), np.clip(centre + half, rate, 1)
-    kept = rows[filled].reset_index(drop=True)
-    return kept.assign(stars=stars, count=count, rate=rate, rate_low=low, rate_high=high)
-
-
-METAL_POOR = -0.6
-METAL_RICH = 0.3
-
-
 @dataclass(frozen=True)
 class FailureMap:
+    """Where the stars that fail the χ² cut lie in angular momentum and eccentricity.
+
+    Attributes
+    ----------
+    density : BinnedMap
+        The number of fitted stars, with `L_z` as x and eccentricity as y.
+    rate : BinnedMap
+        The share of them that fail.
+    by_L_z, by_ecc : DataFrame
+        The `failure_rate` along each axis.
+    regions : DataFrame
+        The columns of `tail_failures`, for those of "all", "low L_z" and "low L_z, eccentric" that
+        have stars.
+    failed_rows : ndarray of int
+        The indices of the failing stars.
+    """
+
     density: BinnedMap
-    """Fitted stars, with L_z as x and eccentricity as y."""
     rate: BinnedMap
-    """The share of them that fail."""
     by_L_z: pd.DataFrame
     by_ecc: pd.DataFrame
-    """Both as `failure_rate` gives them."""
     regions: pd.DataFrame
-    """Failure rates named "all", "low L_z" and "low L_z, eccentric", where those have stars."""
     failed_rows: Integers
 
 
@@ -198,11 +252,41 @@ def failure_map(
     least: int = MIN_STARS_PER_CELL,
     level: float = ONE_SIGMA,
 ) -> FailureMap:
+    """Find the failure rate across the plane of angular momentum and eccentricity.
+
+    Parameters
+    ----------
+    L_z : array_like, shape (stars,)
+        Angular momentum in kpc km/s.
+    ecc : array_like, shape (stars,)
+        Eccentricity.
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    chi2_max : float, optional
+        A star fails at this reduced χ² and above.
+    low_L_z : float, optional
+        Angular momenta below this count as low, in kpc km/s.
+    high_ecc : float, optional
+        Orbits above this eccentricity count as eccentric.
+    x_bins : Bins, optional
+        The horizontal bins. By default they are chosen from the stars.
+    y_bins : Bins, optional
+        The vertical bins. By default they are chosen from the stars.
+    least : int, optional
+        The fewest stars that give a cell a value.
+    level : float, optional
+        The probability that an interval covers.
+
+    Returns
+    -------
+    FailureMap
+        The rates in each cell, along each axis and in three regions.
+    """
     columns = float_columns(L_z, ecc, chi2_red)
     rows = np.flatnonzero(all_finite(*columns))
     require_stars(len(rows), 1, "a map of failures")
     momentum, eccentricity, chi2 = (column[rows] for column in columns)
-    failed, slow = chi2 >= chi2_max, momentum < low_L_z
+    failed, low_momentum = chi2 >= chi2_max, momentum < low_L_z
     if momentum.min() < momentum.max():
         # The rare retrograde stars are what this map is for, so none is trimmed from that end.
         top = x_bins.over(momentum, 1).edges[-1]
@@ -210,9 +294,9 @@ def failure_map(
     y_bins = y_bins.within(0.0, 1.0)
     plane = Plane(momentum, eccentricity, x_bins, y_bins)
     regions = {
-        "all": np.ones_like(slow),
-        "low L_z": slow,
-        "low L_z, eccentric": slow & (eccentricity > high_ecc),
+        "all": np.ones_like(low_momentum),
+        "low L_z": low_momentum,
+        "low L_z, eccentric": low_momentum & (eccentricity > high_ecc),
     }
     return FailureMap(
         plane.count(),
@@ -233,7 +317,30 @@ def tail_failures(
     metal_rich: float = METAL_RICH,
     level: float = ONE_SIGMA,
 ) -> pd.DataFrame:
-    """Failure rates named "metal-poor", "between" and "metal-rich", where those have stars."""
+    """Find the failure rates of metal-poor stars, metal-rich stars and those between.
+
+    Parameters
+    ----------
+    fe_h : array_like, shape (stars,)
+        [Fe/H] in dex.
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    chi2_max : float, optional
+        A star fails at this reduced χ² and above.
+    metal_poor : float, optional
+        Stars below this [Fe/H] are metal-poor.
+    metal_rich : float, optional
+        Stars above this [Fe/H] are metal-rich.
+    level : float, optional
+        The probability that an interval covers.
+
+    Returns
+    -------
+    DataFrame
+        A row for each range that has stars: `name` ("metal-poor", "between" or "metal-rich"),
+        `stars`, `count`, `rate` (count / stars), and the ends of its Wilson interval, `rate_low`
+        and `rate_high`.
+    """
     metallicity, chi2 = complete_cases(fe_h, chi2_red)
     require_stars(len(chi2), 1, "a failure rate")
     poor, rich = metallicity < metal_poor, metallicity > metal_rich
@@ -253,10 +360,35 @@ def tail_element_chi2(
     metal_rich: float = METAL_RICH,
     error_floor: float = ERROR_FLOOR,
 ) -> pd.DataFrame:
-    """The median (residual / sigma)^2 of each element: columns name, element, stars, median.
+    """Find how much each element adds to χ² in good fits, and in failures at either end of [Fe/H].
 
-    The names are "well fitted", "metal-poor failures" and "metal-rich failures", where those
-    have stars.
+    Parameters
+    ----------
+    residuals : table, shape (stars, elements)
+        Measured minus generated [X/H] in dex, keyed by element.
+    sigma : table, shape (stars, elements)
+        The errors of [X/H] in dex, keyed by element.
+    fe_h : array_like, shape (stars,)
+        [Fe/H] in dex.
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    chi2_good : float, optional
+        A star is well fitted below this reduced χ².
+    chi2_max : float, optional
+        A star fails at this reduced χ² and above.
+    metal_poor : float, optional
+        Stars below this [Fe/H] are metal-poor.
+    metal_rich : float, optional
+        Stars above this [Fe/H] are metal-rich.
+    error_floor : float, optional
+        Smaller errors are raised to this, in dex, as in the fit.
+
+    Returns
+    -------
+    DataFrame
+        A row for each subset and element that has stars: `name` ("well fitted", "metal-poor
+        failures" or "metal-rich failures"), `element`, `stars`, and the `median` of (residual /
+        σ)².
     """
     metallicity, chi2 = float_columns(fe_h, chi2_red)
     failed = chi2 >= chi2_max
@@ -293,9 +425,26 @@ def tail_element_chi2(
 def example_stars(
     fe_h: ArrayLike, chi2_red: ArrayLike, *, count: int = 8, chi2_max: float = 2.0, seed: int = 0
 ) -> pd.DataFrame:
-    """A random well-fitted star from each of `count` equal ranges of [Fe/H] that has one.
+    """Draw one well-fitted star from each of several equal ranges of [Fe/H].
 
-    Columns row (the star's place in the arrays given), fe_h, chi2_red; metal-poor first.
+    Parameters
+    ----------
+    fe_h : array_like, shape (stars,)
+        [Fe/H] in dex.
+    chi2_red : array_like, shape (stars,)
+        Each star's reduced χ².
+    count : int, optional
+        The number of ranges. One without a well-fitted star gives no row.
+    chi2_max : float, optional
+        Stars are drawn from below this reduced χ².
+    seed : int, optional
+        The seed of the random choices.
+
+    Returns
+    -------
+    DataFrame
+        A row for each star, the most metal-poor first: `row` (its index in the inputs), `fe_h` and
+        `chi2_red`.
     """
     metallicity, chi2 = float_columns(fe_h, chi2_red)
     rows = np.flatnonzero(all_finite(metallicity) & (chi2 < chi2_max))
@@ -311,7 +460,25 @@ def example_stars(
 def star_abundances(
     rows: ArrayLike, measured: Table, generated: Table, sigma: Table
 ) -> pd.DataFrame:
-    """Columns element, row, measured, generated, sigma, for the stars at `rows`."""
+    """Tabulate the measured and generated abundances of a few stars.
+
+    Parameters
+    ----------
+    rows : array_like of int
+        The stars' indices in the tables.
+    measured : table, shape (stars, elements)
+        Measured [X/H] in dex, keyed by element.
+    generated : table, shape (stars, elements)
+        The [X/H] that the channels generate, in dex.
+    sigma : table, shape (stars, elements)
+        The errors of [X/H] in dex, keyed by element.
+
+    Returns
+    -------
+    DataFrame
+        A row for each element and star: `element`, `row`, and `measured`, `generated` and `sigma`
+        in dex.
+    """
     places = np.asarray(rows, np.int64)
     tables = {}
     for element, columns in columns_by_element(measured, generated, sigma).items():
@@ -322,3 +489,49 @@ def star_abundances(
             {"row": places, "measured": values, "generated": model, "sigma": errors}
         )
     return stack_tables(tables, "element")
+
+
+def subset_rates(subsets: Mapping[str, Mask], hits: Mask, level: float) -> pd.DataFrame:
+    """Return the rate of `hits` in each subset that has stars, in the table of `tail_failures`."""
+    stars = np.array([np.count_nonzero(members) for members in subsets.values()])
+    count = np.array([np.count_nonzero(members & hits) for members in subsets.values()])
+    return _with_rates(pd.DataFrame({"name": list(subsets)}), stars, count, level)
+
+
+def _mode(ordered: Floats, bandwidth: float) -> float | None:
+    logs = np.log(ordered[ordered > 0])
+    if len(logs) < _MIN_STARS_FOR_MODE:
+        return None
+    # Dividing by chi^2 turns any lone star near 0 into a spike, so the lowest few are no peak.
+    low, tail, high = sorted_quantiles(logs, [max(0.01, 3 / len(logs)), 0.05, 0.99])
+    grid, density = kernel_density(logs, bandwidth, low - 2 * bandwidth**2, high + bandwidth)
+    peak = int(np.argmax(density * np.exp(-grid)))
+    mode = grid[peak] + bandwidth**2
+    return float(np.exp(mode)) if peak > 0 and mode > tail else None
+
+
+def _rates(
+    values: Floats, hits: Mapping[float, Mask], bins: Bins, level: float
+) -> dict[float, pd.DataFrame]:
+    require_stars(len(values), 1, "a fit rate")
+    axis = bins.over(values, line_bin_count(len(values) // 4))
+    index = axis.index(values)
+    stars = counts(index, len(axis))
+    return {
+        key: _with_rates(axis.table(), stars, counts(index[hit], len(axis)), level)
+        for key, hit in hits.items()
+    }
+
+
+def _with_rates(rows: pd.DataFrame, stars: Integers, count: Integers, level: float) -> pd.DataFrame:
+    """Add rates to the rows that have stars, with Wilson's interval, which is valid at 0 and 1."""
+    if not 0 < level < 1:
+        raise InputError(f"The interval's level must lie between 0 and 1, not {level}.")
+    filled = stars > 0
+    stars, count = stars[filled], count[filled]
+    z, rate = NormalDist().inv_cdf((1 + level) / 2), count / stars
+    centre = (count + z**2 / 2) / (stars + z**2)
+    half = z * np.sqrt(count * (1 - rate) + z**2 / 4) / (stars + z**2)
+    low, high = np.clip(centre - half, 0, rate), np.clip(centre + half, rate, 1)
+    kept = rows[filled].reset_index(drop=True)
+    return kept.assign(stars=stars, count=count, rate=rate, rate_low=low, rate_high=high)

@@ -15,7 +15,7 @@ from nmf_core.analysis.inputs import (
     Table,
     age_window,
     all_finite,
-    check_lengths,
+    column_like,
     float_column,
     float_columns,
     named_columns,
@@ -28,9 +28,352 @@ from nmf_core.errors import InputError
 from nmf_core.grouping import NO_GROUP, Groups
 from nmf_core.limits import MAX_GROUPS, MIN_GROUP_SIZE
 
+STARS_PER_POINT = 5
+PATH_SMOOTHING = 2.5
 
-class Members:
-    """Stars that have every one of `columns`, in groups with at least `least` such stars."""
+
+@dataclass(frozen=True)
+class MonoAge:
+    """How many groups have no measurable spread in age.
+
+    Attributes
+    ----------
+    share : float
+        The share of groups whose spread is unresolved. Truly mono-age groups give about a half.
+    median_dispersion : float or None
+        The median intrinsic spread of the other groups, in Gyr.
+    groups : DataFrame
+        The `group_dispersions` of the ages.
+    """
+
+    share: float
+    median_dispersion: float | None
+    groups: pd.DataFrame
+
+
+def group_medians(
+    labels: ArrayLike,
+    coordinates: Table,
+    carried: Table | None = None,
+    *,
+    least: int = MIN_GROUP_SIZE,
+) -> pd.DataFrame:
+    """Find each group's median position.
+
+    Parameters
+    ----------
+    labels : array_like, shape (stars,)
+        Each star's group, counted from 0, or a negative number for none.
+    coordinates : table, shape (stars, columns)
+        The position. Only members that have every coordinate are used.
+    carried : table, shape (stars, columns), optional
+        Further columns to summarise, such as a colour. A gap in one removes no star or group; its
+        summary is NaN where fewer than `least` members have a value.
+    least : int, optional
+        The fewest usable members with which a group is kept.
+
+    Returns
+    -------
+    DataFrame
+        A row for each group: `group`, `stars`, and the median of each coordinate and each carried
+        column under its own name.
+    """
+    columns = named_columns(coordinates)
+    members = GroupMembers(labels, list(columns.values()), least)
+    # A coordinate may be carried as well, but no other column may take its name.
+    others = {
+        name: column
+        for name, column in named_columns(carried).items()
+        if name not in columns or not _equal_columns(column, columns[name])
+    }
+    return members.table(members.medians(columns), members.medians(others))
+
+
+def group_dispersions(
+    labels: ArrayLike,
+    values: ArrayLike,
+    errors: ArrayLike,
+    age: ArrayLike,
+    carried: Table | None = None,
+    *,
+    noise: Noise = "mean_square",
+    least: int = MIN_GROUP_SIZE,
+    age_limits: tuple[float, float] = AGE_LIMITS,
+) -> pd.DataFrame:
+    """Find the intrinsic dispersion of a quantity in each group, beside the group's mean age.
+
+    Parameters
+    ----------
+    labels : array_like, shape (stars,)
+        Each star's group, counted from 0, or a negative number for none.
+    values : array_like, shape (stars,)
+        The quantity.
+    errors : array_like, shape (stars,)
+        Its errors, in the same unit.
+    age : array_like, shape (stars,)
+        Age in Gyr.
+    carried : table, shape (stars, columns), optional
+        Further columns to summarise, such as a colour. A gap in one removes no star or group; its
+        summary is NaN where fewer than `least` members have a value.
+    noise : {"mean_square", "squared_mean"}, optional
+        The variance that the errors explain: mean(σ²), or the papers' mean(σ)².
+    least : int, optional
+        The fewest usable members with which a group is kept.
+    age_limits : tuple of float, optional
+        Only stars with low < age <= high are used, in Gyr.
+
+    Returns
+    -------
+    DataFrame
+        A row for each group: `group`, `stars`, the means of `age` and of each carried column,
+        `scatter` (the sample standard deviation), `noise` (the part that the errors explain),
+        `excess_variance` (scatter² - noise²), `resolved` and `intrinsic` (the root of the excess,
+        or the text "unresolved"). Any positive excess counts as resolved.
+    """
+    sigma = float_column(errors)
+    sigma[sigma < 0] = np.nan
+    members = GroupMembers(labels, [values, sigma, age_window(age, age_limits).age], max(least, 2))
+    column, sigma, ages = members.columns
+    variance = moments(members.index, column, len(members)).variance
+    explained = noise_variance(members.index, sigma, len(members), noise)
+    others = {
+        k: v for k, v in named_columns(carried).items() if k != "age" or not _equal_columns(v, age)
+    }
+    return members.table(
+        members.means({"age": ages}), members.means(others), dispersion_columns(variance, explained)
+    )
+
+
+def mono_age(
+    labels: ArrayLike,
+    age: ArrayLike,
+    e_age: ArrayLike,
+    *,
+    noise: Noise = "mean_square",
+    least: int = MIN_GROUP_SIZE,
+    age_limits: tuple[float, float] = AGE_LIMITS,
+) -> MonoAge:
+    """Find the share of groups whose ages scatter by no more than their errors.
+
+    Parameters
+    ----------
+    labels : array_like, shape (stars,)
+        Each star's group, counted from 0, or a negative number for none.
+    age : array_like, shape (stars,)
+        Age in Gyr.
+    e_age : array_like, shape (stars,)
+        The error of the age, in Gyr.
+    noise : {"mean_square", "squared_mean"}, optional
+        The variance that the errors explain: mean(σ²), or the papers' mean(σ)².
+    least : int, optional
+        The fewest usable members with which a group is kept.
+    age_limits : tuple of float, optional
+        Only stars with low < age <= high are used, in Gyr.
+
+    Returns
+    -------
+    MonoAge
+        The share, and each group's dispersion.
+    """
+    groups = group_dispersions(
+        labels, age, e_age, age, noise=noise, least=least, age_limits=age_limits
+    )
+    resolved = groups["intrinsic"][groups["resolved"]].to_numpy(np.float64)
+    median = float(np.median(resolved)) if len(resolved) else None
+    return MonoAge(1 - len(resolved) / len(groups), median, groups)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Each group's smoothed path through a plane.
+
+    Attributes
+    ----------
+    points : DataFrame
+        Columns `group`, `x` and `y`, sorted by group and then by x.
+    groups : DataFrame
+        A row for each path: `group`, `stars`, `points`, the `slope` of a line through it (NaN if it
+        has no extent in x), and the median of each carried column.
+    """
+
+    points: pd.DataFrame
+    groups: pd.DataFrame
+
+    def lines(self) -> tuple[list[Floats], list[Floats]]:
+        """Split the points into one line for each path.
+
+        Returns
+        -------
+        xs, ys : list of ndarray
+            The coordinates of each path, in the order of `groups`.
+        """
+        ends = np.cumsum(self.groups["points"].to_numpy())[:-1]
+        xs, ys = (np.split(self.points[name].to_numpy(), ends) for name in "xy")
+        return xs, ys
+
+
+@dataclass(frozen=True)
+class PathTest:
+    """The groups' paths beside those of the same stars with shuffled labels.
+
+    Attributes
+    ----------
+    paths, null : Paths
+        The paths of the real and of the shuffled groups.
+    map, null_map : BinnedMap
+        Their points on one grid, with each column summing to 1. The counts are of points, not
+        stars.
+    ridge : DataFrame
+        A row for each column of the maps: `x`, and the `mean`, `scatter`, `null_mean` and
+        `null_scatter` of the points' y.
+    spread, null_spread : float or None
+        The root mean square of the points' y about their column's mean; None if no column has two
+        points.
+    """
+
+    paths: Paths
+    null: Paths
+    map: BinnedMap
+    null_map: BinnedMap
+    ridge: pd.DataFrame
+    spread: float | None
+    null_spread: float | None
+
+
+def group_paths(
+    labels: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike,
+    carried: Table | None = None,
+    *,
+    per_point: int = STARS_PER_POINT,
+    smooth: float = PATH_SMOOTHING,
+    least: int = MIN_GROUP_SIZE,
+) -> Paths:
+    """Trace each group's path through a plane.
+
+    Members are ordered by x and averaged a few at a time. Both x and y are then smoothed.
+
+    Parameters
+    ----------
+    labels : array_like, shape (stars,)
+        Each star's group, counted from 0, or a negative number for none.
+    x : array_like, shape (stars,)
+        The horizontal coordinate.
+    y : array_like, shape (stars,)
+        The vertical coordinate.
+    carried : table, shape (stars, columns), optional
+        Further columns to summarise, such as a colour. A gap in one removes no star or group; its
+        summary is NaN where fewer than `least` members have a value.
+    per_point : int, optional
+        The stars that are averaged into one point of a path.
+    smooth : float, optional
+        The width of the Gaussian smoothing, in points.
+    least : int, optional
+        The fewest usable members with which a group is kept.
+
+    Returns
+    -------
+    Paths
+        The points of each path, and its slope.
+    """
+    members = GroupMembers(labels, [x, y], least)
+    return _trace_paths(members, _rows_by_x(members), carried, per_point, smooth)
+
+
+def paths_with_null(
+    labels: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike,
+    carried: Table | None = None,
+    *,
+    within_age: ArrayLike | None = None,
+    age_bin: float = 1.0,
+    age_limits: tuple[float, float] = AGE_LIMITS,
+    per_point: int = STARS_PER_POINT,
+    smooth: float = PATH_SMOOTHING,
+    least: int = MIN_GROUP_SIZE,
+    x_bins: Bins = AUTOMATIC,
+    y_bins: Bins = AUTOMATIC,
+    seed: int = 0,
+) -> PathTest:
+    """Trace the groups' paths, and those of the same stars with their labels shuffled.
+
+    Parameters
+    ----------
+    labels : array_like, shape (stars,)
+        Each star's group, counted from 0, or a negative number for none.
+    x : array_like, shape (stars,)
+        The horizontal coordinate.
+    y : array_like, shape (stars,)
+        The vertical coordinate.
+    carried : table, shape (stars, columns), optional
+        Further columns to summarise, such as a colour. A gap in one removes no star or group; its
+        summary is NaN where fewer than `least` members have a value.
+    within_age : array_like, shape (stars,), optional
+        Ages in Gyr. If they are given, labels are shuffled only within bins of age, and stars
+        without a usable age are left out of both sets of paths.
+    age_bin : float, optional
+        The width of those bins, in Gyr.
+    age_limits : tuple of float, optional
+        Only stars with low < age <= high are used, in Gyr.
+    per_point : int, optional
+        The stars that are averaged into one point of a path.
+    smooth : float, optional
+        The width of the Gaussian smoothing, in points.
+    least : int, optional
+        The fewest usable members with which a group is kept.
+    x_bins : Bins, optional
+        The horizontal bins. By default they are chosen from the stars.
+    y_bins : Bins, optional
+        The vertical bins. By default they are chosen from the stars.
+    seed : int, optional
+        The seed of the random choices.
+
+    Returns
+    -------
+    PathTest
+        Both sets of paths, with their maps and spreads.
+    """
+    require_positive(age_bin=age_bin)
+    ages = [] if within_age is None else [age_window(within_age, age_limits).age]
+    members = GroupMembers(labels, [x, y, *ages], least)
+    order = _rows_by_x(members)
+    shuffled = np.random.default_rng(seed).permutation(order)
+    sources, targets = shuffled, order
+    if ages:
+        strata = np.zeros(len(members.index), np.int16)
+        strata[order] = pd.factorize(np.floor(ages[0][order] / age_bin))[0]
+        sources, targets = (
+            rows[np.argsort(strata[rows], kind="stable")] for rows in (shuffled, order)
+        )
+    permuted = np.full(len(members.index), NO_GROUP)
+    permuted[targets] = members.groups[members.index[sources]]
+    paths, null = (
+        _trace_paths(each, order, carried, per_point, smooth)
+        for each in (members, GroupMembers(permuted, members.columns[:2], least))
+    )
+
+    both = pd.concat([paths.points, null.points])
+    count = map_bin_count(len(paths.points))
+    x_axis, y_axis = (
+        x_bins.over(both["x"].to_numpy(), count),
+        y_bins.over(both["y"].to_numpy(), count),
+    )
+    maps, spreads, ridge = [], [], {"x": x_axis.centres}
+    for prefix, each in (("", paths), ("null_", null)):
+        xs, ys = (each.points[name].to_numpy(copy=True) for name in "xy")
+        maps.append(count_map(xs, ys, x_bins=x_axis.bins, y_bins=y_axis.bins).column_normalised())
+        columns = moments(x_axis.index(xs), ys, len(x_axis))
+        ridge |= {f"{prefix}mean": columns.mean, f"{prefix}scatter": np.sqrt(columns.variance)}
+        freedom = np.maximum(columns.stars - 1, 0)
+        squares = np.nansum(columns.variance * freedom)
+        spreads.append(float(np.sqrt(squares / freedom.sum())) if freedom.any() else None)
+    return PathTest(paths, null, maps[0], maps[1], pd.DataFrame(ridge), spreads[0], spreads[1])
+
+
+class GroupMembers:
+    """The stars that have all of `columns`, in the groups that have `least` such stars."""
 
     def __init__(self, labels: Any, columns: list[Any], least: int) -> None:
         numbers, *self.columns = float_columns(labels, *columns)
@@ -67,18 +410,18 @@ class Members:
         return pd.DataFrame(columns)
 
     def medians(self, table: Table | None) -> dict[str, Floats]:
-        """NaN where fewer than `least` members have a value."""
+        """Return each column's median by group; NaN where under `least` members have a value."""
         inside = self.index != NO_GROUP
         return {
-            name: self._sorted.medians(self._column(values), inside, self.least)
+            name: self._sorted.medians(column_like(values, self.index), inside, self.least)
             for name, values in named_columns(table).items()
         }
 
     def means(self, table: Table | None) -> dict[str, Floats]:
-        """NaN where fewer than `least` members have a value."""
+        """Return each column's mean by group; NaN where under `least` members have a value."""
         means = {}
         for name, values in named_columns(table).items():
-            found = moments(self.index, self._column(values), len(self))
+            found = moments(self.index, column_like(values, self.index), len(self))
             means[name] = np.where(found.stars >= self.least, found.mean, np.nan)
         return means
 
@@ -86,204 +429,18 @@ class Members:
     def _sorted(self) -> Groups:
         return Groups(self.index)
 
-    def _column(self, values: Any) -> Floats:
-        column = float_column(values)
-        check_lengths(column, self.index)
-        return column
 
-
-@dataclass(frozen=True)
-class MonoAge:
-    share: float
-    """Of groups whose age spread is unresolved. Truly mono-age groups give about a half."""
-    median_dispersion: float | None
-    """Of the other groups, in Gyr."""
-    groups: pd.DataFrame
-    """`group_dispersions` of the ages."""
-
-
-def group_medians(
-    labels: ArrayLike,
-    coordinates: Table,
-    carried: Table | None = None,
-    *,
-    least: int = MIN_GROUP_SIZE,
-) -> pd.DataFrame:
-    """Columns group, stars, and the median of each column over members with every coordinate.
-
-    A `carried` column, such as a colour, costs no member or group: its median may be NaN.
-    """
-    columns = named_columns(coordinates)
-    members = Members(labels, list(columns.values()), least)
-    # A coordinate may be carried as well, but no other column may take its name.
-    others = {
-        name: column
-        for name, column in named_columns(carried).items()
-        if name not in columns or not _same(column, columns[name])
-    }
-    return members.table(members.medians(columns), members.medians(others))
-
-
-def group_dispersions(
-    labels: ArrayLike,
-    values: ArrayLike,
-    errors: ArrayLike,
-    age: ArrayLike,
-    carried: Table | None = None,
-    *,
-    noise: Noise = "mean_square",
-    least: int = MIN_GROUP_SIZE,
-    age_limits: tuple[float, float] = AGE_LIMITS,
-) -> pd.DataFrame:
-    """The intrinsic dispersion of `values` in each group, beside its mean age.
-
-    Columns group, stars, age, the mean of each `carried` column, scatter, noise, excess_variance,
-    resolved, intrinsic.
-    """
-    sigma = float_column(errors)
-    sigma[sigma < 0] = np.nan
-    members = Members(labels, [values, sigma, age_window(age, age_limits).age], max(least, 2))
-    column, sigma, ages = members.columns
-    variance = moments(members.index, column, len(members)).variance
-    explained = noise_variance(members.index, sigma, len(members), noise)
-    others = {k: v for k, v in named_columns(carried).items() if k != "age" or not _same(v, age)}
-    return members.table(
-        members.means({"age": ages}), members.means(others), dispersion_columns(variance, explained)
-    )
-
-
-def mono_age(
-    labels: ArrayLike,
-    age: ArrayLike,
-    e_age: ArrayLike,
-    *,
-    noise: Noise = "mean_square",
-    least: int = MIN_GROUP_SIZE,
-    age_limits: tuple[float, float] = AGE_LIMITS,
-) -> MonoAge:
-    """The share of groups whose ages scatter by no more than their errors."""
-    groups = group_dispersions(
-        labels, age, e_age, age, noise=noise, least=least, age_limits=age_limits
-    )
-    resolved = groups["intrinsic"][groups["resolved"]].to_numpy(np.float64)
-    median = float(np.median(resolved)) if len(resolved) else None
-    return MonoAge(1 - len(resolved) / len(groups), median, groups)
-
-
-def _same(first: ArrayLike, second: ArrayLike) -> bool:
+def _equal_columns(first: ArrayLike, second: ArrayLike) -> bool:
     return np.array_equal(float_column(first), float_column(second), equal_nan=True)
 
 
-STARS_PER_POINT = 5
-PATH_SMOOTHING = 2.5
-
-
-@dataclass(frozen=True)
-class Paths:
-    points: pd.DataFrame
-    """Columns group, x, y, by group and then by x."""
-    groups: pd.DataFrame
-    """Columns group, stars, points, slope (of the line through the path; NaN if it has no extent
-    in x), and the median of each carried column."""
-
-    def lines(self) -> tuple[list[Floats], list[Floats]]:
-        """The x and the y of each path, in the order of `groups`."""
-        ends = np.cumsum(self.groups["points"].to_numpy())[:-1]
-        xs, ys = (np.split(self.points[name].to_numpy(), ends) for name in "xy")
-        return xs, ys
-
-
-@dataclass(frozen=True)
-class PathTest:
-    paths: Paths
-    null: Paths
-    map: BinnedMap
-    null_map: BinnedMap
-    """Path points on one grid, each column summing to 1. Their counts are points, not stars."""
-    ridge: pd.DataFrame
-    """Columns x, mean, scatter, null_mean, null_scatter: the points' y in each column."""
-    spread: float | None
-    null_spread: float | None
-    """The root mean square of the points' y about their column's mean."""
-
-
-def group_paths(
-    labels: ArrayLike,
-    x: ArrayLike,
-    y: ArrayLike,
-    carried: Table | None = None,
-    *,
-    per_point: int = STARS_PER_POINT,
-    smooth: float = PATH_SMOOTHING,
-    least: int = MIN_GROUP_SIZE,
-) -> Paths:
-    """Order each group by x, average `per_point` stars at a time, and smooth both x and y."""
-    members = Members(labels, [x, y], least)
-    return _trace(members, _by_x(members), carried, per_point, smooth)
-
-
-def paths_with_null(
-    labels: ArrayLike,
-    x: ArrayLike,
-    y: ArrayLike,
-    carried: Table | None = None,
-    *,
-    within_age: ArrayLike | None = None,
-    age_bin: float = 1.0,
-    age_limits: tuple[float, float] = AGE_LIMITS,
-    per_point: int = STARS_PER_POINT,
-    smooth: float = PATH_SMOOTHING,
-    least: int = MIN_GROUP_SIZE,
-    x_bins: Bins = AUTOMATIC,
-    y_bins: Bins = AUTOMATIC,
-    seed: int = 0,
-) -> PathTest:
-    """`group_paths`, and those of the same stars with their labels permuted.
-
-    Given ages as `within_age`, labels move only within bins of `age_bin` Gyr, and stars without
-    a usable age are left out of both sets of paths.
-    """
-    require_positive(age_bin=age_bin)
-    ages = [] if within_age is None else [age_window(within_age, age_limits).age]
-    members = Members(labels, [x, y, *ages], least)
-    order = _by_x(members)
-    shuffled = np.random.default_rng(seed).permutation(order)
-    donors, takers = shuffled, order
-    if ages:
-        strata = np.zeros(len(members.index), np.int16)
-        strata[order] = pd.factorize(np.floor(ages[0][order] / age_bin))[0]
-        donors, takers = (
-            rows[np.argsort(strata[rows], kind="stable")] for rows in (shuffled, order)
-        )
-    permuted = np.full(len(members.index), NO_GROUP)
-    permuted[takers] = members.groups[members.index[donors]]
-    paths, null = (
-        _trace(each, order, carried, per_point, smooth)
-        for each in (members, Members(permuted, members.columns[:2], least))
-    )
-
-    both = pd.concat([paths.points, null.points])
-    count = map_bin_count(len(paths.points))
-    across, up = x_bins.over(both["x"].to_numpy(), count), y_bins.over(both["y"].to_numpy(), count)
-    maps, spreads, ridge = [], [], {"x": across.centres}
-    for prefix, each in (("", paths), ("null_", null)):
-        xs, ys = (each.points[name].to_numpy(copy=True) for name in "xy")
-        maps.append(count_map(xs, ys, x_bins=across.bins, y_bins=up.bins).column_normalised())
-        columns = moments(across.index(xs), ys, len(across))
-        ridge |= {f"{prefix}mean": columns.mean, f"{prefix}scatter": np.sqrt(columns.variance)}
-        freedom = np.maximum(columns.stars - 1, 0)
-        squares = np.nansum(columns.variance * freedom)
-        spreads.append(float(np.sqrt(squares / freedom.sum())) if freedom.any() else None)
-    return PathTest(paths, null, maps[0], maps[1], pd.DataFrame(ridge), spreads[0], spreads[1])
-
-
-def _by_x(members: Members) -> Integers:
+def _rows_by_x(members: GroupMembers) -> Integers:
     rows = np.flatnonzero(members.index != NO_GROUP)
     return rows[np.argsort(members.columns[0][rows], kind="stable")]
 
 
-def _trace(
-    members: Members, by_x: Integers, carried: Table | None, per_point: int, smooth: float
+def _trace_paths(
+    members: GroupMembers, by_x: Integers, carried: Table | None, per_point: int, smooth: float
 ) -> Paths:
     require_positive(per_point=per_point)
     order = by_x[np.argsort(members.index[by_x].astype(np.int16), kind="stable")]
@@ -299,9 +456,9 @@ def _trace(
         smoother.values(np.add.reduceat(column[order], firsts) / stars)
         for column in members.columns[:2]
     )
-    across = moments(runs, x, len(members))
-    products = np.bincount(runs, (x - across.mean[runs]) * y)
-    extended = across.variance > (1e-9 * across.mean) ** 2
-    slope = products / np.where(extended, across.variance * (lengths - 1), np.nan)
+    x_moments = moments(runs, x, len(members))
+    products = np.bincount(runs, (x - x_moments.mean[runs]) * y)
+    extended = x_moments.variance > (1e-9 * x_moments.mean) ** 2
+    slope = products / np.where(extended, x_moments.variance * (lengths - 1), np.nan)
     groups = members.table({"points": lengths, "slope": slope}, members.medians(carried))
     return Paths(pd.DataFrame({"group": members.groups[runs], "x": x, "y": y}), groups)

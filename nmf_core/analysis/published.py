@@ -13,7 +13,19 @@ from nmf_core.errors import InputError
 
 @dataclass(frozen=True)
 class Condition:
-    """`column`, or its ratio to a positive column `over`, compared strictly with `limit`."""
+    """A strict limit on a column, or on its ratio to another.
+
+    Parameters
+    ----------
+    column : str
+        The column's name.
+    relation : {"<", ">"}
+        The side of the limit on which a star passes.
+    limit : float
+        The limit, in the column's unit or as a ratio.
+    over : str, optional
+        A column by which the first is divided.
+    """
 
     column: str
     relation: Literal["<", ">"]
@@ -22,13 +34,27 @@ class Condition:
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of the columns that the condition reads."""
         return (self.column,) if self.over is None else (self.column, self.over)
 
     def __str__(self) -> str:
         return f"{' / '.join(self.columns)} {self.relation} {self.limit:g}"
 
     def holds(self, values: Floats, divisor: Floats | None = None) -> Mask:
-        """A missing value fails, and so does a negative parallax."""
+        """Test each star.
+
+        Parameters
+        ----------
+        values : ndarray, shape (stars,)
+            The values of `column`.
+        divisor : ndarray, shape (stars,), optional
+            The values of `over`.
+
+        Returns
+        -------
+        ndarray of bool, shape (stars,)
+            The stars that pass. A missing value fails, and so does a divisor that is not positive.
+        """
         if divisor is not None:
             with np.errstate(invalid="ignore", over="ignore"):
                 values = values / np.where(divisor > 0, divisor, np.nan)
@@ -38,22 +64,59 @@ class Condition:
 
 @dataclass(frozen=True)
 class SampleMask:
+    """The stars of one of the papers' samples.
+
+    Attributes
+    ----------
+    mask : ndarray of bool, shape (stars,)
+        The stars that pass every condition that could be applied.
+    skipped : tuple of Condition
+        The conditions on a column that is absent or empty.
+    steps : DataFrame
+        A row for each condition: `condition`, the `stars` left after it, and whether it was
+        `skipped`.
+    """
+
     mask: Mask
     skipped: tuple[Condition, ...]
-    """Conditions on a column that is absent or wholly empty."""
     steps: pd.DataFrame
-    """Columns condition, stars (left after it), skipped."""
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The definition of one of the papers' samples.
+
+    Attributes
+    ----------
+    name : str
+        Its title.
+    figures : tuple of str
+        The figures that use it, such as "II.1" for Figure 1 of Paper II.
+    description : str
+        Its conditions in words.
+    conditions : tuple of Condition
+        The conditions that its stars meet.
+    """
+
     name: str
     figures: tuple[str, ...]
     description: str
     conditions: tuple[Condition, ...]
 
     def select(self, column: Callable[[str], Floats]) -> SampleMask:
-        """`column` gives a column by name, and raises KeyError or InputError if there is none."""
+        """Apply the sample's conditions.
+
+        Parameters
+        ----------
+        column : callable
+            Returns a column by its name, as `Store.column` does, and raises KeyError or InputError
+            if there is none.
+
+        Returns
+        -------
+        SampleMask
+            The stars that pass, and the count after each condition.
+        """
         names = {name for condition in self.conditions for name in condition.columns}
         columns = {name: found for name in names if (found := _look_up(column, name)) is not None}
         if not columns:
@@ -80,7 +143,7 @@ def _look_up(column: Callable[[str], Floats], name: str) -> Floats | None:
         return None
 
 
-WELL_FITTED = Condition("chi2_red", "<", 5)
+_WELL_FITTED = Condition("chi2_red", "<", 5)
 _GOOD_PARALLAX = Condition("e_parallax", "<", 0.2, over="parallax")
 
 
@@ -92,7 +155,7 @@ def _analysis_cuts(height: float) -> tuple[Condition, ...]:
         Condition("L_z", "<", 10_000),
         Condition("age", ">", 0),
         _GOOD_PARALLAX,
-        WELL_FITTED,
+        _WELL_FITTED,
     )
 
 
@@ -131,7 +194,7 @@ SAMPLES = {
         "Paper I well-fitted sample",
         ("I.12", "I.13", "I.14"),
         "Stars with reduced χ² below 5",
-        (WELL_FITTED,),
+        (_WELL_FITTED,),
     ),
     "vertical": Sample(
         "Paper I vertical sample",
@@ -142,23 +205,41 @@ SAMPLES = {
             Condition("R", ">", 6),
             Condition("R", "<", 11),
             _GOOD_PARALLAX,
-            WELL_FITTED,
+            _WELL_FITTED,
         ),
     ),
 }
-"""By key. Figures that no sample lists use every star."""
+"""The papers' samples, by key. A figure that no sample lists uses every star."""
 
 
 @dataclass(frozen=True)
 class Published:
+    """A number that one of the papers reports.
+
+    Attributes
+    ----------
+    key : str
+        The quantity's key, which is the same in both papers.
+    paper : {"I", "II"}
+        The paper.
+    section : str
+        The section or figure that gives it.
+    quantity : str
+        What it measures.
+    value : float
+        The number.
+    unit : str
+        Its unit. Shares are given in "%".
+    note : str
+        A qualification, or another value that the paper gives.
+    """
+
     key: str
-    """The same for one quantity in both papers."""
     paper: Literal["I", "II"]
     section: str
     quantity: str
     value: float
     unit: str = ""
-    """Shares are given in "%"."""
     note: str = ""
 
 
@@ -200,10 +281,27 @@ PUBLISHED = (
     Published("low_alpha_stars", "II", "Figure 8", "Low-α stars", 137_624),
     Published("high_alpha_stars", "II", "Figure 8", "High-α stars", 61_666),
 )  # fmt: skip
+"""The papers' headline numbers. They describe DR19 and enter no computation."""
 
 
 def published_values(key: str) -> dict[str, Published]:
-    """The papers that report a quantity, by "I" and "II"; a KeyError if neither does."""
+    """Look up what the papers report for one quantity.
+
+    Parameters
+    ----------
+    key : str
+        The key of an entry of `PUBLISHED`.
+
+    Returns
+    -------
+    dict of Published
+        The entries, keyed by paper: "I", "II" or both.
+
+    Raises
+    ------
+    KeyError
+        If neither paper reports it.
+    """
     found: dict[str, Published] = {entry.paper: entry for entry in PUBLISHED if entry.key == key}
     if not found:
         raise KeyError(key)
