@@ -231,7 +231,7 @@ def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -
         "names": suggested if names is None else list(names),
         "doubt": summary.doubt,
         "caveats": summary.caveats,
-        "support": summary.support.model_dump() if summary.support else None,
+        "support": summary.support.model_dump(mode="json") if summary.support else None,
         "trends_removed": summary.corrections.describe_trends(store.stars),
         "patterns": store.patterns(model).to_dict("list"),
     }
