@@ -132,7 +132,7 @@ def test_figures_follow_the_cut_unless_they_are_about_fit_quality(store):
 def test_a_draft_says_so_and_the_final_chart_adds_to_it(store, key):
     state = view_of(store).state
     draft, final = (
-        FIGURES[key].chart(state.dataset, state.choices, {}, allow_draft=allowed)
+        FIGURES[key].chart(state.dataset, state.snapshot, {}, allow_draft=allowed)
         for allowed in (True, False)
     )
     assert draft.is_draft and "on the way" in " ".join(draft.notes)
