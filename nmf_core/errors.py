@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-Audience = Literal["precompute", "project", "upload"]
-"""Where a message is shown: by one of two commands, or on the page that takes uploads."""
+Audience = Literal["python", "precompute", "project", "upload"]
+"""Where a message is shown: in Python, by one of two commands, or on the page of uploads."""
 
 _COMPLETE_SETTINGS = "Complete these lines in a settings file, and pass it with --config"
 
@@ -17,6 +17,13 @@ class InputError(ValueError):
     def prefix(self, context: str) -> None:
         """Put `context` before the message, keeping the error's class and advice."""
         self.args = (f"{context}{self.args[0]}", *self.args[1:])
+
+    def sentence(self) -> str:
+        """Return the message with a capital and a full stop, to stand alone or among sentences."""
+        text = str(self)
+        first = text.split(" ", 1)[0]
+        text = text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
+        return text if "\n" in text or text.endswith((".", "?")) else f"{text}."
 
 
 @dataclass(frozen=True)
@@ -31,9 +38,13 @@ class Advice:
     """Lines for a settings file, which both commands take."""
     edit: str = ""
     """Sentences on changing the table, which is all that an upload can do."""
+    python: str = ""
+    """Sentences on a function's arguments. Without them, Python gets the advice of `precompute`."""
 
     def text(self, audience: Audience) -> str:
         """Return the part that `audience` can act on. It may be empty."""
+        if audience == "python":
+            return self.python or self.text("precompute")
         if audience == "upload":
             parts = [self.edit]
             if self.command or self.settings:
@@ -54,7 +65,7 @@ class AdvisedError(InputError):
     def __init__(self, cause: str, advice: Advice) -> None:
         super().__init__(cause, advice)
         self.advice = advice
-        self.audience: Audience = "precompute"
+        self.audience: Audience = "python"
 
     @property
     def cause(self) -> str:
@@ -62,7 +73,8 @@ class AdvisedError(InputError):
         return str(self.args[0])
 
     def __str__(self) -> str:
-        return ". ".join(filter(None, [self.cause, self.advice.text(self.audience)]))
+        separator = " " if self.cause.endswith((".", "?")) else ". "
+        return separator.join(filter(None, [self.cause, self.advice.text(self.audience)]))
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

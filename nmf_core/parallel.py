@@ -4,11 +4,13 @@ Numba's own pool aborts the process when two threads enter it, as two visitors w
 """
 
 import os
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -16,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "decoded-worker"
+_LOG_STEPS = 4
 
 Progress = Callable[[str, int, int], None]
 """Called with the stage's name, the units done and the units in all."""
@@ -127,3 +130,38 @@ class ProgressReporter:
     def within(self, stage: str, done: int, total: int) -> None:
         """Act as the `Progress` of a part of this work, without showing the part's own stages."""
         self.update()
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """Show progress on standard error: bars on a terminal, or a few lines a stage in a log."""
+    from rich import progress as bars  # slow to import
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _progress_lines()
+        return
+    stage_name = bars.TextColumn("{task.description}", markup=False)
+    columns = stage_name, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn()
+    with bars.Progress(*columns, console=console) as display:
+        tasks: dict[str, bars.TaskID] = {}
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = display.add_task(stage)
+            display.update(tasks[stage], completed=done, total=total)
+
+        yield show
+
+
+def _progress_lines() -> Progress:
+    reached: dict[str, int] = {}
+
+    def show(stage: str, done: int, total: int) -> None:
+        share = done / max(total, 1)
+        if reached.get(stage) != int(_LOG_STEPS * share):
+            reached[stage] = int(_LOG_STEPS * share)
+            print(f"{stage}: {share:.0%}", file=sys.stderr, flush=True)
+
+    return show

@@ -1,14 +1,17 @@
-"""A store with bounded caches of read-only results.
+"""A store with bounded caches of read-only results, and limits on heavy work.
 
-Visitors share one, until a refit gives a visitor a Dataset of their own over the same tables.
+All visitors share one `Dataset`. A refit gives its visitor a `RefitDataset`, which caches only
+the results that depend on refits and leaves the rest to the shared one.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import Literal, TypeVar
+from threading import Condition
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from decoded_app.limiter import Limiter, return_free_memory
@@ -22,6 +25,9 @@ from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile
 from nmf_core.store import FittedModel, Model, Store
 from nmf_core.trust import Recipe
 
+if TYPE_CHECKING:
+    from nmf_core.grouping import Groups
+
 _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
 _MANY_STARS = 1_000_000
@@ -29,7 +35,7 @@ _MANY_STARS = 1_000_000
 Work = Literal["fit", "figure", "groups", "errors", "bands", "background"]
 Result = TypeVar("Result")
 
-_ROOM: dict[Work, tuple[int, int]] = {
+_LIMITS: dict[Work, tuple[int, int]] = {
     "fit": (4, 2_000_000),
     "figure": (16, 3_500_000),
     "groups": (4, 2_000_000),
@@ -37,28 +43,25 @@ _ROOM: dict[Work, tuple[int, int]] = {
     "bands": (1, 0),
     "background": (1, 0),
 }
-"""Pieces of work at once, and their stars. Apart, so that no slow kind holds up another."""
+"""The most tasks at once, and their stars. By kind, so that no slow kind holds up another."""
 
 
 class Dataset:
-    """A store with caches of its columns, masks, groups and bands, and limits on heavy work."""
+    """A store with caches of its columns, masks, groups and bands, which all visitors share."""
 
-    def __init__(self, store: Store, stored: "Dataset | None" = None) -> None:
-        """`stored` has the same stars without the refits, and caches what they do not change."""
-        self._stored = stored
-        self._turns: dict[Work, Limiter] = (
-            stored._turns if stored else {work: Limiter(*room) for work, room in _ROOM.items()}
-        )
-        self._bands: dict[Model, trust.PatternBands | None] = {}
+    def __init__(self, store: Store) -> None:
         self.store, self.stars, self.resolve = store, store.stars, store.resolve
+        self._limiters = {work: Limiter(*limits) for work, limits in _LIMITS.items()}
+        self._bands: dict[Model, trust.PatternBands | None] = {}
+        self._caches: list[tuple[LRUCache[Any, Any], Condition]] = []
         large = len(store) > _MANY_STARS
-        self._values = lru_cache(24)(self._compute_values)
-        self._sample = lru_cache(256)(self._compute_sample)
-        self._errors = self._cached_in_turn("errors", 2 if large else 4, self._compute_errors)
-        self.rows = lru_cache(4)(self._compute_rows)
-        self.mask = lru_cache(24)(self._compute_mask)
-        self.groups = self._cached_in_turn("groups", 3 if large else 8, store.groups)
-        self.mean_fractions = lru_cache(32)(self._compute_mean_fractions)
+        self._values = self._cached(self._compute_values, 24)
+        self._sample = self._cached(self._compute_sample, 256)
+        self._errors = self._cached(self._compute_errors, 2 if large else 4)
+        self._rows = self._cached(self._compute_rows, 4)
+        self._mask = self._cached(self._compute_mask, 24)
+        self._groups = self._cached(self._compute_groups, 3 if large else 8)
+        self._mean_fractions = self._cached(self._compute_mean_fractions, 32)
 
     def __len__(self) -> int:
         return len(self.store)
@@ -74,9 +77,9 @@ class Dataset:
         return {key: Recipe.of(self.store, key) for key in self.store.refits}
 
     @contextmanager
-    def turn(self, work: Work, stars: int, progress: Progress) -> Iterator[None]:
+    def reserve(self, work: Work, stars: int, progress: Progress) -> Iterator[None]:
         """Wait until there is room for this kind of work on so many stars, and hold that room."""
-        with self._turns[work].take(stars, progress):
+        with self._limiters[work].reserve(stars, progress):
             if stars > _MANY_STARS:
                 self.store.release_pages()
                 return_free_memory()
@@ -93,16 +96,14 @@ class Dataset:
                     f"The multiplicative solver refits on up to {_MANY_STARS:,} stars, as more "
                     f"would hold up every other fit for many minutes; these are {stars:,}."
                 )
-        with self.turn("fit", len(self), progress):
+        with self.reserve("fit", len(self), progress):
             return trust.refit(
                 self.store, recipe, progress, source=self, partial_trends=partial_trends
             )
 
-    def with_refit(self, key: str, refit: FittedModel) -> "Dataset":
-        """Return a Dataset that also has `refit` as the model `key`."""
-        extended = Dataset(self.store.with_refit(key, refit), self._stored or self)
-        extended._bands |= self._bands
-        return extended
+    def with_refit(self, key: str, refit: FittedModel) -> "RefitDataset":
+        """Return a dataset that also has `refit` as the model `key`."""
+        return RefitDataset(self, key, refit)
 
     def has_quick_bands(self, model: Model) -> bool:
         """Whether the bands are cheap enough to compute unasked.
@@ -120,11 +121,12 @@ class Dataset:
     ) -> trust.PatternBands | None:
         """Return the patterns' error bands, or None if they were learned on too few stars."""
         known = self._owner(model)._bands
-        turns: list[Work] = ["background"] if in_background else ["bands", "fit"]
+        # Not `_cached`: these waits can be cancelled, and a visitor never waits for the background.
+        kinds: list[Work] = ["background"] if in_background else ["bands", "fit"]
         with ExitStack() as held:
-            for work in turns:
+            for work in kinds:
                 if model not in known:  # another thread may have computed them meanwhile
-                    held.enter_context(self.turn(work, len(self), progress))
+                    held.enter_context(self.reserve(work, len(self), progress))
             if model not in known:
                 known[model] = self._compute_bands(model, progress)
         return known[model]
@@ -136,7 +138,8 @@ class Dataset:
     def column(self, name: str, n_channels: Model | None) -> Floats:
         """Return a column. The errors of the fractions take seconds the first time."""
         if name.startswith("e_f") and name in (names := self._error_columns(n_channels)):
-            return self._errors(self.resolve(n_channels))[:, names.index(name)]
+            model = self.resolve(n_channels)
+            return self._owner(model)._errors(model)[:, names.index(name)]
         return self.store.column(name, n_channels)
 
     def check_column(self, name: str, model: Model) -> None:
@@ -156,6 +159,24 @@ class Dataset:
         model = model if depends_on_model(name) else None
         return self._owner(model, name)._sample(name, model, log)
 
+    def mask(self, model: Model, chi2_max: float, selection: Selection | None) -> Mask:
+        """Mark the stars that pass the cut and are selected."""
+        if selection is not None and chi2_max == np.inf:
+            model = self.resolve(None)  # without a cut, all models share one mask
+        return self._owner(model, selection)._mask(model, chi2_max, selection)
+
+    def rows(self, model: Model, chi2_max: float, selection: Selection | None) -> Integers:
+        """Return the rows that `mask` marks."""
+        return self._owner(model, selection)._rows(model, chi2_max, selection)
+
+    def mean_fractions(self, model: Model, chi2_max: float, selection: Selection | None) -> Floats:
+        """Return each channel's mean fraction within `mask`; NaN if no star there has any."""
+        return self._owner(model, selection)._mean_fractions(model, chi2_max, selection)
+
+    def groups(self, n_channels: Model, k: int, chi2_max: float) -> "Groups":
+        """Group the stars that pass the cut, as `Store.groups` does."""
+        return self._owner(n_channels)._groups(n_channels, k, chi2_max)
+
     def why_none(self, model: Model, selection: Selection | None) -> str:
         """Explain why no star is both selected and passes the cut."""
         if selection is None:
@@ -168,21 +189,15 @@ class Dataset:
         """Return the ids of these rows, with "no id" where there is none."""
         return np.asarray(self.stars["star_id"].array.take(rows).to_numpy(object, na_value="no id"))
 
-    def _cached_in_turn(
-        self, work: Work, size: int, compute: Callable[..., Result]
-    ) -> Callable[..., Result]:
+    def _cached(self, compute: Callable[..., Result], size: int) -> Callable[..., Result]:
         """Cache `compute`, so that it runs once even if several threads ask at the same time."""
-        inner = lru_cache(size)(compute)
+        cache, condition = LRUCache[Any, Result](size), Condition()
+        self._caches.append((cache, condition))
+        return cached(cache, condition=condition)(compute)
 
-        def in_turn(*key: object) -> Result:
-            with self.turn(work, len(self), silent):
-                return inner(*key)
-
-        return lru_cache(size)(in_turn)
-
-    def _owner(self, model: Model | None, column: str = "") -> "Dataset":
-        own = isinstance(model, str) or column.startswith(FORMULA)
-        return self if own or self._stored is None else self._stored
+    def _owner(self, model: Model | None, detail: Selection | str | None = None) -> "Dataset":
+        """Return the dataset that caches results for a model and a selection or a column."""
+        return self
 
     def _compute_bands(self, model: Model, progress: Progress) -> trust.PatternBands | None:
         try:
@@ -194,7 +209,12 @@ class Dataset:
         return [f"e_{channel}" for channel in self.store.channels(model)]
 
     def _compute_errors(self, model: Model) -> Floats:
-        return np.asarray(trust.fraction_errors(self.store, model), np.float32)
+        with self.reserve("errors", len(self), silent):
+            return np.asarray(trust.fraction_errors(self.store, model), np.float32)
+
+    def _compute_groups(self, model: Model, k: int, chi2_max: float) -> "Groups":
+        with self.reserve("groups", len(self), silent):
+            return self.store.groups(model, k, chi2_max)
 
     def _compute_values(self, name: str, model: Model | None, log: bool) -> Floats:
         with np.errstate(over="ignore"):
@@ -209,7 +229,6 @@ class Dataset:
         return np.sort(finite[:: max(1, len(finite) // _SAMPLE)])
 
     def _compute_mask(self, model: Model, chi2_max: float, selection: Selection | None) -> Mask:
-        """The stars that pass the cut and are selected."""
         if selection is None:
             return self.store.passing(model, chi2_max)
         if chi2_max == np.inf:
@@ -222,9 +241,31 @@ class Dataset:
     def _compute_mean_fractions(
         self, model: Model, chi2_max: float, selection: Selection | None
     ) -> Floats:
-        """NaN if none of the stars has fractions."""
         mask = self.mask(model, chi2_max, selection)
         return np.array([_mean(self.values(f, model), mask) for f in self.store.channels(model)])
+
+
+class RefitDataset(Dataset):
+    """One visitor's refits, beside the stored models of the shared dataset."""
+
+    def __init__(self, earlier: Dataset, key: str, refit: FittedModel) -> None:
+        super().__init__(earlier.store.with_refit(key, refit))
+        self._shared: Dataset = earlier._owner(None)
+        self._limiters = earlier._limiters
+        self._mentions_refit = lru_cache(24)(self._find_refit)  # a list of ids is slow to write
+        if earlier is not self._shared and key not in earlier.store.refits:
+            self._bands |= earlier._bands  # the earlier refits' results still hold
+            for (cache, _), (known, lock) in zip(self._caches, earlier._caches, strict=True):
+                with lock:
+                    cache.update(list(known.items()))
+
+    def _owner(self, model: Model | None, detail: Selection | str | None = None) -> Dataset:
+        # The shared dataset has no refits, so it can never cache one visitor's for another.
+        return self if isinstance(model, str) or self._mentions_refit(detail) else self._shared
+
+    def _find_refit(self, detail: Selection | str | None) -> bool:
+        text = detail if isinstance(detail, str) else detail.text() if detail else ""
+        return any(key in text for key in self.store.refits)
 
 
 @kernel

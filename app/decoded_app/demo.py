@@ -5,20 +5,21 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from decoded_app.terminal import progress_display
+from nmf_core.parallel import progress_display
 
 DEFAULT_STORE = Path("data/store")
 DEMO_STORE = Path("data/demo")
 
 
 def find_store() -> Path:
-    """$DECODED_STORE, else data/store, else the demo, which is built on first use."""
+    """Return $DECODED_STORE, else data/store, else the demo, which is built on first use."""
     if named := os.environ.get("DECODED_STORE"):
         return Path(named)
     return DEFAULT_STORE if DEFAULT_STORE.exists() else demo_store()
 
 
 def demo_store() -> Path:
+    """Return the demo's folder, after building the demo if it is not there."""
     if not DEMO_STORE.exists():
         _build_demo()
     return DEMO_STORE

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from nmf_core.parallel import Progress
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Limiter:
-    """Room for `most` pieces of work at once, on `stars` stars in all. One alone always fits."""
+    """Admits up to `most` tasks at once, on `stars` stars in all. One task alone always fits."""
 
     def __init__(self, most: int, stars: int) -> None:
         self._most, self._stars = most, stars
@@ -22,8 +22,8 @@ class Limiter:
         self._changed = Condition()
 
     @contextmanager
-    def take(self, stars: int, progress: Progress) -> Iterator[None]:
-        """The wait is reported, and so can be cancelled."""
+    def reserve(self, stars: int, progress: Progress) -> Iterator[None]:
+        """Wait for room for a task, and hold it. The wait is reported, so it can be cancelled."""
         while not self._enter(stars):
             progress("Waiting for other work to finish", 0, 1)
         try:
@@ -41,7 +41,7 @@ class Limiter:
             )
 
         with self._changed:
-            if entered := self._changed.wait_for(has_room, _SECONDS_BETWEEN_LOOKS):
+            if entered := self._changed.wait_for(has_room, _POLL_SECONDS):
                 self._running.append(stars)
         return entered
 
@@ -51,12 +51,13 @@ _ARENA_MAX = -8
 
 
 def share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and each keeps the largest figure that it drew."""
+    """Make all threads share one glibc heap, or each would keep its peak memory."""
     if _GLIBC:
         _GLIBC.mallopt(_ARENA_MAX, 1)
 
 
 def return_free_memory() -> None:
+    """Hand the memory that Arrow and glibc have freed back to the system."""
     pa.default_memory_pool().release_unused()
     if _GLIBC:
         _GLIBC.malloc_trim(0)

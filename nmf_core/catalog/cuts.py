@@ -199,7 +199,7 @@ class CutRunner:
             elements, advice = self._costly_elements or ("", Advice())
             message = f"no stars pass the cuts: {cause} (a missing value fails a cut). {elements}"
             options = f"To keep some, {cure}. {advice.precompute}".strip()
-            raise AdvisedError(message.rstrip(". "), Advice(precompute=options))
+            raise AdvisedError(message.strip(), Advice(precompute=options))
         aim = "" if self._settings.cuts == "none" else " The papers' cuts select disc giants."
         self._notes.warn(
             f"The cuts remove most of the catalogue, leaving {left:,} rows: {cause}.{aim}",

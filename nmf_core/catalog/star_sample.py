@@ -209,7 +209,7 @@ def _open(
     for name in settings.joined:
         if name not in names:
             hint = did_you_mean(name, names)
-            raise InputError(f"the settings describe {name}, which was not given to --join{hint}")
+            raise InputError(f"the settings describe {name}, which is not a joined file{hint}")
     return [CatalogFile(catalog, settings, size_limit=size_limit)] + [
         CatalogFile(
             path, settings.joined.get(path.name, FileSettings()), joined=True, size_limit=size_limit

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nmf_core.arrays import Floats, Integers
-from nmf_core.errors import InputError
+from nmf_core.errors import Advice, AdvisedError, InputError
 from nmf_core.io.files import staging_path
 from nmf_core.parallel import Progress, silent
 
@@ -180,9 +180,13 @@ def check_scheduler(address: str | None, *, long_job: bool) -> None:
     if address is None:
         return
     if not long_job:
-        raise InputError(
-            "a scheduler only runs integration and orbit errors: add --orbits integrate "
-            "(method='integrate' in compute_orbits) or --orbit-errors, or leave the scheduler out"
+        raise AdvisedError(
+            "a scheduler only runs integration and orbit errors",
+            Advice(
+                precompute="Add --orbits integrate or --orbit-errors, or leave the scheduler out.",
+                python="Use method='integrate' in compute_orbits, or orbits='integrate' or "
+                "orbit_errors=True in the settings, or leave the scheduler out.",
+            ),
         )
     with _connect(address):
         pass

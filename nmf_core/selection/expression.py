@@ -204,8 +204,8 @@ class _Compiler:
         try:
             term = compile_expression(text, replace(self.scope, aliases={}))
         except InputError as error:
-            cause = str(error).rstrip(".")
-            raise self.text.error_at(node, f"{name} cannot be used ({cause})") from None
+            context = self.text.error_at(node, f"{name} cannot be used")
+            raise InputError(f"{context} In its definition: {error}") from None
         terms = before.terms + size_of(term.node).terms
         self._expanded_size = Size(terms, 0, before.characters + len(text))
         self._expanded_size.check()

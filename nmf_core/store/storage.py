@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nmf_core.errors import InputError
+from nmf_core.errors import Advice, AdvisedError, InputError
 from nmf_core.io.files import (
     MANIFEST_FILE,
     check_outside_stores,
@@ -105,9 +105,18 @@ def check_target(target: Path, overwrite: bool) -> set[str]:
         empty = target.is_dir() and not any(target.iterdir())
         replaced = set() if empty else _store_files(target)
         if replaced and not overwrite:
-            raise InputError(f"{target} already holds a store; add --overwrite to replace it")
+            raise AdvisedError(
+                f"{target} already holds a store",
+                Advice(
+                    precompute="Add --overwrite to replace it.",
+                    python="Pass overwrite=True to replace it.",
+                ),
+            )
         if not _may_replace(target, replaced):
-            raise InputError(f"you may not change the files in {target}; choose another -o")
+            raise AdvisedError(
+                f"you may not change the files in {target}",
+                Advice(precompute="Choose another -o.", python="Choose another folder."),
+            )
     if target.resolve().is_mount() or (empty and target.resolve() == Path.cwd()):
         other = target / "store" if empty else "another folder"
         raise InputError(f"{target} cannot be renamed into place; write to {other}")

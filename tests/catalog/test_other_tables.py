@@ -183,7 +183,7 @@ def test_a_doubt_about_a_column_that_a_join_passes_over_is_none(giants, configur
         ("columns.age = { unit = 'Gyr' }", "no column was found"),
         ("columns.e_age = 'snr'", "no column was found for age"),
         ("columns.teff = { unit = 'kpc' }", "cannot be converted to K"),
-        ("joined.'ages.csv'.carry = ['a']", "not given to --join"),
+        ("joined.'ages.csv'.carry = ['a']", "not a joined file"),
     ],
 )
 def test_a_mapping_that_does_not_fit_the_file(giants, stop, toml, cause):

@@ -204,7 +204,7 @@ def test_a_mistyped_address(mistyped, refusal):
 
 
 def test_staeckel_orbits_take_no_scheduler(refusal, stars):
-    assert "add --orbits integrate" in refusal("unused", settings=Settings(orbits="staeckel"))
+    assert "orbits='integrate'" in refusal("unused", settings=Settings(orbits="staeckel"))
     with pytest.raises(InputError, match="method='integrate'"):
         compute_orbits(stars, method="staeckel", scheduler="unused")
 

@@ -130,7 +130,7 @@ def test_chunks_outlive_a_staeckel_run_and_a_store_that_cannot_be_written(
         if stage == "Writing the store":
             build(settings=Settings(channels=(2,), orbits="staeckel"))
 
-    with pytest.raises(InputError, match="already holds a store"):
+    with pytest.raises(InputError, match=r"already holds a store\. Pass overwrite=True"):
         build(progress=another_run_takes_the_target)
     integrated.clear()
     build(overwrite=True)

@@ -100,18 +100,18 @@ def test_health_fails_when_the_page_cannot_be_drawn(small_store, monkeypatch):
 
 def test_waiting_for_a_turn_can_be_cancelled():
     turns = Limiter(1, 100)
-    with turns.take(1, give_up), pytest.raises(InterruptedError), turns.take(1, give_up):
+    with turns.reserve(1, give_up), pytest.raises(InterruptedError), turns.take(1, give_up):
         pass
-    with turns.take(1, give_up):
+    with turns.reserve(1, give_up):
         pass
 
 
 def test_work_shares_a_turn_only_within_the_limit_on_stars():
     turns = Limiter(4, 100)
     refused = pytest.raises(InterruptedError, match="Waiting")
-    with turns.take(60, give_up), turns.take(40, give_up), refused, turns.take(1, give_up):
+    with turns.reserve(60, give_up), turns.take(40, give_up), refused, turns.take(1, give_up):
         pass
-    with turns.take(1000, give_up):
+    with turns.reserve(1000, give_up):
         pass
 
 
@@ -121,7 +121,7 @@ def test_a_paused_background_bootstrap_holds_up_nobody(small_store):
     def unless_waiting(stage, done, total):
         assert "Waiting" not in stage
 
-    with dataset.turn("background", len(dataset), give_up):
+    with dataset.reserve("background", len(dataset), give_up):
         assert dataset.bands(2, unless_waiting).stars > 5000
         assert dataset.refit(Recipe(n_channels=2), unless_waiting).summary.stars > 5000
 

@@ -80,7 +80,7 @@ class Figure:
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
         stars = Stars(dataset, choices, rows, progress, allow_draft)
         size = len(dataset) if self.work == "fit" else len(rows)
-        with dataset.turn(self.work, size, progress) if self.work else nullcontext():
+        with dataset.reserve(self.work, size, progress) if self.work else nullcontext():
             chart = flag_unrepresentative(self.draw(stars, **self.values(options)), stars)
         return chart.with_doubt(dataset.store.summary(choices.model).doubt)
 

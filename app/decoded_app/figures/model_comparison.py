@@ -40,7 +40,7 @@ _MATCH_HEADINGS = {
 @figure("compared_patterns", "Patterns", about_fit_quality=True, work=None)
 def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     """Plot each pattern with its match in another model."""
-    with stars.dataset.turn("figure", len(stars), stars.progress):
+    with stars.dataset.reserve("figure", len(stars), stars.progress):
         models, found = _compared(stars, other_model)
     bands = stars.bands(*models)
     is_draft = len(bands) < len(models)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -25,17 +26,20 @@ def shown_selection(snapshot: Snapshot) -> Selection | None:
 
 def shown_stars(snapshot: Snapshot, errors: bool = False) -> pd.DataFrame:
     """Return the stars on the screen, with an export's columns."""
-    return star_table(
-        snapshot.store,
-        snapshot.model,
-        snapshot.k,
-        snapshot.chi2_max,
-        selection=shown_selection(snapshot),
-        names=tuple(snapshot.channel_names.values()),
-        derived=snapshot.derived,
-        errors=errors,
-        source=snapshot.dataset,
-    )
+    return star_table(snapshot.store, errors=errors, **export_arguments(snapshot))
+
+
+def export_arguments(snapshot: Snapshot) -> dict[str, Any]:
+    """Return the arguments of `star_table` and `export` that give the stars on the screen."""
+    return {
+        "n_channels": snapshot.model,
+        "k": snapshot.k,
+        "chi2_max": snapshot.chi2_max,
+        "selection": shown_selection(snapshot),
+        "names": tuple(snapshot.channel_names.values()),
+        "derived": snapshot.derived,
+        "source": snapshot.dataset,
+    }
 
 
 def shown_patterns(snapshot: Snapshot) -> pd.DataFrame:

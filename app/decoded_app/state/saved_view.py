@@ -214,7 +214,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         try:
             check(*arguments)
         except InputError as error:
-            problems.append(f"{what} is left out: {str(error).rstrip('.')}.")
+            problems.append(f"{what} is left out. {error.sentence()}")
             return False
         return True
 

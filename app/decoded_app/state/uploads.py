@@ -1,12 +1,14 @@
 """A visitor's own stars, put on the store's channels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from threading import Condition
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cachedmethod
 
 from nmf_core.arrays import Floats
 from nmf_core.columns import depends_on_model
@@ -23,44 +25,24 @@ LARGEST_UPLOAD = 8_000_000
 MOST_UPLOADED_ROWS = 20_000
 LARGEST_UNPACKED_UPLOAD = 50_000_000
 """In bytes, once decompressed."""
-_MAX_CACHED_MODELS = 8
 
 
-@dataclass(frozen=True, eq=False)
 class Upload:
     """An uploaded table, and its projections onto the models that it has been shown with."""
 
-    name: str
-    content: bytes
-    _projected: dict[object, "Projected"] = field(default_factory=dict)
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name, self.content = name, content
+        self._projections: LRUCache[object, Projected] = LRUCache(8)
+        self._condition = Condition()
 
+    @cachedmethod(
+        lambda self: self._projections,
+        # By recipe, because a discarded refit's key is used again.
+        key=lambda _, store, model: store.recipe(model) if isinstance(model, str) else model,
+        condition=lambda self: self._condition,
+    )
     def projected(self, store: Store, model: Model) -> "Projected":
         """Return the stars on a model. If it cannot fit them, they have NaN and a reason."""
-        key = store.refits[model].recipe if isinstance(model, str) else model
-        if (found := self._projected.get(key)) is None:
-            found = self._project(store, model)
-            if len(self._projected) >= _MAX_CACHED_MODELS:
-                self._projected.clear()
-            self._projected[key] = found
-        return found
-
-    def column(self, store: Store, model: Model, name: str) -> Floats:
-        """Return a column or a derived one; NaN where the table cannot give it."""
-        table = _ProjectedColumns(self.projected(store, model).stars, model)
-        try:
-            return column_values(table, name, model)
-        except InputError:
-            return np.full(len(table), np.nan)
-
-    def why_no_fractions(self, store: Store, model: Model) -> str:
-        """Say why none of the stars has a fraction on this model; empty if some have."""
-        stars, channels = self.projected(store, model).stars, store.channels(model)
-        if stars[channels].notna().any(axis=None):
-            return ""
-        reason = stars["fit_status"].mode()[0]
-        return f"{self.name} has no fractions at M={len(channels)}: {reason}."
-
-    def _project(self, store: Store, model: Model) -> "Projected":
         from nmf_core.catalog import SizeLimit, TableTooLargeError
         from nmf_core.projection import project_catalog
 
@@ -77,6 +59,22 @@ class Upload:
                 )
             except TableTooLargeError as error:
                 raise InputError(f"{error}: use `decoded project`.") from None
+
+    def column(self, store: Store, model: Model, name: str) -> Floats:
+        """Return a column or a derived one; NaN where the table cannot give it."""
+        table = _ProjectedColumns(self.projected(store, model).stars, model)
+        try:
+            return column_values(table, name, model)
+        except InputError:
+            return np.full(len(table), np.nan)
+
+    def why_no_fractions(self, store: Store, model: Model) -> str:
+        """Say why none of the stars has a fraction on this model; empty if some have."""
+        stars, channels = self.projected(store, model).stars, store.channels(model)
+        if stars[channels].notna().any(axis=None):
+            return ""
+        reason = stars["fit_status"].mode()[0]
+        return f"{self.name} has no fractions at M={len(channels)}: {reason}."
 
 
 def too_large(name: str) -> str:

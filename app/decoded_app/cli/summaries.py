@@ -1,57 +1,22 @@
-"""What the command line prints: progress, and summaries of stores and exports."""
+"""The summaries of stores, exports and projections that the commands print."""
 
 import shlex
-import sys
 import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from rich import progress as bars
-from rich.console import Console
 
 from nmf_core.catalog import Reading
 from nmf_core.channels.support import caveat_sentences
-from nmf_core.parallel import Progress
 from nmf_core.store import Store
 from nmf_core.store.manifest import Manifest, ModelSummary
 
-_LOG_STEPS = 4
+if TYPE_CHECKING:
+    from nmf_core.projection import Projected
+
 _WIDTH = 100
 _UNIT_BASES = {"customary": ", as is customary", "settings": ", by the settings"}
-
-
-@contextmanager
-def progress_display() -> Iterator[Progress]:
-    """Show progress on standard error: bars on a terminal, or a few lines a stage in a log."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield _progress_lines()
-        return
-    stage_name = bars.TextColumn("{task.description}", markup=False)
-    columns = stage_name, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn()
-    with bars.Progress(*columns, console=console) as display:
-        tasks: dict[str, bars.TaskID] = {}
-
-        def show(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                tasks[stage] = display.add_task(stage)
-            display.update(tasks[stage], completed=done, total=total)
-
-        yield show
-
-
-def _progress_lines() -> Progress:
-    reached: dict[str, int] = {}
-
-    def show(stage: str, done: int, total: int) -> None:
-        share = done / max(total, 1)
-        if reached.get(stage) != int(_LOG_STEPS * share):
-            reached[stage] = int(_LOG_STEPS * share)
-            print(f"{stage}: {share:.0%}", file=sys.stderr, flush=True)
-
-    return show
 
 
 def describe_store(path: Path, manifest: Manifest) -> str:
@@ -89,8 +54,52 @@ def describe_store(path: Path, manifest: Manifest) -> str:
     return "\n".join(lines)
 
 
+def describe_patterns(store: Store) -> str:
+    """Format the default model's patterns as a table."""
+    patterns = store.patterns().rename_axis(None)
+    patterns.index += " " + pd.Index(store.names())
+    return f"Patterns at M={store.default_channels}\n{patterns.to_string(float_format='%.3f')}"
+
+
+def describe_settings(manifest: Manifest) -> str:
+    """Return a settings file that starts with the command and the inputs that go with it."""
+    catalog, *joins = (shlex.quote(file.name) for file in manifest.inputs)
+    command = " --join ".join([catalog, *joins])
+    comments = [f"decoded precompute {command} --config THIS_FILE -o STORE"]
+    comments += [f"sha256 {file.sha256}  {file.name}" for file in manifest.inputs]
+    header = "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments)
+    return f"{header}\n{manifest.settings.to_toml()}"
+
+
+def describe_export(path: Path, table: pd.DataFrame, k: int) -> str:
+    """Say what an export wrote, with the caveats of its model."""
+    kind = "SYNTHETIC stars" if table.attrs["synthetic"] else "stars"
+    capped = f" (k={k:,} is more than there are)" if table.attrs["k"] < k else ""
+    line = (
+        f"Wrote {len(table):,} {kind} at M={table.attrs['M']} to {path}; "
+        f"{table['group'].count():,} pass the chi^2 cut, in {table.attrs['k']:,} groups{capped}"
+    )
+    trends = [f"In the fit: {trend}." for trend in table.attrs["trends_removed"]]
+    return "\n".join([line, *trends, *caveat_sentences(table.attrs["caveats"], loud=True)])
+
+
+def describe_projection(path: Path, projected: "Projected") -> str:
+    """Say what a projection read, withheld and wrote, with the caveats of its model."""
+    stars, attrs = projected.stars, projected.stars.attrs
+    lines = [f"Note: {note}" for note in projected.notes]
+    if len(projected.cost):
+        lines += ["", *_describe_cost(projected)]
+    kind = "SYNTHETIC stars" if attrs["synthetic"] else "stars"
+    summary = f"Wrote {len(stars):,} {kind} at M={attrs['M']} to {path}; "
+    summary += f"{(stars['fit_status'] == 'ok').sum():,} have all their fractions"
+    if stars["chi2"].count():
+        summary += f", and the median reduced chi^2 is {stars['chi2_red'].median():.2f}"
+    lines += ["", summary, *caveat_sentences(attrs["caveats"], loud=True)]
+    return "\n".join(lines)
+
+
 def _describe_reading(reading: Reading) -> list[str]:
-    """A line for each value with its error and flags; one for all that have our own names."""
+    """Return a line for each value with its error and flags, and one for all in standard names."""
     columns = dict(reading.columns)
     lines, unchanged = [], []
     for name, origin in reading.columns.items():
@@ -124,16 +133,6 @@ def _describe_reading(reading: Reading) -> list[str]:
     return [f"Columns taken from {reading.file}{recognised}:", *lines]
 
 
-def describe_settings(manifest: Manifest) -> str:
-    """Return a settings file that starts with the command and the inputs that go with it."""
-    catalog, *joins = (shlex.quote(file.name) for file in manifest.inputs)
-    command = " --join ".join([catalog, *joins])
-    comments = [f"decoded precompute {command} --config THIS_FILE -o STORE"]
-    comments += [f"sha256 {file.sha256}  {file.name}" for file in manifest.inputs]
-    header = "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments)
-    return f"{header}\n{manifest.settings.to_toml()}"
-
-
 def _describe_model(n_channels: int, model: ModelSummary, n_stars: int) -> str:
     line = (
         f"M={n_channels}: loss {model.loss:,.0f}, found by {model.finds} of {model.starts} starts; "
@@ -148,20 +147,17 @@ def _describe_model(n_channels: int, model: ModelSummary, n_stars: int) -> str:
     return line
 
 
-def describe_patterns(store: Store) -> str:
-    """Format the default model's patterns as a table."""
-    patterns = store.patterns().rename_axis(None)
-    patterns.index += " " + pd.Index(store.names())
-    return f"Patterns at M={store.default_channels}\n{patterns.to_string(float_format='%.3f')}"
-
-
-def describe_export(path: Path, table: pd.DataFrame, k: int) -> str:
-    """Say what an export wrote, with the caveats of its model."""
-    kind = "SYNTHETIC stars" if table.attrs["synthetic"] else "stars"
-    capped = f" (k={k:,} is more than there are)" if table.attrs["k"] < k else ""
-    line = (
-        f"Wrote {len(table):,} {kind} at M={table.attrs['M']} to {path}; "
-        f"{table['group'].count():,} pass the chi^2 cut, in {table.attrs['k']:,} groups{capped}"
-    )
-    trends = [f"In the fit: {trend}." for trend in table.attrs["trends_removed"]]
-    return "\n".join([line, *trends, *caveat_sentences(table.attrs["caveats"], loud=True)])
+def _describe_cost(projected: "Projected") -> list[str]:
+    channels = [
+        name.removesuffix("_p84") for name in projected.cost.columns if name.endswith("_p84")
+    ]
+    lines = [
+        "How far these stars' fractions move when they borrow the missing elements from similar "
+        "stars, as median (84th percentile):",
+        f"{'stars':>9}{'withheld':>10}  {''.join(f'{channel:<15}' for channel in channels)}missing",
+    ]
+    for row in projected.cost.to_dict("records"):
+        moves = (f"{row[f'{f}_median']:.3f} ({row[f'{f}_p84']:.3f})" for f in channels)
+        counts = f"{row['stars']:>9,}{row['withheld']:>10,}"
+        lines.append(f"{counts}  {''.join(f'{m:<15}' for m in moves)}{row['missing']}")
+    return lines

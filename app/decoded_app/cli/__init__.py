@@ -1,0 +1,27 @@
+"""The `decoded` command."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from decoded_app.cli.arguments import build_parser
+from nmf_core.errors import AdvisedError, InputError
+from nmf_core.io.files import signals_as_interrupts
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one subcommand, and return the exit status."""
+    try:
+        with signals_as_interrupts():
+            options = build_parser().parse_args(arguments)
+            options.run(options)
+    except InputError as error:
+        if isinstance(error, AdvisedError) and error.audience == "python":
+            error.audience = "precompute"
+        print(f"decoded: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            print("decoded: interrupted", file=sys.stderr)
+        return 130
+    return 0
