@@ -18,7 +18,6 @@ _NEIGHBOURS = 24
 _MAX_PASSES = 100
 _MIN_GAIN = 1.5e-3
 
-
 NO_GROUP = -1
 
 

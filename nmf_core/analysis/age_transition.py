@@ -26,12 +26,10 @@ from nmf_core.errors import InputError
 
 _GRID_POINTS = 81
 
-
 _LN_AGE_STEP = 0.01
 _LN_AGES = -12 + _LN_AGE_STEP * np.arange(2048)
 _WIDTH_LIMITS = (_LN_AGE_STEP, 2.0)
 _CLASS_RATIO = 1.15
-
 
 _MIN_STARS = 100
 _BOOTSTRAP_BLOCKS = 128

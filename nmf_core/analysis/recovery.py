@@ -29,10 +29,8 @@ UNRESOLVED = "unresolved"
 Noise = Literal["mean_square", "squared_mean"]
 """The variance that errors explain: mean(sigma^2), or the papers' mean(sigma)^2."""
 
-
 _STARS_PER_BLOCK = 128
 _RANK_TOLERANCE = 1e-18
-
 
 _STARS_PER_CHUNK = 8192
 _FALSE_ALARM_RATE = 1e-3

@@ -22,7 +22,6 @@ from nmf_core.parallel import thread_map
 _SPARE_CONTROLS = 3
 """The controls that a cell needs beyond its plane's coefficients, to measure the scatter."""
 
-
 MATCHING_CELL = {"fe_h": 0.05, "mg_fe": 0.025}
 """The default widths of the cells in which `compare_subsets` matches stars, in dex."""
 _MIN_STARS = 3

@@ -25,7 +25,7 @@ from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, AdvisedError, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
 
-EVERY_ELEMENT = ("abundance", "e_abundance")
+_PER_ELEMENT_LIMITS = ("abundance", "e_abundance")
 """The limits that apply to each fitted element."""
 
 PAPER_LIMITS: dict[CutSet, dict[str, Limit]] = {
@@ -63,11 +63,14 @@ _LABELS = {
     "e_abundance": ("[X/H] errors",),
 }
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 _Passes = Callable[[Any], Mask]
 _ElementTest = tuple[str, Callable[[str], str], _Passes]
 """Its name, the column that it reads for an element, and the test."""
+
+ALWAYS_READ = ("Mg", "Fe")
+"""The [Fe/H] cut and the alpha plane need these even where they are not fitted."""
 
 
 class CutRunner:
@@ -87,7 +90,7 @@ class CutRunner:
         if cut_bad_stars:
             self._cut("Star not flagged as bad", "flag_bad", np.logical_not)
         for key, limit in self._limits.items():
-            if key not in EVERY_ELEMENT:
+            if key not in _PER_ELEMENT_LIMITS:
                 name = limit.describe(*_LABELS.get(key, (key,)))
                 self._cut(name, columns.get(key, key), limit.passes)
 
@@ -164,7 +167,9 @@ class CutRunner:
         if spare is not None:
             tests.append((f"No element flagged{but}", flag_column, np.logical_not))
             tests.append((f"Every element measured{but}", abundance_column, np.isfinite))
-        for key, column_of in zip(EVERY_ELEMENT, (abundance_column, error_column), strict=True):
+        for key, column_of in zip(
+            _PER_ELEMENT_LIMITS, (abundance_column, error_column), strict=True
+        ):
             if limit := self._limits.get(key):
                 tests.append((limit.describe(*_LABELS[key]) + but, column_of, limit.passes))
         return tests
@@ -207,31 +212,6 @@ class CutRunner:
         )
 
 
-def _count(failed: Mapping[str, Mask]) -> NDArray[np.uint8]:
-    return np.asarray(sum(mask.view(np.uint8) for mask in failed.values()))
-
-
-def _costly_elements(
-    failed: Mapping[str, Mask], failures: Integers, spare: int
-) -> tuple[str, Advice]:
-    """Name the worst elements. `failed` marks unusable values, and `failures` counts a row's."""
-    counts = {element: int(mask.sum()) for element, mask in failed.items()}
-    ranked = sorted((x for x in counts if counts[x]), key=counts.__getitem__, reverse=True)
-    worst = ranked[0]
-    others = "".join(f", {x} in {counts[x]:,}" for x in ranked[1:_MOST_NAMED])
-    without = np.count_nonzero(failures - failed[worst] <= spare)
-    cause = (
-        f"Poorly measured elements cost most of the sample: {worst} is missing, flagged or beyond "
-        f"the limits in {counts[worst]:,} of the {len(failures):,} rows that pass the other "
-        f"cuts{others}."
-    )
-    options = (
-        f"Leaving {worst} out of --elements keeps {without:,}; --max-missing {spare + 1} keeps "
-        f"{np.count_nonzero(failures <= spare + 1):,}."
-    )
-    return cause, Advice(precompute=options)
-
-
 def plan_limits(file: CatalogFile) -> dict[str, str]:
     """Have `file` read what its limits need, and return the column that each limit tests."""
     # An optional column may be dropped, and a limit on it must hold all the same.
@@ -244,32 +224,12 @@ def plan_limits(file: CatalogFile) -> dict[str, str]:
     columns = {}
     with file_errors(file.path):
         for key, limit in file.settings.limits.items():
-            if key in papers and (key in EVERY_ELEMENT or not limit.cuts):
+            if key in papers and (key in _PER_ELEMENT_LIMITS or not limit.cuts):
                 continue
             column = key if key in ours else _plan_raw(file, key, ours, papers)
             if limit.cuts:
                 columns[key] = column
     return columns
-
-
-def _plan_raw(file: CatalogFile, key: str, ours: ColumnSources, papers: Sequence[str]) -> str:
-    if not file.header.matching(key):
-        known = [*(field.name for field in file.header.fields), *ours, *EVERY_ELEMENT]
-        raise InputError(
-            f"no column {key!r} for [{file.section}limits], which read this file only"
-            + did_you_mean(key, known)
-        )
-    field = file.header.named(key, "limits")
-    for name in papers:
-        # It would add to the papers' cut, where the user means to replace it.
-        if name in ours and ours[name].fields == (field,):
-            raise InputError(f"under [limits], write {name} in place of {key}")
-    file.sources[f"limit:{key}"] = ColumnSource("", "raw", (field,))
-    return f"limit:{key}"
-
-
-ALWAYS_READ = ("Mg", "Fe")
-"""The [Fe/H] cut and the alpha plane need these even where they are not fitted."""
 
 
 def parse_elements(asked: Sequence[str]) -> list[str]:
@@ -327,43 +287,6 @@ def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity
     return [Ambiguity(cause, f'{name} = "?"  {hint}', edit) for name in names]
 
 
-def _not_found(
-    file: CatalogFile, absent: Sequence[str], offered: Mapping[str, ColumnSources], asked: object
-) -> InputError:
-    if bare := _bare_symbols(file, absent):
-        return ambiguity_error(bare, file.section)
-    has = f"it has {', '.join(offered)}" if offered else str(file.header)
-    if asked:
-        columns = ", ".join(map(abundance_column, absent))
-        return InputError(f"no column {columns} for the elements asked for, nor [X/Fe]; {has}")
-    return AdvisedError(
-        f"no [X/H] columns were found for the papers' elements, such as mg_h, [Mg/H] or MG_FE; "
-        f"{has}",
-        Advice(precompute="Choose them with --elements.")
-        if offered
-        else Advice(command="Name yours under [columns] in a --config file."),
-    )
-
-
-def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity]:
-    """Columns named Mg and so on. One letter alone is more often a magnitude or a velocity."""
-    cause = "columns named by an element alone may be [X/H] or [X/Fe]"
-    edit = "Rename them, as in [Mg/H] or [Mg/Fe]."
-    return [
-        Ambiguity(
-            cause,
-            f"{x}_? = {toml_string(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}",
-            edit,
-        )
-        for x in map(str.lower, elements)
-        if len(x) > 1 and (fields := file.header.by_key.get(x))
-    ]
-
-
-def _over_iron(sources: ColumnSources) -> list[str]:
-    return [x for x in SYMBOLS if (s := sources.get(abundance_column(x))) and s.over_iron]
-
-
 def screen_abundances(
     rows: pd.DataFrame, sources: ColumnSources, zero_points: Mapping[str, float], notes: Notes
 ) -> None:
@@ -415,3 +338,81 @@ def apply_error_floors(stars: pd.DataFrame, floors: Mapping[str, float], notes: 
             raised = (stars[name] < floor).sum()
             stars[name] = np.maximum(stars[name], np.float32(floor))
             notes.add(f"Errors of {element} raised to {floor:g} dex: {raised:,}.")
+
+
+def _count(failed: Mapping[str, Mask]) -> NDArray[np.uint8]:
+    return np.asarray(sum(mask.view(np.uint8) for mask in failed.values()))
+
+
+def _costly_elements(
+    failed: Mapping[str, Mask], failures: Integers, spare: int
+) -> tuple[str, Advice]:
+    """Name the worst elements. `failed` marks unusable values, and `failures` counts a row's."""
+    counts = {element: int(mask.sum()) for element, mask in failed.items()}
+    ranked = sorted((x for x in counts if counts[x]), key=counts.__getitem__, reverse=True)
+    worst = ranked[0]
+    others = "".join(f", {x} in {counts[x]:,}" for x in ranked[1:_MAX_NAMED])
+    without = np.count_nonzero(failures - failed[worst] <= spare)
+    cause = (
+        f"Poorly measured elements cost most of the sample: {worst} is missing, flagged or beyond "
+        f"the limits in {counts[worst]:,} of the {len(failures):,} rows that pass the other "
+        f"cuts{others}."
+    )
+    options = (
+        f"Leaving {worst} out of --elements keeps {without:,}; --max-missing {spare + 1} keeps "
+        f"{np.count_nonzero(failures <= spare + 1):,}."
+    )
+    return cause, Advice(precompute=options)
+
+
+def _plan_raw(file: CatalogFile, key: str, ours: ColumnSources, papers: Sequence[str]) -> str:
+    if not file.header.matching(key):
+        known = [*(field.name for field in file.header.fields), *ours, *_PER_ELEMENT_LIMITS]
+        raise InputError(
+            f"no column {key!r} for [{file.section}limits], which read this file only"
+            + did_you_mean(key, known)
+        )
+    field = file.header.named(key, "limits")
+    for name in papers:
+        # It would add to the papers' cut, where the user means to replace it.
+        if name in ours and ours[name].fields == (field,):
+            raise InputError(f"under [limits], write {name} in place of {key}")
+    file.sources[f"limit:{key}"] = ColumnSource("", "raw", (field,))
+    return f"limit:{key}"
+
+
+def _not_found(
+    file: CatalogFile, absent: Sequence[str], offered: Mapping[str, ColumnSources], asked: object
+) -> InputError:
+    if bare := _bare_symbols(file, absent):
+        return ambiguity_error(bare, file.section)
+    has = f"it has {', '.join(offered)}" if offered else str(file.header)
+    if asked:
+        columns = ", ".join(map(abundance_column, absent))
+        return InputError(f"no column {columns} for the elements asked for, nor [X/Fe]; {has}")
+    return AdvisedError(
+        f"no [X/H] columns were found for the papers' elements, such as mg_h, [Mg/H] or MG_FE; "
+        f"{has}",
+        Advice(precompute="Choose them with --elements.")
+        if offered
+        else Advice(command="Name yours under [columns] in a --config file."),
+    )
+
+
+def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity]:
+    """Columns named Mg and so on. One letter alone is more often a magnitude or a velocity."""
+    cause = "columns named by an element alone may be [X/H] or [X/Fe]"
+    edit = "Rename them, as in [Mg/H] or [Mg/Fe]."
+    return [
+        Ambiguity(
+            cause,
+            f"{x}_? = {toml_string(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}",
+            edit,
+        )
+        for x in map(str.lower, elements)
+        if len(x) > 1 and (fields := file.header.by_key.get(x))
+    ]
+
+
+def _over_iron(sources: ColumnSources) -> list[str]:
+    return [x for x in SYMBOLS if (s := sources.get(abundance_column(x))) and s.over_iron]

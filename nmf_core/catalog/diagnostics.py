@@ -1,4 +1,4 @@
-"""What a selection tells its user: records of each step, notes, and questions about columns."""
+"""What `select_stars` reports: records of each step, notes, and questions about columns."""
 
 import json
 from collections.abc import Sequence
@@ -11,23 +11,42 @@ from nmf_core.io.table_reader import FileColumn
 
 
 class CutResult(BaseModel, frozen=True):
-    """How many rows one cut removed, and how many it left."""
+    """How many rows one cut removed, and how many it left.
+
+    Attributes
+    ----------
+    name : str
+        The cut, in words.
+    removed, remaining : int
+        The rows that it removed, and those left after it.
+    missing_column : str or None
+        The absent column because of which the cut was skipped.
+    """
 
     name: str
     removed: int
     remaining: int
     missing_column: str | None = None
-    """Set when the cut was skipped because this column is absent."""
 
 
 class JoinResult(BaseModel, frozen=True):
-    """What one joined file added to the stars."""
+    """What one joined file added to the stars.
+
+    Attributes
+    ----------
+    file : str
+        The file's name.
+    key : str
+        The id on which the two files were matched.
+    matched : int
+        The number of selected stars that have a row in the file.
+    columns : list of str
+        The columns that it added.
+    """
 
     file: str
     key: str
-    """The id that the two files were matched on."""
     matched: int
-    """How many selected stars have a row in the file."""
     columns: list[str]
 
 
@@ -43,7 +62,18 @@ class ColumnOrigin(BaseModel, frozen=True):
 
 
 class Reading(BaseModel, frozen=True):
-    """Which of a file's columns was taken for what."""
+    """Which of a file's columns was taken for what.
+
+    Attributes
+    ----------
+    file : str
+        The file's name.
+    survey : str or None
+        The survey whose layout was used.
+    columns : dict
+        For each standard column, its `source` in the file, that column's `unit`, and `unit_from`,
+        which says how the unit is known.
+    """
 
     file: str
     survey: str | None
@@ -51,34 +81,65 @@ class Reading(BaseModel, frozen=True):
 
 
 class CarriedColumn(BaseModel, frozen=True):
-    """Where a column that was carried into the store came from."""
+    """Where a column that was carried into the store came from.
+
+    Attributes
+    ----------
+    file : str
+        The file's name.
+    source : str
+        The column's name in the file.
+    unit : str
+        Its unit, as the file states it.
+    numeric : bool
+        Whether it holds numbers.
+    """
 
     file: str
     source: str
     unit: str
-    """As the file states it."""
     numeric: bool
 
 
 @dataclass(frozen=True)
 class Note:
-    """Something that the user should know about a sample, and what they can do about it."""
+    """Something that the user should know about a sample, and what they can do about it.
+
+    Attributes
+    ----------
+    cause : str
+        What happened, as a full sentence.
+    advice : Advice
+        What can be done about it.
+    is_warning : bool
+        Whether it is to be shown prominently.
+    precompute_only : bool
+        Whether it concerns a choice that only `precompute` makes, such as the elements to fit.
+    """
 
     cause: str
-    """A full sentence."""
     advice: Advice = field(default_factory=Advice)
     is_warning: bool = False
-    """Whether it is to be shown prominently."""
     precompute_only: bool = False
-    """Whether it is about a choice that only `precompute` makes, such as the elements to fit."""
 
     def text(self, audience: Audience = "precompute") -> str:
-        """Return the cause, followed by the advice that `audience` can act on."""
+        """Write the note for one audience.
+
+        Parameters
+        ----------
+        audience : {"precompute", "project", "upload"}, optional
+            The command or page that shows it.
+
+        Returns
+        -------
+        str
+            The cause, followed by the advice that applies there.
+        """
         return f"{self.cause} {self.advice.text(audience)}".strip()
 
 
 class Notes(list[Note]):
-    """The notes that the steps of a selection collect."""
+    """The notes that are collected while a sample is chosen."""
 
     def add(self, cause: str, advice: Advice | None = None) -> None:
         """Add an ordinary note."""

@@ -12,7 +12,7 @@ from nmf_core.catalog.quantities import DISTANCES, PARALLAX_CHECKS, UVW, UVW_WIT
 from nmf_core.catalog.sample_settings import VelocityConvention
 from nmf_core.errors import Advice
 
-LARGEST_PARALLAX_ERROR = 0.2
+_MAX_PARALLAX_ERROR = 0.2
 """Relative. Beyond it, 1/parallax is a biased distance."""
 
 _WIDTH_OF_A_PRIOR = 0.3
@@ -31,7 +31,7 @@ _MAGNITUDES_AND_ABUNDANCES = (-3, 30)
 """The range that holds both. Velocities in km/s seldom keep to it."""
 _LARGEST_MEDIAN_V = 100
 """In km/s. No population runs this far ahead of the Sun."""
-_FEWEST_FOR_A_MEDIAN = 5
+_MIN_FOR_MEDIAN = 5
 _USUAL_SUN_UVW = (11.1, 12.24, 7.25)
 """The Sun's motion through the LSR in km/s, by Schoenrich, Binney and Dehnen (2010)."""
 
@@ -67,7 +67,7 @@ def add_distances(
         else:
             relative = error / value.where(value > 0)
             # Rounded, or float32 would let some errors of exactly 20% pass and others fail.
-            largest = 1 / max(least_snr, 1 / LARGEST_PARALLAX_ERROR)
+            largest = 1 / max(least_snr, 1 / _MAX_PARALLAX_ERROR)
             precise = value.where(relative.astype(float).round(6) < largest)
             candidates[label] = 1 / precise, relative / precise
     for name in {"distance", "e_distance"} & set(stars.columns):
@@ -102,7 +102,7 @@ def _is_from_parallax(stars: pd.DataFrame, column: str) -> bool:
         return False
     product = (stars["distance"] * stars["parallax"]).dropna()
     # Those of good parallaxes are 1/parallax by any method, so they show nothing.
-    poor = product[_parallax_snr(stars, "distance", 0) < 1 / LARGEST_PARALLAX_ERROR]
+    poor = product[_parallax_snr(stars, "distance", 0) < 1 / _MAX_PARALLAX_ERROR]
     return bool(((poor - 1).abs() < 0.01).mean() > 0.9)
 
 
@@ -236,7 +236,7 @@ def _to_heliocentric(
         for name, speed in zip(UVW, sun, strict=True):
             stars[name] -= speed
         steps.append(f"the Sun's motion of {sun} km/s was subtracted")
-    if stars["V"].count() >= _FEWEST_FOR_A_MEDIAN and stars["V"].median() > _LARGEST_MEDIAN_V:
+    if stars["V"].count() >= _MIN_FOR_MEDIAN and stars["V"].median() > _LARGEST_MEDIAN_V:
         notes.warn(
             f"{file.path.name}: U, V and W were not used. The median V would be "
             f"{stars['V'].median():.0f} km/s ahead of the Sun, so V seems to include the Galaxy's "

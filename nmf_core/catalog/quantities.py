@@ -50,7 +50,17 @@ _FILL_VALUE = 1e20
 """NumPy's, for a masked float."""
 
 _NINES = (9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999)
-_FEWEST_IN_A_PILE = 3
+_MIN_PILE_UP = 3
+
+_INTEGER_LIMITS = [2**bits - 1 for bits in (15, 16, 31, 32, 63, 64)]
+_FILL = rf"(?i)^(9{{2,}}(\.9+)?|{'|'.join(map(str, _INTEGER_LIMITS))}|unknown|missing|masked)$"
+"""Runs of nines, such as NumPy's 999999 for a masked integer, the largest integers, and words."""
+_ALWAYS_LONG = ("gaia_id", "galah_id")
+
+_IDS_TO_CHECK = 1000
+_GAIA_STEP = 128
+"""Nearly every Gaia id is a multiple of it."""
+_FALSE_ALARM_RATE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -194,20 +204,6 @@ def conversion(name: str, unit: str, *, is_width: bool = False) -> UnitConversio
     return UnitConversion(factor, logarithmic=bool(logarithm)) if factor else None
 
 
-def _linear_factor(stated: str, ours: str) -> float | None:
-    if (stated, ours) == ("pc", "kpc"):  # the surveys' one conversion; astropy is slow to import
-        return 1e-3
-    from astropy import units
-
-    stated = _SPELLINGS.get(stated.lower(), stated)
-    with warnings.catch_warnings(action="ignore"):
-        for dialect in ("generic", "cds"):
-            unit = units.Unit(stated, format=dialect, parse_strict="silent")
-            if isinstance(unit, units.UnitBase) and unit.is_equivalent(ours):
-                return float(unit.to(ours))
-    return None
-
-
 def without_sentinels(raw: Floats, *, positive_too: bool) -> Floats:
     """Replace infinities and placeholders such as -9999 by NaN."""
     sentinels = (*_SENTINELS, _FILL_VALUE, *(_SENTINELS_ABOVE_ZERO if positive_too else ()))
@@ -232,24 +228,6 @@ def without_piled_zeros(values: Floats) -> Floats:
     return values
 
 
-def _piles_up(count: int, others: Floats) -> bool:
-    """Rounding repeats every value, so the measure is the commonest of the others."""
-    if count < _FEWEST_IN_A_PILE:
-        return False
-    return bool(count > 2 * np.unique(others, return_counts=True)[1].max(initial=0))
-
-
-_INTEGER_LIMITS = [2**bits - 1 for bits in (15, 16, 31, 32, 63, 64)]
-_FILL = rf"(?i)^(9{{2,}}(\.9+)?|{'|'.join(map(str, _INTEGER_LIMITS))}|unknown|missing|masked)$"
-"""Runs of nines, such as NumPy's 999999 for a masked integer, the largest integers, and words."""
-_ALWAYS_LONG = ("gaia_id", "galah_id")
-
-_SAMPLE = 1000
-_GAIA_STEP = 128
-"""Nearly every Gaia id is a multiple of it."""
-_CHANCE = 1e-6
-
-
 def without_fill(ids: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """Make fill values null, or all the stars without an id would be taken for one star."""
     suspects = pc.unique(ids.filter(pc.match_substring_regex(ids, _FILL))).to_pylist()
@@ -259,38 +237,13 @@ def without_fill(ids: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(ids, pa.array(fills, ids.type)), None, ids)
 
 
-def _is_serial_number(text: str, ids: pa.ChunkedArray) -> bool:
-    """Whether an id such as 9999 only has its turn in a numbering, and does not pile up."""
-    if not text.isdecimal():
-        return False
-    counts = pd.Series(ids, dtype="str").value_counts()
-    has_neighbour = str(int(text) - 1) in counts or str(int(text) + 1) in counts
-    others = counts[~counts.index.str.match(_FILL)]
-    piles_up = counts[text] > others.to_numpy().max(initial=1)
-    return (has_neighbour or len(text) <= 3) and not piles_up
-
-
 def refuse_rounded(ids: pa.ChunkedArray, column: str) -> None:
     """Raise `InputError` if long ids show that another program has rounded them."""
     long = ids.filter(pc.greater_equal(pc.binary_length(ids), 18))
-    spread = long.take(np.arange(0, len(long), 1 + len(long) // _SAMPLE)).to_pylist()
+    spread = long.take(np.arange(0, len(long), 1 + len(long) // _IDS_TO_CHECK)).to_pylist()
     numbers = [text for text in dict.fromkeys(spread) if text.isdecimal() and len(text) < 20]
     if cause := _rounding(numbers):
         raise InputError(f"column {column} holds ids such as {numbers[0]}, {cause}; {LOST_DIGITS}")
-
-
-def _rounding(ids: list[str]) -> str | None:
-    # One real id in some hundreds ends like that; several in a row do not.
-    if len(ids) >= 3 and not any(text[15:].strip("0") for text in ids):
-        return "all cut to 15 digits as by a spreadsheet"
-    if len(ids) >= 10 and not any(text[17:].strip("0") for text in ids):
-        return "all cut to 17 digits, as a floating-point number is printed"
-    # As pandas does to a column with a gap. Casting back to integers hides it.
-    if all(float(text) == int(text) for text in ids):
-        steps = np.spacing(np.array(ids, dtype=float))
-        if np.prod(np.minimum(1, _GAIA_STEP / steps)) < _CHANCE:
-            return "all rounded as if they had once been floating-point numbers"
-    return None
 
 
 def star_ids(rows: pd.DataFrame) -> pd.Series:
@@ -309,3 +262,49 @@ def best_rows(rows: pd.DataFrame, key: str, candidates: NDArray[np.intp]) -> NDA
         candidates = candidates[np.argsort(-rows["snr"].to_numpy()[candidates], kind="stable")]
     ids = rows[key].take(candidates)
     return np.sort(candidates[(ids.isna() | ~ids.duplicated()).to_numpy()])
+
+
+def _linear_factor(stated: str, ours: str) -> float | None:
+    if (stated, ours) == ("pc", "kpc"):  # the surveys' one conversion; astropy is slow to import
+        return 1e-3
+    from astropy import units
+
+    stated = _SPELLINGS.get(stated.lower(), stated)
+    with warnings.catch_warnings(action="ignore"):
+        for dialect in ("generic", "cds"):
+            unit = units.Unit(stated, format=dialect, parse_strict="silent")
+            if isinstance(unit, units.UnitBase) and unit.is_equivalent(ours):
+                return float(unit.to(ours))
+    return None
+
+
+def _piles_up(count: int, others: Floats) -> bool:
+    """Return whether a value occurs over twice as often as the commonest of the others."""
+    if count < _MIN_PILE_UP:
+        return False
+    return bool(count > 2 * np.unique(others, return_counts=True)[1].max(initial=0))
+
+
+def _is_serial_number(text: str, ids: pa.ChunkedArray) -> bool:
+    """Return whether an id such as 9999 is part of a numbering, and not repeated too often."""
+    if not text.isdecimal():
+        return False
+    counts = pd.Series(ids, dtype="str").value_counts()
+    has_neighbour = str(int(text) - 1) in counts or str(int(text) + 1) in counts
+    others = counts[~counts.index.str.match(_FILL)]
+    piles_up = counts[text] > others.to_numpy().max(initial=1)
+    return (has_neighbour or len(text) <= 3) and not piles_up
+
+
+def _rounding(ids: list[str]) -> str | None:
+    # One real id in some hundreds ends like that; several in a row do not.
+    if len(ids) >= 3 and not any(text[15:].strip("0") for text in ids):
+        return "all cut to 15 digits as by a spreadsheet"
+    if len(ids) >= 10 and not any(text[17:].strip("0") for text in ids):
+        return "all cut to 17 digits, as a floating-point number is printed"
+    # As pandas does to a column with a gap. Casting back to integers hides it.
+    if all(float(text) == int(text) for text in ids):
+        steps = np.spacing(np.array(ids, dtype=float))
+        if np.prod(np.minimum(1, _GAIA_STEP / steps)) < _FALSE_ALARM_RATE:
+            return "all rounded as if they had once been floating-point numbers"
+    return None

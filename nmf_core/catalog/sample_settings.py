@@ -163,27 +163,56 @@ class FileSettings(SettingsTable):
 
 
 class SampleSettings(FileSettings):
-    """Every choice that decides a sample. The inherited fields describe the main catalogue."""
+    """Every choice that decides which stars and columns a sample has.
+
+    Parameters
+    ----------
+    cuts : {"paper2", "paper1", "none"}, optional
+        Whose quality cuts to apply.
+    cut_bad_stars : bool, optional
+        Whether to remove stars that the survey marks as bad. By default the papers' cuts do so for
+        APOGEE and GALAH.
+    elements : sequence of str, optional
+        The elements to fit. The default is those of the papers' 16 that the catalogue has.
+    max_missing : int, optional
+        How many fitted elements a star may lack. The default is none, or any number without cuts.
+    flag_bits : list of int, optional
+        The bits of an element's flags, counted from 0, that make its value missing. The default is
+        all.
+    min_parallax_snr : float, optional
+        A distance inferred from a parallax of fewer times its error is not used. 0 uses all.
+    distances : sequence of str, optional
+        The sources of distance, in order of preference.
+    zero_points : dict of float, optional
+        What to subtract from an element's [X/H], in dex, or from "parallax", in mas.
+    error_floors : dict of float, optional
+        The smallest error of each element, in dex.
+    survey : str, optional
+        The survey whose layout the main catalogue has, or "auto" or "none".
+    carry : sequence of str, optional
+        Further columns to keep in the store.
+    columns : dict, optional
+        The source of each standard column, as under ``[columns]`` in a settings file.
+    limits : dict, optional
+        The values `above` and `below` which a column must lie. Each replaces the papers' cut of
+        that name, or adds one.
+    velocities : dict, optional
+        What the catalogue means by U, V and W. Without this, they are not used.
+    joined : dict, optional
+        For each joined file's name, its own `survey`, `carry`, `columns`, `limits` and
+        `velocities`.
+    """
 
     cuts: CutSet = "paper2"
     cut_bad_stars: bool | None = None
-    """By default the papers' cuts do so for APOGEE and GALAH."""
     elements: tuple[str, ...] | None = None
-    """By default those of the papers' 16 that the catalogue has."""
     max_missing: NonNegativeInt | None = None
-    """How many fitted elements a star may lack; by default none, or any number without cuts."""
     flag_bits: _Bits | None = None
-    """The bits of an element's flags that void its value, from 0; by default all."""
     min_parallax_snr: Annotated[float, Field(ge=0)] = 2.0
-    """A distance inferred from a parallax of fewer times its error is not used. 0 uses all."""
     distances: Annotated[tuple[DistanceSource, ...], Field(min_length=1)] | None = None
-    """In order of preference."""
     zero_points: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}
-    """Subtracted from an element's [X/H], in dex, or from the parallax, in mas."""
     error_floors: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
-    """By element, in dex."""
     joined: dict[str, FileSettings] = {}
-    """By the file's name."""
 
     @field_validator("zero_points")
     @classmethod

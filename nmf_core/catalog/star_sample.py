@@ -49,24 +49,39 @@ from nmf_core.parallel import Progress, silent
 
 @dataclass(frozen=True)
 class StarSample:
-    """The stars that `select_stars` chose, with a record of how they were chosen."""
+    """The stars that `select_stars` chose, with a record of how they were chosen.
+
+    Attributes
+    ----------
+    stars : DataFrame
+        One row for each star, in the file's order, with a store's column names and units.
+    elements : tuple of str
+        The elements to fit, by atomic number.
+    rows : int
+        The number of rows in the main file.
+    readings : list of Reading
+        How the main file was read, then each joined file.
+    carried : dict of CarriedColumn
+        The origin of each carried column.
+    cuts : list of CutResult
+        The cuts in the order applied. The removal of duplicates comes last.
+    joins : list of JoinResult
+        What each joined file added.
+    remarks : list of Note
+        The notes and warnings, each with its cause and its advice apart.
+    synthetic : bool
+        Whether any input is marked as synthetic.
+    """
 
     stars: pd.DataFrame
-    """One row a star, in the file's order, with the names and units of `nmf_core.columns`."""
     elements: tuple[str, ...]
-    """The elements to fit, by atomic number."""
     rows: int
-    """Rows in the main file."""
     readings: list[Reading]
-    """The main file's, then the joined files'."""
     carried: dict[str, CarriedColumn]
     cuts: list[CutResult]
-    """In the order applied; the removal of duplicates comes last."""
     joins: list[JoinResult]
     remarks: list[Note]
-    """The notes and the warnings, each with its cause and its advice apart."""
     synthetic: bool
-    """Whether any input is marked as synthetic."""
 
     @property
     def notes(self) -> list[str]:

@@ -53,7 +53,7 @@ class Profile:
         return any(signature.issubset(keys) for signature in self.signatures)
 
 
-def bailer_jones(key: str, unit: str = "") -> ColumnAlias:
+def _bailer_jones(key: str, unit: str = "") -> ColumnAlias:
     """Return the alias of a distance whose percentiles have lo and hi in place of med or est."""
     centre = "_med" if "_med" in key else "_est"
     return ColumnAlias(key, unit, bounds=(key.replace(centre, "_lo"), key.replace(centre, "_hi")))
@@ -78,12 +78,12 @@ USUAL_ALIASES: dict[str, tuple[ColumnAlias, ...]] = {
     "ra": _plain("ra ra_icrs raj2000 ra_j2000") + _plain("radeg ra_deg", "deg"),
     "dec": _plain("dec de_icrs dec_icrs dej2000 decj2000 dec_j2000 de")
     + _plain("dedeg decdeg dec_deg", "deg"),
-    "r_med_geo": (bailer_jones("r_med_geo"), ColumnAlias("rgeo")),
+    "r_med_geo": (_bailer_jones("r_med_geo"), ColumnAlias("rgeo")),
     "distance": _plain("distance dist")
     + _plain("distance_kpc dist_kpc", "kpc")
     + _plain("distance_pc dist_pc", "pc"),
-    "r_med_photogeo": (bailer_jones("r_med_photogeo"), ColumnAlias("rpgeo")),
-    "r_est": (bailer_jones("r_est"),),
+    "r_med_photogeo": (_bailer_jones("r_med_photogeo"), ColumnAlias("rpgeo")),
+    "r_est": (_bailer_jones("r_est"),),
     "parallax": _plain("parallax plx"),
     "parallax_dr2": (ColumnAlias("parallax_dr2", "mas", error="parallax_error_dr2"),),
     "parallax_over_error": _plain("parallax_over_error rplx"),
@@ -174,8 +174,8 @@ _APOGEE_DR17 = replace(
     columns={
         **_APOGEE.columns,
         **{name: ColumnAlias(f"gaiaedr3_{name}") for name in ("parallax", "pmra", "pmdec")},
-        "r_med_geo": bailer_jones("gaiaedr3_r_med_geo", "pc"),
-        "r_med_photogeo": bailer_jones("gaiaedr3_r_med_photogeo", "pc"),
+        "r_med_geo": _bailer_jones("gaiaedr3_r_med_geo", "pc"),
+        "r_med_photogeo": _bailer_jones("gaiaedr3_r_med_photogeo", "pc"),
     },
 )
 
@@ -187,7 +187,7 @@ _APOGEE_DR16 = replace(
     columns={
         **_APOGEE.columns,
         **{name: ColumnAlias(f"gaia_{name}") for name in ("parallax", "pmra", "pmdec")},
-        "r_est": bailer_jones("gaia_r_est", "pc"),
+        "r_est": _bailer_jones("gaia_r_est", "pc"),
     },
 )
 
@@ -199,7 +199,7 @@ _GALAH_DR4 = Profile(
         "snr": ColumnAlias("snr_px_ccd3"),
         "v_rad": ColumnAlias("rv_comp_1"),
         "spare_v_rad": ColumnAlias("rv_gaia_dr3"),
-        "distance": bailer_jones("r_med", "pc"),
+        "distance": _bailer_jones("r_med", "pc"),
         "age": ColumnAlias("age", "Gyr"),
         "flag_bad": ColumnAlias("flag_sp"),
     },
@@ -228,7 +228,7 @@ _GALAH_DR3 = Profile(
         "ra": ColumnAlias("ra_dr2"),
         "dec": ColumnAlias("dec_dr2"),
         "v_rad": ColumnAlias("rv_galah"),
-        "r_est": bailer_jones("r_est_dr2", "pc"),
+        "r_est": _bailer_jones("r_est_dr2", "pc"),
         "flag_bad": ColumnAlias("flag_sp"),
     },
     over_iron=True,

@@ -31,7 +31,7 @@ from nmf_core.io.table_reader import (
     without_null,
 )
 
-BATCH_ROWS = 10_000
+_BATCH_ROWS = 10_000
 
 _ITEM_BYTES = {"bit": 1 / 8, "short": 2, "unicodeChar": 2, "int": 4, "float": 4, "long": 8}
 _ITEM_BYTES |= {"double": 8, "floatComplex": 8, "doubleComplex": 16}
@@ -160,7 +160,7 @@ class VoTableReader(TableReader):
         with _events(self.path) as (events, file):
             for row in self._rows(events):
                 rows.append([row[f.position] for f in fields])
-                if len(rows) == BATCH_ROWS:
+                if len(rows) == _BATCH_ROWS:
                     yield RowBatch(self._columns(rows, fields), file.tell() / size)
                     rows = []
         if rows:

@@ -27,17 +27,17 @@ from nmf_core.io.table_reader import (
     parse_astropy_header,
 )
 
-SPACES = " "
+_SPACES = " "
 """As a delimiter, any run of white space."""
-DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 
 # Rules under a header and rows of empty cells count as blank.
-BLANK = re.compile(rf'[-=+\s"{DELIMITERS}]*$')
+_BLANK = re.compile(rf'[-=+\s"{_DELIMITERS}]*$')
 # A spreadsheet's #N/A or #REF! in the first column is a cell, not a comment.
 COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')
-POINT_NUMBER = r"^\s*[-+−]?\d*\.\d+([eE][+-]?\d+)?\s*$"
-COMMA_NUMBER = r"^\s*[-+−]?\d*,\d+([eE][+-]?\d+)?\s*$"
+_POINT_NUMBER = r"^\s*[-+−]?\d*\.\d+([eE][+-]?\d+)?\s*$"
+_COMMA_NUMBER = r"^\s*[-+−]?\d*,\d+([eE][+-]?\d+)?\s*$"
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eEdD][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _CELL_AMONG_SPACES = re.compile(r'"(?:[^"]|"")*"(?!\S)|\S+')
@@ -50,7 +50,7 @@ _FOOTER_ROWS = 8
 
 
 @dataclass(frozen=True)
-class CsvHeader:
+class _CsvHeader:
     """The columns of a delimited file, and how its rows are written."""
 
     fields: list[FileColumn]
@@ -74,33 +74,33 @@ class _SampleRow:
         return {cell for cell in self.cells if _is_word(cell)}
 
 
-def single_spaced(line: str) -> str:
+def _single_spaced(line: str) -> str:
     """Return a line with one space between its cells, leaving quoted cells as they are."""
-    return SPACES.join(_CELL_AMONG_SPACES.findall(line) if '"' in line else line.split())
+    return _SPACES.join(_CELL_AMONG_SPACES.findall(line) if '"' in line else line.split())
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
+def _split_line(line: str, delimiter: str) -> list[str]:
     """Split one line into its trimmed cells."""
-    line = single_spaced(line) if delimiter == SPACES else line
+    line = _single_spaced(line) if delimiter == _SPACES else line
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
-def find_header(text: Iterable[str]) -> CsvHeader:
+def _find_header(text: Iterable[str]) -> _CsvHeader:
     """Find the header: the line with the most names above rows of numbers that are as wide."""
     sample, rules = _sample(text)
     if all(COMMENT.match(line) for line in sample.values()):
         raise InputError("the file holds only blank lines and comments")
-    readings = {delimiter: _rows(sample, delimiter) for delimiter in DELIMITERS + SPACES}
+    readings = {delimiter: _rows(sample, delimiter) for delimiter in _DELIMITERS + _SPACES}
     header = (
-        _best_header(readings, DELIMITERS, commented=False)
-        or _best_header(readings, DELIMITERS, commented=True)
-        or _best_header(readings, SPACES, commented=False)
-        or _best_header(readings, SPACES, commented=True)
+        _best_header(readings, _DELIMITERS, commented=False)
+        or _best_header(readings, _DELIMITERS, commented=True)
+        or _best_header(readings, _SPACES, commented=False)
+        or _best_header(readings, _SPACES, commented=True)
         or _widest_first_line(readings)
     )
     notes = []
-    if titles := sum(not r.commented and r.line < header.line for r in readings[SPACES]):
+    if titles := sum(not r.commented and r.line < header.line for r in readings[_SPACES]):
         notes.append(f"line {header.line} was read as the header; title lines above: {titles}")
     below = [row for row in readings[header.delimiter] if row.line > header.line]
     rows = [row for row in below if not row.commented and len(row.cells) == len(header.cells)]
@@ -109,17 +109,17 @@ def find_header(text: Iterable[str]) -> CsvHeader:
         last = below[0].line
         units = _units(below[0].cells, ruled=last + 1 in rules)
         notes.append(f"line {last} was read as the columns' units")
-    if decimal_comma := _evidence(rows, COMMA_NUMBER) > _evidence(rows, POINT_NUMBER):
+    if decimal_comma := _evidence(rows, _COMMA_NUMBER) > _evidence(rows, _POINT_NUMBER):
         notes.append("its commas were read as decimal marks")
     fields = [FileColumn(i, name, units[i]) for i, name in enumerate(header.cells)]
-    return CsvHeader(fields, header.delimiter, last, decimal_comma, notes)
+    return _CsvHeader(fields, header.delimiter, last, decimal_comma, notes)
 
 
 def _sample(text: Iterable[str]) -> tuple[dict[int, str], set[int]]:
     """The file's first lines by number, and the numbers of the rules among them."""
     sample, rules, rows = {}, set(), 0
     for number, line in enumerate(text, start=1):
-        if BLANK.match(line.lstrip("#")):
+        if _BLANK.match(line.lstrip("#")):
             if "-" in line:
                 rules.add(number)
         elif len(line) > csv.field_size_limit():
@@ -137,7 +137,7 @@ def _rows(sample: dict[int, str], delimiter: str) -> list[_SampleRow]:
     rows = []
     for number, line in sample.items():
         commented = bool(COMMENT.match(line))
-        cells = split_line(line.replace("#", "", 1) if commented else line, delimiter)
+        cells = _split_line(line.replace("#", "", 1) if commented else line, delimiter)
         numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
         rows.append(_SampleRow(number, commented, delimiter, cells, numbers))
     return rows
@@ -177,9 +177,9 @@ def _candidates(rows: list[_SampleRow]) -> Iterator[tuple[_SampleRow, int]]:
 
 def _widest_first_line(readings: dict[str, list[_SampleRow]]) -> _SampleRow:
     """For a table with no rows of numbers to go by, or none as wide as its header."""
-    firsts = [next(row for row in readings[d] if not row.commented) for d in DELIMITERS]
+    firsts = [next(row for row in readings[d] if not row.commented) for d in _DELIMITERS]
     first = max(firsts, key=lambda row: len(row.cells))
-    words = next(row for row in readings[SPACES] if not row.commented)
+    words = next(row for row in readings[_SPACES] if not row.commented)
     if any(row.numbers > max(1, len(row.names)) for row in (*firsts, words)):
         raise InputError(
             f"line {first.line} holds numbers, and no line above it names as many columns; add a "
@@ -233,13 +233,13 @@ class CsvReader(TableReader):
         """Yield the lines, refusing too wide a one before it is split in every possible way."""
         while line := text.readline(self._batch_bytes):
             if self.limit != NO_LIMIT:
-                separators = max(map(line.count, DELIMITERS))
+                separators = max(map(line.count, _DELIMITERS))
                 self.limit.check(columns=separators + 1)
                 self.limit.check(columns=len(line.split()) // _WORDS_IN_A_CELL)
             yield line
 
-    def _find_header(self, lines: Iterator[str]) -> CsvHeader:
-        return find_header(lines)
+    def _find_header(self, lines: Iterator[str]) -> _CsvHeader:
+        return _find_header(lines)
 
     def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         size = self.path.stat().st_size
@@ -256,17 +256,17 @@ class CsvReader(TableReader):
 
     def _rows(self, lines: Iterator[str]) -> Iterator[str]:
         """One line for each row, without its line end."""
-        comments, spaced = 0, self._header.delimiter == SPACES
+        comments, spaced = 0, self._header.delimiter == _SPACES
         last = deque(["\n"], _FOOTER_ROWS)
         for line in lines:
             if COMMENT.match(line):
                 comments += 1
-            elif not BLANK.match(line):
+            elif not _BLANK.match(line):
                 last.append(line)
                 if line.count('"') % 2:
                     yield self._rejoined(line, lines)
                 else:
-                    yield single_spaced(line) if spaced else line.removesuffix("\n")
+                    yield _single_spaced(line) if spaced else line.removesuffix("\n")
         if summary := next(filter(None, map(_SUMMARY.match, last)), None):
             raise InputError(
                 f"a row at its end, {summary[1]!r}, is not a star; remove it and any like it"
@@ -330,19 +330,19 @@ class CsvReader(TableReader):
 
 
 def _with_points(text: pa.Array, field: FileColumn) -> pa.Array:
-    if value := first_match(text, POINT_NUMBER):
+    if value := first_match(text, _POINT_NUMBER):
         raise InputError(
             f"column {field.name} holds {value.strip()!r} among numbers with decimal commas, so "
             "its point may mark thousands; use one decimal mark and none for thousands"
         )
-    is_number = pc.match_substring_regex(text, COMMA_NUMBER)
+    is_number = pc.match_substring_regex(text, _COMMA_NUMBER)
     return pc.if_else(is_number, pc.replace_substring(text, ",", "."), text)
 
 
 class EcsvReader(CsvReader):
     """Reads astropy's ECSV: delimited text under a header that declares the columns."""
 
-    def _find_header(self, lines: Iterator[str]) -> CsvHeader:
+    def _find_header(self, lines: Iterator[str]) -> _CsvHeader:
         above = []
         for line in lines:
             above.append(line.strip())
@@ -352,9 +352,9 @@ class EcsvReader(CsvReader):
             raise InputError("truncated: it ends within its ECSV header")
         yaml = [line[1:] for line in above[:-1] if line[1:] and not line.startswith("##")]
         declared = parse_astropy_header(yaml)
-        if declared.delimiter not in (SPACES, ","):
+        if declared.delimiter not in (_SPACES, ","):
             raise InputError(f"ECSV allows no delimiter {declared.delimiter!r}")
-        if split_line(above[-1], declared.delimiter) != list(declared.units):
+        if _split_line(above[-1], declared.delimiter) != list(declared.units):
             raise InputError(
                 f"line {len(above)} does not name the columns that the ECSV header declares; "
                 "the file was edited or is truncated"
@@ -362,4 +362,4 @@ class EcsvReader(CsvReader):
         fields = [
             FileColumn(i, name, unit) for i, (name, unit) in enumerate(declared.units.items())
         ]
-        return CsvHeader(fields, declared.delimiter, len(above))
+        return _CsvHeader(fields, declared.delimiter, len(above))

@@ -1,6 +1,6 @@
-"""Writing files: never into a store, and so that an interruption leaves no half of one.
+"""Writing files: never into a store, and so that an interruption leaves no partial file.
 
-Every file that the package writes for a user is made in a `staging_path` its target.
+Every file that the package writes for a user is made at a `staging_path` and then moved.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ from nmf_core.errors import InputError
 STORE_FORMAT = "decoded-abundances store"
 MANIFEST_FILE = "manifest.json"
 
-_LONGEST_MANIFEST = 1 << 24
+_MAX_MANIFEST_BYTES = 1 << 24
 _SECONDS_TO_REPEAT = 0.5
 
 
@@ -154,6 +154,6 @@ def _is_store(folder: Path) -> bool:
         return False
     try:
         with manifest.open("rb") as file:
-            return f'"{STORE_FORMAT}"'.encode() in file.read(_LONGEST_MANIFEST)
+            return f'"{STORE_FORMAT}"'.encode() in file.read(_MAX_MANIFEST_BYTES)
     except OSError:
         return any(folder.glob("patterns_*.parquet"))

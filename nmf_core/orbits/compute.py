@@ -130,11 +130,20 @@ def compute_orbits(
 
 @dataclass(frozen=True)
 class OrbitModel:
-    """All that decides a star's orbit besides its astrometry. A store keeps its own."""
+    """All that decides a star's orbit besides its astrometry. A store keeps its own.
+
+    Attributes
+    ----------
+    method : {"integrate", "staeckel"}
+        How the turning points are found.
+    potential : str or TabulatedPotential
+        The name of MWPotential2014, or the table of any other potential.
+    frame : Frame
+        The Sun's position and motion.
+    """
 
     method: OrbitMethod
     potential: "str | TabulatedPotential"
-    """The name of MWPotential2014, or the table of any other potential."""
     frame: Frame
 
     @classmethod

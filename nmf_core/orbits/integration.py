@@ -26,7 +26,7 @@ _TOLERANCE = 1e-6  # of a step's error in velocity, in vo
 _GRID_TOLERANCE = 5e-8  # an exponential disc has a kink in the plane, where errors are underrated
 _COLD_SPEED = 0.1  # for a star that never moves this fast, the tolerance shrinks in proportion
 _SHORTEST_STEP = f32(1e-12)
-_MOST_STEPS = 300_000  # thousands of orbits; only stars within parsecs of the centre need more
+_MAX_STEPS = 300_000  # thousands of orbits; only stars within parsecs of the centre need more
 
 # Row k weights the earlier stages' accelerations in the position of stage k. The last stage is the
 # end of the step, and so is also the first stage of the next.
@@ -364,7 +364,7 @@ def _advance(lanes: Any, field: ForceField) -> int:
     for i in range(_LANES):
         lanes.steps_taken[i] += f32(1)
         left, taken = lanes.time_left[i], lanes.accepted[i] * lanes.step[i]
-        ended = (taken >= f32(left)) | (lanes.steps_taken[i] >= f32(_MOST_STEPS))
+        ended = (taken >= f32(left)) | (lanes.steps_taken[i] >= f32(_MAX_STEPS))
         lanes.time_left[i] = 0.0 if ended else left - taken
         lanes.step[i] = max(lanes.step[i] * lanes.growth[i], _SHORTEST_STEP)
         running += lanes.time_left[i] > 0

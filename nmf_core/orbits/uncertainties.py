@@ -24,7 +24,7 @@ _ONE_SIGMA = (15.865, 84.135)
 # Powers of the root of x^5 = x + 1, whose multiples fill four dimensions evenly.
 _STRIDES = 1.1673039783 ** -np.arange(1.0, 5.0)
 # With fewer draws than this giving an orbit, one end of a 68% interval may be among the rest.
-_LEAST_SOLVED = 0.84
+_MIN_SOLVED_SHARE = 0.84
 
 
 def input_errors(stars: pd.DataFrame, rows: Integers) -> pd.DataFrame:
@@ -133,7 +133,7 @@ def _intervals(inputs: Floats, model: OrbitModel, draws: int, seed: int) -> Floa
     drawn[2] = np.minimum(drawn[2] * np.exp(steps[0] / drawn[2]), MAX_DISTANCE)
     drawn[3:6] += steps[1:]
     found = model.solve(drawn.reshape(len(drawn), -1))[:-1].reshape(len(QUANTITIES), -1, draws)
-    solved = np.isfinite(found).mean(axis=2) >= _LEAST_SOLVED
+    solved = np.isfinite(found).mean(axis=2) >= _MIN_SOLVED_SHARE
     ends = np.full((2, *solved.shape), np.nan)
     ends[:, solved] = _percentiles(found[solved])
     return ends.reshape(-1, len(rows))

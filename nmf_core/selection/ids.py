@@ -35,7 +35,7 @@ _TWO_MASS = re.compile(rf"\b2M(?:ASS)?[\s_]*+J?(?={_POSITION})", re.IGNORECASE)
 _TWO_MASS_PREFIXES = ("2M", "", "J", "2MASS J")
 _TWO_MASS_NAME = re.compile(f"(?:{'|'.join(_TWO_MASS_PREFIXES)})({_POSITION})")
 _OTHER_GAIA = re.compile(r"\bGaia[\s_]*+DR[12](?![0-9])", re.IGNORECASE)
-_OTHER_CATALOGUE = re.compile(
+_CATALOGUE_HEADING = re.compile(
     r"(TIC|KIC|EPIC|TOI|KOI|CoRoT|HD|HIP|HR|SAO|TYC|PPM|GJ|LHS|NLTT)[ _-]?(?:ID)?[:=]?",
     re.IGNORECASE,
 )
@@ -66,7 +66,7 @@ _PREFIXED_NUMBER = re.compile(
     rf"(?!{_QUALIFIED.pattern}$|\w{{,2}}{_POSITION}$)[^A-Za-z]*+[A-Za-z][^0-9]*+[0-9]"
 )
 """The start of a name such as HD 122563 or HD122563, unless it is one of a known survey."""
-_MOST_WORDS = 5 * MAX_IDS
+_MAX_WORDS = 5 * MAX_IDS
 
 
 class SurveyId(str):
@@ -114,8 +114,8 @@ def split_ids(text: str) -> tuple[str, ...]:
         raise InputError("Gaia DR1 and DR2 ids can belong to other stars in DR3: paste DR3 ids.")
     if grouped := _THOUSANDS.search(text):
         raise InputError(f"{grouped[1]} may be one id or several: write ids without separators.")
-    if len(text.split(maxsplit=_MOST_WORDS)) > _MOST_WORDS:
-        raise InputError(f"There are over {_MOST_WORDS:,} words; the limit is {MAX_IDS:,} ids.")
+    if len(text.split(maxsplit=_MAX_WORDS)) > _MAX_WORDS:
+        raise InputError(f"There are over {_MAX_WORDS:,} words; the limit is {MAX_IDS:,} ids.")
     text = _SURVEY_PREFIX.sub(_qualifier, _PYTHON_WRAPPERS.sub("", text))
     names = dict.fromkeys(_names(_TWO_MASS.sub("2M", text)))
     if len(names) > MAX_IDS:
@@ -182,7 +182,7 @@ def _refuse_ambiguous(names: Collection[str]) -> None:
     """Raise an InputError if one of the ids could select a star that was not meant."""
     if rounded := next(filter(_ROUNDED.fullmatch, names), None):
         raise InputError(f"{rounded[:30]} has lost digits, as in a spreadsheet: keep ids as text.")
-    if heading := next(filter(None, map(_OTHER_CATALOGUE.fullmatch, names)), None):
+    if heading := next(filter(None, map(_CATALOGUE_HEADING.fullmatch, names)), None):
         raise InputError(
             f"These seem to be {heading[1]} numbers, which could be other stars' ids here. Paste "
             f'Gaia DR3 ids, or remove "{heading[0]}" if this catalogue uses those numbers.'

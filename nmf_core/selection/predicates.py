@@ -41,7 +41,7 @@ def _not_nan(value: float) -> float:
     return value
 
 
-Limit = Annotated[
+_Bound = Annotated[
     float,
     AfterValidator(_not_nan),
     # JSON has no infinite numbers.
@@ -73,7 +73,18 @@ class ColumnRef(BaseModel, frozen=True, extra="forbid"):
         return cls(name=name, n_channels=n_channels if matters else None)
 
     def values(self, source: Source) -> Floats:
-        """Return one value for each star, NaN where it is missing."""
+        """Read the column.
+
+        Parameters
+        ----------
+        source : Store
+            The stars.
+
+        Returns
+        -------
+        ndarray, shape (n_stars,)
+            One value for each star, NaN where it is missing.
+        """
         return column_values(source, self.name, self.n_channels)
 
     def text(self) -> str:
@@ -126,13 +137,15 @@ class Range(_Predicate, frozen=True):
 
     kind: Literal["range"] = "range"
     column: ColumnRef
-    low: Limit
-    high: Limit
+    low: _Bound
+    high: _Bound
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether each star lies in the range."""
         return logic.between(self.column.values(source), self.low, self.high)
 
     def text(self) -> str:
+        """Write the range as a chained comparison."""
         return f"{self.low!r} <= {self.column.text()} <= {self.high!r}"
 
 
@@ -163,14 +176,17 @@ class Polygon(_Predicate, frozen=True):
         return self
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether each star lies inside the polygon."""
         x, y = self.x.values(source), self.y.values(source)
         return logic.in_polygon(x, y, self.vertices, self.log_x, self.log_y)
 
     def text(self) -> str:
+        """Write a call of `polygon`."""
         logs = ", log_x=True" * self.log_x + ", log_y=True" * self.log_y
         return f"polygon({self.x.text()}, {self.y.text()}, {list(self.vertices)}{logs})"
 
     def size(self) -> Size:
+        """Measure the expression that `text` writes, without parsing all of it."""
         bare = _size(f"polygon({self.x.text()}, {self.y.text()})")
         return replace(bare, characters=len(self.text()))
 
@@ -188,10 +204,12 @@ class Expression(_Predicate, frozen=True):
     expression: str
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate the condition for each star."""
         truth: Truth = compile_expression(self.expression, Scope(source), True).evaluate()
         return truth
 
     def text(self) -> str:
+        """Return the condition."""
         return self.expression
 
 
@@ -213,12 +231,15 @@ class IdList(_Predicate, frozen=True):
         return tuple(map(qualified_id, ids)) if isinstance(ids, tuple | list) else ids
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether each star has one of the ids."""
         return Truth.from_mask(find_ids(source, self.ids)[0])
 
     def text(self) -> str:
+        """Write a call of `ids`."""
         return f"ids({', '.join(map(repr, self.ids))})"
 
     def size(self) -> Size:
+        """Measure the expression that `text` writes, without parsing all of it."""
         return replace(_size("ids()"), characters=sum(map(len, self.ids)) + 4 * len(self.ids))
 
 
@@ -241,7 +262,7 @@ class InGroup(_Predicate, frozen=True):
     group: Annotated[int, Field(ge=0, lt=MAX_GROUPS)]
     n_channels: int | str
     k: Annotated[int, Field(ge=MIN_GROUPS, le=MAX_GROUPS)] = DEFAULT_GROUPS
-    chi2_max: Annotated[Limit, Field(gt=0)] = DEFAULT_CHI2_MAX
+    chi2_max: Annotated[_Bound, Field(gt=0)] = DEFAULT_CHI2_MAX
 
     @model_validator(mode="after")
     def _is_one_of_k(self) -> Self:
@@ -250,10 +271,12 @@ class InGroup(_Predicate, frozen=True):
         return self
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether each star is in the group."""
         groups = source.groups(self.n_channels, self.k, self.chi2_max)
         return logic.in_group(groups.labels, self.group)
 
     def text(self) -> str:
+        """Write a call of `in_group`."""
         return group_text(self.group, self.n_channels, self.k, self.chi2_max)
 
 
@@ -265,60 +288,95 @@ class _Junction(_Predicate, frozen=True):
 
 
 class AllOf(_Junction, frozen=True):
-    """The stars that every one of `parts` selects."""
+    """The stars that every one of several selections selects.
+
+    Parameters
+    ----------
+    parts : sequence of Selection
+        The selections to intersect.
+    """
 
     kind: Literal["and"] = "and"
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether all parts hold for each star."""
         return logic.all_of(part.truth(source) for part in self.parts)
 
     def text(self) -> str:
+        """Write the parts, joined by "and"."""
         if len(self.parts) == 1:
             return self.parts[0].text()
         return " and ".join(map(_bracketed, self.parts))
 
 
 class AnyOf(_Junction, frozen=True):
-    """The stars that at least one of `parts` selects."""
+    """The stars that at least one of several selections selects.
+
+    Parameters
+    ----------
+    parts : sequence of Selection
+        The selections to unite.
+    """
 
     kind: Literal["or"] = "or"
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether any part holds for each star."""
         return logic.any_of(part.truth(source) for part in self.parts)
 
     def text(self) -> str:
+        """Write the parts, joined by "or"."""
         return " or ".join(map(_bracketed, self.parts))
 
 
 class Not(_Predicate, frozen=True):
-    """The stars for which `part` is false. One that lacks a value it needs is in neither."""
+    """The stars for which a selection is false.
+
+    Parameters
+    ----------
+    part : Selection
+        The selection to negate. A star that lacks a value it needs is in neither it nor the
+        negation.
+    """
 
     kind: Literal["not"] = "not"
     part: "Selection"
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether the part is false for each star."""
         return self.part.truth(source).negated()
 
     def text(self) -> str:
+        """Write the negation of the part."""
         return f"not ({self.part.text()})"
 
     def size(self) -> Size:
+        """Measure the expression that `text` writes, without parsing all of it."""
         return Size.joining([self.part.size()])
 
 
 class Complement(_Predicate, frozen=True):
-    """All stars that `part` does not select, including those that lack a value it needs."""
+    """All stars that a selection does not select, including those that lack a value it needs.
+
+    Parameters
+    ----------
+    part : Selection
+        The selection whose stars are left out.
+    """
 
     kind: Literal["complement"] = "complement"
     part: "Selection"
 
     def truth(self, source: Source) -> Truth:
+        """Evaluate whether each star is outside the part."""
         return Truth.from_mask(~self.part.mask(source))
 
     def text(self) -> str:
+        """Write the complement of the part."""
         return f"not {set_text(self.part.text())}"
 
     def size(self) -> Size:
+        """Measure the expression that `text` writes, without parsing all of it."""
         return Size.joining([Size.joining([self.part.size()])])
 
 

@@ -22,68 +22,6 @@ MAX_CHARACTERS = 4_000_000
 # A group may need a clustering of its own.
 _WEIGHTS = {"in_group": 20, "ids": 5, "polygon": 5}
 
-
-@dataclass(frozen=True)
-class Size:
-    """The number of terms, the nesting depth and the length of an expression."""
-
-    terms: int
-    depth: int
-    characters: int = 0
-
-    @classmethod
-    def joining(cls, parts: Iterable["Size"]) -> "Size":
-        """Return the size of one operator applied to these parts."""
-        sizes = list(parts)
-        return cls(
-            sum(size.terms for size in sizes) + 1,
-            max(size.depth for size in sizes) + 1,
-            sum(size.characters for size in sizes),
-        )
-
-    def check(self, subject: str = "The expression") -> None:
-        """Raise an InputError, which starts with `subject`, if a limit is exceeded."""
-        if self.depth > MAX_DEPTH:
-            raise nesting_error(subject)
-        if self.terms > MAX_TERMS:
-            raise InputError(f"{subject} has more than {MAX_TERMS} terms.")
-        if self.characters > MAX_CHARACTERS:
-            raise InputError(f"{subject} has more than {MAX_CHARACTERS:,} characters.")
-
-
-def nesting_error(subject: str = "The expression") -> InputError:
-    """Make the error for an expression that is nested too deeply."""
-    return InputError(f"{subject} is nested more than {MAX_DEPTH} deep.")
-
-
-def size_of(tree: ast.expr) -> Size:
-    """Measure a syntax tree, up to the limit. Ids, vertices and a group's settings are free."""
-    terms = deepest = 0
-    waiting = [(tree, 1)]
-    while waiting and terms <= MAX_TERMS:
-        node, depth = waiting.pop()
-        weight, operands = _parts(node)
-        terms, deepest = terms + weight, max(deepest, depth)
-        waiting += [(operand, depth + 1) for operand in operands]
-    return Size(terms, deepest)
-
-
-def _parts(node: ast.expr) -> tuple[int, list[ast.expr]]:
-    """Return a node's cost in terms, and the operands that count too."""
-    match node:
-        case ast.Call(func=ast.Name(id=name)) if name in _WEIGHTS:
-            return _WEIGHTS[name], node.args[:2] if name == "polygon" else []
-        case ast.Compare(left=ast.Name(id="group"), ops=[_]):
-            return _WEIGHTS["in_group"], []
-        case ast.Call(func=ast.Name(id="col")) | ast.Subscript():
-            return 1, []
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
-            return 1, []
-        case ast.Call():
-            return 1, node.args
-    return 1, [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
-
-
 MAX_UNQUOTED_LENGTH = 300_000
 """Characters outside quotes. The longest polygon fits."""
 
@@ -111,6 +49,56 @@ _LITERAL_LIST = re.compile(
 _TOKEN = re.compile(r"[\w.\x01-\x03]++|\S")
 _TOKENS_PER_TERM = 10
 _LONE_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
+
+SPECIAL_FORMS = ("col", "missing", "is_true", "polygon", "ids", "in_group")
+RESERVED = frozenset(
+    [*FUNCTIONS, *SPECIAL_FORMS, *CONSTANTS, *keyword.kwlist, "group", "AND", "OR", "NOT"]
+)
+_KEY = r"[0-9]+|'[^']*'"
+# Quoted text is matched too, so that an id which looks like a column is passed over.
+_MODEL_REFERENCE = re.compile(
+    rf"""\w\[({_KEY})\]|\bM=({_KEY}), k=([0-9]+)|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+)
+
+
+@dataclass(frozen=True)
+class Size:
+    """The number of terms, the nesting depth and the length of an expression."""
+
+    terms: int
+    depth: int
+    characters: int = 0
+
+    @classmethod
+    def joining(cls, parts: Iterable["Size"]) -> "Size":
+        """Return the size of one operator applied to these parts."""
+        sizes = list(parts)
+        return cls(
+            sum(size.terms for size in sizes) + 1,
+            max(size.depth for size in sizes) + 1,
+            sum(size.characters for size in sizes),
+        )
+
+    def check(self, subject: str = "The expression") -> None:
+        """Raise an InputError, which starts with `subject`, if a limit is exceeded."""
+        if self.depth > MAX_DEPTH:
+            raise _nesting_error(subject)
+        if self.terms > MAX_TERMS:
+            raise InputError(f"{subject} has more than {MAX_TERMS} terms.")
+        if self.characters > MAX_CHARACTERS:
+            raise InputError(f"{subject} has more than {MAX_CHARACTERS:,} characters.")
+
+
+def size_of(tree: ast.expr) -> Size:
+    """Measure a syntax tree, up to the limit. Ids, vertices and a group's settings are free."""
+    terms = deepest = 0
+    waiting = [(tree, 1)]
+    while waiting and terms <= MAX_TERMS:
+        node, depth = waiting.pop()
+        weight, operands = _parts(node)
+        terms, deepest = terms + weight, max(deepest, depth)
+        waiting += [(operand, depth + 1) for operand in operands]
+    return Size(terms, deepest)
 
 
 class ExpressionText:
@@ -148,7 +136,7 @@ class ExpressionText:
         except SyntaxError as error:
             raise self._explain(error) from None
         except (RecursionError, MemoryError):
-            raise nesting_error() from None
+            raise _nesting_error() from None
         except ValueError:
             raise InputError("The expression holds a character that is not text.") from None
         size_of(tree).check()
@@ -169,7 +157,7 @@ class ExpressionText:
 
     def _explain(self, error: SyntaxError) -> InputError:
         if "too many nested" in error.msg:
-            return nesting_error()
+            return _nesting_error()
         place = self._indent + (error.offset or len(self._text.strip()) + 1) - 1
         if _LONE_EQUALS.match(self._masked, place):
             return self._error_at_character(place, "write ==")
@@ -248,17 +236,6 @@ def options(text: ExpressionText, call: ast.Call, known: Collection[str]) -> dic
     return given
 
 
-SPECIAL_FORMS = ("col", "missing", "is_true", "polygon", "ids", "in_group")
-RESERVED = frozenset(
-    [*FUNCTIONS, *SPECIAL_FORMS, *CONSTANTS, *keyword.kwlist, "group", "AND", "OR", "NOT"]
-)
-_KEY = r"[0-9]+|'[^']*'"
-# Quoted text is matched too, so that an id which looks like a column is passed over.
-_MODEL_REFERENCE = re.compile(
-    rf"""\w\[({_KEY})\]|\bM=({_KEY}), k=([0-9]+)|'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-)
-
-
 def column_text(name: str, n_channels: int | str | None) -> str:
     """Write a reference to a column, such as `f2[4]` or `col("B-V")`."""
     if not (name.isidentifier() and name.isascii()) or name in RESERVED:
@@ -292,6 +269,33 @@ def with_model(expression: str, n_channels: int | str) -> str:
     return expression if after == before else after
 
 
+def as_group_call(node: ast.Compare) -> ast.expr:
+    """Rewrite `group == 12` as `in_group(12)`, and `!=` as its negation."""
+    call = ast.copy_location(ast.Call(ast.Name("in_group"), node.comparators, []), node)
+    return call if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), call)
+
+
+def _nesting_error(subject: str = "The expression") -> InputError:
+    """Make the error for an expression that is nested too deeply."""
+    return InputError(f"{subject} is nested more than {MAX_DEPTH} deep.")
+
+
+def _parts(node: ast.expr) -> tuple[int, list[ast.expr]]:
+    """Return a node's cost in terms, and the operands that count too."""
+    match node:
+        case ast.Call(func=ast.Name(id=name)) if name in _WEIGHTS:
+            return _WEIGHTS[name], node.args[:2] if name == "polygon" else []
+        case ast.Compare(left=ast.Name(id="group"), ops=[_]):
+            return _WEIGHTS["in_group"], []
+        case ast.Call(func=ast.Name(id="col")) | ast.Subscript():
+            return 1, []
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
+            return 1, []
+        case ast.Call():
+            return 1, node.args
+    return 1, [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+
+
 class _ModelWriter(ast.NodeTransformer):
     def __init__(self, n_channels: int | str) -> None:
         self._model = ast.Constant(n_channels)
@@ -311,9 +315,3 @@ class _ModelWriter(ast.NodeTransformer):
             case _:
                 return self.generic_visit(node)
         return node
-
-
-def as_group_call(node: ast.Compare) -> ast.expr:
-    """Rewrite `group == 12` as `in_group(12)`, and `!=` as its negation."""
-    call = ast.copy_location(ast.Call(ast.Name("in_group"), node.comparators, []), node)
-    return call if isinstance(node.ops[0], ast.Eq) else ast.UnaryOp(ast.Not(), call)

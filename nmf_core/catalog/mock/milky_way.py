@@ -1,7 +1,7 @@
 """The synthetic stars' true ages, positions, velocities and abundances.
 
-The mass model is MWPotential2014 (Bovy 2015). The imagined survey has a bright all-sky sample, and
-deeper fields on a grid.
+Units are Gyr, kpc, km/s and dex. The mass model is MWPotential2014 (Bovy 2015).
+The imagined survey has a bright all-sky sample, and deeper fields on a grid.
 """
 
 from enum import IntEnum
@@ -38,10 +38,125 @@ _FIELD_DEPTHS = np.random.default_rng(0).uniform(0.65, 1.35, _FIELD_LONGITUDES)
 _FIELD_RADIUS = np.radians(1.5)
 _DUST_HEIGHT = 0.12
 
+_ACCRETED_SHARE = 0.022
+_ACCRETED_DISPERSIONS = {"v_R": 150.0, "v_phi": 35.0, "v_z": 70.0}
+_CANDIDATES_PER_STAR = 2
+
+# An element's shares sum to 1, so an error in a star's offset moves fractions but spoils no fit.
+# O, Al, Mn and Ce each trace one channel. V belongs to none: it marks the offset, which lets the
+# per-star shift find the planted coefficients again.
+# fmt: off
+_ELEMENTS = {
+    #       early  late  Ia    AGB    scatter  accreted [X/Fe]
+    "O":  ((1.00, 0.00, 0.00, 0.00),  0.012,   0.25),
+    "Mg": ((0.78, 0.16, 0.06, 0.00),  0.009,   0.15),
+    "Al": ((0.00, 1.00, 0.00, 0.00),  0.016,  -0.18),
+    "Si": ((0.30, 0.50, 0.12, 0.08),  0.010,   0.11),
+    "S":  ((0.85, 0.00, 0.00, 0.15),  0.030,   0.30),
+    "K":  ((0.52, 0.33, 0.15, 0.00),  0.040,   0.16),
+    "Ca": ((0.05, 0.65, 0.10, 0.20),  0.012,   0.08),
+    "Ti": ((0.08, 0.62, 0.12, 0.18),  0.020,  -0.02),
+    "V":  ((0.00, 0.00, 0.00, 0.00),  0.005,  -0.20),
+    "Cr": ((0.00, 0.24, 0.76, 0.00),  0.030,  -0.13),
+    "Mn": ((0.00, 0.00, 1.00, 0.00),  0.013,  -0.30),
+    "Fe": ((0.03, 0.32, 0.53, 0.12),  0.007,   0.00),
+    "Co": ((0.35, 0.00, 0.65, 0.00),  0.038,  -0.14),
+    "Ni": ((0.24, 0.12, 0.64, 0.00),  0.010,  -0.08),
+    "Ce": ((0.00, 0.00, 0.00, 1.00),  0.040,  -0.15),
+    "Nd": ((0.15, 0.00, 0.00, 0.85),  0.050,   0.10),
+}
+# fmt: on
+_SHARES = np.array([_ELEMENTS[element][0] for element in ELEMENTS]).T
+_SCATTER = np.array([_ELEMENTS[element][1] for element in ELEMENTS])
+_ACCRETED_RATIOS = np.array([_ELEMENTS[element][2] for element in ELEMENTS])
+_IRON = ELEMENTS.index("Fe")
+
+TRUE_PATTERNS: Floats = _SHARES / _SHARES.sum(axis=1, keepdims=True)
+"""Early SN II, late SN II, SN Ia and AGB, by `ELEMENTS`. Each pattern sums to 1."""
+TRUE_PATTERNS.flags.writeable = False
+
+
+class Population(IntEnum):
+    """The part of the synthetic Galaxy that a star belongs to."""
+
+    LOW_ALPHA = 0
+    HIGH_ALPHA = 1
+    ACCRETED = 2
+
+
+def draw_galaxy(rng: np.random.Generator, n: int) -> Arrays:
+    """Draw the population, age, position and velocity of `n` observed stars."""
+    batches: list[Arrays] = []
+    while sum(len(batch["R"]) for batch in batches) < n:
+        candidates = _draw_candidates(rng, _CANDIDATES_PER_STAR * n)
+        batches.append(take_rows(candidates, _is_observed(rng, candidates)))
+    stars = {name: np.concatenate([batch[name] for batch in batches])[:n] for name in batches[0]}
+    return stars | _draw_velocities(rng, stars)
+
+
+def draw_chemistry(rng: np.random.Generator, stars: Arrays) -> Arrays:
+    """Draw `{x}_h`, and the `offset`, `amplitude` and fractions behind them (NaN if accreted)."""
+    fe_h = _draw_metallicity(rng, stars)
+    coefficients = _draw_levels(rng, stars, fe_h) * _SHARES.sum(axis=1)
+    shifted = coefficients @ TRUE_PATTERNS
+    offset = fe_h - shifted[:, _IRON]
+    abundances = offset[:, None] + shifted
+
+    accreted = stars["population"] == Population.ACCRETED
+    abundances[accreted] = _draw_accreted(rng, fe_h[accreted])
+    coefficients[accreted] = offset[accreted] = np.nan
+
+    # A few stars stray far from the channels, and more of them at either end in [Fe/H].
+    straying = rng.lognormal(-0.1, 0.63, len(fe_h)) * (1 + np.minimum(2 * (fe_h + 0.15) ** 2, 1))
+    abundances += straying[:, None] * _SCATTER * rng.normal(size=abundances.shape)
+
+    amplitude = coefficients.sum(axis=1)
+    return {
+        "offset": offset,
+        "amplitude": amplitude,
+        **dict(zip(fraction_columns(4), coefficients.T / amplitude, strict=True)),
+        **dict(zip(map(abundance_column, ELEMENTS), abundances.T, strict=True)),
+    }
+
 
 def take_rows(columns: Arrays, rows: NDArray[Any] | slice) -> Arrays:
     """Return the given rows of every array."""
     return {name: values[rows] for name, values in columns.items()}
+
+
+def sight_line(stars: Arrays) -> tuple[Floats, Floats]:
+    """Return the distance from the Sun (kpc) and the angle above the plane (radians)."""
+    along, above = np.hypot(stars["x"] - SUN.ro, stars["y"]), stars["z"] - SUN.zo
+    return np.hypot(along, above), np.arctan2(above, along)
+
+
+def reddening(stars: Arrays) -> Floats:
+    """Return E(B-V) through an exponential layer of dust that thickens toward the centre."""
+    distance, _ = sight_line(stars)
+    depth = np.abs(stars["z"]) / _DUST_HEIGHT
+    halfway = (np.hypot(stars["x"], stars["y"]) - SUN.ro) / 2
+    return 0.25 * distance * np.exp(-halfway / 4) * -np.expm1(-depth) / depth
+
+
+def circular_speed(radius: Floats) -> Floats:
+    """Return the speed of a circular orbit in the plane, in km/s, at `radius` in kpc."""
+    return np.sqrt(_spherical_speed_squared(radius) + radius**2 * _disc_acceleration(radius, 0.0))
+
+
+def vertical_pull(radius: Floats, z: Floats) -> Floats:
+    """Return the acceleration toward the plane, in km^2/s^2/kpc."""
+    r = np.hypot(radius, z)
+    disc = _disc_acceleration(radius, z) * (1 + _DISC_LENGTH / np.hypot(z, _DISC_HEIGHT))
+    return z * (_spherical_speed_squared(r) / r**2 + disc)
+
+
+def draw_heights(rng: np.random.Generator, radius: Floats, dispersion: Floats) -> Floats:
+    """Draw heights in vertical equilibrium, for a Gaussian v_z of the given `dispersion`."""
+    deviate = rng.normal(size=len(radius))
+    axes = (_RADII, _LOG_DISPERSIONS, _DEVIATES)
+    values = (radius, np.log(dispersion), np.abs(deviate))
+    cells = [(v - axis[0]) / (axis[1] - axis[0]) for v, axis in zip(values, axes, strict=True)]
+    return np.sign(deviate) * map_coordinates(_height_table(), cells, order=1, mode="nearest")
 
 
 def _spherical_speed_squared(r: Floats) -> Floats:
@@ -57,23 +172,11 @@ def _spherical_speed_squared(r: Floats) -> Floats:
     return SUN.vo**2 * shares
 
 
-def _disc_pull(radius: Floats | float, z: Floats | float) -> Floats:
+def _disc_acceleration(radius: Floats | float, z: Floats | float) -> Floats:
     """The Miyamoto-Nagai disc's inward acceleration over R; it gives 60% of v_c^2 at the Sun."""
     at_sun = SUN.ro**2 + (_DISC_LENGTH + _DISC_HEIGHT) ** 2
     here = radius**2 + (_DISC_LENGTH + np.hypot(z, _DISC_HEIGHT)) ** 2
     return 0.6 * (SUN.vo / SUN.ro) ** 2 * (at_sun / here) ** 1.5
-
-
-def circular_speed(radius: Floats) -> Floats:
-    """Return the speed of a circular orbit in the plane, in km/s, at `radius` in kpc."""
-    return np.sqrt(_spherical_speed_squared(radius) + radius**2 * _disc_pull(radius, 0.0))
-
-
-def vertical_pull(radius: Floats, z: Floats) -> Floats:
-    """Return the acceleration toward the plane, in km^2/s^2/kpc."""
-    r = np.hypot(radius, z)
-    disc = _disc_pull(radius, z) * (1 + _DISC_LENGTH / np.hypot(z, _DISC_HEIGHT))
-    return z * (_spherical_speed_squared(r) / r**2 + disc)
 
 
 @cache
@@ -87,16 +190,24 @@ def _height_table() -> Floats:
     return np.apply_along_axis(lambda mass: np.interp(ranks * mass[-1], mass, z), -1, below)
 
 
-def draw_heights(rng: np.random.Generator, radius: Floats, dispersion: Floats) -> Floats:
-    """Draw heights in vertical equilibrium, for a Gaussian v_z of the given `dispersion`."""
-    deviate = rng.normal(size=len(radius))
-    axes = (_RADII, _LOG_DISPERSIONS, _DEVIATES)
-    values = (radius, np.log(dispersion), np.abs(deviate))
-    cells = [(v - axis[0]) / (axis[1] - axis[0]) for v, axis in zip(values, axes, strict=True)]
-    return np.sign(deviate) * map_coordinates(_height_table(), cells, order=1, mode="nearest")
+def _draw_candidates(rng: np.random.Generator, n: int) -> Arrays:
+    stars = _draw_targets(rng, n)
+    radius = stars["R"] = np.hypot(stars["x"], stars["y"])
+    # The high-alpha disc is the more compact, so its share falls outward.
+    high_alpha = rng.random(n) < 0.6 * expit((7.2 - radius) / 1.9)
+    stars["population"] = np.where(rng.random(n) < _ACCRETED_SHARE, Population.ACCRETED, high_alpha)
+    # The low-alpha disc grew from the inside out.
+    youth = np.clip(2.3 + 0.16 * (radius - SUN.ro), 1.3, 4.0)
+    stars["age"] = np.where(
+        stars["population"] == Population.LOW_ALPHA,
+        0.4 + 9.0 * rng.beta(1.6, youth),
+        7.0 + 6.2 * rng.beta(np.where(stars["population"] == Population.ACCRETED, 6, 2.6), 2.2),
+    )
+    stars["z"] = draw_heights(rng, radius, _vertical_dispersion(stars))
+    return stars
 
 
-def draw_targets(rng: np.random.Generator, n: int) -> Arrays:
+def _draw_targets(rng: np.random.Generator, n: int) -> Arrays:
     """Draw candidates' `x` and `y`, and whether each lies in a `deep` field."""
     deep = rng.random(n) < _DEEP_SHARE
     longitude = rng.uniform(-np.pi, np.pi, n)
@@ -114,21 +225,7 @@ def draw_targets(rng: np.random.Generator, n: int) -> Arrays:
     }
 
 
-def sight_line(stars: Arrays) -> tuple[Floats, Floats]:
-    """Return the distance from the Sun (kpc) and the angle above the plane (radians)."""
-    along, above = np.hypot(stars["x"] - SUN.ro, stars["y"]), stars["z"] - SUN.zo
-    return np.hypot(along, above), np.arctan2(above, along)
-
-
-def reddening(stars: Arrays) -> Floats:
-    """Return E(B-V) through an exponential layer of dust that thickens toward the centre."""
-    distance, _ = sight_line(stars)
-    depth = np.abs(stars["z"]) / _DUST_HEIGHT
-    halfway = (np.hypot(stars["x"], stars["y"]) - SUN.ro) / 2
-    return 0.25 * distance * np.exp(-halfway / 4) * -np.expm1(-depth) / depth
-
-
-def is_observed(rng: np.random.Generator, candidates: Arrays) -> Mask:
+def _is_observed(rng: np.random.Generator, candidates: Arrays) -> Mask:
     """Thin the candidates by dust, by distance and by the fields' latitudes."""
     distance, latitude = sight_line(candidates)
     off_centre = latitude - _FIELD_SPACING_B * np.round(latitude / _FIELD_SPACING_B)
@@ -141,46 +238,6 @@ def is_observed(rng: np.random.Generator, candidates: Arrays) -> Mask:
         * np.exp(-0.2 * reddening(candidates) - (distance / 15) ** 6)
     )
     return rng.random(len(chance)) < chance
-
-
-class Population(IntEnum):
-    """The part of the synthetic Galaxy that a star belongs to."""
-
-    LOW_ALPHA = 0
-    HIGH_ALPHA = 1
-    ACCRETED = 2
-
-
-_ACCRETED_SHARE = 0.022
-_ACCRETED_DISPERSIONS = {"v_R": 150.0, "v_phi": 35.0, "v_z": 70.0}
-_CANDIDATES_PER_STAR = 2
-
-
-def draw_galaxy(rng: np.random.Generator, n: int) -> Arrays:
-    """Draw the population, age, position and velocity of `n` observed stars."""
-    batches: list[Arrays] = []
-    while sum(len(batch["R"]) for batch in batches) < n:
-        candidates = _draw_candidates(rng, _CANDIDATES_PER_STAR * n)
-        batches.append(take_rows(candidates, is_observed(rng, candidates)))
-    stars = {name: np.concatenate([batch[name] for batch in batches])[:n] for name in batches[0]}
-    return stars | _draw_velocities(rng, stars)
-
-
-def _draw_candidates(rng: np.random.Generator, n: int) -> Arrays:
-    stars = draw_targets(rng, n)
-    radius = stars["R"] = np.hypot(stars["x"], stars["y"])
-    # The high-alpha disc is the more compact, so its share falls outward.
-    high_alpha = rng.random(n) < 0.6 * expit((7.2 - radius) / 1.9)
-    stars["population"] = np.where(rng.random(n) < _ACCRETED_SHARE, Population.ACCRETED, high_alpha)
-    # The low-alpha disc grew from the inside out.
-    youth = np.clip(2.3 + 0.16 * (radius - SUN.ro), 1.3, 4.0)
-    stars["age"] = np.where(
-        stars["population"] == Population.LOW_ALPHA,
-        0.4 + 9.0 * rng.beta(1.6, youth),
-        7.0 + 6.2 * rng.beta(np.where(stars["population"] == Population.ACCRETED, 6, 2.6), 2.2),
-    )
-    stars["z"] = draw_heights(rng, radius, _vertical_dispersion(stars))
-    return stars
 
 
 def _vertical_dispersion(stars: Arrays) -> Floats:
@@ -219,65 +276,6 @@ def _draw_velocities(rng: np.random.Generator, stars: Arrays) -> Arrays:
         # Without its far tails, which would be unbound, the Gaussian suits the debris.
         velocities[name][accreted] = dispersion * ndtri(rng.uniform(0.01, 0.99, accreted.sum()))
     return velocities
-
-
-# An element's shares sum to 1, so an error in a star's offset moves fractions but spoils no fit.
-# O, Al, Mn and Ce each trace one channel. V belongs to none: it marks the offset, which lets the
-# per-star shift find the planted coefficients again.
-# fmt: off
-_ELEMENTS = {
-    #       early  late  Ia    AGB    scatter  accreted [X/Fe]
-    "O":  ((1.00, 0.00, 0.00, 0.00),  0.012,   0.25),
-    "Mg": ((0.78, 0.16, 0.06, 0.00),  0.009,   0.15),
-    "Al": ((0.00, 1.00, 0.00, 0.00),  0.016,  -0.18),
-    "Si": ((0.30, 0.50, 0.12, 0.08),  0.010,   0.11),
-    "S":  ((0.85, 0.00, 0.00, 0.15),  0.030,   0.30),
-    "K":  ((0.52, 0.33, 0.15, 0.00),  0.040,   0.16),
-    "Ca": ((0.05, 0.65, 0.10, 0.20),  0.012,   0.08),
-    "Ti": ((0.08, 0.62, 0.12, 0.18),  0.020,  -0.02),
-    "V":  ((0.00, 0.00, 0.00, 0.00),  0.005,  -0.20),
-    "Cr": ((0.00, 0.24, 0.76, 0.00),  0.030,  -0.13),
-    "Mn": ((0.00, 0.00, 1.00, 0.00),  0.013,  -0.30),
-    "Fe": ((0.03, 0.32, 0.53, 0.12),  0.007,   0.00),
-    "Co": ((0.35, 0.00, 0.65, 0.00),  0.038,  -0.14),
-    "Ni": ((0.24, 0.12, 0.64, 0.00),  0.010,  -0.08),
-    "Ce": ((0.00, 0.00, 0.00, 1.00),  0.040,  -0.15),
-    "Nd": ((0.15, 0.00, 0.00, 0.85),  0.050,   0.10),
-}
-# fmt: on
-_SHARES = np.array([_ELEMENTS[element][0] for element in ELEMENTS]).T
-_SCATTER = np.array([_ELEMENTS[element][1] for element in ELEMENTS])
-_ACCRETED_RATIOS = np.array([_ELEMENTS[element][2] for element in ELEMENTS])
-_IRON = ELEMENTS.index("Fe")
-
-TRUE_PATTERNS: Floats = _SHARES / _SHARES.sum(axis=1, keepdims=True)
-"""Early SN II, late SN II, SN Ia and AGB, by `ELEMENTS`. Each pattern sums to 1."""
-TRUE_PATTERNS.flags.writeable = False
-
-
-def draw_chemistry(rng: np.random.Generator, stars: Arrays) -> Arrays:
-    """Draw `{x}_h`, and the `offset`, `amplitude` and fractions behind them (NaN if accreted)."""
-    fe_h = _draw_metallicity(rng, stars)
-    coefficients = _draw_levels(rng, stars, fe_h) * _SHARES.sum(axis=1)
-    shifted = coefficients @ TRUE_PATTERNS
-    offset = fe_h - shifted[:, _IRON]
-    abundances = offset[:, None] + shifted
-
-    accreted = stars["population"] == Population.ACCRETED
-    abundances[accreted] = _draw_accreted(rng, fe_h[accreted])
-    coefficients[accreted] = offset[accreted] = np.nan
-
-    # A few stars stray far from the channels, and more of them at either end in [Fe/H].
-    straying = rng.lognormal(-0.1, 0.63, len(fe_h)) * (1 + np.minimum(2 * (fe_h + 0.15) ** 2, 1))
-    abundances += straying[:, None] * _SCATTER * rng.normal(size=abundances.shape)
-
-    amplitude = coefficients.sum(axis=1)
-    return {
-        "offset": offset,
-        "amplitude": amplitude,
-        **dict(zip(fraction_columns(4), coefficients.T / amplitude, strict=True)),
-        **dict(zip(map(abundance_column, ELEMENTS), abundances.T, strict=True)),
-    }
 
 
 def _draw_metallicity(rng: np.random.Generator, stars: Arrays) -> Floats:

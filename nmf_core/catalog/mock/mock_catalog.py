@@ -46,12 +46,111 @@ _FITS_RECORD = 2880
 _STAGE = "Drawing synthetic stars"
 
 
-def count_rows(n_stars: int) -> int:
+def write_mock(
+    path: str | Path, n_stars: int = DEMO_STARS, seed: int = 0, progress: Progress = silent
+) -> None:
+    """Write a synthetic catalogue in the layout of DR19's astraAllStarASPCAP.
+
+    Parameters
+    ----------
+    path : path
+        Ends in .fits or .fits.gz. An earlier mock there is replaced once the new one is whole.
+    n_stars : int
+        Distinct stars, at most `MAX_STARS`. Repeat spectra add a tenth more rows.
+    seed : int
+        The same size and seed give the same bytes.
+    progress : callable, optional
+        Called with a stage's name, the work done and the total.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or `path` holds a file that is not a mock.
+    """
+    path = Path(path)
+    name = path.name.lower()
+    if not name.endswith((".fits", ".fits.gz")):
+        raise InputError(f"The synthetic catalogue is FITS: {path} must end in .fits or .fits.gz")
+    if not _is_whole(n_stars) or not 1 <= n_stars <= MAX_STARS:
+        raise InputError(
+            f"The number of stars must be a whole number from 1 to {MAX_STARS:,}, not {n_stars!r}"
+        )
+    if not _is_whole(seed) or seed < 0:
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}")
+    if path.exists() and not _is_mock(path):
+        raise InputError(f"{path} exists and is not a synthetic catalogue, so it is not replaced")
+    with staging_path(path) as staged:
+        with (
+            staged.open("wb") as file,
+            # With no name or time in gzip's header, equal seeds give equal bytes.
+            gzip.GzipFile("", "wb", 1, file, mtime=0)
+            if name.endswith(".gz")
+            else nullcontext(file) as stream,
+        ):
+            _write_fits(stream, int(n_stars), int(seed), progress)
+        staged.replace(path)
+
+
+def _is_mock(path: Path) -> bool:
+    try:
+        return bool(fits.getheader(path).get("SYNTHETC"))
+    except OSError:
+        return False
+
+
+def _is_whole(number: object) -> bool:
+    return isinstance(number, Integral) and not isinstance(number, bool)
+
+
+def _write_fits(
+    stream: BinaryIO | gzip.GzipFile, n_stars: int, seed: int, progress: Progress
+) -> None:
+    blocks = chunks(n_stars, _BLOCK_STARS)
+    n_rows = sum(_count_rows(block.stop - block.start) for block in blocks)
+    progress(_STAGE, 0, n_stars)
+    for block in blocks:
+        rows = _draw_rows(np.random.default_rng([block.start, seed]), block)
+        if block.start == 0:
+            stream.write(_headers(rows, n_rows, seed))
+        stream.write(_encode(rows))
+        progress(_STAGE, block.stop, n_stars)
+    stream.write(bytes(-stream.tell() % _FITS_RECORD))
+
+
+def _row_type(rows: Arrays) -> np.dtype:
+    return np.dtype([(name, values.dtype, values.shape[1:]) for name, values in rows.items()])
+
+
+def _headers(rows: Arrays, n_rows: int, seed: int) -> bytes:
+    """All three headers in a row, since only the last HDU has data."""
+    primary = fits.PrimaryHDU().header
+    primary.update(PIPELINE="ASPCAP", V_ASTRA="0.6.0")
+    boss = fits.BinTableHDU(np.empty(0, _row_type(rows))).header
+    apogee = boss.copy()
+    boss.update(INSTRMNT="BOSS")
+    apogee.update(INSTRMNT="APOGEE", NAXIS2=n_rows)
+    for header in (primary, boss, apogee):
+        header["SYNTHETC"] = (True, "No star in this file is real")
+        header.add_comment(f"Synthetic catalogue from decoded-abundances, seed {seed}.")
+    return "".join(header.tostring() for header in (primary, boss, apogee)).encode("ascii")
+
+
+def _encode(rows: Arrays) -> bytes:
+    """FITS rows are big-endian, and spell logicals as T and F."""
+    spelled = {
+        name: np.where(values, b"T", b"F") if values.dtype == bool else values
+        for name, values in rows.items()
+    }
+    row_type = _row_type(spelled).newbyteorder(">")
+    return np.rec.fromarrays(list(spelled.values()), dtype=row_type).tobytes()
+
+
+def _count_rows(n_stars: int) -> int:
     """Return how many spectra `n_stars` stars have, repeats included."""
     return n_stars + n_stars // _STARS_PER_DUPLICATE
 
 
-def draw_rows(rng: np.random.Generator, stars: slice) -> Arrays:
+def _draw_rows(rng: np.random.Generator, stars: slice) -> Arrays:
     """Draw the spectra of the stars with these serial numbers, shuffled, in the file's types."""
     serial = np.arange(stars.start, stars.stop, dtype=np.int64)
     n = len(serial)
@@ -63,7 +162,7 @@ def draw_rows(rng: np.random.Generator, stars: slice) -> Arrays:
     truth |= {name: sky[name] for name in ("distance", "pmra", "pmde", "v_rad")}
     deep = truth.pop("deep")
 
-    repeated = rng.integers(n, size=count_rows(n) - n)
+    repeated = rng.integers(n, size=_count_rows(n) - n)
     star_of_row = rng.permutation(np.concatenate([np.arange(n), repeated]))
     # Only an id can tie two rows together, so repeated stars all have one.
     unmatched = rng.random(n) < 0.002
@@ -132,102 +231,3 @@ def _single_precision(columns: Arrays) -> Arrays:
         name: values.astype(np.float32) if values.dtype.kind == "f" else values
         for name, values in columns.items()
     }
-
-
-def write_mock(
-    path: str | Path, n_stars: int = DEMO_STARS, seed: int = 0, progress: Progress = silent
-) -> None:
-    """Write a synthetic catalogue in the layout of DR19's astraAllStarASPCAP.
-
-    Parameters
-    ----------
-    path : path
-        Ends in .fits or .fits.gz. An earlier mock there is replaced once the new one is whole.
-    n_stars : int
-        Distinct stars, at most `MAX_STARS`. Repeat spectra add a tenth more rows.
-    seed : int
-        The same size and seed give the same bytes.
-    progress : callable, optional
-        Called with a stage's name, the work done and the total.
-
-    Raises
-    ------
-    InputError
-        If an argument is out of range, or `path` holds a file that is not a mock.
-    """
-    path = Path(path)
-    name = path.name.lower()
-    if not name.endswith((".fits", ".fits.gz")):
-        raise InputError(f"The synthetic catalogue is FITS: {path} must end in .fits or .fits.gz")
-    if not _is_whole(n_stars) or not 1 <= n_stars <= MAX_STARS:
-        raise InputError(
-            f"The number of stars must be a whole number from 1 to {MAX_STARS:,}, not {n_stars!r}"
-        )
-    if not _is_whole(seed) or seed < 0:
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}")
-    if path.exists() and not _is_mock(path):
-        raise InputError(f"{path} exists and is not a synthetic catalogue, so it is not replaced")
-    with staging_path(path) as draft:
-        with (
-            draft.open("wb") as file,
-            # With no name or time in gzip's header, equal seeds give equal bytes.
-            gzip.GzipFile("", "wb", 1, file, mtime=0)
-            if name.endswith(".gz")
-            else nullcontext(file) as stream,
-        ):
-            _write_fits(stream, int(n_stars), int(seed), progress)
-        draft.replace(path)
-
-
-def _is_mock(path: Path) -> bool:
-    try:
-        return bool(fits.getheader(path).get("SYNTHETC"))
-    except OSError:
-        return False
-
-
-def _is_whole(number: object) -> bool:
-    return isinstance(number, Integral) and not isinstance(number, bool)
-
-
-def _write_fits(
-    stream: BinaryIO | gzip.GzipFile, n_stars: int, seed: int, progress: Progress
-) -> None:
-    blocks = chunks(n_stars, _BLOCK_STARS)
-    n_rows = sum(count_rows(block.stop - block.start) for block in blocks)
-    progress(_STAGE, 0, n_stars)
-    for block in blocks:
-        rows = draw_rows(np.random.default_rng([block.start, seed]), block)
-        if block.start == 0:
-            stream.write(_headers(rows, n_rows, seed))
-        stream.write(_encode(rows))
-        progress(_STAGE, block.stop, n_stars)
-    stream.write(bytes(-stream.tell() % _FITS_RECORD))
-
-
-def _row_type(rows: Arrays) -> np.dtype:
-    return np.dtype([(name, values.dtype, values.shape[1:]) for name, values in rows.items()])
-
-
-def _headers(rows: Arrays, n_rows: int, seed: int) -> bytes:
-    """All three headers in a row, since only the last HDU has data."""
-    primary = fits.PrimaryHDU().header
-    primary.update(PIPELINE="ASPCAP", V_ASTRA="0.6.0")
-    boss = fits.BinTableHDU(np.empty(0, _row_type(rows))).header
-    apogee = boss.copy()
-    boss.update(INSTRMNT="BOSS")
-    apogee.update(INSTRMNT="APOGEE", NAXIS2=n_rows)
-    for header in (primary, boss, apogee):
-        header["SYNTHETC"] = (True, "No star in this file is real")
-        header.add_comment(f"Synthetic catalogue from decoded-abundances, seed {seed}.")
-    return "".join(header.tostring() for header in (primary, boss, apogee)).encode("ascii")
-
-
-def _encode(rows: Arrays) -> bytes:
-    """FITS rows are big-endian, and spell logicals as T and F."""
-    spelled = {
-        name: np.where(values, b"T", b"F") if values.dtype == bool else values
-        for name, values in rows.items()
-    }
-    row_type = _row_type(spelled).newbyteorder(">")
-    return np.rec.fromarrays(list(spelled.values()), dtype=row_type).tobytes()
