@@ -1,11 +1,13 @@
 """The search for the best damped radial modes among many local minima.
 
-Modes are exp(-a (R - R[0])) cos(b R), held as rows (a, b). Bins lie on a regular grid, with gaps.
-Steps are taken in b^2, because the slope in b vanishes at b = 0, where many best fits lie.
-The last D "bins" hold the prior: each measures one amplitude as 0.
+A mode is exp(-a (R - R[0])) cos(b R), and a set of D modes is an array (D, 2) of damping rates a
+and wavenumbers b. Bins lie on a regular grid, with gaps. In the kernels, D further bins hold the
+prior: each measures one amplitude as 0. Steps are taken in b^2, because the slope in b vanishes
+at b = 0, where many best fits lie.
 
-A set of D modes is an array (D, 2) of damping rates a and wavenumbers b. The search keeps the
-best few sets for every D, and tries each new one with a mode added, split, dropped or replaced.
+The descent is compiled because `scipy.optimize.least_squares` takes over 25 times as long. The
+search keeps the best few sets for every D, and tries each new one with a mode added, split, dropped
+or replaced.
 """
 
 from dataclasses import dataclass
@@ -68,7 +70,7 @@ def descend(
 def best_amplitudes(
     modes: Floats, radii: Floats, width: float, means: Floats, weights: Floats
 ) -> Floats:
-    """(channels, D), as `descend` finds them."""
+    """Return the amplitudes (channels, D) of one set of modes, as `descend` finds them."""
     n_modes, (n_channels, n_bins) = len(modes), means.shape
     waves, basis = np.empty((2, n_modes, n_bins)), np.empty((n_channels, n_modes, n_bins))
     amplitudes, triangle = np.empty((n_channels, n_modes)), np.empty((n_modes, n_modes))
@@ -87,7 +89,7 @@ def _move(modes: Floats, step: Floats, limits: Floats, out: Floats) -> None:
 
 @kernel
 def _waves(modes: Floats, radii: Floats, width: float, out: Floats) -> None:
-    """Each mode, and exp(...) sin(b R) / 2b, by complex multiplication from bin to bin."""
+    """Fill in each mode, and exp(...) sin(b R) / 2b, by complex multiplication from bin to bin."""
     n_bins = len(radii) - len(modes)
     for mode in range(len(modes)):
         a, b = modes[mode, 0], max(modes[mode, 1], 1e-12)
@@ -107,7 +109,7 @@ def _fit(
     waves: Floats, means: Floats, weights: Floats, basis: Floats, triangle: Floats,
     amplitudes: Floats, residuals: Floats,
 ) -> float:  # fmt: skip
-    """Weighted linear least squares for each channel, by modified Gram-Schmidt."""
+    """Solve each channel's weighted least squares by modified Gram-Schmidt, and return chi^2."""
     n_modes, n_bins = waves.shape
     loss = 0.0
     for channel in range(len(means)):
@@ -147,7 +149,7 @@ def _linearise(
     waves: Floats, radii: Floats, weights: Floats, basis: Floats, amplitudes: Floats,
     residuals: Floats, jacobian: Floats, normal: Floats, pull: Floats,
 ) -> None:  # fmt: skip
-    """The Gauss-Newton matrix and right-hand side, with Kaufman's Jacobian."""
+    """Fill in the Gauss-Newton matrix and right-hand side, with Kaufman's Jacobian."""
     size, n_bins = jacobian.shape
     normal[:] = 0.0
     pull[:] = 0.0
@@ -187,7 +189,7 @@ def _hold_at_limits(modes: Floats, limits: Floats, normal: Floats, pull: Floats)
 
 @kernel
 def _solve(normal: Floats, pull: Floats, damping: float, factor: Floats, step: Floats) -> None:
-    """Cholesky on the damped lower triangle."""
+    """Solve the damped normal equations for `step`, by Cholesky on the lower triangle."""
     size, floor = len(pull), 1e-300
     for row in range(size):
         floor = max(floor, 1e-6 * normal[row, row])
@@ -235,7 +237,7 @@ class ModeProblem:
     radii: Floats
     width: float
     means: Floats
-    """(channels, bins)."""
+    """The mean fractions, with shape (channels, bins)."""
     weights: Floats
     """The inverse errors of the means."""
 
@@ -289,13 +291,13 @@ class ModeProblem:
         return grid, np.ascontiguousarray(waves.transpose(3, 1, 0, 2))
 
     def _weighted_waves(self, modes: Floats) -> Floats:
-        """From (..., D, 2) to (..., channels, D, bins)."""
+        """Evaluate modes (..., D, 2) at the bins, over the errors: (..., channels, D, bins)."""
         a, b = modes[..., None, :, :1], modes[..., None, :, 1:]
         waves = np.exp(-a * (self.radii - self.radii[0])) * np.cos(b * self.radii)
         return np.asarray(waves * self.weights[:, None])
 
     def _with_prior(self, n_modes: int) -> tuple[Floats, float, Floats, Floats]:
-        """The data, followed by a pseudo-measurement of 0 for each amplitude."""
+        """Return the data, followed by a pseudo-measurement of 0 for each amplitude."""
         zeros = np.zeros((len(self.means), n_modes))
         weight = 1 / (_AMPLITUDE_PRIOR * np.abs(self.means).max())
         radii = np.concatenate([self.radii, zeros[0] + self.radii[0]])
@@ -422,7 +424,7 @@ def _distinct(sets: Floats, chi2: Floats) -> tuple[Floats, Floats]:
 
 
 def _signatures(sets: Floats, chi2: Floats) -> Floats:
-    """Two numbers for each set, scaled so that those of its copies differ by less than 1."""
+    """Return two numbers for each set, scaled so that those of copies differ by less than 1."""
     scaled = np.log(chi2 + 1) / _SAME_CHI2, sets[..., 1].sum(axis=1) / _SAME_WAVENUMBERS
     return np.array(scaled).T
 
