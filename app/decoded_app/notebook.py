@@ -141,7 +141,7 @@ class View:
         if plane is not None or chosen is None:
             from decoded_app.explore.linked_chart import LinkedChart  # slow to import
 
-            chart = LinkedChart.of(state, (1 if plane is None else plane) - 1).draw()
+            chart = LinkedChart.of(state.snapshot, (1 if plane is None else plane) - 1).draw()
         else:
             chosen.check(options)
             chart = chosen.chart(state.dataset, state.snapshot, state.options | options)

@@ -1,4 +1,4 @@
-"""Results that arrive after the visitor has moved on. The test decides when each one arrives."""
+"""Results that arrive after the sessionor has moved on. The test decides when each one arrives."""
 
 from concurrent.futures import Future
 from functools import partial
@@ -6,10 +6,9 @@ from functools import partial
 import pytest
 from bokeh.document import Document
 
-from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.explore_page import ExplorePage
 from decoded_app.dashboard.page_tools import refit_tools
-from decoded_app.dashboard.session import Counts, Messenger, Session
+from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.tasks import BackgroundTask, LatestTaskRunner
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit
@@ -42,9 +41,8 @@ def loop(monkeypatch):
 
 
 @pytest.fixture
-def visit(state):
-    document = Document()
-    return Session(state, document, Counts(state), Messenger(document, state))
+def session(state):
+    return Session(state, Document())
 
 
 def test_a_result_is_computed_again_even_if_nobody_asked(loop):
@@ -60,28 +58,28 @@ def test_a_result_is_computed_again_even_if_nobody_asked(loop):
 
 
 @pytest.mark.parametrize("change", [{"model": 2}, {"parts": ()}])
-def test_a_paint_is_not_drawn_after_its_page_was_left(loop, visit, state, store, change, caplog):
-    ExplorePage(visit, Template("group_note.html"))
+def test_a_paint_is_not_drawn_after_its_page_was_left(loop, session, state, store, change, caplog):
+    ExplorePage(session)
     selecting.enter(state, "fe_h < -0.5")
     loop.step()  # painted, and not yet drawn
     state.page = "stars"
     state.set_model(change["model"]) if "model" in change else state.param.update(**change)
-    visit.counts.layout.markup = "the other page's counts"
+    session.counts.layout.markup = "the other page's counts"
     loop.drain()
-    assert visit.counts.layout.markup == "the other page's counts"
+    assert session.counts.layout.markup == "the other page's counts"
 
     state.page = "explore"
     loop.drain()
     shown = store.passing(state.model) & ((store.column("fe_h") < -0.5) | (not state.parts))
-    assert f"<b>{shown.sum():,}</b>" in visit.counts.layout.markup
+    assert f"<b>{shown.sum():,}</b>" in session.counts.layout.markup
     assert "could not be drawn" not in caplog.text
 
 
-def test_discarding_unused_refits_spares_the_one_that_is_running(loop, visit, state, store):
+def test_discarding_unused_refits_spares_the_one_that_is_running(loop, session, state, store):
     for seed in range(2):
         add_refit(state, refit(store, Recipe(n_channels=2, seed=seed)))
     selecting.enter(state, "f1 > 0.3")
-    form = refit_tools(visit)
+    form = refit_tools(session)
     fields = Recipe(n_channels=3).model_dump(exclude={"zero_points"})
     form.receive_message(
         fields | {"action": "refit", "zero_points": "", "elements[]": store.elements}

@@ -213,7 +213,7 @@ def test_a_lasso_selects_all_that_it_encloses(state, name, log):
     points = np.random.default_rng(0).uniform(-1, 5, (4000, 2))
     expected = Path(outline or corners[:67]).contains_points(points)
     plane = ViewAxes(ViewAxis("R"), ViewAxis("z", log))
-    part = brush(state, plane, "lasso", np.column_stack(values(corners)).tolist())
+    part = brush(state.snapshot, plane, "lasso", np.column_stack(values(corners)).tolist())
     columns = dict(zip("Rz", values(points), strict=True))
     found = part.selection.mask(SimpleNamespace(column=lambda name, _: columns[name]))
     assert (found != expected).sum() <= 4 < 800 < expected.sum()  # a few lie on the line itself

@@ -9,7 +9,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from decoded_app.cli import main
-from decoded_app.dashboard.shell import model_controls
+from decoded_app.dashboard.shell import model_fields
 from decoded_app.dataset import Dataset
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store, trust
@@ -35,7 +35,7 @@ def three(tmp_path_factory):
 def at_the_control(store, model):
     state = ViewState(Dataset(store))
     state.set_model(model)
-    return " ".join(row for row in model_controls(state)._rows(state) if isinstance(row, str))
+    return " ".join(row for row in model_fields(state) if isinstance(row, str))
 
 
 def test_the_planted_m_is_found_in_nine_of_ten_samples_with_a_noisy_lowest_element():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 import panel as pn
@@ -18,22 +18,17 @@ from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.charts.colours import FONT, MUTED, RULE, ColourBar
 from decoded_app.panel_compat import OwnStylesheets, ScriptComponent
 from decoded_app.state.saved_view import LARGEST_FILE
-from decoded_app.state.view_state import menu_key
+from decoded_app.state.snapshot import Snapshot
+from decoded_app.state.view_state import ViewState, menu_key
 from nmf_core.errors import InputError
 
-STATIC = Path(__file__).parent / "static"
+_STATIC = Path(__file__).parent / "static"
 ICON = "data:image/svg+xml," + quote(
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9">'
     '<path d="M0 2h2v7H0" fill="#D55E00"/>'
     '<path d="M3 4h2v5H3" fill="#E9B000"/><path d="M6 0h2v9H6" fill="#0072B2"/></svg>'
 )
-SIDEBAR: dict[str, Any] = {
-    "width": 256,
-    "sizing_mode": "stretch_height",
-    "styles": {"padding": "8px 12px", "overflow-y": "auto", "border-right": f"1px solid {RULE}"},
-}
-
-BOKEH = Theme(
+BOKEH_THEME = Theme(
     json={
         "attrs": {
             "Plot": {"outline_line_color": RULE, "lod_threshold": None},
@@ -69,12 +64,14 @@ def stack(*items: Any) -> ColumnLayout:
     return ColumnLayout(*items, sizing_mode="stretch_width")
 
 
-TEMPLATES = Environment(loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined)
+TEMPLATES = Environment(
+    loader=FileSystemLoader(_STATIC), autoescape=True, undefined=StrictUndefined
+)
 TEMPLATES.filters["thousands"] = "{:,}".format
 TEMPLATES.filters["menu_key"] = menu_key
 TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
-    Markup("<sub>{}</sub>").format(part) if place % 2 else part
-    for place, part in enumerate(SUBSCRIPT.split(text))
+    Markup("<sub>{}</sub>").format(part) if index % 2 else part
+    for index, part in enumerate(SUBSCRIPT.split(text))
 )
 _GRADIENT_STOPS = 24
 _LONGEST_MESSAGE = 2 * LARGEST_FILE
@@ -93,7 +90,7 @@ def sentence(error: InputError) -> str:
 
 def read_scripts(*file_names: str) -> str:
     """Join static JavaScript files into one module."""
-    return "".join((STATIC / name).read_text(encoding="utf-8") for name in file_names)
+    return "".join((_STATIC / name).read_text(encoding="utf-8") for name in file_names)
 
 
 def bar_data(bar: ColourBar) -> dict[str, Any]:
@@ -106,7 +103,7 @@ def bar_data(bar: ColourBar) -> dict[str, Any]:
     return {
         "title": bar.title,
         "stops": ",".join(stops),
-        "ticks": [[(place - bar.low) / (bar.high - bar.low), text] for place, text in bar.ticks],
+        "ticks": [[(index - bar.low) / (bar.high - bar.low), text] for index, text in bar.ticks],
     }
 
 
@@ -134,7 +131,7 @@ class _ChunkedMessage:
 class Component(ScriptComponent):
     """A component in the dashboard's style, which passes its script's messages to `on_action`."""
 
-    css = ((STATIC / "dashboard.css").read_text(encoding="utf-8"),)
+    css = ((_STATIC / "dashboard.css").read_text(encoding="utf-8"),)
 
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(margin=0, **params)
@@ -165,6 +162,12 @@ class Template(Component):
     def fill(self, **context: Any) -> None:
         """Render the template with these values."""
         self.markup = self._template.render(**context)
+
+    def bind(self, state: ViewState, context: Callable[[Snapshot], dict[str, Any]]) -> Self:
+        """Render the template with `context(snapshot)`, now and whenever that changes."""
+        self.fill(**context(state.snapshot))
+        state.watch(lambda: self.fill(**context(state.snapshot)), context)
+        return self
 
     def reset_fields(self) -> None:
         """Put every field back to its value in the markup."""

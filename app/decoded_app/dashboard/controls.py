@@ -1,9 +1,11 @@
-"""Blocks of form fields, which write to the state and show what it holds."""
+"""Form fields that are built from `param` parameters, and show and change their values."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
+
+import param
 
 from decoded_app.dashboard.components import Template
 from decoded_app.state.view_state import ViewState, menu_key
@@ -14,110 +16,102 @@ _LONGEST_TEXT = 1000
 
 @dataclass(frozen=True)
 class Field:
-    """Of free text."""
+    """A parameter, which gives the label, the type and the bounds, with its current value."""
 
-    kind: ClassVar[str] = "text"
-    label: str
+    parameter: Any
     value: Any
-    change: Callable[[Any], object]
+    menu: Mapping[str, Mapping[Any, str]] | None = None
+    """The labels of the possible values, by heading and then by value."""
+    as_buttons: bool = False
+    """Whether the menu is shown as a row of buttons."""
+
+    @classmethod
+    def of(cls, state: ViewState, name: str, as_buttons: bool = False) -> "Field":
+        """Return the field of one of the state's parameters."""
+        parameter = state.param[name]
+        has_menu = not isinstance(parameter, param.Number | param.Boolean)
+        return cls(
+            parameter, getattr(state, name), state.menu(name) if has_menu else None, as_buttons
+        )
+
+    @property
+    def kind(self) -> str:
+        """How controls.html draws the field."""
+        if self.menu is not None:
+            return "buttons" if self.as_buttons else "menu"
+        return "switch" if isinstance(self.parameter, param.Boolean) else "text"
 
     @property
     def text(self) -> str:
-        return str(self.value)
+        """The value as a text box shows it."""
+        return f"{self.value:.10g}" if isinstance(self.parameter, param.Number) else str(self.value)
 
-    def read(self, text: str) -> Any:
-        """Turn what was entered into the field's value, or raise an InputError."""
+    def parse(self, text: str) -> Any:
+        """Turn what was entered into a value of the parameter, or raise an InputError."""
+        if self.menu is not None:
+            values = {menu_key(value): value for group in self.menu.values() for value in group}
+            if text not in values:
+                raise InputError("That is no longer on offer.")
+            return values[text]
+        if isinstance(self.parameter, param.Boolean):
+            return text == "true"
+        if isinstance(self.parameter, param.Number):
+            return self._parse_number(text.strip().replace("−", "-"))
         if len(text) > _LONGEST_TEXT:
             raise InputError(f"Up to {_LONGEST_TEXT:,} characters")
         return text
 
-
-@dataclass(frozen=True)
-class NumberField(Field):
-    low: float
-    high: float
-    whole: bool
-
-    @property
-    def text(self) -> str:
-        return f"{self.value:.10g}"
-
-    def read(self, text: str) -> float:
-        text = text.strip().replace("−", "-")
-        if self.whole and re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", text):
+    def _parse_number(self, text: str) -> float:
+        whole = isinstance(self.parameter, param.Integer)
+        if whole and re.fullmatch(r"[0-9]{1,3}(,[0-9]{3})+", text):
             text = text.replace(",", "")
         try:
-            value = int(text) if self.whole else float(text)
+            value = int(text) if whole else float(text)
         except ValueError:
             value = float("nan")
-        if not self.low <= value <= self.high:
-            kind = "A whole number" if self.whole else "A number"
-            limits = f"from {self.low:,.10g} to {self.high:,.10g}"
-            raise InputError(f"{kind} {limits}; still {self.value:g}")
+        low, high = self.parameter.get_soft_bounds()
+        if not low <= value <= high:
+            kind = "A whole number" if whole else "A number"
+            raise InputError(f"{kind} from {low:,.10g} to {high:,.10g}; still {self.value:g}")
         return value
 
 
-class Switch(Field):
-    kind = "switch"
-
-    def read(self, text: str) -> bool:
-        return text == "true"
-
-
-@dataclass(frozen=True)
-class Menu(Field):
-    kind = "menu"
-    groups: Mapping[str, Mapping[Any, str]]
-    """Labels by value, under headings. The empty heading is not shown."""
-
-    def read(self, text: str) -> Any:
-        offers = {menu_key(value): value for group in self.groups.values() for value in group}
-        if text not in offers:
-            raise InputError("That is no longer on offer.")
-        return offers[text]
-
-
-class Buttons(Menu):
-    """A menu that is short enough to lie open."""
-
-    kind = "buttons"
-
-
-def plain(values: Any) -> dict[str, dict[Any, str]]:
-    """The `groups` of a menu whose values are their own labels."""
-    return {"": {value: str(value) for value in values}}
-
-
 Rows = Sequence[Sequence[Field] | str]
-"""Fields side by side, or a warning."""
+"""Each row holds fields side by side, or a warning."""
 
 
 class Controls:
+    """The fields that `rows` gives for the state. `set_value` takes a name and what was entered."""
+
     def __init__(
-        self, state: ViewState, rows: Callable[[ViewState], Rows], followed: Sequence[str]
+        self,
+        state: ViewState,
+        rows: Callable[[ViewState], Rows],
+        set_value: Callable[[str, Any], object],
     ) -> None:
-        self._state, self._rows = state, rows
-        self._complaints: dict[str, str] = {}
-        """By label, why an entry was refused."""
-        self.layout = Template("controls.html", self._act, sizing_mode="stretch_width")
-        self._show()
-        state.param.watch(self._follow, list(followed))
+        self._state, self._rows, self._set_value = state, rows, set_value
+        self._errors: dict[str, str] = {}
+        """Why an entry was refused, by the parameter's name."""
+        self.layout = Template("controls.html", self._on_action)
+        self._draw()
+        state.watch(self._on_change, lambda snapshot: (snapshot.page, rows(state)))
 
-    def _follow(self, *_: object) -> None:
-        if self._complaints:
-            self._complaints.clear()
+    def _on_change(self) -> None:
+        if self._errors:
+            self._errors.clear()
             self.layout.reset_fields()
-        self._show()
+        self._draw()
 
-    def _show(self) -> None:
-        self.layout.fill(rows=self._rows(self._state), complaints=self._complaints)
+    def _draw(self) -> None:
+        self.layout.fill(rows=self._rows(self._state), errors=self._errors)
 
-    def _act(self, message: dict[str, Any]) -> None:
+    def _on_action(self, message: dict[str, Any]) -> None:
+        name = message["name"]
         rows = (row for row in self._rows(self._state) if not isinstance(row, str))
-        for field in (field for row in rows for field in row if field.label == message["label"]):
-            self._complaints.pop(field.label, None)
+        for field in (field for row in rows for field in row if field.parameter.name == name):
+            self._errors.pop(name, None)
             try:
-                field.change(field.read(message["value"]))
+                self._set_value(name, field.parse(message["value"]))
             except InputError as error:
-                self._complaints[field.label] = str(error)
-        self._show()
+                self._errors[name] = str(error)
+        self._draw()

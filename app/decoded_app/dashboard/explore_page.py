@@ -2,251 +2,85 @@
 
 import json
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import isnan
 from typing import Any
 
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.charts.colours import channel_colours
 from decoded_app.dashboard.components import ColumnLayout, GridLayout, Template, stack
-from decoded_app.dashboard.controls import Buttons, Controls, Menu, Rows
+from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.linked_view import LinkedView
-from decoded_app.dashboard.session import Session, Totals
+from decoded_app.dashboard.session import Session, StarCounts
 from decoded_app.dashboard.tasks import LatestTaskRunner, low_priority
 from decoded_app.dataset import Dataset
 from decoded_app.explore.linked_chart import LinkedChart
 from decoded_app.explore.painting import Medians, Painter, Picture, group_medians
 from decoded_app.explore.scene import Scene, Viewport, ViewRequest
-from decoded_app.state import view_state as modes
 from decoded_app.state.downloads import python_script
 from decoded_app.state.planes import CHEMISTRY, GALAXY, ViewAxes, preset_planes
-from decoded_app.state.snapshot import LONGEST_NAME
-from decoded_app.state.view_state import EXPLORE, ONE_CHANNEL, ViewState, column_choices, menu_key
+from decoded_app.state.snapshot import LONGEST_NAME, Snapshot
+from decoded_app.state.view_state import (
+    COLUMN,
+    DIFFERENCE,
+    EXPLORE,
+    ONE_CHANNEL,
+    ViewState,
+    column_choices,
+    menu_key,
+)
 from nmf_core.arrays import Floats
 from nmf_core.limits import MIN_GROUP_SIZE
-from nmf_core.parallel import Progress, thread_map
-from nmf_core.store import Model
+from nmf_core.parallel import Progress, silent, thread_map
+from nmf_core.store import Model, Store
 
-_HEIGHT = 148
-_PAUSE = 1500
-"""In milliseconds. The bootstrap is for a model that the visitor stays with."""
+_BANDS_DELAY_MILLISECONDS = 1500
+"""The error bands are computed only for a model that the visitor stays with."""
+_COLOUR_SETTINGS = {
+    ONE_CHANNEL: ["colour_channel"],
+    DIFFERENCE: ["colour_channel", "colour_minus"],
+    COLUMN: ["colour_column"],
+}
 
-
-@dataclass(frozen=True)
-class Means:
-    """Each channel's mean fraction among all stars that pass the cut, and among those selected."""
-
-    whole: Floats
-    selected: Floats
-    has_selection: bool
-
-    @classmethod
-    def of(cls, scene: Scene) -> "Means":
-        dataset = scene.dataset
-        model = scene.model, scene.chi2_max
-        whole, selected = (dataset.mean_fractions(*model, each) for each in (None, scene.selection))
-        return cls(whole, selected, scene.selection is not None)
-
-
-class Strip:
-    def __init__(self, visit: Session) -> None:
-        self._state, self._document = visit.state, visit.document
-        self._drawn: tuple[Dataset, Model, Means] | None = None
-        self._bands = LatestTaskRunner(
-            visit.document, self._model, self._find_bands, self._redraw, lambda: None
-        )
-        self.layout = Template(
-            "patterns.html", self._act, sizing_mode="stretch_width", height=_HEIGHT
-        )
-
-    def draw(self, means: Means) -> None:
-        state = self._state
-        known = state.dataset.knows_bands(state.model)
-        wanted = not known and state.dataset.has_quick_bands(state.model)
-        if wanted and self._model() != (self._drawn or ())[:2]:
-            self._document.add_timeout_callback(self._bands.request, _PAUSE)
-        self._drawn = (*self._model(), means)
-        bands = state.dataset.bands(state.model) if known else None
-        patterns = state.store.patterns(state.model)
-        colours = channel_colours(state.store.names(state.model))
-        rows = [
-            {
-                "channel": channel,
-                "name": name,
-                "colour": colours[place],
-                "pattern": dict(zip(patterns.columns, patterns.to_numpy()[place], strict=True)),
-                "band": bands and (bands.low.to_numpy()[place], bands.high.to_numpy()[place]),
-                "whole": _or_none(means.whole[place]),
-                "selected": _or_none(means.selected[place]),
-            }
-            for place, (channel, name) in enumerate(state.snapshot.channel_names.items())
-        ]
-        self.layout.fill(
-            elements=list(patterns.columns),
-            rows=rows,
-            caveat=bands and bands.caveat,
-            has_selection=means.has_selection,
-            longest_name=LONGEST_NAME,
-        )
-
-    def _model(self) -> tuple[Dataset, Model]:
-        return self._state.dataset, self._state.model
-
-    def _find_bands(self, wanted: tuple[Dataset, Model], progress: Progress) -> None:
-        wanted[0].bands(wanted[1], low_priority(progress), in_background=True)
-
-    def _redraw(self, _: None) -> None:
-        if self._drawn and self._drawn[:2] == self._model():
-            self.draw(self._drawn[2])
-
-    def _act(self, message: dict[str, Any]) -> None:
-        state = self._state
-        is_current = self._drawn and self._drawn[:2] == self._model()
-        if not is_current or message["channel"] not in state.snapshot.channel_names:
-            return
-        if message["action"] == "rename":
-            state.rename(message["channel"], message["value"])
-            self.layout.reset_sent_fields()
-        else:
-            state.param.update(colour_mode=ONE_CHANNEL, colour_channel=message["channel"])
-
-
-def _or_none(value: float) -> float | None:
-    return None if isnan(value) else float(value)
-
-
-_LABELS = ["model", "dataset", "renamed", "derived"]
-_COLOURS = ["colour_mode", "colour_channel", "colour_minus", "colour_column"]
-
-
-class ExploreControls:
-    def __init__(self, visit: Session) -> None:
-        self.group_note = Template("group_note.html", sizing_mode="stretch_width")
-        controls = Controls(visit.state, _rows, ["drag", *_LABELS, *_COLOURS])
-        self.layout = stack(controls.layout, self.group_note, _views(visit))
-
-
-def _rows(state: ViewState) -> Rows:
-    def menu(label: str, name: str, groups: dict[str, dict[str, str]]) -> list[Menu]:
-        return [Menu(label, getattr(state, name), partial(setattr, state, name), groups)]
-
-    mode, channels = (
-        state.colour_mode,
-        {"": {f: state.snapshot.label(f) for f in state.snapshot.channel_names}},
-    )
-    rows = [
-        [Menu("Colour by", mode, partial(state.choose, "colour_mode"), state.menu("colour_mode"))]
-    ]
-    if mode in (modes.ONE_CHANNEL, modes.DIFFERENCE):
-        rows.append(menu("Channel", "colour_channel", channels))
-    if mode == modes.DIFFERENCE:
-        rows.append(menu("Minus", "colour_minus", channels))
-    if mode == modes.COLUMN:
-        rows.append(menu("Column", "colour_column", column_choices(state.snapshot)))
-    drags, set_drag = state.menu("drag"), partial(setattr, state, "drag")
-    return [*rows, [Buttons("Dragging (double-click resets a zoom)", state.drag, set_drag, drags)]]
-
-
-def _views(visit: Session) -> Template:
-    state, send = visit.state, visit.messenger.send
-
-    def act(message: dict[str, Any]) -> None:
-        if message["action"] == "preset":
-            planes = preset_planes(state.store, message["name"], state.model)
-            state.param.update(planes=planes, zooms={})
-            return
-        place, suffix = int(message["view"]), message["format"]
-        chart, synthetic = LinkedChart.of(state, place), state.store.manifest.synthetic
-        if suffix == "py":
-            send("figure.py", python_script(state, place + 1).encode)
-        elif suffix in FORMATS:
-            send(
-                f"view{place + 1}.{suffix}",
-                lambda: chart_files(chart.draw(), [suffix], synthetic)[suffix],
-            )
-
-    presets = {GALAXY: "R" in state.store.column_names(), CHEMISTRY: True}
-
-    def list_views(*_: object) -> None:
-        symbol = state.snapshot.symbol
-        titles = [f"{symbol(p.y.name)} against {symbol(p.x.name)}" for p in state.planes]
-        form.fill(presets=presets, hint=_orbit_hint(state), titles=titles, formats=(*FORMATS, "py"))
-
-    form = visit.template("linked_views.html", act)
-    list_views()
-    state.param.watch(list_views, ["planes", *_LABELS])
-    return form
-
-
-def _orbit_hint(state: ViewState) -> str:
-    with_orbits = state.store.manifest.orbits.get("ok", 0)
-    if 2 * with_orbits >= len(state.store):
-        return ""
-    return (
-        f"{f'Only {with_orbits:,}' if with_orbits else 'No'} stars have orbits. To add them, "
-        "precompute again and --join a file of parallaxes, proper motions and radial velocities."
-    )
-
-
-_SCENE = [
-    "model", "use_chi2_cut", "chi2_limit", "parts", "planes", "page", "zooms", "dataset",
-    "subsets", "derived", "upload", "renamed", "colour_mode", "colour_channel", "colour_minus",
-    "colour_column",
-]  # fmt: skip
-
-_Painted = tuple[list[Picture | None], Totals, Means]
 _MediansRequest = tuple[Scene, int, tuple[ViewAxes, ...]] | None
 
 
 @dataclass(frozen=True)
-class _Request:
+class _PaintRequest:
     scene: Scene
-    frames: tuple[ViewRequest, ...]
+    views: tuple[ViewRequest, ...]
     shown: tuple[Picture | None, ...]
 
 
-def _paint(request: _Request) -> _Painted:
-    scene = request.scene
-    viewports = [frame.viewport(scene) for frame in request.frames]
-    painter = Painter(scene)
-
-    def paint(view: tuple[Viewport, Picture | None]) -> Picture | None:
-        viewport, shown = view
-        if shown and (shown.scene, shown.viewport) == (scene, viewport):
-            return None
-        return painter.paint(viewport, shown.backdrop if shown else None)
-
-    pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
-    totals = Totals.of(scene.dataset, scene.model, scene.chi2_max, scene.selection)
-    return pictures, totals, Means.of(scene)
-
-
-def _paint_if_wanted(request: _Request | None, _: Progress) -> _Painted | None:
-    return _paint(request) if request else None
-
-
-_opening = lru_cache(4)(_paint)
-"""Most visitors open on the same pictures."""
+@dataclass(frozen=True)
+class _PaintResult:
+    pictures: list[Picture | None]
+    """None for a view that is up to date."""
+    counts: StarCounts
+    whole_means: Floats
+    """Each channel's mean fraction among all the stars that pass the cut."""
+    selected_means: Floats | None
+    """The same among the selected stars; None if nothing is selected."""
 
 
 class ExplorePage:
-    """The six linked views, with the patterns under them."""
+    """The six linked views with the patterns under them, and their part of the sidebar."""
 
-    def __init__(self, visit: Session, group_note: Template) -> None:
-        state, counts, document = visit.state, visit.counts, visit.document
+    def __init__(self, session: Session) -> None:
+        state, counts, document = session.state, session.counts, session.document
         self._state, self._counts = state, counts
-        self._strip, self._group_note = Strip(visit), group_note
-        # Two queues, so that clustering never holds up the maps.
+        self._patterns, self._group_note = _PatternTable(session), Template("group_note.html")
+        # Two runners, so that clustering never holds up the maps.
         self._maps = LatestTaskRunner(
-            document, self._wanted, _paint_if_wanted, self._draw, counts.fail
+            document, self._paint_request, _paint, self._draw, counts.fail
         )
         self._medians = LatestTaskRunner(
-            document, lambda: self._grouping, self._find_medians, self._draw_medians, counts.fail
+            document, lambda: self._medians_request, _find_medians, self._draw_medians, counts.fail
         )
-        self._grouping: _MediansRequest = None
+        self._medians_request: _MediansRequest = None
+        self._medians_snapshot = state.snapshot
         self._upload_notice = ""
-        self._grouping_choices = state.snapshot
-        self._views = [LinkedView(n, state, self._follow) for n in range(len(state.planes))]
+        self._views = [LinkedView(n, state, self._repaint) for n in range(len(state.planes))]
         grid = GridLayout(
             *(view.layout for view in self._views),
             ncols=3,
@@ -254,86 +88,221 @@ class ExplorePage:
             margin=(8, 4, 6, 6),
             styles={"row-gap": "8px"},
         )
-        self.layout = ColumnLayout(grid, self._strip.layout, sizing_mode="stretch_both")
-        first = self._snapshot()
-        usual = first.scene.dataset is state.stored and not (state.parts or state.subsets)
-        self._draw((_opening if usual and not state.upload else _paint)(first))
+        self.layout = ColumnLayout(grid, self._patterns.layout, sizing_mode="stretch_both")
+        controls = Controls(state, _fields, state.choose)
+        self.sidebar = stack(controls.layout, self._group_note, _views_form(session))
 
-        state.param.watch(self._follow, _SCENE)
-        state.param.watch(self._follow_groups, ["k", "show_groups"])
+        is_default = state.dataset is state.stored and not (
+            state.parts or state.subsets or state.upload
+        )
+        self._draw((_paint_cached if is_default else _paint)(self._paint_request()))
+        # Any change may show in the maps, but for those of the medians and of the drag tool.
+        state.watch(self._repaint, lambda now: now.replace(k=0, show_groups=False, drag=""))
+        state.watch(self._update_medians, lambda now: (now.k, now.show_groups))
 
-    def _follow(self, *_: object) -> None:
+    def _repaint(self) -> None:
         if self._state.page == EXPLORE:
             self._maps.request()
 
-    def _wanted(self) -> _Request | None:
+    def _paint_request(self) -> _PaintRequest | None:
         """Return None while another page is open, whose counts a late paint must not replace."""
-        return self._snapshot() if self._state.page == EXPLORE else None
+        snapshot, views = self._state.snapshot, self._views
+        if snapshot.page != EXPLORE:
+            return None
+        requests = (ViewRequest.of(snapshot, index, view.size) for index, view in enumerate(views))
+        return _PaintRequest(Scene.of(snapshot), tuple(requests), tuple(v.picture for v in views))
 
-    def _snapshot(self) -> _Request:
-        state, views = self._state, self._views
-        frames = [ViewRequest.of(state, place, view.size) for place, view in enumerate(views)]
-        return _Request(Scene.of(state), tuple(frames), tuple(view.picture for view in views))
-
-    def _draw(self, painted: _Painted | None) -> None:
-        if painted is None:
+    def _draw(self, result: _PaintResult | None) -> None:
+        if result is None:
             return
-        pictures, totals, means = painted
         menus = {
             topic: {menu_key(name): label for name, label in labels.items()}
             for topic, labels in column_choices(self._state.snapshot).items()
         }
         choices = json.dumps(menus)
-        for view, picture in zip(self._views, pictures, strict=True):
+        for view, picture in zip(self._views, result.pictures, strict=True):
             view.draw(picture, choices)
-        self._counts.draw(totals)
-        self._strip.draw(means)
-        if shown := self._views[0].picture:
-            self._explain_upload(shown.scene)
-        self._follow_groups()
+        self._counts.draw(result.counts)
+        self._patterns.draw(result.whole_means, result.selected_means)
+        self._explain_upload()
+        self._update_medians()
 
-    def _explain_upload(self, scene: Scene) -> None:
+    def _explain_upload(self) -> None:
         """Say once why the uploaded stars have no fractions, for as long as that holds."""
-        upload, state = scene.upload, self._state
-        reason = upload.why_no_fractions(scene.dataset.store, scene.model) if upload else ""
+        state = self._state
+        reason = state.upload.why_no_fractions(state.store, state.model) if state.upload else ""
         if reason != self._upload_notice:
             state.notice = f"{state.notice.replace(self._upload_notice, '')} {reason}".strip()
             self._upload_notice = reason
 
-    def _follow_groups(self, *_: object) -> None:
-        """Take down medians that no longer hold, and ask for new ones."""
-        if self._maps.is_busy:  # medians belong to the maps under them, which will ask again
+    def _update_medians(self) -> None:
+        """Remove medians that no longer hold, and ask for new ones."""
+        if self._maps.is_busy:  # this is called again once the maps are drawn
             return
-        wanted = self._medians_wanted()
-        if wanted == self._grouping:
+        snapshot = self._state.snapshot
+        shown = snapshot.show_groups and snapshot.page == EXPLORE
+        request = (Scene.of(snapshot), snapshot.k, snapshot.planes) if shown else None
+        if request == self._medians_request:
             return
-        self._grouping, self._grouping_choices = wanted, self._state.snapshot
+        self._medians_request, self._medians_snapshot = request, snapshot
         for view in self._views:
-            view.draw_medians({}, self._grouping_choices)
-        self._group_note.fill(text="Finding the groups…" if wanted else "", warning="")
+            view.draw_medians({}, snapshot)
+        self._group_note.fill(text="Finding the groups…" if request else "", warning="")
         self._medians.request()
-
-    def _medians_wanted(self) -> _MediansRequest:
-        state = self._state
-        shown = state.show_groups and state.page == EXPLORE
-        return (Scene.of(state), state.k, state.planes) if shown else None
-
-    def _find_medians(self, wanted: _MediansRequest, _: Progress) -> Medians | None:
-        return group_medians(*wanted) if wanted else None
 
     def _draw_medians(self, medians: Medians | None) -> None:
         if medians is None:
             return
         for view, markers in zip(self._views, medians.markers, strict=True):
-            view.draw_medians(markers, self._grouping_choices)
+            view.draw_medians(markers, self._medians_snapshot)
         drawn = [len(markers["x"]) for markers in medians.markers]
-        warnings = []
+        enough, warnings = f"{MIN_GROUP_SIZE} stars to show", []
         if medians.count < medians.k:
             warnings.append(f"k is capped at {medians.count:,}, the stars that pass the cut.")
         if not all(drawn):
             where = f"In {drawn.count(0)} of the views no" if any(drawn) else "No"
-            warnings.append(f"{where} group has {MIN_GROUP_SIZE} stars to show: try a lower k.")
-        text = (
-            f"{medians.count:,} groups; up to {max(drawn):,} have {MIN_GROUP_SIZE} stars to show."
-        )
+            warnings.append(f"{where} group has {enough}: try a lower k.")
+        text = f"{medians.count:,} groups; up to {max(drawn):,} have {enough}."
         self._group_note.fill(text=text if any(drawn) else "", warning=" ".join(warnings))
+
+
+def _paint(request: _PaintRequest | None, _: Progress = silent) -> _PaintResult | None:
+    """Paint the views that have changed, and count the stars. This runs off the event loop."""
+    if request is None:
+        return None
+    scene = request.scene
+    viewports = [view.viewport(scene) for view in request.views]
+    painter = Painter(scene)
+
+    def paint(view: tuple[Viewport, Picture | None]) -> Picture | None:
+        viewport, shown = view
+        if shown and (shown.scene, shown.viewport) == (scene, viewport):
+            return None
+        return painter.paint(viewport, shown.background if shown else None)
+
+    pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
+    dataset, cut = scene.dataset, (scene.model, scene.chi2_max)
+    whole = dataset.mean_fractions(*cut, None)
+    selected = dataset.mean_fractions(*cut, scene.selection) if scene.selection else None
+    return _PaintResult(pictures, StarCounts.of(dataset, *cut, scene.selection), whole, selected)
+
+
+_paint_cached = lru_cache(4)(_paint)
+"""Most visitors open on the same pictures."""
+
+
+def _find_medians(request: _MediansRequest, _: Progress) -> Medians | None:
+    return group_medians(*request) if request else None
+
+
+class _PatternTable:
+    """Each channel's name, pattern and mean fractions. The error bands follow later."""
+
+    def __init__(self, session: Session) -> None:
+        self._state, self._doc = session.state, session.document
+        self._drawn_model: tuple[Dataset, Model] | None = None
+        self._drawn_means: tuple[Any, ...] = ()
+        self._bands = LatestTaskRunner(
+            session.document, self._model, self._find_bands, self._redraw, lambda: None
+        )
+        self.layout = Template("patterns.html", self._on_action, height=148)
+
+    def draw(self, whole: Floats, selected: Floats | None) -> None:
+        """Draw the current model with the mean fractions of all stars and of the selected ones."""
+        state, (dataset, model) = self._state, self._model()
+        known = dataset.knows_bands(model)
+        if not known and dataset.has_quick_bands(model) and self._model() != self._drawn_model:
+            self._doc.add_timeout_callback(self._bands.request, _BANDS_DELAY_MILLISECONDS)
+        self._drawn_model, self._drawn_means = self._model(), (whole, selected)
+        shown = whole if selected is None else selected
+        bands = dataset.bands(model) if known else None
+        patterns = state.store.patterns(model)
+        colours = channel_colours(state.store.names(model))
+        rows = [
+            {
+                "channel": channel,
+                "name": name,
+                "colour": colours[index],
+                "pattern": dict(zip(patterns.columns, patterns.to_numpy()[index], strict=True)),
+                "band": bands and (bands.low.to_numpy()[index], bands.high.to_numpy()[index]),
+                "whole": None if isnan(whole[index]) else float(whole[index]),
+                "selected": None if isnan(shown[index]) else float(shown[index]),
+            }
+            for index, (channel, name) in enumerate(state.snapshot.channel_names.items())
+        ]
+        self.layout.fill(
+            elements=list(patterns.columns),
+            rows=rows,
+            caveat=bands and bands.caveat,
+            has_selection=selected is not None,
+            longest_name=LONGEST_NAME,
+        )
+
+    def _model(self) -> tuple[Dataset, Model]:
+        return self._state.dataset, self._state.model
+
+    def _find_bands(self, request: tuple[Dataset, Model], progress: Progress) -> None:
+        dataset, model = request
+        dataset.bands(model, low_priority(progress), in_background=True)
+
+    def _redraw(self, _: None) -> None:
+        if self._drawn_model == self._model():
+            self.draw(*self._drawn_means)
+
+    def _on_action(self, message: dict[str, Any]) -> None:
+        state, channel = self._state, message["channel"]
+        if self._drawn_model != self._model() or channel not in state.snapshot.channel_names:
+            return
+        if message["action"] == "rename":
+            state.rename(channel, message["value"])
+            self.layout.reset_sent_fields()
+        else:
+            state.param.update(colour_mode=ONE_CHANNEL, colour_channel=channel)
+
+
+def _fields(state: ViewState) -> Rows:
+    names = ["colour_mode", *_COLOUR_SETTINGS.get(state.colour_mode, [])]
+    return [
+        *([Field.of(state, name)] for name in names),
+        [Field.of(state, "drag", as_buttons=True)],
+    ]
+
+
+def _views_form(session: Session) -> Template:
+    """Build the buttons that choose a preset of axes and download a view."""
+    state, download = session.state, session.messenger.download
+
+    def on_action(message: dict[str, Any]) -> None:
+        if message["action"] == "preset":
+            planes = preset_planes(state.store, message["name"], state.model)
+            state.param.update(planes=planes, zooms={})
+            return
+        index, suffix = int(message["view"]), message["format"]
+        chart, synthetic = LinkedChart.of(state.snapshot, index), state.store.manifest.synthetic
+        if suffix == "py":
+            download("figure.py", python_script(state, index + 1).encode)
+        elif suffix in FORMATS:
+            download(
+                f"view{index + 1}.{suffix}",
+                lambda: chart_files(chart.draw(), [suffix], synthetic)[suffix],
+            )
+
+    presets = {GALAXY: "R" in state.store.column_names(), CHEMISTRY: True}
+    fixed = {"presets": presets, "hint": _orbit_hint(state.store), "formats": (*FORMATS, "py")}
+
+    def context(snapshot: Snapshot) -> dict[str, Any]:
+        symbol = snapshot.symbol
+        titles = [f"{symbol(p.y.name)} against {symbol(p.x.name)}" for p in snapshot.planes]
+        return fixed | {"titles": titles}
+
+    return session.template("linked_views.html", on_action).bind(state, context)
+
+
+def _orbit_hint(store: Store) -> str:
+    with_orbits = store.manifest.orbits.get("ok", 0)
+    if 2 * with_orbits >= len(store):
+        return ""
+    return (
+        f"{f'Only {with_orbits:,}' if with_orbits else 'No'} stars have orbits. To add them, "
+        "precompute again and --join a file of parallaxes, proper motions and radial velocities."
+    )

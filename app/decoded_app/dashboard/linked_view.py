@@ -26,9 +26,171 @@ _BORDERS = {
     "min_border_top": 17,
     "min_border_bottom": 24,
 }
+_LIKELY_SIZE = (240, 210)
+"""Of the plot's frame, in pixels, until the browser has said."""
+_MOST_STRETCH, _MOST_DISTORTION = 0.15, 0.04
+"""Of a picture that is reused after a resize. The face-on disc must stay round."""
+_LONGEST_LABEL = 200
 
 
-class ViewFigure(Canvas):
+class LinkedView:
+    """One of the Explore page's views. It draws pictures, and turns gestures into state changes."""
+
+    def __init__(self, index: int, state: ViewState, on_resize: Callable[[], None]) -> None:
+        self._index, self._state, self._on_resize = index, state, on_resize
+        self._plot = _ViewCanvas()
+        self._measured = list(_LIKELY_SIZE)
+        self._drawn_axes: object = None
+        self._drawn_window: Window | None = None
+        self._medians: Columns = {}
+        self._medians_snapshot = state.snapshot
+        self._axis_labels = ["", ""]
+        self.picture: Picture | None = None
+        self.layout = AxisFrame(
+            self._on_action,
+            plot=pn.pane.Bokeh(self._plot.plot, sizing_mode="stretch_both", margin=0),
+            sizing_mode="stretch_both",
+            css_classes=[f"view{index}"],
+        )
+        self._plot.plot.on_event(events.RangesUpdate, self._on_range_change)
+        for side in ("inner_width", "inner_height"):
+            self._plot.plot.on_change(side, self._on_size_change)
+        self._set_drag()
+        state.watch(self._set_drag, lambda snapshot: snapshot.drag)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The size to paint at, in pixels: the last picture's, if that can be stretched to fit."""
+        if self.picture:
+            drawn = self.picture.viewport.width, self.picture.viewport.height
+            width, height = np.divide(self._measured, drawn)
+            if abs(width - 1) < _MOST_STRETCH and abs(height / width - 1) < _MOST_DISTORTION:
+                return drawn
+        return self._measured[0], self._measured[1]
+
+    def draw(self, picture: Picture | None, choices: str) -> None:
+        """Show a new picture or, given None, update only the labels and the brush's outline."""
+        snapshot, self.picture = self._state.snapshot, picture or self.picture
+        assert self.picture is not None
+        viewport, in_view = self.picture.viewport, self.picture.in_view
+        plane = viewport.plane
+        # After a gesture the browser has this window already; setting it could undo the next.
+        if (self._drawn_axes, self._drawn_window) != (self._axes(plane), viewport.window):
+            self._drawn_axes, self._drawn_window = self._axes(plane), viewport.window
+            self._plot.set_axes(plane, data_limits(viewport))
+        if picture:
+            self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
+            self._plot.set_overlays(picture.overlays)
+        own = [part for part in snapshot.parts if part.slot == snapshot.references(plane)]
+        self._plot.set_outline(outline(own[0].selection) if own else ())
+        self._axis_labels = [
+            snapshot.label(axis.name)[:_LONGEST_LABEL] for axis in (plane.x, plane.y)
+        ]
+        self.layout.param.update(
+            axes={
+                side: {"name": menu_key(axis.name), "label": label, "log": axis.log}
+                for side, axis, label in zip(
+                    "xy", (plane.x, plane.y), self._axis_labels, strict=True
+                )
+            },
+            choices=choices,
+            pictures=self.layout.pictures + bool(picture),
+            caption=f"{in_view:,} in view",
+            bar=bar_data(self.picture.scale.bar),
+            notice=self.picture.notice,
+        )
+
+    def draw_medians(self, markers: Columns, snapshot: Snapshot) -> None:
+        """Show the medians of the groups that were found for a snapshot."""
+        self._medians, self._medians_snapshot = markers, snapshot
+        self._plot.set_medians(markers)
+
+    @property
+    def _plane(self) -> ViewAxes:
+        plane: ViewAxes = self._state.planes[self._index]
+        return plane
+
+    def _axes(self, plane: ViewAxes) -> object:
+        return plane, self._state.snapshot.references(plane)
+
+    def _is_current(self) -> bool:
+        """Return whether the browser shows the axes that the state has."""
+        return self._drawn_axes == self._axes(self._plane)
+
+    def _set_drag(self) -> None:
+        self._plot.set_drag(self._state.drag)
+        self.layout.drag = self._state.drag
+
+    def _on_action(self, message: dict[str, Any]) -> None:
+        state, action = self._state, message["action"]
+        try:
+            if action == "axis":
+                self._change_axis(message)
+            elif action == "hover" and self.picture:
+                self._prepare_hover(self.picture)
+            elif action == "home":
+                state.set_zoom(self._index, None)
+            elif action == "pick" and self._is_current():
+                self._pick(*message["corners"])
+            elif self._is_current() and (
+                part := brush(state.snapshot, self._plane, action, message["corners"])
+            ):
+                state.add_part(part)
+        except InputError as error:
+            state.notice = str(error)
+
+    def _prepare_hover(self, picture: Picture) -> None:
+        x, y = self._axis_labels
+        self._plot.set_labels(x, y, picture.scene.colouring.labels)
+        self._plot.set_cell_values(picture.image)
+
+    def _change_axis(self, message: dict[str, Any]) -> None:
+        state, side = self._state, message["side"]
+        if "log" in message:
+            axis = replace(getattr(self._plane, side), log=bool(message["log"]))
+        else:
+            names = (name for labels in column_choices(state.snapshot).values() for name in labels)
+            name = next((n for n in names if menu_key(n) == message["name"]), message["name"])
+            state.dataset.check_column(name, state.model)
+            axis = ViewAxis.usual(name)
+        state.set_plane(self._index, replace(self._plane, **{side: axis}))
+
+    def _pick(self, first: list[float], second: list[float]) -> None:
+        """Select the group, or else open the star, that is nearest the middle of a small box."""
+        assert self.picture is not None
+
+        def nearest(columns: Columns, name: str) -> int | None:
+            if not len(columns.get("x", ())):
+                return None
+            x, y = (
+                (columns[side] - a) / (b - a) - 0.5
+                for side, a, b in zip("xy", first, second, strict=True)
+            )
+            distances = np.where(columns.get("faded", False), np.inf, np.hypot(x, y))
+            return int(columns[name][distances.argmin()]) if distances.min() <= 0.5 else None
+
+        if (group := nearest(self._medians, "group")) is not None:
+            self._state.select_group(group, self._medians_snapshot)
+        elif (row := nearest(self.picture.points, "row")) is not None:
+            self._state.show_star(row)
+
+    def _on_range_change(self, event: Any) -> None:
+        x = _drawn_limits(event.x0, event.x1, self._plane.x.log)
+        y = _drawn_limits(event.y0, event.y1, self._plane.y.log)
+        if x and y and self._is_current():
+            self._drawn_window = Window(x, y)
+            self._state.set_zoom(self._index, self._drawn_window)
+
+    def _on_size_change(self, attr: str, old: int, new: int) -> None:
+        if new <= 0:  # another page is open
+            return
+        self._measured[attr == "inner_height"] = new
+        self._on_resize()
+
+
+class _ViewCanvas(Canvas):
+    """The Bokeh plot of a linked view, with its layers and tools."""
+
     def __init__(self) -> None:
         super().__init__(**_BORDERS)
         dots = {"x": "x", "y": "y", "fill_color": "colour"}
@@ -51,16 +213,20 @@ class ViewFigure(Canvas):
         self.plot.toolbar.active_scroll = wheel
 
     def set_drag(self, drag: str) -> None:
+        """Activate Bokeh's pan or zoom tool, or neither: the page draws boxes and lassos itself."""
         self.plot.toolbar.active_drag = self._drags.get(drag)
 
     def set_axes(self, plane: ViewAxes, limits: Window) -> None:
+        """Set the limits and the scales of both axes."""
         self.set_axis("x", limits.x, plane.x.log)
         self.set_axis("y", limits.y, plane.y.log)
         self._drags[ZOOM].update(match_aspect=plane.is_face_on)
 
     def set_labels(self, x: str, y: str, values: Sequence[str]) -> None:
+        """Set the tooltips' labels for the two axes and for the values that colour the stars."""
+
         def rows(prefix: str) -> list[tuple[str, str]]:
-            return [(prefix + label, f"@v{place}{{n}}") for place, label in enumerate(values)]
+            return [(prefix + label, f"@v{index}{{n}}") for index, label in enumerate(values)]
 
         position = [(x, "@x{n}"), (y, "@y{n}")]
         tooltips = {
@@ -72,15 +238,17 @@ class ViewFigure(Canvas):
             self.set_tooltips(hover, tooltips[kind])
 
     def set_stars(self, image: Columns, points: Columns, point_size: float) -> None:
-        """The cells' values are most of the bytes, and wait until the pointer is over this view."""
+        """Draw the map and the points, without the cells' values, which are most of the bytes."""
         fill(self._image, {name: image[name] for name in IMAGE_COLUMNS})
         fill(self._points, points)
         self._points.glyph.size = point_size
 
     def set_cell_values(self, image: Columns) -> None:
+        """Send the cells' values, for the tooltips."""
         fill(self._image, image)
 
     def set_overlays(self, overlays: Sequence[Overlay]) -> None:
+        """Draw the subsets and the uploaded stars, as rings or as contours."""
         if not self._overlays:
             if not overlays:
                 return  # most visitors never need these layers
@@ -96,175 +264,17 @@ class ViewFigure(Canvas):
         fill(self._overlays[1], {k: [getattr(o, k) for o in many] for k in ("x", "y", "colour")})
 
     def set_medians(self, markers: Columns) -> None:
-        """The stars step back while medians are drawn over them."""
+        """Draw the groups' medians, and fade the stars under them."""
         fill(self._medians, markers)
         alpha = 0.3 if len(markers.get("x", ())) else 1.0
         self._image.glyph.global_alpha = self._points.glyph.fill_alpha = alpha
 
     def set_outline(self, corners: Sequence[tuple[float, float]]) -> None:
+        """Draw the outline of this view's brush."""
         fill(self._outline, {"x": [x for x, _ in corners], "y": [y for _, y in corners]})
 
 
-_LIKELY_SIZE = (240, 210)
-"""Of the plot's frame, in pixels, until the browser has said."""
-_MOST_STRETCH, _MOST_DISTORTION = 0.15, 0.04
-_LONGEST_LABEL = 200
-
-
-class LinkedView:
-    def __init__(self, place: int, state: ViewState, on_resize: Callable[[], None]) -> None:
-        self._place, self._state, self._on_resize = place, state, on_resize
-        self._plot = ViewFigure()
-        self._measured = list(_LIKELY_SIZE)
-        self._drawn_axes: object = None
-        self._drawn_window: Window | None = None
-        self._medians: Columns = {}
-        self._median_choices = state.snapshot
-        self._axis_labels = ["", ""]
-        self.picture: Picture | None = None
-        self.layout = AxisFrame(
-            self._act,
-            plot=pn.pane.Bokeh(self._plot.plot, sizing_mode="stretch_both", margin=0),
-            sizing_mode="stretch_both",
-            css_classes=[f"view{place}"],
-        )
-        self._plot.plot.on_event(events.RangesUpdate, self._move)
-        for side in ("inner_width", "inner_height"):
-            self._plot.plot.on_change(side, self._resize)
-        self._follow_drag()
-        state.param.watch(self._follow_drag, "drag")
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """To paint at. An image can be stretched a little, but the face-on disc must stay round."""
-        if self.picture:
-            drawn = self.picture.viewport.width, self.picture.viewport.height
-            width, height = np.divide(self._measured, drawn)
-            if abs(width - 1) < _MOST_STRETCH and abs(height / width - 1) < _MOST_DISTORTION:
-                return drawn
-        return self._measured[0], self._measured[1]
-
-    def draw(self, picture: Picture | None, choices: str) -> None:
-        """Without a new picture, only the labels and the brush's outline are brought up to date."""
-        state, self.picture = self._state, picture or self.picture
-        assert self.picture is not None
-        viewport, in_view = self.picture.viewport, self.picture.in_view
-        plane = viewport.plane
-        # After a gesture the browser has this window already; setting it could undo the next.
-        if (self._drawn_axes, self._drawn_window) != (self._axes(plane), viewport.window):
-            self._drawn_axes, self._drawn_window = self._axes(plane), viewport.window
-            self._plot.set_axes(plane, data_limits(viewport))
-        if picture:
-            self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
-            self._plot.set_overlays(picture.overlays)
-        own = [part for part in state.parts if part.slot == state.snapshot.references(plane)]
-        self._plot.set_outline(outline(own[0].selection) if own else ())
-        self._axis_labels = [
-            state.snapshot.label(axis.name)[:_LONGEST_LABEL] for axis in (plane.x, plane.y)
-        ]
-        self.layout.param.update(
-            axes={
-                side: {"name": menu_key(axis.name), "label": label, "log": axis.log}
-                for side, axis, label in zip(
-                    "xy", (plane.x, plane.y), self._axis_labels, strict=True
-                )
-            },
-            choices=choices,
-            pictures=self.layout.pictures + bool(picture),
-            caption=f"{in_view:,} in view",
-            bar=bar_data(self.picture.scale.bar),
-            notice=self.picture.notice,
-        )
-
-    def draw_medians(self, markers: Columns, choices: Snapshot) -> None:
-        """Show the medians of the groups that were found with these choices."""
-        self._medians, self._median_choices = markers, choices
-        self._plot.set_medians(markers)
-
-    @property
-    def _plane(self) -> ViewAxes:
-        plane: ViewAxes = self._state.planes[self._place]
-        return plane
-
-    def _axes(self, plane: ViewAxes) -> object:
-        return plane, self._state.snapshot.references(plane)
-
-    def _is_current(self) -> bool:
-        """False while the browser still shows axes that the state has left behind."""
-        return self._drawn_axes == self._axes(self._plane)
-
-    def _follow_drag(self, *_: object) -> None:
-        self._plot.set_drag(self._state.drag)
-        self.layout.drag = self._state.drag
-
-    def _act(self, message: dict[str, Any]) -> None:
-        state, action = self._state, message["action"]
-        try:
-            if action == "axis":
-                self._change_axis(message)
-            elif action == "hover" and self.picture:
-                self._prepare_hover(self.picture)
-            elif action == "home":
-                state.set_zoom(self._place, None)
-            elif action == "pick" and self._is_current():
-                self._pick(*message["corners"])
-            elif self._is_current() and (
-                part := brush(state, self._plane, action, message["corners"])
-            ):
-                state.add_part(part)
-        except InputError as error:
-            state.notice = str(error)
-
-    def _prepare_hover(self, picture: Picture) -> None:
-        x, y = self._axis_labels
-        self._plot.set_labels(x, y, picture.scene.colouring.labels)
-        self._plot.set_cell_values(picture.image)
-
-    def _change_axis(self, message: dict[str, Any]) -> None:
-        state, side = self._state, message["side"]
-        if "log" in message:
-            axis = replace(getattr(self._plane, side), log=bool(message["log"]))
-        else:
-            names = (name for labels in column_choices(state.snapshot).values() for name in labels)
-            name = next((n for n in names if menu_key(n) == message["name"]), message["name"])
-            state.dataset.check_column(name, state.model)
-            axis = ViewAxis.usual(name)
-        state.set_plane(self._place, replace(self._plane, **{side: axis}))
-
-    def _pick(self, first: list[float], second: list[float]) -> None:
-        """The group's median, or else the star, nearest the middle of a small box."""
-        assert self.picture is not None
-
-        def nearest(columns: Columns, name: str) -> int | None:
-            if not len(columns.get("x", ())):
-                return None
-            x, y = (
-                (columns[side] - a) / (b - a) - 0.5
-                for side, a, b in zip("xy", first, second, strict=True)
-            )
-            distances = np.where(columns.get("faded", False), np.inf, np.hypot(x, y))
-            return int(columns[name][distances.argmin()]) if distances.min() <= 0.5 else None
-
-        if (group := nearest(self._medians, "group")) is not None:
-            self._state.select_group(group, self._median_choices)
-        elif (row := nearest(self.picture.points, "row")) is not None:
-            self._state.show_star(row)
-
-    def _move(self, event: Any) -> None:
-        x = _as_drawn(event.x0, event.x1, self._plane.x.log)
-        y = _as_drawn(event.y0, event.y1, self._plane.y.log)
-        if x and y and self._is_current():
-            self._drawn_window = Window(x, y)
-            self._state.set_zoom(self._place, self._drawn_window)
-
-    def _resize(self, attr: str, old: int, new: int) -> None:
-        if new <= 0:  # another page is open
-            return
-        self._measured[attr == "inner_height"] = new
-        self._on_resize()
-
-
-def _as_drawn(start: float, end: float, log: bool) -> tuple[float, float] | None:
+def _drawn_limits(start: float, end: float, log: bool) -> tuple[float, float] | None:
     if not (isfinite(end - start) and start < end) or (log and start <= 0):
         return None
     return (log10(start), log10(end)) if log else (float(start), float(end))

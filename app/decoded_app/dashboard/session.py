@@ -25,9 +25,46 @@ from nmf_core.parallel import Progress
 from nmf_core.selection import Selection
 from nmf_core.store import Model
 
+Result = TypeVar("Result")
+_LOG = logging.getLogger(__name__)
+_CHUNK_BYTES = 4_000_000
+"""Bokeh's limit for a message is 20 MiB."""
+_NOT_STORED = (
+    "This browser would not store what the link leaves out, so a reload would lose it: "
+    "use Save view."
+)
+_ADDRESS_DELAY_MILLISECONDS = 200
+"""The address waits, so that it never holds up a repaint."""
+_OPENING = "Opening the view"
+_UPLOAD_WITHHELD = (
+    "This view was made with an uploaded table, which it does not include. "
+    "To see those stars, upload the table on the Your stars page."
+)
+
+
+class Session:
+    """One visitor's state and document, with the components that all of their pages use."""
+
+    def __init__(self, state: ViewState, document: Document) -> None:
+        self.state, self.document = state, document
+        self.counts, self.messenger = CountsView(state), Messenger(document, state)
+
+    def template(self, file_name: str, on_action: Action, **params: Any) -> Template:
+        """Return a template that shows in the banner any InputError that `on_action` raises."""
+
+        def run_action(message: dict[str, Any]) -> None:
+            try:
+                on_action(message)
+            except InputError as error:
+                self.state.notice = sentence(error)
+
+        return Template(file_name, run_action, **params)
+
 
 @dataclass(frozen=True)
-class Totals:
+class StarCounts:
+    """How many stars pass the cut, and how many of those are selected."""
+
     passing: int
     selected: int
     before_cut: int
@@ -36,61 +73,57 @@ class Totals:
     @classmethod
     def of(
         cls, dataset: Dataset, model: Model, chi2_max: float, selection: Selection | None
-    ) -> "Totals":
+    ) -> "StarCounts":
+        """Count the stars for a model, a cut and a selection."""
         choices = (chi2_max, None), (chi2_max, selection), (np.inf, selection)
         masks = (dataset.mask(model, *each) for each in choices)
         return cls(*(int(np.count_nonzero(mask)) for mask in masks))
 
 
-class Counts:
+class CountsView:
+    """The top of the sidebar: the counts, and the parts of the selection."""
+
     def __init__(self, state: ViewState) -> None:
         self._state = state
-        self.layout = Template("counts.html", self._act, sizing_mode="stretch_width", min_height=66)
+        self.layout = Template("counts.html", self._on_action, min_height=66)
 
-    def draw(self, totals: Totals) -> None:
+    def draw(self, counts: StarCounts) -> None:
+        """Show counts that were made for the current state."""
         state = self._state
-        self.layout.fill(failed=False, cut=state.use_chi2_cut, totals=totals, parts=state.parts)
+        self.layout.fill(failed=False, cut=state.use_chi2_cut, counts=counts, parts=state.parts)
 
     def fail(self) -> None:
+        """Say, in place of the counts, that the views could not be drawn."""
         self.layout.fill(failed=True)
 
-    def _act(self, message: dict[str, Any]) -> None:
+    def _on_action(self, message: dict[str, Any]) -> None:
         self._state.remove_part(message["part"])
 
 
-Result = TypeVar("Result")
-
-_LOG = logging.getLogger(__name__)
-_CHUNK = 4_000_000
-"""In bytes. Bokeh's limit for a message is 20 MiB."""
-_NOT_KEPT = (
-    "This browser would not store what the link leaves out, so a reload would lose it: "
-    "use Save view."
-)
-
-
 class Messenger(Component):
-    """Carries what is not drawn between the server and the tab."""
+    """Runs the visitor's one long job, and carries files and the address to and from the tab."""
 
     status = param.String(doc="Shown at the foot of the window, with a button to cancel")
     running = param.String(doc="The title of the job that is under way")
-    address = param.Dict({}, doc="The link's token, and the revision of what is kept beside it")
-    recalling = param.Boolean(False, doc="Whether the tab is asked for the view that it kept")
-    ready = param.Boolean(False, doc="Whether the tab listens, and has answered `recalling`")
+    address = param.Dict({}, doc="The link's token, and the revision of the view stored with it")
+    needs_stored_view = param.Boolean(
+        False, doc="Whether the tab is asked for the view that it has stored"
+    )
+    ready = param.Boolean(False, doc="Whether the tab listens, and has sent any stored view")
     script = read_scripts("typeset.js", "chunked_messages.js", "view_storage.js", "messenger.js")
 
     def __init__(self, document: Document, state: ViewState) -> None:
-        super().__init__(self._act)
+        super().__init__(self._on_action)
         self._doc, self._state = document, state
         self._job: BackgroundTask | None = None
-        self._recalled: Callable[[bytes], None] | None = None
+        self._on_stored_view: Callable[[bytes], None] | None = None
         self._revision = 0
 
     def run(
         self, title: str, work: Callable[[Progress], Result], finish: Callable[[Result], object]
     ) -> None:
-        """`work` runs off the event loop. Whatever goes wrong is told to the visitor."""
-        if self._job or self._recalled:
+        """Run `work` off the event loop and then `finish` on it, showing progress and any error."""
+        if self._job or self._on_stored_view:
             self._state.notice = "Wait for the job at the foot of the window, or cancel it."
             return
 
@@ -110,82 +143,57 @@ class Messenger(Component):
         job = self._job = BackgroundTask(self._doc, lambda text: setattr(self, "status", text))
         job.start(work, done)
 
-    def send(self, file_name: str, make: Callable[[], bytes]) -> None:
+    def download(self, file_name: str, make: Callable[[], bytes]) -> None:
         """Make a file off the event loop, and have the browser download it."""
         name = ("synthetic_" if self._state.store.manifest.synthetic else "") + file_name
-        self.run(f"Writing {name}", lambda _: make(), lambda made: self._transfer(made, name=name))
+        self.run(
+            f"Writing {name}", lambda _: make(), lambda made: self._send_chunks(made, name=name)
+        )
 
-    def set_address(self, token: str, kept: bytes | None = None) -> None:
-        """Show a link in the address bar. `kept` replaces the view that the tab keeps beside it."""
-        if kept is not None:
+    def set_address(self, token: str, stored: bytes | None = None) -> None:
+        """Show a link in the address bar. `stored` replaces the view stored with it in the tab."""
+        if stored is not None:
             self._revision += 1
-            self._transfer(kept, revision=self._revision)
+            self._send_chunks(stored, revision=self._revision)
         self.address = {"token": token, "revision": self._revision}
 
-    def recall(self, then: Callable[[bytes], None]) -> None:
-        """Ask the tab for the view that it kept, which is empty if there is none."""
-        self.recalling, self._recalled, self.status = True, then, "Opening the view…"
+    def request_stored_view(self, then: Callable[[bytes], None]) -> None:
+        """Ask the tab for the view that it has stored, which is empty if there is none."""
+        self.needs_stored_view, self._on_stored_view, self.status = True, then, "Opening the view…"
 
-    def _transfer(self, content: bytes, **purpose: object) -> None:
-        for start in range(0, len(content) or 1, _CHUNK):
-            end = start + _CHUNK
+    def _send_chunks(self, content: bytes, **purpose: object) -> None:
+        for start in range(0, len(content) or 1, _CHUNK_BYTES):
+            end = start + _CHUNK_BYTES
             self.send_message({**purpose, "chunk": content[start:end], "last": end >= len(content)})
 
-    def _act(self, message: dict[str, Any]) -> None:
+    def _on_action(self, message: dict[str, Any]) -> None:
         match message["action"]:
             case "ready":
-                then, self._recalled = self._recalled, None
+                then, self._on_stored_view = self._on_stored_view, None
                 if then:
-                    then(message["kept"].encode())
+                    then(message["stored"].encode())
                 self.ready = True
-            case "not kept":
-                self._state.notice = _NOT_KEPT
+            case "not stored":
+                self._state.notice = _NOT_STORED
             case "cancel" if self._job:
                 self._job.cancelled, self.status = True, "Cancelling…"
 
 
-@dataclass(frozen=True)
-class Session:
-    state: ViewState
-    document: Document
-    counts: Counts
-    messenger: Messenger
-
-    def template(self, file_name: str, act: Action, **params: Any) -> Template:
-        """One whose refused actions are explained in the banner."""
-
-        def explained(message: dict[str, Any]) -> None:
-            try:
-                act(message)
-            except InputError as error:
-                self.state.notice = sentence(error)
-
-        return Template(file_name, explained, **({"sizing_mode": "stretch_width"} | params))
-
-
-_PAUSE = 200
-"""In milliseconds. The address waits, so that it never holds up a repaint."""
-_OPENING = "Opening the view"
-_UPLOAD_WITHHELD = (
-    "This view was made with an uploaded table, which it does not include. "
-    "To see those stars, upload the table on the Your stars page."
-)
-
-
-class Sharing:
+class ViewSharing:
     """The address bar, and the buttons that save and open a view.
 
     An upload goes only into the visitor's own browser, and into a file that is asked for with it.
     """
 
-    def __init__(self, visit: Session) -> None:
-        self._visit, self._state = visit, visit.state
+    def __init__(self, session: Session) -> None:
+        self._session, self._state = session, session.state
         self._outdated = self._scheduled = False
         self._left_out = tuple[str, ...]()
-        self._kept: dict[str, Any] = {}
-        self.layout = Template("saved_view.html", self._act, sizing_mode="stretch_width")
-        self._show()
-        self._state.param.watch(self._show, "upload")
+        self._stored: dict[str, Any] = {}
+        fixed = {"manifest": session.state.store.manifest, "limit": LARGEST_FILE}
+        self.layout = Template("saved_view.html", self._on_action).bind(
+            session.state, lambda snapshot: fixed | {"upload": snapshot.upload}
+        )
 
     def open_link(self, token: str) -> None:
         """Open a link's view: at once, unless that may hold up other visitors."""
@@ -195,64 +203,63 @@ class Sharing:
             self._state.notice = f"{error} This is the opening view."
             return
         if link.left_out or link.upload_withheld:
-            self._visit.messenger.recall(lambda kept: self._open(lambda: _completed(link, kept)))
+            self._session.messenger.request_stored_view(
+                lambda stored: self._open(lambda: _complete_link(link, stored))
+            )
         elif link.may_be_slow:
             self._open(lambda: link)
         else:
             self._apply(restore(link, self._state.stored))
 
-    def keep_address(self) -> None:
+    def start_updating_address(self) -> None:
         """From here on, write every change of the state to the address bar."""
-        names = [name for name in ViewState.param if name not in ("name", "notice")]
-        self._state.param.watch(self._note_change, names)
-        self._visit.messenger.param.watch(self._schedule, ["ready", "running"])
+        self._state.watch(self._note_change)
+        self._session.messenger.param.watch(self._schedule, ["ready", "running"])
 
-    def _show(self, *_: object) -> None:
-        state = self._state
-        self.layout.fill(manifest=state.store.manifest, limit=LARGEST_FILE, upload=state.upload)
-
-    def _note_change(self, *_: object) -> None:
+    def _note_change(self) -> None:
         self._outdated = True
         self._schedule()
 
     def _schedule(self, *_: object) -> None:
         if self._outdated and not self._scheduled:
             self._scheduled = True
-            self._visit.document.add_timeout_callback(self._write_address, _PAUSE)
+            self._session.document.add_timeout_callback(
+                self._write_address, _ADDRESS_DELAY_MILLISECONDS
+            )
 
     def _write_address(self) -> None:
-        self._scheduled, messenger = False, self._visit.messenger
+        self._scheduled, messenger = False, self._session.messenger
         if not messenger.ready or messenger.running == _OPENING:
             return  # the address may hold the only copy of the view that is being opened
         self._outdated = False
         whole = save(self._state, with_upload=True)
-        link, kept = whole.for_link(), None
+        link, stored = whole.for_link(), None
         lacking = " and ".join(link.left_out)
         if set(link.left_out) - set(self._left_out):
             self._add_notice(f"A link has no room for {lacking}: to share all, use Save view.")
         self._left_out = link.left_out
-        if (missing := link.missing(whole)) != self._kept:
-            self._kept = missing
+        if (missing := link.missing(whole)) != self._stored:
+            self._stored = missing
             try:
-                kept = whole.to_file() if missing else b""
+                stored = whole.to_file() if missing else b""
             except InputError as error:
-                kept = b""
+                stored = b""
                 self._add_notice(f"{error} Until then, a reload loses {lacking}.")
-        messenger.set_address(link.token(), kept)
+        messenger.set_address(link.token(), stored)
 
     def _add_notice(self, text: str) -> None:
-        """Keep what the banner says, which may be a warning about the view just opened."""
+        """Add to the banner, whose text may be a warning about the view just opened."""
         if text not in self._state.notice:
             self._state.notice = f"{self._state.notice} {text}".lstrip()
 
-    def _act(self, message: dict[str, Any]) -> None:
+    def _on_action(self, message: dict[str, Any]) -> None:
         name = message["value"]
         if message["action"] == "save":
             saved = save(self._state, with_upload="upload" in message)
             if saved.upload_withheld:
                 self._add_notice('Your upload is not in this file: see "Save view with my upload".')
             stem = "view_with_upload" if saved.upload else "view"
-            self._visit.messenger.send(f"{stem}.json", saved.to_file)
+            self._session.messenger.download(f"{stem}.json", saved.to_file)
         elif "content" in message:
             self._open(lambda: SavedView.from_file(b64decode(message["content"]), name))
         else:
@@ -260,7 +267,7 @@ class Sharing:
 
     def _open(self, read: Callable[[], SavedView]) -> None:
         stored = self._state.stored
-        self._visit.messenger.run(
+        self._session.messenger.run(
             _OPENING, lambda progress: restore(read(), stored, progress), self._apply
         )
 
@@ -272,9 +279,9 @@ class Sharing:
         state.param.update(**values, views_opened=state.views_opened + 1, notice=" ".join(notices))
 
 
-def _completed(link: SavedView, kept: bytes) -> SavedView:
+def _complete_link(link: SavedView, stored: bytes) -> SavedView:
     """Add what the link leaves out, which its own tab still has after a reload."""
     with suppress(InputError):
-        missing = link.missing(SavedView.from_file(kept))
+        missing = link.missing(SavedView.from_file(stored))
         return link.model_copy(update=missing | {"left_out": (), "upload_withheld": False})
     return link

@@ -20,7 +20,7 @@ from decoded_app.charts.chart import (
 from decoded_app.explore.painting import Painter, Picture, data_limits, group_medians
 from decoded_app.explore.scene import Scene, ViewRequest
 from decoded_app.figures.common_plots import cell_size
-from decoded_app.state.view_state import ViewState
+from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import Axis, BinnedMap
 from nmf_core.errors import InputError
 
@@ -30,25 +30,26 @@ _SIZE = (330, 300)
 
 @dataclass(frozen=True)
 class LinkedChart:
-    """Taken on the event loop, and drawn off it."""
+    """One linked view, captured on the event loop so that it can be drawn off it."""
 
     scene: Scene
-    frame: ViewRequest
+    view: ViewRequest
     labels: tuple[str, str]
     k: int | None
 
     @classmethod
-    def of(cls, state: ViewState, place: int) -> "LinkedChart":
-        if not 0 <= place < len(state.planes):
-            raise InputError(f"The linked views are numbered from 1 to {len(state.planes)}.")
-        frame = ViewRequest.of(state, place, _SIZE)
-        labels = state.snapshot.label(frame.plane.x.name), state.snapshot.label(frame.plane.y.name)
-        k = state.k if state.show_groups else None
-        return cls(Scene.of(state), frame, labels, k)
+    def of(cls, snapshot: Snapshot, index: int) -> "LinkedChart":
+        """Capture the view with this index, which counts from 0."""
+        if not 0 <= index < len(snapshot.planes):
+            raise InputError(f"The linked views are numbered from 1 to {len(snapshot.planes)}.")
+        view = ViewRequest.of(snapshot, index, _SIZE)
+        labels = snapshot.label(view.plane.x.name), snapshot.label(view.plane.y.name)
+        k = snapshot.k if snapshot.show_groups else None
+        return cls(Scene.of(snapshot), view, labels, k)
 
     def draw(self) -> Chart:
         """Paint the view within the limits that it has been zoomed to."""
-        viewport = self.frame.viewport(self.scene)
+        viewport = self.view.viewport(self.scene)
         plane, limits = viewport.plane, data_limits(viewport)
         picture = Painter(self.scene).paint(viewport, None)
         if picture.notice:
@@ -67,7 +68,7 @@ class LinkedChart:
             own = {name: picture.points[name][solid] for name in ("star", "x", "y")}
             tables["stars"] = pd.DataFrame(own | self._values(picture.points, solid))
         if self.scene.selection:
-            behind = picture.backdrop.counts
+            behind = picture.background.counts
             grey = BinnedMap(cells.x, cells.y, np.where(behind > 0, behind, np.nan), behind)
             tables["cells of all stars"] = grey.table().drop(columns="value")
         if self.k is not None:
@@ -91,7 +92,7 @@ class LinkedChart:
         return chart.with_doubt(self.scene.dataset.store.summary(self.scene.model).doubt)
 
     def _values(self, columns: Columns, kept: object) -> Columns:
-        arrays = (columns[f"v{place}"] for place in range(len(self.scene.colouring.labels)))
+        arrays = (columns[f"v{index}"] for index in range(len(self.scene.colouring.labels)))
         return {
             label: (array[0] if isinstance(array, list) else array)[kept]
             for label, array in zip(self.scene.colouring.labels, arrays, strict=True)

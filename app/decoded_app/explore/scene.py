@@ -20,11 +20,18 @@ from decoded_app.charts.colours import (
 )
 from decoded_app.charts.layers import equal_spans
 from decoded_app.dataset import Dataset
-from decoded_app.state import view_state as modes
 from decoded_app.state.planes import ViewAxes, ViewAxis, Window
-from decoded_app.state.snapshot import Part
+from decoded_app.state.snapshot import Part, Snapshot
 from decoded_app.state.uploads import Upload
-from decoded_app.state.view_state import BOX, ViewState
+from decoded_app.state.view_state import (
+    BLEND,
+    BOX,
+    COLUMN,
+    DENSITY,
+    DIFFERENCE,
+    DOMINANT,
+    ONE_CHANNEL,
+)
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
 from nmf_core.selection import AllOf, Polygon, Range, Selection
@@ -32,6 +39,9 @@ from nmf_core.store import Model
 
 _MIDPOINT = "#3d4047"
 _BLEND_CONTRAST = 3
+_MOST_VERTICES = 300
+_LINE_WIDTH = 1e-4
+"""Of a lasso, as a share of its extent: far below a pixel."""
 
 
 @dataclass(frozen=True)
@@ -46,45 +56,43 @@ class Colouring:
     """What each of `values` is."""
 
     @classmethod
-    def of(cls, state: modes.ViewState) -> "Colouring":
-        mode, channel = state.colour_mode, state.colour_channel
-        every_channel = tuple(state.store.channels(state.model))
+    def of(cls, snapshot: Snapshot) -> "Colouring":
+        """Return the colouring that a visitor has chosen."""
+        mode, channel = snapshot.colour_mode, snapshot.colour_channel
+        every_channel = tuple(snapshot.store.channels(snapshot.model))
         columns, title = {
-            modes.ONE_CHANNEL: ((channel,), f"mean {state.snapshot.label(channel)}"),
-            modes.DIFFERENCE: (
-                (channel, state.colour_minus),
-                f"mean {channel} − {state.colour_minus}",
+            ONE_CHANNEL: ((channel,), f"mean {snapshot.label(channel)}"),
+            DIFFERENCE: (
+                (channel, snapshot.colour_minus),
+                f"mean {channel} − {snapshot.colour_minus}",
             ),
-            modes.DOMINANT: (every_channel, "largest mean fraction"),
-            modes.BLEND: (every_channel, "fractions over their means"),
-            modes.DENSITY: ((), "stars per cell"),
-            modes.COLUMN: (
-                (state.colour_column,),
-                f"mean {state.snapshot.label(state.colour_column)}",
+            DOMINANT: (every_channel, "largest mean fraction"),
+            BLEND: (every_channel, "fractions over their means"),
+            DENSITY: ((), "stars per cell"),
+            COLUMN: (
+                (snapshot.colour_column,),
+                f"mean {snapshot.label(snapshot.colour_column)}",
             ),
         }[mode]
-        labels = (
-            [" − ".join(columns)]
-            if mode == modes.DIFFERENCE
-            else map(state.snapshot.symbol, columns)
-        )
-        return cls(mode, state.model, columns, title, tuple(labels))
+        labels = [" − ".join(columns)] if mode == DIFFERENCE else map(snapshot.symbol, columns)
+        return cls(mode, snapshot.model, columns, title, tuple(labels))
 
     def values(self, column: Callable[[str], Floats]) -> list[Floats]:
+        """Return the arrays that the colours show, given a function that reads a column."""
         arrays = [column(name) for name in self.columns]
-        return [arrays[0] - arrays[1]] if self.mode == modes.DIFFERENCE else arrays
+        return [arrays[0] - arrays[1]] if self.mode == DIFFERENCE else arrays
 
     def scale(self, dataset: Dataset) -> Scale | None:
-        """Set by all stars, so that a colour keeps its meaning under any cut or selection.
+        """Return the colour scale; None for density, whose scale depends on the view.
 
-        None for density, whose scale depends on the view.
+        It is set by all stars, so that a colour keeps its meaning under any cut or selection.
         """
-        if self.mode == modes.DENSITY:
+        if self.mode == DENSITY:
             return None
         colours = channel_colours(dataset.store.names(self.model))
-        if self.mode in (modes.DOMINANT, modes.BLEND):
+        if self.mode in (DOMINANT, BLEND):
             return self._by_channel(colours, dataset.mean_fractions(self.model, np.inf, None))
-        if self.mode == modes.DIFFERENCE:
+        if self.mode == DIFFERENCE:
             step = max(1, len(dataset.store) // 20_000)
             (difference,) = self.values(lambda name: dataset.values(name, self.model)[::step])
             reach = central_range(np.sort(np.abs(difference[np.isfinite(difference)])))[1]
@@ -107,13 +115,15 @@ class Colouring:
             weights = (fractions / np.maximum(means, 0.01)[:, None]) ** _BLEND_CONTRAST
             return np.einsum("mn,mc->nc", weights / weights.sum(axis=0), table).astype(np.uint8)
 
-        ticks = tuple((place + 0.5, name) for place, name in enumerate(self.columns))
+        ticks = tuple((index + 0.5, name) for index, name in enumerate(self.columns))
         bar = ColourBar(self.title, tuple(colours), 0, len(colours), ticks)
-        return Scale(bar, dominant if self.mode == modes.DOMINANT else blend)
+        return Scale(bar, dominant if self.mode == DOMINANT else blend)
 
 
 @dataclass(frozen=True)
 class Viewport:
+    """A view's axes, its limits and its size in pixels."""
+
     plane: ViewAxes
     window: Window
     width: int
@@ -134,21 +144,23 @@ class Scene:
     upload: Upload | None
 
     @classmethod
-    def of(cls, state: ViewState) -> "Scene":
-        coloured = zip(state.subsets, cycle(SUBSET_COLOURS))
+    def of(cls, snapshot: Snapshot) -> "Scene":
+        """Return the scene of a visitor's choices."""
+        coloured = zip(snapshot.subsets, cycle(SUBSET_COLOURS))
         overlays = tuple((s.name, colour, s.selection) for s, colour in coloured if s.overlaid)
-        model = state.dataset, state.model, state.snapshot.chi2_max
-        return cls(*model, state.snapshot.selection, Colouring.of(state), overlays, state.upload)
+        model = snapshot.dataset, snapshot.model, snapshot.chi2_max
+        return cls(*model, snapshot.selection, Colouring.of(snapshot), overlays, snapshot.upload)
 
     def column(self, name: str, log: bool = False) -> Floats:
+        """Return a column, or its log10, for all stars of the store."""
         return self.dataset.values(name, self.model, log)
 
     def coordinates(self, plane: ViewAxes) -> tuple[Floats, Floats]:
-        """As drawn, for all stars of the store."""
+        """Return every star's x and y as drawn: the log10 on a logarithmic axis."""
         return self.column(plane.x.name, plane.x.log), self.column(plane.y.name, plane.y.log)
 
     def mask(self, selection: Selection | None) -> Mask:
-        """Those of its stars that pass the cut."""
+        """Return which stars are in a selection and pass the cut."""
         return self.dataset.mask(self.model, self.chi2_max, selection)
 
 
@@ -161,24 +173,21 @@ class ViewRequest:
     size: tuple[int, int]
 
     @classmethod
-    def of(cls, state: ViewState, place: int, size: tuple[int, int]) -> "ViewRequest":
-        return cls(state.planes[place], state.zooms.get(place), size)
+    def of(cls, snapshot: Snapshot, index: int, size: tuple[int, int]) -> "ViewRequest":
+        """Return the request for one of a visitor's views, at a size in pixels."""
+        return cls(snapshot.planes[index], snapshot.zooms.get(index), size)
 
     def viewport(self, scene: Scene) -> Viewport:
-        window = self.zoom or home_window(scene.dataset, self.plane, scene.model, self.size)
+        """Return the viewport, with the default limits unless the view is zoomed."""
+        window = self.zoom or _default_window(scene.dataset, self.plane, scene.model, self.size)
         return Viewport(self.plane, window, *self.size)
 
 
-_MOST_VERTICES = 300
-_LINE_WIDTH = 1e-4
-"""Of a lasso, as a share of its extent: far below a pixel."""
-
-
 def brush(
-    state: ViewState, plane: ViewAxes, kind: str, corners: Sequence[Sequence[float]]
+    snapshot: Snapshot, plane: ViewAxes, kind: str, corners: Sequence[Sequence[float]]
 ) -> Part | None:
     """Turn the corners of a box or a lasso into a part of the selection; None if it is a line."""
-    x, y = state.snapshot.references(plane)
+    x, y = snapshot.references(plane)
     corners = corners[:: 1 + len(corners) // _MOST_VERTICES]
     if kind != BOX:
         corners = _outer_boundary(corners, (plane.x.log, plane.y.log))
@@ -193,7 +202,7 @@ def brush(
         shape = AllOf(parts=tuple(Range(column=c, low=min(v), high=max(v)) for c, v in sides))
     else:
         shape = Polygon(x=x, y=y, vertices=vertices, log_x=plane.x.log, log_y=plane.y.log)
-    label = ", ".join(state.snapshot.symbol(column.name) for column in (x, y))
+    label = ", ".join(snapshot.symbol(column.name) for column in (x, y))
     return Part(selection=shape, label=label, slot=(x, y))
 
 
@@ -232,20 +241,22 @@ def _outer_boundary(
 
 
 def _rounded(values: Sequence[float], log: bool) -> list[float]:
-    """To well under a pixel, so that links stay short and expressions can be read."""
+    """Round to well under a pixel, so that links stay short and expressions can be read."""
     low, high = min(values), max(values)
     step = (min(high / low - 1, 1) if log else high - low) or 1
     return [round(v, 3 - floor(log10(step * v if log else step))) for v in values]
 
 
-def home_window(dataset: Dataset, plane: ViewAxes, model: Model, size: tuple[int, int]) -> Window:
-    """The limits before any zoom, in a frame of this many pixels."""
-    limits = [_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
+def _default_window(
+    dataset: Dataset, plane: ViewAxes, model: Model, size: tuple[int, int]
+) -> Window:
+    """Return the limits before any zoom, in a frame of this many pixels."""
+    limits = [_default_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
     return Window(*(equal_spans(limits, size) if plane.is_face_on else limits))
 
 
-def _limits(dataset: Dataset, axis: ViewAxis, model: Model) -> tuple[float, float]:
-    """Nearly all the stars, without letting a few wild values squash the rest."""
+def _default_limits(dataset: Dataset, axis: ViewAxis, model: Model) -> tuple[float, float]:
+    """Return limits that hold nearly all stars, so that a few outliers do not squash the rest."""
     values = dataset.sample(axis.name, model, axis.log)
     if not len(values):
         return 0.0, 1.0

@@ -154,9 +154,9 @@ def _warm_up(dataset: Dataset) -> None:
 
 def _render(dataset: Dataset) -> None:
     """Build, paint and serialise the opening page, as for a visitor."""
-    state, document = ViewState(dataset), Document()
-    scene = Scene.of(state)  # the page's own pictures come from a cache
-    Painter(scene).paint(ViewRequest.of(state, 0, (100, 100)).viewport(scene), None)
+    snapshot, document = ViewState(dataset).snapshot, Document()
+    scene = Scene.of(snapshot)  # the page's own pictures come from a cache
+    Painter(scene).paint(ViewRequest.of(snapshot, 0, (100, 100)).viewport(scene), None)
     with set_curdoc(document):
         page = Shell(dataset).page
         root = page.get_root(document)

@@ -44,7 +44,7 @@ function followAddress(model) {
   }
   model.on("address", show)
   return async (revision, blob) => {
-    const fail = () => void model.send_msg({ action: "not kept" })
+    const fail = () => void model.send_msg({ action: "not stored" })
     keys.set(revision, blob.size ? await storeView(blob).catch(fail) : null)
     show()
   }
@@ -87,8 +87,8 @@ export function render({ model }) {
     if (connected) reconnect(toast)
     connected = false
   })
-  const reportReady = (kept) => send(model, { action: "ready", kept: kept ?? "" })
-  model.recalling ? loadView().then(reportReady, () => reportReady()) : reportReady()
+  const reportReady = (stored) => send(model, { action: "ready", stored: stored ?? "" })
+  model.needs_stored_view ? loadView().then(reportReady, () => reportReady()) : reportReady()
   show()
   return toast
 }
