@@ -186,6 +186,19 @@ def test_a_store_holds_all_of_a_stars_fractions_or_none(gappy, model):
     assert store.summary(model).stars == (~withheld).sum()
 
 
+def test_no_minority_keeps_its_fractions_where_most_stars_with_a_gap_lose_one(giants, tmp_path):
+    table = giants.stars[::16].filter(regex=ABUNDANCES).reset_index(drop=True)
+    lacking = np.flatnonzero(table["fe_h"] < -0.3)
+    table.loc[lacking, "ce_h"] = np.nan
+    table.to_parquet(tmp_path / "stars.parquet")
+    settings = Settings(channels=(4,), max_missing=1)
+    precompute(tmp_path / "stars.parquet", tmp_path / "store", settings=settings)
+    store = open_store(tmp_path / "store")
+    alone = store.fitted(4).gaps(lacking).unconstrained
+    assert alone.mean(axis=0).max() < 0.5 < alone.any(axis=1).mean()
+    assert np.array_equal(np.flatnonzero(np.isnan(store.column("f1"))), lacking)
+
+
 def test_precompute_says_how_many_stars_lose_their_fractions(gappy):
     count = np.isnan(gappy.column("f1")).sum()
     assert any(f"{count} at M=4" in note and "Ce" in note for note in gappy.manifest.notes)

@@ -225,10 +225,14 @@ def _withheld_from_most(missing: Mask, unconstrained: Mask) -> Mask:
     """Mark the fractions that most stars with the same gaps, or only some of them, have lost.
 
     Which stars escape depends on their fitted fractions, so those few would be a biased sample.
+    If most lose some fraction but not the same one, the one that is lost most often is marked.
     """
     sets, labels, counts = missing_sets(missing)
     losses = np.column_stack([np.bincount(labels, lost, len(sets)) for lost in unconstrained.T])
-    by_most = (2 * losses > counts[:, None]) & (counts[:, None] >= _MIN_TO_POOL)
+    lose_any = np.bincount(labels, unconstrained.any(axis=1), len(sets))
+    pooled = (2 * lose_any > counts) & (counts >= _MIN_TO_POOL)
+    commonest = losses == losses.max(axis=1, keepdims=True)
+    by_most = pooled[:, None] & (commonest | (2 * losses > counts[:, None]))
     lost = np.zeros_like(by_most)
     for costly in np.flatnonzero(by_most.any(axis=1)):
         lost[sets[:, sets[costly]].all(axis=1)] |= by_most[costly]
