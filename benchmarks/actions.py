@@ -7,6 +7,7 @@ from benchmarks.memory import peak_gigabytes
 from benchmarks.stopwatch import CHEMISTRY, once, timed_page
 from benchmarks.timing import Measurement, timed
 from decoded_app.figures.gallery import PAGES
+from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
 
@@ -32,10 +33,10 @@ def run(store):
         colleague.close()
         once(page, lambda: page.press("Clear selection"))
         once(page, lambda: page.select("fe_h > -0.9"))
-        for content in PAGES.values():
-            yield Measurement(
-                f"Opening each figure of {content.label}", "; ".join(_figures(page, content))
-            )
+        for label, key in ViewState.param.page.get_range().items():
+            if key in PAGES:
+                times = "; ".join(_figures(page, label, PAGES[key]))
+                yield Measurement(f"Opening each figure of {label}", times)
         page.show("Refit", "Star by star")
         taken = once(page, lambda: page.press("Refit on the selection"))
         yield Measurement("A refit", f"{taken:.2f} s")
@@ -45,10 +46,10 @@ def run(store):
         page.close()
 
 
-def _figures(page, content):
+def _figures(page, label, content):
     for place, figure in enumerate(content.figures):
         menu = page.page.locator(".figures" if place else "nav")
-        button = menu.get_by_text(figure.title if place else content.label, exact=True)
+        button = menu.get_by_text(figure.title if place else label, exact=True)
         yield f"{figure.title} {once(page, button.click):.2f} s"
 
 

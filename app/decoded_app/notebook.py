@@ -144,7 +144,7 @@ class View:
             chart = LinkedChart.of(state.snapshot, (1 if plane is None else plane) - 1).draw()
         else:
             chosen.check(options)
-            chart = chosen.chart(state.dataset, state.snapshot, state.options | options)
+            chart = chosen.chart(state.snapshot, state.options | options)
         return chart.zoomed(zoom or {})
 
     def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from decoded_app.figures.gallery import PAGES
+from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
 
 
@@ -23,9 +24,10 @@ def test_every_figure_is_drawn_or_explained(visit, request, server):
     page.enter("Groups, k", "20")
     page.select("fe_h > -0.2")
     explained = set()
-    for content in PAGES.values():
+    labels = {key: label for label, key in ViewState.param.page.get_range().items()}
+    for key, content in PAGES.items():
         for figure in content.figures:
-            page.show(content.label, figure.title)
+            page.show(labels[key], figure.title)
             if page.page.locator(".message").is_visible():
                 explained.add(figure.key)
             else:

@@ -21,6 +21,7 @@ from decoded_app.figures.figure import FigureOptions
 from decoded_app.figures.gallery import FIGURES, PAGES, PAPER_FIGURES
 from decoded_app.notebook import open_view
 from decoded_app.state.uploads import Upload
+from decoded_app.state.view_state import EXPLORE, ViewState
 from nmf_core import InputError, open_store
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
@@ -132,8 +133,7 @@ def test_figures_follow_the_cut_unless_they_are_about_fit_quality(store):
 def test_a_draft_says_so_and_the_final_chart_adds_to_it(store, key):
     state = view_of(store).state
     draft, final = (
-        FIGURES[key].chart(state.dataset, state.snapshot, {}, allow_draft=allowed)
-        for allowed in (True, False)
+        FIGURES[key].chart(state.snapshot, {}, allow_draft=allowed) for allowed in (True, False)
     )
     assert draft.is_draft and "on the way" in " ".join(draft.notes)
     assert not final.is_draft and "on the way" not in " ".join(final.notes)
@@ -162,6 +162,10 @@ def test_a_bad_option_is_refused_and_ignored_in_a_saved_view(store, key, name, v
 def test_every_option_belongs_to_a_figure():
     used = {name for figure in FIGURES.values() for name in figure.options}
     assert used == set(FigureOptions.param) - {"name"}
+
+
+def test_every_page_of_figures_can_be_opened():
+    assert ViewState.param.page.objects == [EXPLORE, *PAGES]
 
 
 def test_the_pages_need_no_docstrings():

@@ -36,17 +36,17 @@ def test_a_report_holds_all_thirty_figures(small_store, tmp_path, capsys):
 @pytest.fixture(scope="module")
 def giants(giants_store):
     dataset = Dataset(open_store(giants_store))
-    return dataset, Snapshot.of(dataset)
+    return Snapshot.of(dataset)
 
 
 @pytest.fixture(scope="module")
 def numbers(giants):
-    return {line.key: line for line in headlines(*giants)}
+    return {line.key: line for line in headlines(giants)}
 
 
-def entry(number, dataset, choices):
+def entry(number, choices):
     (blank,) = (entry for entry in blank_entries() if entry.number == number)
-    return fill_entry(blank, dataset, choices)
+    return fill_entry(blank, choices)
 
 
 def test_the_giants_give_their_reference_numbers(numbers):
@@ -72,31 +72,31 @@ def test_every_number_has_its_stars_and_an_error_or_a_reason(numbers):
 def test_the_valley_needs_no_orbit_or_age(giants, numbers):
     found = numbers["alpha_valley"].estimate
     assert (found.value, found.basis) == (pytest.approx(0.212, abs=0.001), "42,900 stars")
-    by_age, _, by_alpha = entry("II.3", *giants).chart.plots[:3]
+    by_age, _, by_alpha = entry("II.3", giants).chart.plots[:3]
     assert (by_alpha.title, by_alpha.count.stars) == ("α valley at 0.21", (42_900,))
     assert by_age.count.stars == (11_892,)
-    assert entry("II.5", *giants).chart.plots[0].count.groups > 400
+    assert entry("II.5", giants).chart.plots[0].count.groups > 400
 
 
 def test_a_sample_of_the_papers_limits_only_the_orbits(giants):
-    store = giants[0].store
+    store = giants.store
     near = store.passing() & (abs(store.column("z")) < 1.5) & (store.column("R") < 20)
     near &= store.column("e_parallax") < 0.2 * store.column("parallax")
-    assert entry("II.1a", *giants).chart.plots[0].count.stars == (near.sum(),)
-    assert "lower k" in entry("II.7", *giants).reason
+    assert entry("II.1a", giants).chart.plots[0].count.stars == (near.sum(),)
+    assert "lower k" in entry("II.7", giants).reason
 
 
 def test_a_rate_from_a_handful_of_stars_is_withheld(giants, numbers):
-    found, store = numbers["eccentric_failures"].estimate, giants[0].store
+    found, store = numbers["eccentric_failures"].estimate, giants.store
     few = store.column("chi2_red")[(store.column("L_z") < 1000) & (store.column("ecc") > 0.5)]
     quoted = f"{(few >= 5).sum()} of {len(few)}"
     assert found.value is None and f"{quoted} stars" in found.remark
-    assert f"{quoted} (too few for a rate)" in entry("I.10", *giants).chart.notes[0]
+    assert f"{quoted} (too few for a rate)" in entry("I.10", giants).chart.notes[0]
 
 
 def test_numbers_that_the_scale_decides_have_their_range(giants, numbers):
     assert numbers["prompt_dominant"].scale_range == "60.9 to 75.3"
-    assert "75.3%, or in 60.9%" in " ".join(entry("I.13a", *giants).chart.notes)
+    assert "75.3%, or in 60.9%" in " ".join(entry("I.13a", giants).chart.notes)
     crossover = numbers["crossover_mg_fe"]
     assert crossover.estimate.value < 0.05 < crossover.at_peak.value  # Paper I's lies between
     for key in ("crossover_age", "groups", "group_size", "mono_age_share", "age_dispersion"):
@@ -112,12 +112,12 @@ def test_a_store_without_orbits_keeps_its_chemical_and_age_results(small_store, 
     precompute(tmp_path / "bare.parquet", tmp_path / "store", settings=settings)
     dataset = Dataset(open_store(tmp_path / "store"))
     choices = Snapshot.of(dataset, k=60)
-    found = {line.key: line.estimate for line in headlines(dataset, choices)}
+    found = {line.key: line.estimate for line in headlines(choices)}
     assert found["groups"].value == 60 and found["mono_age_share"].value is not None
     assert "no orbits" in found["low_L_z_failures"].remark
     assert "all heights are used" in found["transition_age"].remark
-    assert len(entry("II.3", dataset, choices).chart.plots) == 6
-    assert re.search("no orbits.* --join a file", entry("II.1a", dataset, choices).reason)
+    assert len(entry("II.3", choices).chart.plots) == 6
+    assert re.search("no orbits.* --join a file", entry("II.1a", choices).reason)
 
 
 def test_a_doubt_stands_above_the_numbers_and_on_each_figure(small_store, tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ def test_a_correction_is_reported_with_the_number_of_stars_corrected(built, caps
     assert said in " ".join(project_catalog(made.store, made.catalog).notes)
     store = refitted(made.store, n_channels=2)
     dataset = Dataset(store)
-    chart = compared_patterns.chart(dataset, Snapshot.of(dataset), {"other_model": "R"})
+    chart = compared_patterns.chart(Snapshot.of(dataset), {"other_model": "R"})
     assert sum(said in note for note in chart.notes) == 2
 
 

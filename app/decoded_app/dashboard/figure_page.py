@@ -210,9 +210,7 @@ class FigurePage:
         shown = self._shown
         if shown and shown.chart and not shown.chart.is_draft and shown.request == request:
             return shown.chart
-        return request.figure.chart(
-            request.snapshot.dataset, request.snapshot, request.options, progress, allow_draft
-        )
+        return request.figure.chart(request.snapshot, request.options, progress, allow_draft)
 
     def _draw(self, result: _Result | None) -> None:
         if result is None:

@@ -19,19 +19,8 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED
-from decoded_app.figures.common_plots import (
-    ALERT,
-    BANDS_PENDING,
-    abundance_marks,
-    binned_count,
-    count_scale,
-    histogram_marks,
-    histogram_plot,
-    map_count,
-    pattern_band,
-    split_by,
-    stars_in,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import ALERT, split_by, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
@@ -41,16 +30,16 @@ from nmf_core.analysis.inputs import all_finite
 @figure("patterns", "Patterns", work=None)
 def patterns(stars: Stars) -> Chart:
     """Plot each channel's pattern, with its error band."""
-    store, model = stars.dataset.store, stars.choices.model
+    store, model = stars.store, stars.model
     table, ready = store.patterns(model), stars.bands(model)
     bands = ready.get(model)
     marks, places = list[Mark](), range(table.shape[1])
     for channel, colour in stars.colours.items():
-        marks += pattern_band(bands, channel, list(table.columns), colour)
+        marks += common.pattern_band(bands, channel, list(table.columns), colour)
         marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
         marks.append(Points(places, table.loc[channel], colour, size=4))
     tables = {"patterns": table}
-    notes = ["There are too few stars for error bands." if ready else BANDS_PENDING]
+    notes = ["There are too few stars for error bands." if ready else common.BANDS_PENDING]
     if bands:
         tables |= {
             "band low": bands.low,
@@ -78,9 +67,9 @@ def patterns(stars: Stars) -> Chart:
 @figure("chi2_against_m", "χ² against M", about_fit_quality=True)
 def chi2_against_m(stars: Stars, chi2_bandwidth: float) -> Chart:
     """Plot the mode and the median of reduced χ² at each stored M."""
-    chi2 = {m: stars.column("chi2_red", m) for m in stars.dataset.store.channel_counts}
+    chi2 = {m: stars.column("chi2_red", m) for m in stars.store.channel_counts}
     table = analysis.chi2_by_channels(
-        chi2, stars.dataset.store.patterns().shape[1], bandwidth=chi2_bandwidth
+        chi2, stars.store.patterns().shape[1], bandwidth=chi2_bandwidth
     )
     places, counts = range(len(table)), table["n_channels"].tolist()
     marks: list[Mark] = [Line(places, table["perfect_mode"], FAINT, "perfect fit's mode", True)]
@@ -106,13 +95,13 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
     summary = analysis.chi2_summary(chi2, thresholds=thresholds, bandwidth=chi2_bandwidth)
     top = max(10.0, 1.2 * limit, 2 * summary.median)
     table = analysis.histogram(chi2, bins=analysis.Bins(low=0, high=top))
-    marks = [*histogram_marks(table), Rule(limit, label=f"cut at {limit:g}", colour=ALERT)]
+    marks = [*common.histogram_marks(table), Rule(limit, label=f"cut at {limit:g}", colour=ALERT)]
     if summary.mode is not None:
         marks.append(Rule(summary.mode, label=f"mode {summary.mode:.2f}", colour=INK))
     shares = ", ".join(f"{share:.1%} below {end:g}" for end, share in summary.below.items())
     beyond = summary.stars - table["stars"].sum()
-    plot = histogram_plot(AxisSpec("Reduced χ²", low=0, high=top), marks)
-    plots = [replace(plot, count=binned_count(table))]
+    plot = common.histogram_plot(AxisSpec("Reduced χ²", low=0, high=top), marks)
+    plots = [replace(plot, count=common.binned_count(table))]
     return Chart(
         f"The distribution of reduced χ² for {star_count(summary.stars)}, with {stars_in(plots)} "
         "within the axis.",
@@ -131,13 +120,13 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         generated,
         stars.sigma,
         stars.fractions,
-        stars.dataset.store.patterns(stars.choices.model),
+        stars.store.patterns(stars.model),
         error_floor=stars.error_floor,
         papers_noise=residual_noise == "papers",
     )
     maps = analysis.recovery_maps(measured, generated)
     dense = len(stars) > MAX_POINTS
-    scale = count_scale(*(cells.values for cells in maps.values())) if dense else None
+    scale = common.count_scale(*(cells.values for cells in maps.values())) if dense else None
     axes = AxisSpec("Measured [X/H] (dex)"), AxisSpec("Generated [X/H] (dex)")
     plots = []
     for row in table.to_dict("records"):
@@ -150,7 +139,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
         needed = f"{element.lower()}_h"
         both = all_finite(measured[element], generated[element]).sum()
-        count = map_count(cells, needed) if dense else Count.of(both, columns=[needed])
+        count = common.map_count(cells, needed) if dense else Count.of(both, columns=[needed])
         plots.append(Plot(*axes, [mark, equal], element, note, scale, count=count))
     return Chart(
         f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "
@@ -174,7 +163,7 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
     plots = []
     for row, star in split_by(table, "row").items():
         fit = f"[Fe/H] {few['fe_h'][row]:+.2f}, χ² {few['chi2_red'][row]:.2f}"
-        marks = abundance_marks(star)
+        marks = common.abundance_marks(star)
         plots.append(Plot(*axes, marks, f"{ids[row]}: {fit}", count=Count.of(1)))
     table.insert(0, "star_id", ids[table.pop("row")])
     pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))

@@ -22,23 +22,8 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.colours import MUTED
-from decoded_app.figures.common_plots import (
-    ALERT,
-    Scatter,
-    StarLayer,
-    age_notes,
-    collect_available,
-    count_scale,
-    histogram_panel,
-    layer_tables,
-    per_bin_text,
-    split_by,
-    stars_in,
-    trend_count,
-    trend_marks,
-    value_scale,
-    values_in_window,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import ALERT, Scatter, StarLayer, split_by, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars, difference_note
 from nmf_core import analysis
@@ -74,11 +59,11 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
     legend = f"crossover: {' = '.join(map(' + '.join, sides))}"
 
     def trend(name: str) -> tuple[str, Plot, pd.DataFrame, list[str]]:
-        x = values_in_window(stars, name, oldest)
+        x = common.values_in_window(stars, name, oldest)
         table = analysis.mean_trend(x, fractions, per_bin=per_bin, smooth=smooth)
         marks: list[Mark] = []
         for channel, means in split_by(table).items():
-            marks += trend_marks(means, stars.colours[channel], stars.label(channel))
+            marks += common.trend_marks(means, stars.colours[channel], stars.label(channel))
         title, notes = "", []
         cross = partial(analysis.crossover, x, per_bin=per_bin, smooth=smooth)
         if balance and (found := cross(*balance)).x is not None:
@@ -92,11 +77,11 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
                 note += f", or {'none' if other is None else f'{other:.3g}'} {_PEAK_SCALE}"
             notes.append(note)
         y = AxisSpec("Mean fraction", low=0)
-        plot = Plot(stars.axis(name), y, marks, title, count=trend_count(table, name))
+        plot = Plot(stars.axis(name), y, marks, title, count=common.trend_count(table, name))
         return name, plot, table, notes
 
     names = [against] if against else ["fe_h", "mg_fe", "abs_z", "R", "age"]
-    found, notes = collect_available(trend, names)
+    found, notes = common.collect_available(trend, names)
     plots = [plot for _, plot, _, _ in found]
     if crossovers := [note for *_, own in found for note in own]:
         notes.insert(0, f"Crossovers, with 68% intervals: {'; '.join(crossovers)}.")
@@ -114,7 +99,7 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
     """Plot each star's fractions against other columns."""
 
     def row(name: str) -> list[tuple[str, Plot, StarLayer]]:
-        x, found = values_in_window(stars, name, oldest), []
+        x, found = common.values_in_window(stars, name, oldest), []
         for channel in stars.channels:
             scatter = Scatter(stars, name, channel, (x, stars[channel]))
             plot, layer = scatter.density(stars.label(channel))
@@ -124,11 +109,11 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
             found.append((scatter.name, plot, layer))
         if found[0][1].scale is None:
             return found
-        scale = count_scale(*(layer.values for _, _, layer in found))
+        scale = common.count_scale(*(layer.values for _, _, layer in found))
         return [(key, replace(plot, scale=scale), layer) for key, plot, layer in found]
 
     names = [against] if against else ["age", "fe_h", "v_z"]
-    rows, notes = collect_available(row, names)
+    rows, notes = common.collect_available(row, names)
     notes += _trend_age_notes(stars, (plot for row in rows for _, plot, _ in row), oldest)
     return _by_channel("Each star's fractions, for {} within the axes.", rows, notes)
 
@@ -141,11 +126,11 @@ def fraction_maps(stars: Stars, planes: str, least: int) -> Chart:
         scatter, found = Scatter(stars, *plane), []
         for channel in stars.channels:
             layer = scatter.layer(channel, least)
-            plot = scatter.plot(layer, value_scale("", layer.values), stars.label(channel))
+            plot = scatter.plot(layer, common.value_scale("", layer.values), stars.label(channel))
             found.append((f"{channel} in {scatter.name}", plot, layer))
         return found
 
-    rows, notes = collect_available(row, _PLANES[planes])
+    rows, notes = common.collect_available(row, _PLANES[planes])
     return _by_channel(
         "Each channel's fraction, as a mean in cells or by star, for {}.", rows, notes
     )
@@ -161,7 +146,7 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
         x = stars.axis(name)
         table = analysis.dominant_histograms(stars[name], fractions, bins=analysis.Bins(log=x.log))
         plots = [
-            histogram_panel(
+            common.histogram_panel(
                 x, bins, name, colour=stars.colours[channel], title=stars.label(channel)
             )
             for channel, bins in split_by(table).items()
@@ -169,7 +154,7 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
         return name, plots, table
 
     usual = ["z", "R"] if stars.has("R") else ["fe_h", "mg_fe"]
-    found, notes = collect_available(row, [against] if against else usual)
+    found, notes = common.collect_available(row, [against] if against else usual)
     at_peak = analysis.dominant_shares(stars.peak_fractions)
     shares["share_with_peak_of_1"] = at_peak["share"]
     plots = _titled_once([plots for _, plots, _ in found])
@@ -202,7 +187,7 @@ def transition(
 
     def trends(name: str, x: Floats, y: Floats, column: str) -> tuple[list[Mark], Count, _Tables]:
         tables = {name: analysis.mean_trend(x, y, per_bin=per_bin, smooth=smooth)}
-        count = trend_count(tables[name], column)
+        count = common.trend_count(tables[name], column)
         marks: list[Mark] = []
         with suppress(InputError):  # few of the stars may have heights
             if z is not None:
@@ -210,13 +195,14 @@ def transition(
                 tables[f"{name}, by height"] = layers
                 for low, trend in split_by(layers, "z_low").items():
                     label = f"|z| {low:g}–{trend['z_high'].iloc[0]:g} kpc"
-                    marks += trend_marks(trend, _HEIGHT_COLOURS[low], label)
-                layered = f"{layers['stars'].sum():,} by height, {per_bin_text(layers['stars'])}"
+                    marks += common.trend_marks(trend, _HEIGHT_COLOURS[low], label)
+                sizes = layers["stars"]
+                layered = f"{sizes.sum():,} by height, {common.per_bin_text(sizes)}"
                 count = replace(count, bins=f"{count.bins}; {layered}")
-        return marks + trend_marks(tables[name], ALERT, "all stars"), count, tables
+        return marks + common.trend_marks(tables[name], ALERT, "all stars"), count, tables
 
     def against_age(label: str, values: Floats) -> _PlotColumn:
-        age, axis = values_in_window(stars, "age", oldest), stars.axis("age")
+        age, axis = common.values_in_window(stars, "age", oldest), stars.axis("age")
         marks, count, tables = trends(f"{label} against age", age, values, "age")
         whole = analysis.transition_age(age, values, e_age, settings=settings)
         row = {name: getattr(whole, name) for name in _TRANSITION_FIELDS}
@@ -231,12 +217,11 @@ def transition(
         title = "no transition age" if whole.age is None else f"steepest at {whole.age:.1f} Gyr"
         if whole.age is not None:
             marks.append(Rule(whole.age, label="steepest, for all stars", colour=ALERT))
-        below = (
-            _histogram(stars, "age", age)
-            if label == difference
-            else _bias_plot(age, e_age, settings)
-        )
-        return Plot(axis, axes[label], marks, title, count=count), below[0], tables | below[1]
+        if label == difference:
+            below, more = _histogram(stars, "age", age)
+        else:
+            below, more = _bias_plot(age, e_age, settings)
+        return Plot(axis, axes[label], marks, title, count=count), below, tables | more
 
     def against_alpha() -> _PlotColumn:
         marks, count, tables = trends(f"{difference} against [Mg/Fe]", alpha, contrast, "mg_fe")
@@ -251,13 +236,13 @@ def transition(
         return above, below, tables | histogram
 
     columns: list[Callable[[], _PlotColumn]] = [
-        lambda: against_age("[Mg/Fe]", alpha),
-        lambda: against_age(difference, contrast),
+        partial(against_age, "[Mg/Fe]", alpha),
+        partial(against_age, difference, contrast),
         against_alpha,
     ]
-    found, notes = collect_available(lambda column: column(), columns)
+    found, notes = common.collect_available(lambda column: column(), columns)
     means = [above for above, _, _ in found]
-    notes += age_notes(stars, oldest) if results else []
+    notes += common.age_notes(stars, oldest) if results else []
     if z is not None and any(name.endswith("by height") for *_, own in found for name in own):
         notes += filter(None, [difference_note(stars, "z")])
     return Chart(
@@ -273,7 +258,7 @@ def transition(
 @figure("planted_transition", "Transition check")
 def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: float) -> Chart:
     """Plot where a planted step is found, once the stars' age errors blur it."""
-    age, e_age = values_in_window(stars, "age", oldest), stars["e_age"]
+    age, e_age = common.values_in_window(stars, "age", oldest), stars["e_age"]
     settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
     steps = sorted({planted, *np.arange(1, oldest, max(0.5, oldest / 28)).tolist()})
     table = analysis.transition_bias(age, e_age, planted=steps, settings=settings)
@@ -291,7 +276,7 @@ def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: 
         f"{stars_in(plots)}.",
         plots,
         {"steps": table},
-        notes=[f"A step at {planted:g} Gyr {outcome}.", *age_notes(stars, oldest, "e_age")],
+        notes=[f"A step at {planted:g} Gyr {outcome}.", *common.age_notes(stars, oldest, "e_age")],
     )
 
 
@@ -317,7 +302,7 @@ def _by_channel(
     return Chart(
         caption.format(stars_in(plots)),
         plots,
-        layer_tables(layers),
+        common.layer_tables(layers),
         columns=len(rows[0]),
         notes=notes,
     )
@@ -329,7 +314,7 @@ def _titled_once(rows: list[list[Plot]]) -> list[Plot]:
 
 def _trend_age_notes(stars: Stars, plots: Iterable[Plot], oldest: float) -> list[str]:
     by_age = any(plot.count and "age" in plot.count.columns for plot in plots)
-    return age_notes(stars, oldest) if by_age else []
+    return common.age_notes(stars, oldest) if by_age else []
 
 
 def _describe(found: "pd.Series[Any]") -> str:
@@ -344,7 +329,7 @@ def _describe(found: "pd.Series[Any]") -> str:
 
 def _histogram(stars: Stars, name: str, values: Floats) -> tuple[Plot, _Tables]:
     axis, table = stars.axis(name), analysis.histogram(values)
-    return histogram_panel(axis, table, name), {f"histogram of {axis.label}": table}
+    return common.histogram_panel(axis, table, name), {f"histogram of {axis.label}": table}
 
 
 def _count_with_errors(age: Floats, e_age: Floats) -> Count:

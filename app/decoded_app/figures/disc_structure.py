@@ -12,19 +12,8 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.colours import INK
-from decoded_app.figures.common_plots import (
-    ALERT,
-    Scatter,
-    cells_per_side,
-    layer_tables,
-    map_count,
-    signed_scale,
-    split_by,
-    stars_in,
-    trend_count,
-    trend_marks,
-    value_scale,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import ALERT, Scatter, split_by, stars_in
 from decoded_app.figures.figure import MAX_MODES, figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
@@ -54,13 +43,13 @@ def vertical_motion(
         found.fits.to_dict("records"), split_by(found.trend).values(), strict=True
     ):
         channel = fit["name"]
-        marks = trend_marks(trend, stars.colours[channel])
+        marks = common.trend_marks(trend, stars.colours[channel])
         marks.append(Line(trend["x"], trend["line"], INK, "linear fit", dashed=True, width=1))
         slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}\nper 100 km/s"
-        title, count = stars.label(channel), trend_count(trend, "z", "v_z")
+        title, count = stars.label(channel), common.trend_count(trend, "z", "v_z")
         trends.append(Plot(energy, AxisSpec("Mean fraction"), marks, title, slope, count=count))
         layer = layers[f"{channel} in z, v_z"] = scatter.layer(channel, MIN_STARS_PER_CELL)
-        maps.append(scatter.plot(layer, value_scale("", layer.values)))
+        maps.append(scatter.plot(layer, common.value_scale("", layer.values)))
     return Chart(
         "Mean fractions against a proxy of vertical energy, with slopes per 100 km/s, and "
         f"fractions in z and v_z, for {stars_in([*trends, *maps])} {place}.",
@@ -68,7 +57,7 @@ def vertical_motion(
         {
             "linear fits": found.fits.assign(slope_unit="per km/s"),
             "trends": found.trend,
-            **layer_tables(layers),
+            **common.layer_tables(layers),
         },
         columns=len(trends),
     )
@@ -141,7 +130,7 @@ def face_on_residuals(
     )
     drawn, notes = _fitted_count(modes, n_modes, SHARED)
     fe_h = stars["fe_h"] if stars.has("fe_h") else None
-    bins = analysis.Bins(cells_per_side(len(stars)))
+    bins = analysis.Bins(common.cells_per_side(len(stars)))
     found = analysis.disc_residuals(
         stars["x"],
         stars["y"],
@@ -161,9 +150,9 @@ def face_on_residuals(
             [Map(cells)],
             f"Δ {stars.label(name)}",
             "",
-            signed_scale("", cells.values),
+            common.signed_scale("", cells.values),
             square=True,
-            count=map_count(cells, "x", "y"),
+            count=common.map_count(cells, "x", "y"),
         )
         for name, cells in found.maps.items()
     ]

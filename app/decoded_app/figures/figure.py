@@ -11,7 +11,7 @@ from typing import Any
 import param
 
 from decoded_app.charts.chart import Chart
-from decoded_app.dataset import Dataset, Work
+from decoded_app.dataset import Work
 from decoded_app.figures.figure_stars import Stars, flag_unrepresentative
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import AGE_LIMITS
@@ -65,7 +65,6 @@ class Figure:
 
     def chart(
         self,
-        dataset: Dataset,
         choices: Snapshot,
         options: Mapping[str, Any],
         progress: Progress = silent,
@@ -76,9 +75,10 @@ class Figure:
         With `allow_draft`, a figure may leave out a slow part and set `Chart.is_draft`. The caller
         then asks again without it.
         """
+        dataset = choices.dataset
         chi2_max = inf if self.about_fit_quality else choices.chi2_max
         rows = dataset.rows(choices.model, chi2_max, choices.selection)
-        stars = Stars(dataset, choices, rows, progress, allow_draft)
+        stars = Stars(choices, rows, progress, allow_draft)
         size = len(dataset) if self.work == "fit" else len(rows)
         with dataset.reserve(self.work, size, progress) if self.work else nullcontext():
             chart = flag_unrepresentative(self.draw(stars, **self.values(options)), stars)

@@ -37,7 +37,6 @@ class MissingDataError(InputError):
 class Stars:
     """Some rows of a store, whose columns are read under a visitor's choice of model."""
 
-    dataset: Dataset
     choices: Snapshot
     rows: Integers
     progress: Progress = silent
@@ -53,8 +52,23 @@ class Stars:
         if name not in self._columns:
             if not self.has(name):
                 raise _missing_column(name)
-            self._columns[name] = self.column(name, self.choices.model)
+            self._columns[name] = self.column(name, self.model)
         return self._columns[name]
+
+    @property
+    def dataset(self) -> Dataset:
+        """The store with its caches."""
+        return self.choices.dataset
+
+    @property
+    def store(self) -> Store:
+        """The store, with the visitor's refits."""
+        return self.choices.store
+
+    @property
+    def model(self) -> Model:
+        """The chosen M, or the name of the chosen refit."""
+        return self.choices.model
 
     def column(self, name: str, model: Model) -> Floats:
         """Return a column under any model, with NaN for orbits that the choices do not trust."""
@@ -67,7 +81,7 @@ class Stars:
     def require_some(self) -> None:
         """Raise an InputError that says why, if there are no stars."""
         if not len(self):
-            raise InputError(self.dataset.why_none(self.choices.model, self.choices.selection))
+            raise InputError(self.dataset.why_none(self.model, self.choices.selection))
 
     def has(self, name: str) -> bool:
         """Return whether a column is available."""
@@ -93,7 +107,7 @@ class Stars:
 
     @property
     def _all_rows(self) -> Integers:
-        return self.dataset.rows(self.choices.model, np.inf, None)
+        return self.dataset.rows(self.model, np.inf, None)
 
     @property
     def ids(self) -> NDArray[np.object_]:
@@ -102,12 +116,12 @@ class Stars:
 
     @cached_property
     def _available(self) -> set[str]:
-        return set(self.dataset.column_names(self.choices.model))
+        return set(self.dataset.column_names(self.model))
 
     @property
     def channels(self) -> list[str]:
         """The model's channels, "f1" and so on."""
-        return self.dataset.store.channels(self.choices.model)
+        return self.store.channels(self.model)
 
     @property
     def fractions(self) -> dict[str, Floats]:
@@ -117,7 +131,7 @@ class Stars:
     @cached_property
     def peak_fractions(self) -> dict[str, Floats]:
         """The fractions if each pattern peaked at 1, where the stored ones sum to 1."""
-        return peak_scaled(self.fractions, self.dataset.store.patterns(self.choices.model))
+        return peak_scaled(self.fractions, self.store.patterns(self.model))
 
     def channels_named(self, names: Collection[str]) -> list[str]:
         """Return the channels, such as "f1", whose suggested name is among these."""
@@ -127,7 +141,7 @@ class Stars:
     @property
     def suggested_names(self) -> list[str]:
         """The channels' suggested names, such as "SN Ia", whatever the visitor calls them."""
-        return self.dataset.store.names(self.choices.model)
+        return self.store.names(self.model)
 
     @cached_property
     def colours(self) -> Mapping[str, str]:
@@ -145,7 +159,7 @@ class Stars:
     @property
     def elements(self) -> list[str]:
         """The elements of the model."""
-        return list(self.dataset.store.patterns(self.choices.model).columns)
+        return list(self.store.patterns(self.model).columns)
 
     def bands(self, *models: Model) -> dict[Model, PatternBands | None]:
         """Return the models' error bands. A draft leaves out those that are not computed yet.
@@ -157,7 +171,7 @@ class Stars:
 
     def training_size(self, model: Model) -> int:
         """Return the number of stars that a model was learned on."""
-        summary = self.dataset.store.summary(model)
+        summary = self.store.summary(model)
         return summary.training_stars or summary.stars
 
     def by_element(self, name: str) -> dict[str, Floats]:
@@ -167,15 +181,15 @@ class Stars:
     @property
     def sigma(self) -> dict[str, Floats]:
         """The errors by element, as the model's fit used them."""
-        widened = self.dataset.store.summary(self.choices.model).corrections.widened
-        errors = ((x, self.column(error_column(x), self.choices.model)) for x in self.elements)
+        widened = self.store.summary(self.model).corrections.widened
+        errors = ((x, self.column(error_column(x), self.model)) for x in self.elements)
         return {x: np.maximum(widened(error), self.error_floor) for x, error in errors}
 
     @property
     def trust_arguments(self) -> tuple[Store, Model, Integers]:
         """The store, the model and the rows, as the functions of `nmf_core.trust` take them."""
         self.require_some()
-        return self.dataset.store, self.choices.model, self.rows
+        return self.store, self.model, self.rows
 
     def subset(self, name: str, cut: bool = True) -> Mask:
         """Return a mask over the whole store, of a named subset or, for "", of the selection."""
@@ -191,7 +205,7 @@ class Stars:
     @property
     def error_floor(self) -> float:
         """The smallest error that the model's fit allowed, in dex."""
-        return self.dataset.store.recipe(self.choices.model).error_floor
+        return self.store.recipe(self.model).error_floor
 
     def label(self, name: str) -> str:
         """Return a column's label, with the visitor's names for the channels."""

@@ -18,7 +18,7 @@ from decoded_app.figures import (
     star_groups,
     trust_checks,
 )
-from decoded_app.figures.figure import ColumnOption, Figure, FigureOptions
+from decoded_app.figures.figure import Figure
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import SAMPLES, Sample
 from nmf_core.errors import InputError
@@ -30,30 +30,18 @@ from nmf_core.store import Model, Store
 class Page:
     """A question, and the figures that answer it."""
 
-    key: str
-    """Saved views hold it, so it never changes."""
-    label: str
     question: str
     figures: tuple[Figure, ...]
 
 
-_PAGES = (
-    Page(
-        "stars",
-        "Stars",
-        "Which stars are these, one by one?",
-        (star_details.table, star_details.star),
-    ),
-    Page("compare", "Compare", "How do two sets of stars differ?", (populations.two_subsets,)),
-    Page(
-        "sample",
-        "Sample",
+PAGES = {
+    "stars": Page("Which stars are these, one by one?", (star_details.table, star_details.star)),
+    "compare": Page("How do two sets of stars differ?", (populations.two_subsets,)),
+    "sample": Page(
         "Which stars are these?",
         (overview.cuts, overview.coverage, overview.distributions, overview.median_errors),
     ),
-    Page(
-        "channels",
-        "Channels",
+    "channels": Page(
         "What are the channels, and how well do they generate the abundances?",
         (
             channel_patterns.patterns,
@@ -63,9 +51,7 @@ _PAGES = (
             channel_patterns.example_stars,
         ),
     ),
-    Page(
-        "failures",
-        "Failures",
+    "failures": Page(
         "Which stars do the channels fail to generate?",
         (
             poor_fits.fit_rate,
@@ -74,9 +60,7 @@ _PAGES = (
             poor_fits.failures_by_element,
         ),
     ),
-    Page(
-        "residuals",
-        "Residuals",
+    "residuals": Page(
         "What do the channels leave unexplained, and might it be a systematic?",
         (
             poor_fits.residuals_in_the_galaxy,
@@ -84,9 +68,7 @@ _PAGES = (
             poor_fits.possible_causes,
         ),
     ),
-    Page(
-        "trends",
-        "Trends",
+    "trends": Page(
         "How does the mixture of channels change across the disc and with time?",
         (
             channel_trends.mean_fractions,
@@ -96,9 +78,7 @@ _PAGES = (
             channel_trends.transition,
         ),
     ),
-    Page(
-        "disc",
-        "Disc",
+    "disc": Page(
         "How are the channels arranged in the disc's height, radius and azimuth?",
         (
             disc_structure.vertical_motion,
@@ -106,9 +86,7 @@ _PAGES = (
             disc_structure.face_on_residuals,
         ),
     ),
-    Page(
-        "groups",
-        "Groups",
+    "groups": Page(
         "What do stars with the same mixture of channels have in common?",
         (
             star_groups.group_medians,
@@ -119,9 +97,7 @@ _PAGES = (
             populations.low_alpha_basis,
         ),
     ),
-    Page(
-        "refit",
-        "Refit",
+    "refit": Page(
         "Do other stars, elements or assumptions give the same channels?",
         (
             model_comparison.compared_patterns,
@@ -131,9 +107,7 @@ _PAGES = (
             model_comparison.splitting,
         ),
     ),
-    Page(
-        "trust",
-        "Trust",
+    "trust": Page(
         "How far can each channel be trusted?",
         (
             trust_checks.choosing_m,
@@ -145,25 +119,17 @@ _PAGES = (
             channel_trends.planted_transition,
         ),
     ),
-    Page(
-        "your_stars",
-        "Your stars",
+    "your_stars": Page(
         "Where do your own stars lie on these channels?",
         (populations.upload_over_the_disc, populations.upload_fits, populations.missing_elements),
     ),
-    Page(
-        "learn",
-        "Learn",
+    "learn": Page(
         "Where do I start, and what does this column mean?",
         (overview.ready_made_views, overview.glossary),
     ),
-)
-PAGES = {page.key: page for page in _PAGES}
-FIGURES = {figure.key: figure for page in _PAGES for figure in page.figures}
-COLUMN_OPTIONS = tuple(
-    name for name in FigureOptions.param if isinstance(FigureOptions.param[name], ColumnOption)
-)
-"""The names of the options that hold a column."""
+}
+"""By their keys, which saved views hold. `ViewState.page` has the labels."""
+FIGURES = {figure.key: figure for page in PAGES.values() for figure in page.figures}
 
 
 def current_figure(page: str, chosen: Mapping[str, str]) -> Figure | None:
@@ -172,11 +138,6 @@ def current_figure(page: str, chosen: Mapping[str, str]) -> Figure | None:
         return None
     figures = PAGES[page].figures
     return next((figure for figure in figures if figure.key == chosen.get(page)), figures[0])
-
-
-def page_of(figure: str) -> str:
-    """Return the key of the page that shows the figure with this key."""
-    return next(key for key, page in PAGES.items() if FIGURES[figure] in page.figures)
 
 
 @dataclass(frozen=True)
@@ -239,7 +200,7 @@ def paper_numbers(figure: Figure) -> list[str]:
     return [number for number, panels in pairs if any(p.key == figure.key for p in panels)]
 
 
-def apply_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snapshot, str]:
+def apply_sample(choices: Snapshot, key: str | None) -> tuple[Snapshot, str]:
     """Apply one of the papers' samples to positions and orbits only, and say so in a sentence.
 
     A star that fails a condition on astrometry loses its orbit, and still counts in a plot that
@@ -251,7 +212,7 @@ def apply_sample(choices: Snapshot, key: str | None, store: Store) -> tuple[Snap
     astrometric = tuple(c for c in sample.conditions if c.column not in ("age", "chi2_red"))
     with suppress(InputError):  # a figure that needs orbits will say that there are none
         trusted, caveat = sample_selection(
-            replace(sample, conditions=astrometric), store, choices.model
+            replace(sample, conditions=astrometric), choices.store, choices.model
         )
         conditions = ", ".join(map(str, astrometric))
         sentence = f"As in the {sample.name}, a position or orbit is used if {conditions}."

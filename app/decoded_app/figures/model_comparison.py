@@ -44,7 +44,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         models, found = _compared(stars, other_model)
     bands = stars.bands(*models)
     is_draft = len(bands) < len(models)
-    store, places = stars.dataset.store, range(len(found.elements))
+    store, places = stars.store, range(len(found.elements))
 
     def marks(side: int, channel: str) -> list[Mark]:
         model, shares = models[side], found.patterns[side].loc[channel]
@@ -106,7 +106,7 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
     """Compare patterns learned on one set of stars with another set's own."""
     ours = stars.subset(train, cut=False)
     others = stars.subset(test, cut=False) if test else ~ours
-    store, model = stars.dataset.store, stars.choices.model
+    store, model = stars.store, stars.model
     found = trust.train_and_test(store, model, ours, others, progress=stars.progress)
     names = train or "the selection", test or "all other stars"
     return _transfer(
@@ -133,7 +133,7 @@ def split_in_half(stars: Stars, seed: int) -> Chart:
 def splitting(stars: Stars) -> Chart:
     """Draw how the channels split as M grows."""
     stars.require_some()
-    store = stars.dataset.store
+    store = stars.store
     found = trust.channel_splitting(store, rows=stars.rows)
     places, nodes, links = {}, list[Mark](), list[Mark]()
     for x, (model, own) in enumerate(split_by(found.channels, "model").items()):
@@ -162,7 +162,7 @@ def splitting(stars: Stars) -> Chart:
 
 
 def _compared(stars: Stars, other: Model) -> tuple[tuple[Model, Model], trust.ModelComparison]:
-    store, model = stars.dataset.store, stars.choices.model
+    store, model = stars.store, stars.model
     if other == "":
         stored = [m for m in store.channel_counts if m != model]
         other = min(stored, key=lambda m: abs(m - len(stars.channels) - 0.1), default=model)
@@ -179,7 +179,7 @@ def _pair_title(stars: Stars, pair: Mapping[Any, Any]) -> str:
 
 def _recipe_note(stars: Stars, model: Model) -> str:
     """Say how a model departs from the papers' choices."""
-    store = stars.dataset.store
+    store = stars.store
     recipe, usual = trust.Recipe.of(store, model), trust.Recipe()
     left_out = [x for x in store.elements if x not in store.patterns(model)]
     changes = [f"M={recipe.n_channels}"] * isinstance(model, str)

@@ -17,13 +17,8 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, MUTED
-from decoded_app.figures.common_plots import (
-    Scatter,
-    StarLayer,
-    collect_available,
-    histogram_panel,
-    stars_in,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import Scatter, StarLayer, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.actions import TOURS
@@ -36,7 +31,7 @@ _USUAL_COLUMNS = ("fe_h", "mg_fe", "teff", "logg", "snr", "age", "R", "z", "dist
 @figure("cuts", "Cuts")
 def cuts(stars: Stars) -> Chart:
     """Plot the stars that are left after each cut."""
-    manifest, choices = stars.dataset.store.manifest, stars.choices
+    manifest, choices = stars.store.manifest, stars.choices
     steps = [("Rows in the catalogue", manifest.rows, "")]
     steps += [(cut.name, cut.remaining, cut.missing_column or "") for cut in manifest.cuts]
     if np.isfinite(choices.chi2_max):
@@ -69,7 +64,7 @@ def coverage(stars: Stars) -> Chart:
         scatter = Scatter(stars, *plane, fine=True)
         return scatter.name, *scatter.density()
 
-    found, notes = collect_available(density, [("R", "z"), ("fe_h", "mg_fe")])
+    found, notes = common.collect_available(density, [("R", "z"), ("fe_h", "mg_fe")])
     counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Where the sample lies, for {counts} within the axes.",
@@ -88,10 +83,10 @@ def distributions(stars: Stars, histogram_of: str) -> Chart:
         axis, values = stars.axis(name), stars[name]
         table = analysis.histogram(values, bins=analysis.Bins(log=axis.log))
         note = f"median {np.median(values[np.isfinite(values)]):.4g}"
-        return name, histogram_panel(axis, table, name, note=note), table
+        return name, common.histogram_panel(axis, table, name, note=note), table
 
     usual = [name for name in _USUAL_COLUMNS if stars.has(name)] or ["chi2_red"]
-    found, notes = collect_available(distribution, [histogram_of] if histogram_of else usual)
+    found, notes = common.collect_available(distribution, [histogram_of] if histogram_of else usual)
     counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Histograms of {counts} within the axes.",
@@ -132,8 +127,8 @@ def ready_made_views(stars: Stars) -> Chart:
 @figure("glossary", "Glossary")
 def glossary(stars: Stars, search: str) -> Chart:
     """List the columns whose name, label or meaning has all the words of `search`."""
-    store = stars.dataset.store
-    names = dict.fromkeys([*stars.dataset.column_names(stars.choices.model), *store.stars, "group"])
+    store = stars.store
+    names = dict.fromkeys([*stars.dataset.column_names(stars.model), *store.stars, "group"])
     columns = [store.describe(name) for name in names]
     rows = [(c.name, stars.label(c.name), c.topic, c.meaning) for c in columns]
     rows += [(name, name, "Derived", text) for name, text in stars.choices.derived.items()]

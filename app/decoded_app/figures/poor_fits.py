@@ -19,20 +19,8 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED, palette_scale
-from decoded_app.figures.common_plots import (
-    ALERT,
-    Scatter,
-    StarLayer,
-    binned_count,
-    collect_available,
-    layer_tables,
-    map_count,
-    rate_points,
-    signed_scale,
-    split_by,
-    stars_in,
-    value_scale,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import ALERT, Scatter, StarLayer, split_by, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import MissingDataError, Stars
 from nmf_core import analysis
@@ -57,8 +45,8 @@ def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
     for limit, rates in split_by(table, "threshold").items():
         colour = ALERT if limit == stars.choices.chi2_limit else INK
         marks.append(Line(rates["x"], 100 * rates["rate"], colour, f"reduced χ² < {limit:g}"))
-        marks.append(rate_points(rates, colour))
-    count = binned_count(rates, rate_against, log=x.log)
+        marks.append(common.rate_points(rates, colour))
+    count = common.binned_count(rates, rate_against, log=x.log)
     plots = [Plot(x, AxisSpec("Stars (%)", low=0, high=102), marks, count=count)]
     return Chart(
         f"The share of stars that are well fitted against {x.label}, with 68% binomial intervals, "
@@ -76,7 +64,7 @@ def chi2_by_circularity(stars: Stars, least: int) -> Chart:
     what = "Reduced χ²" if scatter.is_sparse else "Mean reduced χ²"
     return Chart(
         f"{what} by orbital circularity and [Mg/Fe], for {star_range(layer.count.stars)}.",
-        [scatter.plot(layer, value_scale(what, layer.values, log=True))],
+        [scatter.plot(layer, common.value_scale(what, layer.values, log=True))],
         {"chi2_red": layer.table},
     )
 
@@ -94,7 +82,7 @@ def failures_by_orbit(
         scale = palette_scale(
             "Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1
         )
-        count = map_count(found.rate, "L_z", "ecc")
+        count = common.map_count(found.rate, "L_z", "ecc")
         plane = Plot(x, y, [Map(found.rate), *rules], scale=scale, count=count)
     else:
         failed = Points(L_z[found.failed_rows], ecc[found.failed_rows], ALERT, "failure")
@@ -111,8 +99,8 @@ def failures_by_orbit(
         Plot(
             stars.axis(name),
             _FAILURE_AXIS,
-            [rate_points(table, ALERT)],
-            count=binned_count(table, name),
+            [common.rate_points(table, ALERT)],
+            count=common.binned_count(table, name),
         )
         for name, table in margins.items()
     ]
@@ -186,7 +174,7 @@ def possible_causes(stars: Stars, least: int) -> Chart:
             f"{name} in {scatter.name}": _cause_plot(stars, scatter, name, least) for name in causes
         }
 
-    rows, notes = collect_available(row, [_GALAXY, _CHEMISTRY])
+    rows, notes = common.collect_available(row, [_GALAXY, _CHEMISTRY])
     found = {name: cause for causes_in_plane in rows for name, cause in causes_in_plane.items()}
     return Chart(
         "Quantities that the model does not see, in the planes of the residual maps, by star or as "
@@ -212,9 +200,9 @@ def _residual_maps(stars: Stars, plane: tuple[str, str], least: int, shared: boo
     scatter = Scatter(stars, *plane)
     columns = [f"{element.lower()}_h_resid" for element in stars.elements]
     layers = thread_map(lambda name: scatter.layer(name, least), columns)
-    common = signed_scale("dex", *(layer.values for layer in layers)) if shared else None
+    scale = common.signed_scale("dex", *(layer.values for layer in layers)) if shared else None
     plots = [
-        scatter.plot(layer, common or signed_scale("", layer.values), element)
+        scatter.plot(layer, scale or common.signed_scale("", layer.values), element)
         for element, layer in zip(stars.elements, layers, strict=True)
     ]
     names = [name for name in _CAUSES if stars.has(name)]
@@ -228,10 +216,10 @@ def _residual_maps(stars: Stars, plane: tuple[str, str], least: int, shared: boo
         f"Each element's {mean}residual (measured − generated, in dex){beside}, for "
         f"{stars_in(plots)}.",
         plots,
-        layer_tables(dict(tables)),
+        common.layer_tables(dict(tables)),
     )
 
 
 def _cause_plot(stars: Stars, scatter: Scatter, name: str, least: int) -> tuple[Plot, StarLayer]:
     layer = scatter.layer(name, least, median=True)
-    return scatter.plot(layer, value_scale("", layer.values), stars.label(name)), layer
+    return scatter.plot(layer, common.value_scale("", layer.values), stars.label(name)), layer

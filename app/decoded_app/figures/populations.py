@@ -20,17 +20,8 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK, background_greys
-from decoded_app.figures.common_plots import (
-    ALERT,
-    Scatter,
-    binned_count,
-    collect_available,
-    group_count,
-    group_notes,
-    histogram_marks,
-    histogram_plot,
-    value_scale,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import ALERT, Scatter
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.uploads import Upload
@@ -52,7 +43,7 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
     """Rank the differences between two sets of stars."""
     ours, passing = (
         stars.subset(first),
-        stars.dataset.mask(stars.choices.model, stars.choices.chi2_max, None),
+        stars.dataset.mask(stars.model, stars.choices.chi2_max, None),
     )
     everyone = stars.whole_store()
     symbols = [element.lower() for element in stars.elements]
@@ -101,7 +92,7 @@ def alpha_sequences(
     )
     split = analysis.split_groups(labels, stars["fe_h"], stars["mg_fe"], line=line, least=members)
     table = medians.merge(split.drop(columns="stars"), on="group")
-    scale = value_scale(stars.label(groups_by), table["colour"])
+    scale = common.value_scale(stars.label(groups_by), table["colour"])
     plots = []
     for name, high in (("high α", True), ("low α", False)):
         own = table[table["high_alpha"] == high]
@@ -110,7 +101,7 @@ def alpha_sequences(
             behind = Points(table[x], table[y], "#e3e6ea", size=4)
             points = Points(own[x], own[y], values=own["colour"], groups=own["group"])
             title = f"{name}: {len(own):,} of {len(table):,}" if x == _ALPHA_PLANES[0][0] else ""
-            axes, count = (stars.axis(x), stars.axis(y)), group_count(own, *coordinates)
+            axes, count = (stars.axis(x), stars.axis(y)), common.group_count(own, *coordinates)
             plots.append(Plot(*axes, [behind, points], title, scale=scale, count=count))
     colour = f"median {groups_by}" if groups_by in table else groups_by
     return Chart(
@@ -120,14 +111,14 @@ def alpha_sequences(
         plots,
         {"groups": table.rename(columns={"colour": colour})},
         columns=len(_ALPHA_PLANES),
-        notes=group_notes(stars, table["stars"], members),
+        notes=common.group_notes(stars, table["stars"], members),
     )
 
 
 @figure("low_alpha_basis", "Low-α basis", about_fit_quality=True, work="fit")
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
     """Learn channels on the low-α stars, and plot how well they fit both sequences."""
-    if stars.dataset.store.recipe(stars.choices.model).shift != "star":
+    if stars.store.recipe(stars.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
     store, own, rows = stars.trust_arguments
@@ -170,7 +161,7 @@ def upload_over_the_disc(stars: Stars) -> Chart:
     """Draw the uploaded stars over the store's, in abundances, fit quality and fractions."""
     from nmf_core.projection import fraction_notes
 
-    upload, store, model = _upload(stars), stars.dataset.store, stars.choices.model
+    upload, store, model = _upload(stars), stars.store, stars.model
     found = upload.projected(store, model)
 
     def plot(plane: tuple[str, str]) -> Plot:
@@ -194,7 +185,7 @@ def upload_over_the_disc(stars: Stars) -> Chart:
     chi2, why_none = found.stars["chi2_red"], upload.why_no_fractions(store, model)
     planes = [("fe_h", "mg_fe")] + [("fe_h", "chi2_red")] * bool(chi2.count())
     try:
-        plots, notes = collect_available(plot, planes if why_none else [*planes, *pairs])
+        plots, notes = common.collect_available(plot, planes if why_none else [*planes, *pairs])
     except InputError as error:
         raise InputError(f"{why_none} {error}".strip()) from None
     if chi2.count():
@@ -216,7 +207,7 @@ def upload_over_the_disc(stars: Stars) -> Chart:
 def upload_fits(stars: Stars) -> Chart:
     """List the uploaded stars' fractions with their errors, or why they have none."""
     upload = _upload(stars)
-    found = upload.projected(stars.dataset.store, stars.choices.model)
+    found = upload.projected(stars.store, stars.model)
     table = found.stars.head(_MAX_LISTED_STARS)
     cells = table.filter(["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"])
     for name in stars.channels:
@@ -232,10 +223,10 @@ def upload_fits(stars: Stars) -> Chart:
 def missing_elements(stars: Stars) -> Chart:
     """List what each common set of missing elements costs the uploaded stars."""
     upload = _upload(stars)
-    found = upload.projected(stars.dataset.store, stars.choices.model)
+    found = upload.projected(stars.store, stars.model)
     if not len(found.cost):
         raise InputError(
-            upload.why_no_fractions(stars.dataset.store, stars.choices.model)
+            upload.why_no_fractions(stars.store, stars.model)
             or "Every fitted star of this table has all the elements of the model."
         )
     headings = {"missing": "Missing", "stars": "Your stars", "withheld": "With a fraction withheld"}
@@ -291,9 +282,9 @@ def _chi2_plots(
             table = tables[f"{population} on the {basis}"] = analysis.histogram(
                 chi2[members], bins=bins
             )
-            marks += histogram_marks(table, colour, basis)
-            counts.append(binned_count(table, log=True))
-        plot = histogram_plot(stars.axis("chi2_red"), marks, population)
+            marks += common.histogram_marks(table, colour, basis)
+            counts.append(common.binned_count(table, log=True))
+        plot = common.histogram_plot(stars.axis("chi2_red"), marks, population)
         plots.append(replace(plot, count=Count.of((c.stars[0] for c in counts), counts[0].bins)))
     return plots, tables
 

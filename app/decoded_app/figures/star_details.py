@@ -62,7 +62,7 @@ def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: 
 @figure("star", "Star", about_fit_quality=True)
 def star(stars: Stars, star: int) -> Chart:
     """Show one star's fit, fractions, orbit and neighbours."""
-    store, model = stars.dataset.store, stars.choices.model
+    store, model = stars.store, stars.model
     if not 0 <= star < len(store):
         raise InputError("Click a row of the table, or a single star in an Explore view.")
     own = stars.at_rows(np.array([star]))
@@ -137,7 +137,7 @@ def _orbit_plot(stars: Stars, orbit: pd.DataFrame, x: str, y: str) -> Plot:
 
 def _orbit_errors(own: Stars) -> list[str]:
     try:
-        found = trust.orbit_errors(own.dataset.store, own.rows)
+        found = trust.orbit_errors(own.store, own.rows)
     except InputError as error:
         return [str(error)]
     quoted = (
@@ -154,7 +154,7 @@ def _with_error(value: float, error: float) -> str:
 
 
 def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, TableView]:
-    near = nearest_stars(stars.dataset.store, row, stars.choices.model, _NEIGHBOURS)
+    near = nearest_stars(stars.store, row, stars.model, _NEIGHBOURS)
     others = stars.at_rows(near["row"].to_numpy())
     names = [name for name in ("fe_h", "chi2_red") if stars.has(name)]
     cells = pd.DataFrame({"star_id": others.ids, "distance": near["distance"].to_numpy()})

@@ -8,20 +8,8 @@ import pandas as pd
 
 from decoded_app.charts.chart import AxisSpec, Chart, Count, Line, Map, Mark, Plot, Points, Tracks
 from decoded_app.charts.colours import FAINT
-from decoded_app.figures.common_plots import (
-    Scatter,
-    age_notes,
-    binned_count,
-    cell_size,
-    collect_available,
-    group_count,
-    group_notes,
-    groups_in,
-    histogram_marks,
-    stars_in,
-    value_scale,
-    values_in_window,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import Scatter, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
@@ -47,23 +35,23 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
     def column(plane: tuple[str, str]) -> tuple[Scatter, pd.DataFrame, Count]:
         coordinates = {"x": stars[plane[0]], "y": stars[plane[1]]}
         table = analysis.group_medians(labels, coordinates, carried, least=members)
-        return Scatter(stars, *plane), table, group_count(table, *plane)
+        return Scatter(stars, *plane), table, common.group_count(table, *plane)
 
-    found, notes = collect_available(column, _ACTION_PLANES)
+    found, notes = common.collect_available(column, _ACTION_PLANES)
     plots = [scatter.density()[0] for scatter, _, _ in found]
     density = stars_in(plots)
     for name, key in colours.items():
-        scale = value_scale(stars.label(name), *(table[key] for _, table, _ in found))
+        scale = common.value_scale(stars.label(name), *(table[key] for _, table, _ in found))
         for scatter, table, count in found:
             points = Points(table["x"], table["y"], values=table[key], groups=table["group"])
             plots.append(Plot(scatter.x, scatter.y, [points], scale=scale, count=count))
     sizes = max((table["stars"] for _, table, _ in found), key=len)
     return Chart(
-        f"The density of {density}, and below it the medians of {groups_in(plots)}.",
+        f"The density of {density}, and below it the medians of {common.groups_in(plots)}.",
         plots,
         {scatter.name: table for scatter, table, _ in found},
         columns=len(found),
-        notes=notes + group_notes(stars, sizes, members),
+        notes=notes + common.group_notes(stars, sizes, members),
     )
 
 
@@ -85,7 +73,7 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
         )
         for name, sigma in errors.items()
     }
-    scale = value_scale(stars.label(groups_by), tables["fe_h"]["colour"])
+    scale = common.value_scale(stars.label(groups_by), tables["fe_h"]["colour"])
     plots = []
     for name, table in tables.items():
         known, unresolved = table[table["resolved"]], table[~table["resolved"]]
@@ -99,9 +87,9 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
             )
         y = AxisSpec(f"Intrinsic σ of {stars.label(name)}")
         title = f"{len(unresolved):,} of {len(table):,} unresolved"
-        count = group_count(table, name, "age")
+        count = common.group_count(table, name, "age")
         plots.append(Plot(AxisSpec("Mean age (Gyr)"), y, marks, title, scale=scale, count=count))
-    notes = age_notes(stars, oldest)
+    notes = common.age_notes(stars, oldest)
     try:
         mono = analysis.mono_age(
             labels, age, stars["e_age"], noise=noise, least=members, age_limits=limits
@@ -113,14 +101,14 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
         plots.append(_age_spreads(mono))
         notes.append("Groups that each had one true age would be unresolved about half the time.")
     return Chart(
-        f"The scatter beyond measurement errors within {groups_in(plots)}.",
+        f"The scatter beyond measurement errors within {common.groups_in(plots)}.",
         plots,
         {
             name: table.rename(columns={"colour": f"mean {groups_by}"})
             for name, table in tables.items()
         },
         columns=len(plots),
-        notes=notes + group_notes(stars, tables["fe_h"]["stars"], members),
+        notes=notes + common.group_notes(stars, tables["fe_h"]["stars"], members),
     )
 
 
@@ -136,22 +124,22 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
             labels,
             stars[x],
             stars[y],
-            {colour: values_in_window(stars, colour, oldest)},
+            {colour: common.values_in_window(stars, colour, oldest)},
             per_point=per_point,
             smooth=path_smooth,
             least=members,
         )
-        scale = value_scale(f"{stars.label(colour)}, median", found.groups[colour])
+        scale = common.value_scale(f"{stars.label(colour)}, median", found.groups[colour])
         marks, count = [_tracks(found, colour, True)], _path_count(found, per_point, x, y)
         plot = Plot(stars.axis(x), stars.axis(y), marks, scale=scale, count=count)
         return f"{x}, {y}", plot, found, _colour_notes(stars, found, colour, members, oldest)
 
     planes = [("R", "fe_h", _path_colour(stars)), ("L_z", "ecc", "abs_z")]
-    found, notes = collect_available(trace, planes)
+    found, notes = common.collect_available(trace, planes)
     plots = [plot for _, plot, _, _ in found]
-    notes += group_notes(stars, found[0][2].groups["stars"], members)
+    notes += common.group_notes(stars, found[0][2].groups["stars"], members)
     return Chart(
-        f"Smoothed running means, one for each group, through {groups_in(plots)}.",
+        f"Smoothed running means, one for each group, through {common.groups_in(plots)}.",
         plots,
         {k: t for name, _, traced, _ in found for k, t in _path_tables(name, traced).items()},
         columns=len(found),
@@ -176,7 +164,7 @@ def height_paths(
         stars.groups,
         stars["R"],
         stars["abs_z"],
-        {colour: values_in_window(stars, colour, oldest)},
+        {colour: common.values_in_window(stars, colour, oldest)},
         within_age=stars["age"] if null == "age" else None,
         age_limits=(0, oldest),
         per_point=per_point,
@@ -188,8 +176,8 @@ def height_paths(
         AxisSpec(stars.label(name), low=axis.edges[0], high=axis.edges[-1])
         for name, axis in (("R", found.map.x), ("abs_z", found.map.y))
     )
-    by_time = value_scale(f"{stars.label(colour)}, median", found.paths.groups[colour])
-    by_share = value_scale("Share of its column", found.map.values, found.null_map.values)
+    by_time = common.value_scale(f"{stars.label(colour)}, median", found.paths.groups[colour])
+    by_share = common.value_scale("Share of its column", found.map.values, found.null_map.values)
     plots = []
     for title, traced, cells, prefix in (
         ("groups", found.paths, found.map, ""),
@@ -198,10 +186,10 @@ def height_paths(
         ridge = Line(found.ridge["x"], found.ridge[f"{prefix}mean"], "#EE6677", "mean of the paths")
         tracks, count = _tracks(traced, colour, not prefix), _path_count(traced, per_point, *needed)
         plots.append(Plot(x, y, [tracks], title, scale=by_time, count=count))
-        count = replace(count, bins=cell_size(cells))
+        count = replace(count, bins=common.cell_size(cells))
         plots.append(Plot(x, y, [Map(cells, "points"), ridge], title, scale=by_share, count=count))
-    notes += group_notes(stars, found.paths.groups["stars"], members)
-    notes += age_notes(stars, oldest, *needed) if null == "age" else []
+    notes += common.group_notes(stars, found.paths.groups["stars"], members)
+    notes += common.age_notes(stars, oldest, *needed) if null == "age" else []
     notes += _colour_notes(stars, found.paths, colour, members, oldest)
     if len(found.paths.groups) == 1:
         notes.append("With one group, shuffling changes nothing and tests nothing.")
@@ -212,7 +200,7 @@ def height_paths(
         )
     shuffled = "within 1 Gyr bins of age" if null == "age" else "over all stars"
     return Chart(
-        f"Paths in R and height of {groups_in(plots)}, their density "
+        f"Paths in R and height of {common.groups_in(plots)}, their density "
         f"normalised in each column, and both again with the labels shuffled {shuffled}.",
         plots,
         {
@@ -232,13 +220,13 @@ def _age_spreads(mono: analysis.MonoAge) -> Plot:
     marks, median, bins = list[Mark](), "", ""
     if len(spreads):
         table = analysis.histogram(spreads)
-        marks, bins = histogram_marks(table), binned_count(table).bins
+        marks, bins = common.histogram_marks(table), common.binned_count(table).bins
         median = f"median {mono.median_dispersion:.2f} Gyr"
     x, y = AxisSpec("Intrinsic σ of age (Gyr)"), AxisSpec("Resolved groups per bin", low=0)
     title = f"{len(mono.groups) - len(spreads):,} of {len(mono.groups):,} unresolved"
     title += f" ({mono.share:.0%})" if len(mono.groups) >= MIN_STARS_FOR_SHARE else ""
     return Plot(
-        x, y, marks, title, median, count=group_count(mono.groups, "age", "e_age", bins=bins)
+        x, y, marks, title, median, count=common.group_count(mono.groups, "age", "e_age", bins=bins)
     )
 
 
@@ -267,7 +255,7 @@ def _path_sampling(stars: Stars, per_point: int, members: int) -> tuple[int, int
 
 
 def _path_count(found: analysis.Paths, per_point: int, *columns: str) -> Count:
-    return group_count(found.groups, *columns, bins=f"{per_point:,} or more per point")
+    return common.group_count(found.groups, *columns, bins=f"{per_point:,} or more per point")
 
 
 def _colour_notes(

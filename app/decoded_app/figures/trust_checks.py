@@ -20,15 +20,8 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK
-from decoded_app.figures.common_plots import (
-    ALERT,
-    Scatter,
-    exact_input_notes,
-    histogram_panel,
-    per_bin_text,
-    split_by,
-    subsample_text,
-)
+from decoded_app.figures import common_plots as common
+from decoded_app.figures.common_plots import ALERT, Scatter, split_by
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis, trust
@@ -61,7 +54,7 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
     ]
     agreed = 100 * table["agreement"]
     agreement: list[Mark] = [Line(places, agreed), Points(places, agreed)]
-    used = subsample_text(found.train_stars + found.test_stars, found.available)
+    used = common.subsample_text(found.train_stars + found.test_stars, found.available)
     tested, trained = Count.of(found.test_stars), Count.of(found.train_stars)
     return Chart(
         f"Three tests of each M, for {used}: patterns are learned on {found.train_stars:,} and "
@@ -96,12 +89,14 @@ def fraction_errors(stars: Stars) -> Chart:
         own = errors[f"e_{channel}"].to_numpy()
         tables[channel] = analysis.histogram(own)
         labels = {"title": stars.label(channel), "note": f"median {np.median(own):.3f}"}
-        spreads.append(histogram_panel(AxisSpec("Error"), tables[channel], colour=colour, **labels))
+        spreads.append(
+            common.histogram_panel(AxisSpec("Error"), tables[channel], colour=colour, **labels)
+        )
         maps.append(Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
     return Chart(
         "Errors of the fractions, from the measurement errors and any missing elements with the "
-        f"patterns held fixed, for {subsample_text(len(some), len(fitted))}.",
+        f"patterns held fixed, for {common.subsample_text(len(some), len(fitted))}.",
         spreads + maps,
         tables,
         columns=len(spreads),
@@ -113,7 +108,7 @@ def fraction_errors(stars: Stars) -> Chart:
 def orbit_errors(stars: Stars) -> Chart:
     """Plot the errors of six orbital quantities against their values."""
     stars["R"]  # raises the usual error if the store has no orbits
-    found = trust.orbit_errors(stars.dataset.store, stars.rows, progress=stars.progress)
+    found = trust.orbit_errors(stars.store, stars.rows, progress=stars.progress)
     drawn = stars.at_rows(found.error.index.to_numpy())
 
     def plot(name: str) -> Plot:
@@ -133,11 +128,11 @@ def orbit_errors(stars: Stars) -> Chart:
     }
     return Chart(
         f"Errors of orbits, from {found.draws} draws of the astrometry of "
-        f"{subsample_text(found.stars, found.available)}.",
+        f"{common.subsample_text(found.stars, found.available)}.",
         [plot(name) for name in ("R", "L_z", "J_R", "J_z", "ecc", "z_max")],
         {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
         columns=2,
-        notes=exact_input_notes(found),
+        notes=common.exact_input_notes(found),
         table_view=TableView.of(summary[list(headings)], headings, labels="quantity"),
     )
 
@@ -159,7 +154,7 @@ def stellar_parameters(stars: Stars) -> Chart:
         drawn = [own[channel]["stars"] for channel in stars.colours if channel in own]
         binned = Count.of(
             [sizes.sum() for sizes in drawn] or 0,
-            per_bin_text(pd.concat(drawn)) if drawn else "",
+            common.per_bin_text(pd.concat(drawn)) if drawn else "",
             [parameter],
         )
         curves.append(
@@ -209,7 +204,7 @@ def leaving_out(stars: Stars) -> Chart:
     doubted = found.elements.loc[found.elements["doubt"] != "", "element"]
     return Chart(
         "How each channel changes when the fit is made without one element, for "
-        f"{subsample_text(found.stars, found.available)}.",
+        f"{common.subsample_text(found.stars, found.available)}.",
         [
             Plot(x, AxisSpec("Cosine with the full pattern"), similar, count=Count.of(found.stars)),
             Plot(x, AxisSpec("Median change of the fraction", low=0), moved, count=compared),

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from decoded_app.charts.chart import star_count
-from decoded_app.dataset import Dataset
 from decoded_app.figures.common_plots import values_in_window
 from decoded_app.figures.figure import MAX_MODES
 from decoded_app.figures.figure_stars import Stars, difference_note
@@ -82,9 +81,9 @@ class Headline:
         return low if low == high else f"{low} to {high}"
 
 
-def headlines(dataset: Dataset, choices: Snapshot) -> list[Headline]:
+def headlines(choices: Snapshot) -> list[Headline]:
     """Estimate every number that the papers publish, each from all the stars that can give it."""
-    ours, at_peak = (_Estimators(dataset, choices, peak) for peak in (False, True))
+    ours, at_peak = (_Estimators(choices, peak) for peak in (False, True))
     return [
         Headline(
             key,
@@ -99,14 +98,14 @@ def headlines(dataset: Dataset, choices: Snapshot) -> list[Headline]:
 class _Estimators:
     """The headline numbers under one scale of the patterns. An InputError withholds a number."""
 
-    def __init__(self, dataset: Dataset, choices: Snapshot, peak: bool) -> None:
-        self._dataset, self._choices, self._peak = dataset, choices, peak
+    def __init__(self, choices: Snapshot, peak: bool) -> None:
+        self._choices, self._peak = choices, peak
         self._all = self._stars(None, cut=False)
         self._passing = self._stars(None)
 
     def estimate(self, key: str) -> Estimate:
         """Return the headline number with this key, or the reason why it is withheld."""
-        store, stars = self._dataset.store, self._all
+        store, stars = self._choices.store, self._all
         methods: dict[str, Callable[[], Estimate]] = {
             "stars": lambda: Estimate(len(store)),
             "elements": lambda: Estimate(len(stars.elements)),
@@ -139,9 +138,9 @@ class _Estimators:
             return Estimate(None, remark=str(error))
 
     def _stars(self, sample: str | None, cut: bool = True) -> Stars:
-        choices = apply_sample(self._choices, sample, self._dataset.store)[0]
-        rows = self._dataset.rows(choices.model, choices.chi2_max if cut else inf, None)
-        return Stars(self._dataset, choices, rows)
+        choices = apply_sample(self._choices, sample)[0]
+        rows = choices.dataset.rows(choices.model, choices.chi2_max if cut else inf, None)
+        return Stars(choices, rows)
 
     def _fractions(self, stars: Stars) -> dict[str, Floats]:
         return stars.peak_fractions if self._peak else stars.fractions

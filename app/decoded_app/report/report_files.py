@@ -92,11 +92,11 @@ def write_report(
         dataset.groups(choices.model, k, chi2_max)  # a bad k or cut is an error, not a reason
         entries, blanks = [], blank_entries()
         for entry in blanks:
-            entries.append(fill_entry(entry, dataset, choices))
+            entries.append(fill_entry(entry, choices))
             progress("Analysing", len(entries), len(blanks))
         images = _draw(entries, store.manifest.synthetic, page.parent, progress)
         checksums = {file.name: sha256(file) for file in sorted(page.parent.iterdir())}
-        text = _page(entries, images, dataset, choices) + _CHECKSUMS.format(json.dumps(checksums))
+        text = _page(entries, images, choices) + _CHECKSUMS.format(json.dumps(checksums))
         page.write_text(text, encoding="utf-8")
         replace_files(page.parent, folder, _replaceable_files(folder), index=PAGE_FILE)
     return entries
@@ -111,14 +111,14 @@ def blank_entries() -> list[ReportEntry]:
     ]
 
 
-def fill_entry(entry: ReportEntry, dataset: Dataset, choices: Snapshot) -> ReportEntry:
+def fill_entry(entry: ReportEntry, choices: Snapshot) -> ReportEntry:
     """Return the entry with its chart, or with the reason why there is none."""
     source = entry.source
     if entry.number in UNCUT:
         choices = choices.replace(use_chi2_cut=False)
-    choices, sample = apply_sample(choices, source.sample, dataset.store)
+    choices, sample = apply_sample(choices, source.sample)
     try:
-        chart = source.figure.chart(dataset, choices, source.options)
+        chart = source.figure.chart(choices, source.options)
     except InputError as error:
         advice = _HOW_TO_ADD if isinstance(error, MissingDataError) else ""
         return replace(entry, sample=sample, reason=f"{error}{advice}")
@@ -180,21 +180,19 @@ def _draw(
     return images
 
 
-def _page(
-    entries: list[ReportEntry], images: dict[str, str], dataset: Dataset, choices: Snapshot
-) -> str:
-    summary = dataset.store.summary(choices.model)
+def _page(entries: list[ReportEntry], images: dict[str, str], choices: Snapshot) -> str:
+    summary = choices.store.summary(choices.model)
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     templates.filters["number"] = _number
     return templates.get_template(PAGE_FILE).render(
-        manifest=dataset.store.manifest,
+        manifest=choices.store.manifest,
         choices=choices,
         entries=entries,
         images=images,
-        headlines=headlines(dataset, choices),
+        headlines=headlines(choices),
         doubt=summary.doubt,
-        trends=summary.corrections.describe_trends(dataset.store.stars),
+        trends=summary.corrections.describe_trends(choices.store.stars),
         version=version("decoded-abundances"),
     )
 

@@ -141,7 +141,7 @@ def _warm_up(dataset: Dataset) -> None:
     ChannelModel(1).fit(mixtures, sigma=np.full_like(mixtures, 0.1))
 
     rows = np.arange(0, len(store), max(1, len(store) // _WARM_UP_STARS))
-    stars = Stars(dataset, Snapshot.of(dataset), rows, allow_draft=True)
+    stars = Stars(Snapshot.of(dataset), rows, allow_draft=True)
     for figure in map(FIGURES.__getitem__, _WARM_UP_FIGURES):
         with suppress(InputError):  # then no visitor can have it either
             figure.draw(stars, **figure.values({"star": 0}))
