@@ -12,6 +12,7 @@ from matplotlib.path import Path as Outline
 from decoded_app.notebook import open_view
 from decoded_app.state.planes import ViewAxes, ViewAxis, Window
 from decoded_app.state.saved_view import SavedView, save
+from decoded_app.state.view_state import ViewState
 
 HERE = Path(__file__).parent
 SAVED = {"file": HERE / "view_v1.json", "link": (HERE / "link_v1.txt").read_text().strip()}
@@ -87,3 +88,19 @@ def test_negations_and_crossed_polygons_keep_their_stars():
     assert young.tolist() == (stars.age <= 8).tolist()
     assert not nobody.any()
     assert [part.label for part in state.parts] == ["not old", "R, z", "f3 > 0.3 at M=3"]
+
+
+LABELS = {
+    "page": "Explore, Stars, Compare, Sample, Channels, Failures, Residuals, Trends, Disc, Groups, "
+    "Refit, Trust, Your stars, Learn",
+    "colour_mode": "One channel, Difference of two, Dominant channel, Blend of all, Density, "
+    "Any column",
+    "drag": "Box, Lasso, Pan, Zoom",
+}
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_every_label_becomes_the_key_of_the_same_choice(name):
+    labels = LABELS[name].split(", ")
+    keys = [getattr(SavedView.from_token(link_with(**{name: label})), name) for label in labels]
+    assert keys == list(ViewState.param[name].objects)

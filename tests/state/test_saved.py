@@ -149,6 +149,16 @@ def test_a_file_that_an_editor_has_saved_again_opens(view, state, store, tmp_pat
     assert open_view(store, file=tmp_path / "view.json").state.parts == state.parts
 
 
+def test_unknown_keys_and_invalid_options_give_way_to_the_defaults(state, store, tmp_path):
+    unknown = {"page": "trends", "figures": {"trends": "gone"}, "drag": "gone"}
+    unknown |= {"options": {"per_bin": "many", "gone": 1}}
+    path = tmp_path / "view.json"
+    path.write_text(json.dumps(json.loads(save(state).to_file()) | unknown))
+    opened = open_view(store, file=path)
+    assert opened.state.drag == "box"
+    assert opened.chart().caption == open_view(store).chart("mean_fractions").caption
+
+
 def test_only_refits_that_nothing_rests_on_are_discarded(view, state, store):
     for seed in range(3):
         add_refit(state, refit(store, Recipe(n_channels=2, seed=seed)))
