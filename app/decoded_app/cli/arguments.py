@@ -2,8 +2,7 @@
 
 import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,46 +20,14 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=version("decoded-abundances"))
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, run: Callable[[Namespace], None], summary: str) -> ArgumentParser:
+    for name, (add_arguments, run, summary) in _COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(run=run)
-        return subparser
-
-    _add_precompute_arguments(
-        command("precompute", commands.run_precompute, "Build a store from a catalogue.")
-    )
-    _add_serve_arguments(command("serve", commands.run_serve, "Serve the dashboard."))
-    _add_info_arguments(command("info", commands.run_info, "Say what a store holds."))
-    _add_export_arguments(
-        command("export", commands.run_export, "Write a store's stars as one table.")
-    )
-    _add_project_arguments(
-        command(
-            "project",
-            commands.run_project,
-            "Fit the stars of another catalogue with a store's channels.",
-        )
-    )
-    _add_report_arguments(
-        command(
-            "report",
-            commands.run_report,
-            "Write the papers' figures for a store, and a page that compares its numbers "
-            "with theirs.",
-        )
-    )
-    _add_mock_arguments(
-        command("mock", commands.run_mock, "Write a synthetic catalogue in the DR19 layout.")
-    )
-    _add_fetch_arguments(
-        command(
-            "fetch", commands.run_fetch, "Download a survey's catalogue and its companion tables."
-        )
-    )
+        add_arguments(subparser)
     return parser
 
 
-def _add_precompute_arguments(parser: ArgumentParser) -> None:
+def _add_precompute(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("catalog", type=Path, metavar="CATALOG", help="a survey's file, or any table of stars")
     add("-o", "--output", type=Path, metavar="STORE", required=True, help="the folder to write")
@@ -92,7 +59,7 @@ def _add_precompute_arguments(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an earlier store")
 
 
-def _add_serve_arguments(parser: ArgumentParser) -> None:
+def _add_serve(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "store",
@@ -121,14 +88,14 @@ def _add_serve_arguments(parser: ArgumentParser) -> None:
     add("--show", action="store_true", help="open a browser")
 
 
-def _add_info_arguments(parser: ArgumentParser) -> None:
+def _add_info(parser: ArgumentParser) -> None:
     parser.add_argument("store", type=Path, metavar="STORE")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--settings", action="store_true", help="print the settings as a file for --config")
     add("--json", action="store_true", help="print the manifest and all patterns as JSON")
 
 
-def _add_export_arguments(parser: ArgumentParser) -> None:
+def _add_export(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("store", type=Path, metavar="STORE")
     add("-o", "--output", type=Path, required=True, help=_TABLE_FILE)
@@ -140,7 +107,7 @@ def _add_export_arguments(parser: ArgumentParser) -> None:
     add("--patterns", type=Path, metavar="FILE", help="write the channels' patterns here too")
 
 
-def _add_project_arguments(parser: ArgumentParser) -> None:
+def _add_project(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("store", type=Path, metavar="STORE")
     add("catalog", type=Path, metavar="CATALOG", help="any table that precompute reads")
@@ -150,21 +117,21 @@ def _add_project_arguments(parser: ArgumentParser) -> None:
     add("--config", type=Path, metavar="FILE.toml", help="how to read the files; cuts are ignored")
 
 
-def _add_report_arguments(parser: ArgumentParser) -> None:
+def _add_report(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("store", type=Path, metavar="STORE")
     add("-o", "--output", type=Path, metavar="DIR", required=True, help="the folder to write")
     _add_model_and_groups(parser, cut_decides="be shown")
 
 
-def _add_mock_arguments(parser: ArgumentParser) -> None:
+def _add_mock(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", type=Path, metavar="FILE", required=True, help=".fits or .fits.gz")
     add("--stars", type=int, metavar="N", help="before cuts; by default about 200,000 pass them")
     add("--seed", type=_whole_number, metavar="N", default=0)
 
 
-def _add_fetch_arguments(parser: ArgumentParser) -> None:
+def _add_fetch(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "release",
@@ -221,3 +188,27 @@ def _whole_number(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"expected a whole number, 0 or more, not {text!r}")
     return int(text)
+
+
+_COMMANDS = {
+    "precompute": (_add_precompute, commands.run_precompute, "Build a store from a catalogue."),
+    "serve": (_add_serve, commands.run_serve, "Serve the dashboard."),
+    "info": (_add_info, commands.run_info, "Say what a store holds."),
+    "export": (_add_export, commands.run_export, "Write a store's stars as one table."),
+    "project": (
+        _add_project,
+        commands.run_project,
+        "Fit the stars of another catalogue with a store's channels.",
+    ),
+    "report": (
+        _add_report,
+        commands.run_report,
+        "Write the papers' figures for a store, and a page that compares its numbers with theirs.",
+    ),
+    "mock": (_add_mock, commands.run_mock, "Write a synthetic catalogue in the DR19 layout."),
+    "fetch": (
+        _add_fetch,
+        commands.run_fetch,
+        "Download a survey's catalogue and its companion tables.",
+    ),
+}
