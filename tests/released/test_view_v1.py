@@ -10,8 +10,8 @@ import pytest
 from matplotlib.path import Path as Outline
 
 from decoded_app.notebook import open_view
-from decoded_app.state.planes import ViewAxes, ViewAxis, Window
 from decoded_app.state.saved_view import SavedView, save
+from decoded_app.state.snapshot import ViewAxes, ViewAxis, Window
 from decoded_app.state.view_state import ViewState
 
 HERE = Path(__file__).parent

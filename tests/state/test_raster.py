@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from decoded_app.explore.painting import CellGrid, aggregate
-from decoded_app.state.planes import Window
+from decoded_app.state.snapshot import Window
 
 
 @pytest.mark.parametrize("stars", [1, 1024, 50_001])

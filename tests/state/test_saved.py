@@ -15,8 +15,8 @@ from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit, discard_unused
 from decoded_app.state.downloads import python_script
-from decoded_app.state.planes import ViewAxes, ViewAxis, Window
 from decoded_app.state.saved_view import LONGEST_LINK, SavedView, restore, save
+from decoded_app.state.snapshot import ViewAxes, ViewAxis, Window
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_state import ViewState
 from nmf_core import InputError, open_store

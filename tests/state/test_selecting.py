@@ -10,8 +10,7 @@ from decoded_app.explore.scene import brush
 from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import TOURS, History, open_tour
-from decoded_app.state.planes import ViewAxes, ViewAxis
-from decoded_app.state.snapshot import Part
+from decoded_app.state.snapshot import Part, ViewAxes, ViewAxis
 from nmf_core import InputError
 from nmf_core.selection import Scope, where
 

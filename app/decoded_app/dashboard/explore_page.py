@@ -18,8 +18,14 @@ from decoded_app.explore.linked_chart import LinkedChart
 from decoded_app.explore.painting import Medians, Painter, Picture, group_medians
 from decoded_app.explore.scene import Scene, Viewport, ViewRequest
 from decoded_app.state.downloads import python_script
-from decoded_app.state.planes import CHEMISTRY, GALAXY, ViewAxes, preset_planes
-from decoded_app.state.snapshot import LONGEST_NAME, Snapshot
+from decoded_app.state.snapshot import (
+    CHEMISTRY,
+    GALAXY,
+    LONGEST_NAME,
+    Snapshot,
+    ViewAxes,
+    preset_planes,
+)
 from decoded_app.state.view_state import (
     COLUMN,
     DIFFERENCE,

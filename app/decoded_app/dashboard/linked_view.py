@@ -14,8 +14,7 @@ from decoded_app.charts.colours import INK
 from decoded_app.dashboard.components import AxisFrame, bar_data
 from decoded_app.explore.painting import Overlay, Picture, data_limits
 from decoded_app.explore.scene import brush, outline
-from decoded_app.state.planes import ViewAxes, ViewAxis, Window
-from decoded_app.state.snapshot import Snapshot
+from decoded_app.state.snapshot import Snapshot, ViewAxes, ViewAxis, Window
 from decoded_app.state.view_state import PAN, ZOOM, ViewState, column_choices, menu_key
 from nmf_core.errors import InputError
 

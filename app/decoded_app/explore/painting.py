@@ -18,7 +18,7 @@ from decoded_app.charts.colours import (
 )
 from decoded_app.dataset import Dataset, logarithm
 from decoded_app.explore.scene import Scene, Viewport
-from decoded_app.state.planes import ViewAxes, Window
+from decoded_app.state.snapshot import ViewAxes, Window
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
 from nmf_core.limits import MIN_GROUP_SIZE

@@ -20,8 +20,7 @@ from decoded_app.charts.colours import (
 )
 from decoded_app.charts.layers import equal_spans
 from decoded_app.dataset import Dataset
-from decoded_app.state.planes import ViewAxes, ViewAxis, Window
-from decoded_app.state.snapshot import Part, Snapshot
+from decoded_app.state.snapshot import Part, Snapshot, ViewAxes, ViewAxis, Window
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_state import (
     BLEND,

@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 from param.parameterized import batch_call_watchers
 from pydantic import ValidationError
 
-from decoded_app.state.planes import ViewAxes, ViewAxis
 from decoded_app.state.saved_view import MOST_REFITS
 from decoded_app.state.snapshot import (
     LONGEST_NAME,
@@ -18,6 +17,8 @@ from decoded_app.state.snapshot import (
     Part,
     Snapshot,
     Subset,
+    ViewAxes,
+    ViewAxis,
     require_room,
 )
 from decoded_app.state.view_state import COLUMN, EXPLORE, ViewState

@@ -8,14 +8,17 @@ from typing import Any
 import param
 
 from decoded_app.dataset import Dataset
-from decoded_app.state.planes import ViewAxes, ViewAxis, Window, opening_planes
 from decoded_app.state.snapshot import (
     CHI2_LIMITS,
     LONGEST_NAME,
     MOST_PARTS,
     Part,
     Snapshot,
+    ViewAxes,
+    ViewAxis,
+    Window,
     model_label,
+    opening_planes,
     require_room,
     suggested_names,
 )
