@@ -20,7 +20,6 @@ from decoded_app.panel_compat import OwnStylesheets, ScriptComponent
 from decoded_app.state.saved_view import LARGEST_FILE
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState, menu_key
-from nmf_core.errors import InputError
 
 _STATIC = Path(__file__).parent / "static"
 ICON = "data:image/svg+xml," + quote(
@@ -78,14 +77,6 @@ _LONGEST_MESSAGE = 2 * LARGEST_FILE
 """Characters in all the chunks of one message. The largest view fits, encoded."""
 
 Action = Callable[[dict[str, Any]], object]
-
-
-def sentence(error: InputError) -> str:
-    """Return an error's message with a capital and a full stop, which the library leaves out."""
-    text = str(error)
-    first = text.split(" ", 1)[0]
-    text = text[0].upper() + text[1:] if first.isalpha() and first.islower() else text
-    return text if "\n" in text or text.endswith((".", "?")) else f"{text}."
 
 
 def read_scripts(*file_names: str) -> str:

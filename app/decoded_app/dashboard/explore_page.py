@@ -6,7 +6,9 @@ from functools import lru_cache
 from math import isnan
 from typing import Any
 
-from decoded_app.charts.chart_files import FORMATS, chart_files
+import numpy as np
+
+from decoded_app.charts.chart_files import FORMATS
 from decoded_app.charts.colours import channel_colours
 from decoded_app.dashboard.components import ColumnLayout, GridLayout, Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
@@ -40,7 +42,7 @@ from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import Progress, silent, thread_map
 from nmf_core.store import Model, Store
 
-_BANDS_DELAY_MILLISECONDS = 1500
+_BANDS_DELAY_MS = 1500
 """The error bands are computed only for a model that the visitor stays with."""
 _COLOUR_SETTINGS = {
     ONE_CHANNEL: ["colour_channel"],
@@ -59,14 +61,29 @@ class _PaintRequest:
 
 
 @dataclass(frozen=True)
+class _MeanFractions:
+    """Each channel's mean fraction among all stars that pass the cut, and among those selected."""
+
+    whole: Floats
+    selected: Floats
+    has_selection: bool
+    warning: str
+    """Says how many stars the means rest on, if some have no fractions."""
+
+    @classmethod
+    def of(cls, scene: Scene) -> "_MeanFractions":
+        """Average the fractions of a scene's stars."""
+        cut, has_selection = (scene.model, scene.chi2_max), scene.selection is not None
+        whole, selected = (scene.dataset.mean_fractions(*cut, s) for s in (None, scene.selection))
+        return cls(whole, selected, has_selection, _missing_fractions_warning(scene))
+
+
+@dataclass(frozen=True)
 class _PaintResult:
     pictures: list[Picture | None]
     """None for a view that is up to date."""
     counts: StarCounts
-    whole_means: Floats
-    """Each channel's mean fraction among all the stars that pass the cut."""
-    selected_means: Floats | None
-    """The same among the selected stars; None if nothing is selected."""
+    means: _MeanFractions
 
 
 class ExplorePage:
@@ -98,11 +115,9 @@ class ExplorePage:
         controls = Controls(state, _fields, state.choose)
         self.sidebar = stack(controls.layout, self._group_note, _views_form(session))
 
-        is_default = state.dataset is state.stored and not (
-            state.parts or state.subsets or state.upload
-        )
-        self._draw((_paint_cached if is_default else _paint)(self._paint_request()))
-        # Any change may show in the maps, but for those of the medians and of the drag tool.
+        is_own = state.dataset is not state.stored or state.parts or state.subsets or state.upload
+        self._draw((_paint if is_own else _paint_cached)(self._paint_request()))
+        # Any change may show in the maps, except one to the medians or to the drag tool.
         state.watch(self._repaint, lambda now: now.replace(k=0, show_groups=False, drag=""))
         state.watch(self._update_medians, lambda now: (now.k, now.show_groups))
 
@@ -129,7 +144,7 @@ class ExplorePage:
         for view, picture in zip(self._views, result.pictures, strict=True):
             view.draw(picture, choices)
         self._counts.draw(result.counts)
-        self._patterns.draw(result.whole_means, result.selected_means)
+        self._patterns.draw(result.means)
         self._explain_upload()
         self._update_medians()
 
@@ -187,14 +202,29 @@ def _paint(request: _PaintRequest | None, _: Progress = silent) -> _PaintResult 
         return painter.paint(viewport, shown.background if shown else None)
 
     pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
-    dataset, cut = scene.dataset, (scene.model, scene.chi2_max)
-    whole = dataset.mean_fractions(*cut, None)
-    selected = dataset.mean_fractions(*cut, scene.selection) if scene.selection else None
-    return _PaintResult(pictures, StarCounts.of(dataset, *cut, scene.selection), whole, selected)
+    return _PaintResult(pictures, StarCounts.of(scene), _MeanFractions.of(scene))
 
 
 _paint_cached = lru_cache(4)(_paint)
 """Most visitors open on the same pictures."""
+
+
+def _missing_fractions_warning(scene: Scene) -> str:
+    store = scene.dataset.store
+    if not store.fitted(scene.model).has_gaps:
+        return ""
+    known = [np.isfinite(scene.column(channel)) for channel in store.channels(scene.model)]
+    samples = {"selected stars": scene.selection} if scene.selection else {}
+    phrases = []
+    for name, selection in (samples | {"stars that pass the cut": None}).items():
+        stars = scene.mask(selection)
+        used = sorted({np.count_nonzero(stars & channel) for channel in known})
+        if used[0] < (total := np.count_nonzero(stars)):
+            span = f"{used[0]:,}" if len(used) == 1 else f"{used[0]:,} to {used[-1]:,}"
+            phrases.append(f"{span} of the {total:,} {name}")
+    if not phrases:
+        return ""
+    return f"The means use {' and '.join(phrases)}; the others lack elements that a fraction needs."
 
 
 def _find_medians(request: _MediansRequest, _: Progress) -> Medians | None:
@@ -207,20 +237,19 @@ class _PatternTable:
     def __init__(self, session: Session) -> None:
         self._state, self._doc = session.state, session.document
         self._drawn_model: tuple[Dataset, Model] | None = None
-        self._drawn_means: tuple[Any, ...] = ()
+        self._drawn_means: _MeanFractions | None = None
         self._bands = LatestTaskRunner(
             session.document, self._model, self._find_bands, self._redraw, lambda: None
         )
         self.layout = Template("patterns.html", self._on_action, height=148)
 
-    def draw(self, whole: Floats, selected: Floats | None) -> None:
-        """Draw the current model with the mean fractions of all stars and of the selected ones."""
+    def draw(self, means: _MeanFractions) -> None:
+        """Draw the current model's patterns beside these means."""
         state, (dataset, model) = self._state, self._model()
         known = dataset.knows_bands(model)
         if not known and dataset.has_quick_bands(model) and self._model() != self._drawn_model:
-            self._doc.add_timeout_callback(self._bands.request, _BANDS_DELAY_MILLISECONDS)
-        self._drawn_model, self._drawn_means = self._model(), (whole, selected)
-        shown = whole if selected is None else selected
+            self._doc.add_timeout_callback(self._bands.request, _BANDS_DELAY_MS)
+        self._drawn_model, self._drawn_means = self._model(), means
         bands = dataset.bands(model) if known else None
         patterns = state.store.patterns(model)
         colours = channel_colours(state.store.names(model))
@@ -231,8 +260,8 @@ class _PatternTable:
                 "colour": colours[index],
                 "pattern": dict(zip(patterns.columns, patterns.to_numpy()[index], strict=True)),
                 "band": bands and (bands.low.to_numpy()[index], bands.high.to_numpy()[index]),
-                "whole": None if isnan(whole[index]) else float(whole[index]),
-                "selected": None if isnan(shown[index]) else float(shown[index]),
+                "whole": None if isnan(means.whole[index]) else means.whole[index],
+                "selected": None if isnan(means.selected[index]) else means.selected[index],
             }
             for index, (channel, name) in enumerate(state.snapshot.channel_names.items())
         ]
@@ -240,7 +269,8 @@ class _PatternTable:
             elements=list(patterns.columns),
             rows=rows,
             caveat=bands and bands.caveat,
-            has_selection=selected is not None,
+            has_selection=means.has_selection,
+            warning=means.warning,
             longest_name=LONGEST_NAME,
         )
 
@@ -252,8 +282,8 @@ class _PatternTable:
         dataset.bands(model, low_priority(progress), in_background=True)
 
     def _redraw(self, _: None) -> None:
-        if self._drawn_model == self._model():
-            self.draw(*self._drawn_means)
+        if self._drawn_means and self._drawn_model == self._model():
+            self.draw(self._drawn_means)
 
     def _on_action(self, message: dict[str, Any]) -> None:
         state, channel = self._state, message["channel"]
@@ -276,7 +306,7 @@ def _fields(state: ViewState) -> Rows:
 
 def _views_form(session: Session) -> Template:
     """Build the buttons that choose a preset of axes and download a view."""
-    state, download = session.state, session.messenger.download
+    state, messenger = session.state, session.messenger
 
     def on_action(message: dict[str, Any]) -> None:
         if message["action"] == "preset":
@@ -284,14 +314,11 @@ def _views_form(session: Session) -> Template:
             state.param.update(planes=planes, zooms={})
             return
         index, suffix = int(message["view"]), message["format"]
-        chart, synthetic = LinkedChart.of(state.snapshot, index), state.store.manifest.synthetic
+        chart = LinkedChart.of(state.snapshot, index)
         if suffix == "py":
-            download("figure.py", python_script(state, index + 1).encode)
-        elif suffix in FORMATS:
-            download(
-                f"view{index + 1}.{suffix}",
-                lambda: chart_files(chart.draw(), [suffix], synthetic)[suffix],
-            )
+            messenger.download("figure.py", python_script(state, index + 1).encode)
+        else:
+            messenger.download_chart(f"view{index + 1}", suffix, chart.draw)
 
     presets = {GALAXY: "R" in state.store.column_names(), CHEMISTRY: True}
     fixed = {"presets": presets, "hint": _orbit_hint(state.store), "formats": (*FORMATS, "py")}

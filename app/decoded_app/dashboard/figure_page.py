@@ -11,14 +11,13 @@ from panel.custom import Child, Children
 
 from decoded_app.charts.bokeh_plot import LivePlot, PreparedPlot
 from decoded_app.charts.chart import Chart, GridCell, Zooms
-from decoded_app.charts.chart_files import FORMATS, chart_files
+from decoded_app.charts.chart_files import FORMATS
 from decoded_app.dashboard.components import (
     ColumnLayout,
     Component,
     Template,
     bar_data,
     read_scripts,
-    sentence,
 )
 from decoded_app.dashboard.page_tools import figure_sidebar
 from decoded_app.dashboard.session import Session, StarCounts
@@ -31,6 +30,7 @@ from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
 
+_FAILED = "This view could not be drawn. The server's log says why."
 _BLANK = {"cells": [], "columns": 1, "legend": [], "message": "", "listed": False}
 
 
@@ -102,14 +102,9 @@ class ChartGrid(Component):
 
 
 def _cell_labels(cell: GridCell) -> dict[str, Any]:
-    labels = {
-        "title": cell.plot.title,
-        "count": str(cell.plot.count or ""),
-        "note": cell.plot.note,
-        "x": cell.x_label,
-        "y": cell.y_label,
-    }
-    return labels | {"bar": cell.bar and bar_data(cell.bar)}
+    plot, bar = cell.plot, cell.bar and bar_data(cell.bar)
+    labels = {"title": plot.title, "count": str(plot.count or ""), "note": plot.note}
+    return labels | {"x": cell.x_label, "y": cell.y_label, "bar": bar}
 
 
 @dataclass(frozen=True)
@@ -147,20 +142,11 @@ class FigurePage:
         self._table = session.template("table.html", self._on_action, sizing_mode="stretch_both")
         self._caption = Template("caption.html")
         self._grid.listing = self._table
-        self.layout = ColumnLayout(
-            self._menu,
-            self._grid,
-            self._caption,
-            sizing_mode="stretch_both",
-            margin=(8, 12, 4, 12),
-        )
+        parts = self._menu, self._grid, self._caption
+        self.layout = ColumnLayout(*parts, sizing_mode="stretch_both", margin=(8, 12, 4, 12))
+        report = partial(setattr, self._grid, "progress")
         self._runner = LatestTaskRunner(
-            session.document,
-            self._request,
-            self._compute,
-            self._draw,
-            self._fail,
-            partial(setattr, self._grid, "progress"),
+            session.document, self._request, self._compute, self._draw, self._fail, report
         )
         self._state.watch(self._on_change, _Request.of)
         self._on_change()
@@ -180,15 +166,11 @@ class FigurePage:
             self._runner.request()
 
     def _fill_menu(self) -> None:
-        chart = self._shown and self._shown.chart
-        formats = (
-            (*FORMATS, "py") if chart and chart.plots else ["csv"] if chart and chart.tables else []
-        )
-        self._menu.fill(
-            page=PAGES[self._state.page],
-            chosen=current_figure(self._state.page, self._state.figures),
-            formats=formats,
-        )
+        state, chart = self._state, self._shown and self._shown.chart
+        for_tables = ["csv"] if chart and chart.tables else []
+        formats = (*FORMATS, "py") if chart and chart.plots else for_tables
+        chosen = current_figure(state.page, state.figures)
+        self._menu.fill(page=PAGES[state.page], chosen=chosen, formats=formats)
 
     def _compute(self, request: _Request | None, progress: Progress) -> _Result | None:
         if request is None:
@@ -196,21 +178,18 @@ class FigurePage:
         shown = self._shown if self._shown and self._shown.request == request else None
         if shown and not (shown.chart and shown.chart.is_draft):
             return shown
-        snapshot = request.snapshot
-        counts = StarCounts.of(
-            snapshot.dataset, snapshot.model, snapshot.chi2_max, snapshot.selection
-        )
+        counts = StarCounts.of(request.snapshot)
         try:
-            chart = self._chart(request, progress, allow_draft=shown is None)
+            chart = self._chart(request, progress, draft=shown is None)
         except InputError as error:
-            return _Result(request, counts, None, PreparedChart.blank(sentence(error)))
+            return _Result(request, counts, None, PreparedChart.blank(error.sentence()))
         return _Result(request, counts, chart, PreparedChart.of(chart))
 
-    def _chart(self, request: _Request, progress: Progress, allow_draft: bool = False) -> Chart:
+    def _chart(self, request: _Request, progress: Progress = silent, draft: bool = False) -> Chart:
         shown = self._shown
         if shown and shown.chart and not shown.chart.is_draft and shown.request == request:
             return shown.chart
-        return request.figure.chart(request.snapshot, request.options, progress, allow_draft)
+        return request.figure.chart(request.snapshot, request.options, progress, draft)
 
     def _draw(self, result: _Result | None) -> None:
         if result is None:
@@ -228,9 +207,7 @@ class FigurePage:
 
     def _fail(self) -> None:
         self._shown = None
-        self._grid.draw(
-            PreparedChart.blank("This view could not be drawn. The server's log says why.")
-        )
+        self._grid.draw(PreparedChart.blank(_FAILED))
         self._grid.param.update(busy=False, progress="")
         self._caption.fill(chart=None)
 
@@ -254,20 +231,15 @@ class FigurePage:
                 state.options = state.options | order
 
     def _download(self, suffix: str) -> None:
-        request, synthetic = self._request(), self._state.store.manifest.synthetic
-        # Until the wanted figure is drawn, the plots in sight are another's.
+        if (request := self._request()) is None:
+            return
+        messenger, key = self._session.messenger, request.figure.key
+        # Until the requested figure is drawn, the plots in sight are another's.
         zooms = self._grid.zooms if self._shown and self._shown.request == request else {}
-        if request and suffix == "py":
-            self._session.messenger.download(
-                "figure.py", python_script(self._state, None, zooms).encode
-            )
-        elif request and suffix in FORMATS:
-            self._session.messenger.download(
-                f"{request.figure.key}.{suffix}",
-                lambda: chart_files(
-                    self._chart(request, silent).zoomed(zooms), [suffix], synthetic
-                )[suffix],
-            )
+        if suffix == "py":
+            messenger.download("figure.py", python_script(self._state, None, zooms).encode)
+        else:
+            messenger.download_chart(key, suffix, lambda: self._chart(request).zoomed(zooms))
 
     def _select_group(self, group: int) -> None:
         if self._shown:

@@ -12,7 +12,7 @@ import param
 
 from decoded_app.dashboard.components import ColumnLayout, Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
-from decoded_app.dashboard.session import Session
+from decoded_app.dashboard.session import Session, StarCounts
 from decoded_app.figures.figure import ColumnOption, NameOption, SubsetOption
 from decoded_app.figures.gallery import current_figure, sample_selection
 from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
@@ -97,7 +97,7 @@ def refit_tools(session: Session) -> Any:
         if message["action"] == "discard":
             discard_unused(state, started if messenger.running == _REFITTING else None)
         elif message["action"] == "settings":
-            own = Recipe.of(dataset.store, state.model)
+            own = dataset.store.recipe(state.model)
             messenger.download("settings.toml", lambda: recipe_toml(dataset.store, own).encode())
         else:
             recipe = read_recipe(state, message)
@@ -158,13 +158,10 @@ def _star_tools(session: Session) -> Any:
         if message["action"] == "ids":
             draw(select_ids(state, message["text"]))
             return
-        dataset, snapshot, what = state.dataset, state.snapshot, message["what"]
+        snapshot, what, suffix = state.snapshot, message["what"], message["format"]
 
         def stars() -> pd.DataFrame:
-            if (
-                len(dataset.rows(snapshot.model, snapshot.chi2_max, snapshot.selection))
-                > _MOST_EXPORTED
-            ):
+            if StarCounts.of(snapshot).selected > _MOST_EXPORTED:
                 raise InputError(
                     f"A download holds up to {_MOST_EXPORTED:,} stars. For more, save the view "
                     "and run `decoded export STORE --view FILE`."
@@ -172,11 +169,9 @@ def _star_tools(session: Session) -> Any:
             return shown_stars(snapshot, errors=what == "errors")
 
         if what == "patterns":
-            _download_table(
-                session, "patterns", message["format"], lambda: shown_patterns(snapshot)
-            )
+            _download_table(session, "patterns", suffix, lambda: shown_patterns(snapshot))
         else:
-            _download_table(session, "stars", message["format"], stars)
+            _download_table(session, "stars", suffix, stars)
 
     def expression(snapshot: Snapshot) -> object:
         return [shown_selection(snapshot)] if snapshot.page == "stars" else None
@@ -193,16 +188,12 @@ def _upload_tools(session: Session) -> Any:
     state = session.state
 
     def on_action(message: dict[str, Any]) -> None:
-        store, model, upload = state.store, state.model, state.upload
+        store, model, own = state.store, state.model, state.upload
         if message["action"] == "discard":
             state.upload = None
         elif message["action"] == "export":
-            _download_table(
-                session,
-                "projected",
-                message["format"],
-                lambda: upload.projected(store, model).stars,
-            )
+            suffix = message["format"]
+            _download_table(session, "projected", suffix, lambda: own.projected(store, model).stars)
         elif "content" not in message:
             raise InputError(too_large(message["value"]))
         else:

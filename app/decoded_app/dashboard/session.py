@@ -9,21 +9,23 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import param
 from bokeh.document import Document
 
-from decoded_app.dashboard.components import Action, Component, Template, read_scripts, sentence
+from decoded_app.charts.chart import Chart
+from decoded_app.charts.chart_files import FORMATS, chart_files
+from decoded_app.dashboard.components import Action, Component, Template, read_scripts
 from decoded_app.dashboard.tasks import BackgroundTask
-from decoded_app.dataset import Dataset
+from decoded_app.explore.scene import Scene
 from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
+from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress
-from nmf_core.selection import Selection
-from nmf_core.store import Model
 
 Result = TypeVar("Result")
 _LOG = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ _NOT_STORED = (
     "This browser would not store what the link leaves out, so a reload would lose it: "
     "use Save view."
 )
-_ADDRESS_DELAY_MILLISECONDS = 200
+_ADDRESS_DELAY_MS = 200
 """The address waits, so that it never holds up a repaint."""
 _OPENING = "Opening the view"
 _UPLOAD_WITHHELD = (
@@ -56,7 +58,7 @@ class Session:
             try:
                 on_action(message)
             except InputError as error:
-                self.state.notice = sentence(error)
+                self.state.notice = error.sentence()
 
         return Template(file_name, run_action, **params)
 
@@ -71,12 +73,11 @@ class StarCounts:
     """The selected stars, whether or not they pass."""
 
     @classmethod
-    def of(
-        cls, dataset: Dataset, model: Model, chi2_max: float, selection: Selection | None
-    ) -> "StarCounts":
+    def of(cls, shown: Scene | Snapshot) -> "StarCounts":
         """Count the stars for a model, a cut and a selection."""
-        choices = (chi2_max, None), (chi2_max, selection), (np.inf, selection)
-        masks = (dataset.mask(model, *each) for each in choices)
+        cut, selection = shown.chi2_max, shown.selection
+        cases = (cut, None), (cut, selection), (np.inf, selection)
+        masks = (shown.dataset.mask(shown.model, *case) for case in cases)
         return cls(*(int(np.count_nonzero(mask)) for mask in masks))
 
 
@@ -106,9 +107,7 @@ class Messenger(Component):
     status = param.String(doc="Shown at the foot of the window, with a button to cancel")
     running = param.String(doc="The title of the job that is under way")
     address = param.Dict({}, doc="The link's token, and the revision of the view stored with it")
-    needs_stored_view = param.Boolean(
-        False, doc="Whether the tab is asked for the view that it has stored"
-    )
+    needs_stored_view = param.Boolean(False, doc="Whether the tab must send its stored view")
     ready = param.Boolean(False, doc="Whether the tab listens, and has sent any stored view")
     script = read_scripts("typeset.js", "chunked_messages.js", "view_storage.js", "messenger.js")
 
@@ -133,7 +132,7 @@ class Messenger(Component):
                 if not cancelled:
                     finish(outcome.result())
             except InputError as error:
-                self._state.notice = sentence(error)
+                self._state.notice = error.sentence()
             except Exception:
                 _LOG.exception("%s failed", title)
                 self._state.notice = f"{title} failed. The server's log says why."
@@ -146,9 +145,17 @@ class Messenger(Component):
     def download(self, file_name: str, make: Callable[[], bytes]) -> None:
         """Make a file off the event loop, and have the browser download it."""
         name = ("synthetic_" if self._state.store.manifest.synthetic else "") + file_name
-        self.run(
-            f"Writing {name}", lambda _: make(), lambda made: self._send_chunks(made, name=name)
-        )
+        self.run(f"Writing {name}", lambda _: make(), partial(self._send_chunks, name=name))
+
+    def download_chart(self, stem: str, suffix: str, draw: Callable[[], Chart]) -> None:
+        """Draw a chart off the event loop, and have the browser download it in a format."""
+        synthetic = self._state.store.manifest.synthetic
+
+        def make() -> bytes:
+            return chart_files(draw(), [suffix], synthetic)[suffix]
+
+        if suffix in FORMATS:
+            self.download(f"{stem}.{suffix}", make)
 
     def set_address(self, token: str, stored: bytes | None = None) -> None:
         """Show a link in the address bar. `stored` replaces the view stored with it in the tab."""
@@ -223,9 +230,7 @@ class ViewSharing:
     def _schedule(self, *_: object) -> None:
         if self._outdated and not self._scheduled:
             self._scheduled = True
-            self._session.document.add_timeout_callback(
-                self._write_address, _ADDRESS_DELAY_MILLISECONDS
-            )
+            self._session.document.add_timeout_callback(self._write_address, _ADDRESS_DELAY_MS)
 
     def _write_address(self) -> None:
         self._scheduled, messenger = False, self._session.messenger
