@@ -220,3 +220,16 @@ def test_an_oauth_logout_ends_every_tab_and_the_old_cookie(browser, small_store,
         first.page.get_by_role("link", name="Log in again").click()
         first.opened().expect_count(links[0][1])
         first.close()
+
+
+def test_the_header_shows_every_tab_beside_a_long_name(browser, server):
+    name = "a.very.long.name@observatory.example"
+    server.file.write_text(json.dumps({name: "secret"}))
+    page = Dashboard(browser, {"width": 1024, "height": 768}).log_in(server.page, name, "secret")
+    for width in (1024, 1280):
+        page.page.set_viewport_size({"width": width, "height": 768})
+        page.settle()
+        assert page.page.locator("nav").evaluate("nav => nav.scrollWidth <= nav.clientWidth")
+        for text in ("Synthetic data", "Log out"):
+            expect(page.page.get_by_text(text, exact=True)).to_be_in_viewport(ratio=1)
+    page.close()

@@ -73,10 +73,10 @@ def test_the_mean_fractions_say_how_many_stars_they_use(real_data, tmp_path):
     precompute(tmp_path / "gaps.parquet", tmp_path / "store", settings=settings)
     store = open_store(tmp_path / "store")
     state = ViewState(Dataset(store))
-    actions.enter(state, "missing(ce_h)")
+    actions.enter(state, "fe_h < 0")
     markup = ExplorePage(Session(state, Document())).layout[1].markup
 
-    selected = store.passing(4) & np.isnan(store.column("ce_h"))
+    selected = store.passing(4) & (store.column("fe_h") < 0)
     used = np.isfinite(np.asarray(store.fractions(4))[selected]).sum(axis=0)
     assert 0 < used.min() < selected.sum()
     assert f"The means use {used.min():,} " in markup

@@ -224,7 +224,7 @@ def _missing_fractions_warning(scene: Scene) -> str:
             phrases.append(f"{span} of the {total:,} {name}")
     if not phrases:
         return ""
-    return f"The means use {' and '.join(phrases)}; the others lack elements that a fraction needs."
+    return f"The means use {' and '.join(phrases)}; the others lack elements."
 
 
 def _find_medians(request: _MediansRequest, _: Progress) -> Medians | None:
