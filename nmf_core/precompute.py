@@ -18,7 +18,7 @@ from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
 from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL
-from nmf_core.orbits.uncertainties import ERRORS_JOB, error_columns
+from nmf_core.orbits.uncertainties import ERRORS_JOB, error_columns, rows_with_errors
 from nmf_core.parallel import Progress, silent
 from nmf_core.settings import Settings
 from nmf_core.store.manifest import (
@@ -83,6 +83,8 @@ def precompute(
     check_scheduler(scheduler, long_job=long_job)
     orbit_model, settings = _choose_orbit_model(settings, potential, progress)
     sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
+    if settings.orbit_errors:
+        rows_with_errors(_astrometry(sample))  # refuses before any long work
     inputs = [InputFile.of(file) for file in files]
     notes = list(sample.notes)
     runner = Runner(checkpoints, scheduler, progress)
@@ -205,11 +207,15 @@ def _choose_orbit_model(
 def _with_orbits(
     sample: StarSample, model: OrbitModel, settings: Settings, runner: Runner, notes: list[str]
 ) -> pd.DataFrame:
-    # A carried U, V or W may be a magnitude, or a velocity of unknown convention.
-    astrometry = sample.stars.drop(columns=list(sample.carried))
+    astrometry = _astrometry(sample)
     added = [model.orbits(astrometry, runner)]
     if settings.orbit_errors:
         errors, remarks = error_columns(pd.concat([astrometry, *added], axis=1), model, runner)
         added.append(errors)
         notes += remarks
     return pd.concat([sample.stars, *added], axis=1)
+
+
+def _astrometry(sample: StarSample) -> pd.DataFrame:
+    """Leave out carried columns, since a carried U, V or W may be a magnitude."""
+    return sample.stars.drop(columns=list(sample.carried))

@@ -42,6 +42,30 @@ def input_errors(stars: pd.DataFrame, rows: Integers) -> pd.DataFrame:
     return pd.DataFrame(errors)
 
 
+def rows_with_errors(stars: pd.DataFrame) -> tuple[Integers, list[str]]:
+    """Return the rows that can be given orbit errors, and a note on the others.
+
+    It needs only the astrometry, and raises an InputError if there is no such row.
+    """
+    located, complete = np.zeros((2, len(stars)), np.bool_)
+    lacking = pd.Series(dtype=float)
+    for part in chunks(len(stars), _ORBITS_PER_CHUNK):
+        status, coordinates = screen(stars, part)
+        located[part] = np.isfinite(coordinates[2])
+        rows = part.start + np.flatnonzero(located[part])
+        unknown = input_errors(stars, rows).isna()
+        # A star without a motion needs only the error of its distance.
+        unknown.iloc[status[located[part]] != Status.OK.code, 1:] = False
+        complete[rows] = ~unknown.any(axis=1)
+        lacking = lacking.add(unknown.sum(), fill_value=0)
+    counts = ", ".join(f"e_{name} ({int(count):,})" for name, count in lacking.items() if count)
+    if not complete.any():
+        reason = f"every star lacks one of {counts}" if counts else "no star has a distance"
+        raise InputError(f"Orbit errors cannot be computed, because {reason}.")
+    note = f"No orbit errors for {(located & ~complete).sum():,} stars, which lack {counts}."
+    return np.flatnonzero(complete), [note] if counts else []
+
+
 def error_columns(
     stars: pd.DataFrame, model: OrbitModel, runner: Runner
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -62,27 +86,14 @@ def error_columns(
     notes : list of str
         How many stars that is so for.
     """
-    rows = np.flatnonzero(stars["R"].notna())
-    complete, lacking = np.zeros(len(rows), np.bool_), pd.Series(dtype=float)
-    for part in chunks(len(rows), _ORBITS_PER_CHUNK):
-        unknown = input_errors(stars, rows[part]).isna()
-        # A star without a motion needs only the error of its distance.
-        unknown.iloc[screen(stars, rows[part])[0] != Status.OK.code, 1:] = False
-        complete[part] = ~unknown.any(axis=1)
-        lacking = lacking.add(unknown.sum(), fill_value=0)
-    counts = ", ".join(f"e_{name} ({int(count):,})" for name, count in lacking.items() if count)
-    if not complete.any():
-        reason = f"every star lacks one of {counts}" if counts else "no star has a distance"
-        raise InputError(f"Orbit errors cannot be computed, because {reason}.")
-
+    rows, notes = rows_with_errors(stars)
     table = np.full((len(QUANTITIES), len(stars)), np.nan, np.float32)
-    for done, (low, high) in orbit_intervals(stars, rows[complete], model, runner):
+    for done, (low, high) in orbit_intervals(stars, rows, model, runner):
         table[:, done] = (high - low) / 2
     for errors, name in zip(table, QUANTITIES, strict=True):
         errors[stars[name].isna().to_numpy()] = np.nan
-    notes = [f"No orbit errors for {(~complete).sum():,} stars, which lack {counts}."]
     columns = dict(zip(ERROR_COLUMNS, table, strict=True))
-    return pd.DataFrame(columns, index=stars.index, copy=False), notes if counts else []
+    return pd.DataFrame(columns, index=stars.index, copy=False), notes
 
 
 def orbit_intervals(

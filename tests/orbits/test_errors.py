@@ -14,6 +14,7 @@ from nmf_core.orbits.batches import Runner
 from nmf_core.orbits.conventions import ERROR_COLUMNS
 from nmf_core.precompute import precompute
 from nmf_core.selection import Expression
+from nmf_core.settings import Settings
 from tests.orbits.interrupting import chunk_files, contents, interrupt
 from tests.orbits.reference import STAR
 
@@ -60,6 +61,16 @@ def test_a_star_that_lacks_an_error_gets_none_rather_than_too_small_a_one():
     assert notes == ["No orbit errors for 1 stars, which lack e_v_rad (1)."]
     with pytest.raises(InputError, match="every star lacks one of e_v_rad"):
         errors_of(unknown)
+
+
+def test_a_catalogue_without_the_errors_is_refused_before_any_work(catalog, settings, tmp_path):
+    columns = {"e_v_rad": False, "e_distance": False, "e_parallax": False}
+    settings = Settings(**dict(settings) | {"orbit_errors": True, "columns": columns})
+    stages = set()
+    with pytest.raises(InputError, match="every star lacks one of"):
+        precompute(catalog, tmp_path / "s", settings=settings, progress=lambda s, *_: stages.add(s))
+    assert not stages & {"Fitting channels", "Integrating orbits"}
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_command_writes_ordinary_columns_and_resumes(

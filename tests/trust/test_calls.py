@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nmf_core import parallel as pulses
-from nmf_core import trust
+from nmf_core import parallel, trust
 from nmf_core.errors import InputError
 from tests.trust.planting import plant
 
@@ -38,9 +37,9 @@ class Cancelled(Exception):
 
 
 @pytest.fixture
-def every_beat(monkeypatch):
+def every_report(monkeypatch):
     """Reports are no longer spaced in time, so their number does not depend on the machine."""
-    monkeypatch.setattr(pulses, "_INTERVAL", 0)
+    monkeypatch.setattr(parallel, "_REPORT_INTERVAL", 0)
 
 
 @pytest.mark.filterwarnings("error")
@@ -107,7 +106,7 @@ def test_a_bad_setting_is_named(store, check, setting):
 
 
 @pytest.mark.parametrize("name", LONG)
-def test_progress_rises_to_its_total(store, name, every_beat):
+def test_progress_rises_to_its_total(store, name, every_report):
     reports = []
     LONG[name](store, range(100), progress=lambda *report: reports.append(report))
     stages, done, totals = zip(*reports, strict=True)
@@ -117,7 +116,7 @@ def test_progress_rises_to_its_total(store, name, every_beat):
 
 
 @pytest.mark.parametrize("name", WITH_REFIT)
-def test_an_exception_from_progress_stops_the_work_at_once(store, name, every_beat):
+def test_an_exception_from_progress_stops_the_work_at_once(store, name, every_report):
     reports = []
     WITH_REFIT[name](store, range(100), progress=lambda *report: reports.append(report))
     for last in {1, len(reports) // 2 + 1}:
