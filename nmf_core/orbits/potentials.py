@@ -119,14 +119,17 @@ class MilkyWay2014(Potential):
         )
 
     def value(self, R: Floats, z: Floats) -> Floats:
+        """Return the potential, which is zero at infinity."""
         return np.asarray(self._galaxy(R, z) - self._at_infinity)
 
     def derivatives(self, R: Floats, z: Floats) -> Derivatives:
+        """Return the analytic derivatives at points off the axis."""
         galaxy = self._galaxy
         second = galaxy.R2deriv(R, z), galaxy.z2deriv(R, z), galaxy.Rzderiv(R, z)
         return Derivatives(-galaxy.Rforce(R, z), -galaxy.zforce(R, z), *second)
 
     def vertical_frequency(self, R: Floats) -> Floats:
+        """Return the analytic frequency of small oscillations about the plane."""
         return np.asarray(np.sqrt(self._galaxy.z2deriv(R, np.zeros_like(R))))
 
 
@@ -176,9 +179,12 @@ class TabulatedPotential(Potential):
         return type(self), arguments
 
     def value(self, R: Floats, z: Floats) -> Floats:
+        """Return the interpolated potential."""
         return np.asarray(self.field.interpolate(R, z)[0])
 
     def derivatives(self, R: Floats, z: Floats) -> Derivatives:
+        """Return the interpolated gradient, and second derivatives by finite differences."""
+
         def gradient(R: Floats, z: Floats) -> Floats:
             return self.field.interpolate(R, z)[1:]
 
@@ -189,6 +195,7 @@ class TabulatedPotential(Potential):
         return Derivatives(by_R, by_z, RR, zz, Rz)
 
     def vertical_frequency(self, R: Floats) -> Floats:
+        """Return the vertical frequency, from the interpolated force just above the plane."""
         z = 2e-5 * R + 1e-9
         with np.errstate(invalid="ignore"):
             return np.sqrt(self.field.interpolate(R, z)[2] / z)
