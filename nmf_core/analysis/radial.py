@@ -130,7 +130,7 @@ class RadialModes:
         if (basis, n_modes) not in self.fits:
             raise InputError(
                 f"There is no fit of {n_modes} {basis} modes: these {len(self.radii)} radial bins "
-                f"were fitted with ys to {self.most_modes(basis)}."
+                f"were fitted with up to {self.most_modes(basis)}."
             )
         return self.fits[basis, n_modes]
 
