@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.io import fits
 from numpy.testing import assert_allclose
 
 from decoded_app.charts import matplotlib_figure as paper
@@ -14,8 +15,11 @@ from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.layers import flatten
 from decoded_app.figures import star_groups
 from decoded_app.figures.gallery import FIGURES
+from decoded_app.report.headlines import headlines
 from decoded_app.state.uploads import Upload
 from nmf_core import InputError, open_store
+from nmf_core.precompute import precompute
+from nmf_core.settings import Settings
 from tests.figures.test_figures import view_of
 
 TABLES_ONLY = {"table", "guest_fits", "missing_elements", "ready_made_views", "glossary"}
@@ -24,6 +28,16 @@ CAPTION_COUNTS_BEYOND_AXES = {
     "guests_over_the_disc",
 }  # fmt: skip
 """Their captions count all the stars used, of which a few strays lie beyond a plot's axes."""
+NOT_OF_THE_SELECTION = {
+    "star", "patterns", "compared_patterns", "two_subsets", "train_and_test", "choosing_m",
+    "low_alpha_basis", "guests_over_the_disc",
+}  # fmt: skip
+"""They show one star, a model, or sets of stars of their own."""
+WITHOUT_FRACTIONS = {
+    "cuts", "coverage", "distributions", "median_errors", "chi2_against_m", "chi2_distribution",
+    "example_stars", "fit_rate", "chi2_by_circularity", "failures_by_orbit", "possible_causes",
+    "orbit_errors", "planted_transition",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -164,6 +178,51 @@ def test_each_trend_gives_its_own_stars_and_says_how_they_differ(giants):
     (note,) = (note for note in chart.notes if f"{dated.sum():,} stars with an age" in note)
     ours, theirs = re.search(r"\[Mg/Fe\], their mean f2 is (\S+) against ([\d.]+\d)", note).groups()
     assert (float(ours), float(theirs)) == pytest.approx((0.15, 0.30), abs=0.015)
+
+
+@pytest.fixture(scope="module")
+def withheld(small_catalog, tmp_path_factory):
+    """A store whose metal-poor stars lack so many elements that their fractions are withheld."""
+    folder = tmp_path_factory.mktemp("withheld")
+    with fits.open(small_catalog) as file:
+        stars = file[-1].data
+        poor = stars["fe_h"] < np.nanquantile(stars["fe_h"], 0.3)
+        for name in ("ce_h", "nd_h", "mn_h", "al_h"):
+            stars[name][poor] = np.nan
+        file.writeto(folder / "stars.fits")
+    settings = Settings(channels=(3, 4), max_missing=4)
+    precompute(folder / "stars.fits", folder / "store", settings=settings)
+    return open_store(folder / "store")
+
+
+@pytest.mark.parametrize("key", sorted(set(FIGURES) - TABLES_ONLY - NOT_OF_THE_SELECTION))
+def test_a_plot_that_loses_the_stars_without_fractions_says_so(withheld, key):
+    having = np.isfinite(withheld.column("f1")).sum()
+    assert having < 0.8 * len(withheld)
+    chart = view_of(withheld).chart(key)
+    flagged = [plot.count.unlike_rest for plot in chart.plots]
+    if key in WITHOUT_FRACTIONS:
+        assert not any(flagged)
+    else:
+        assert any(flagged) and "are unlike the other" in " ".join(chart.notes)
+    assert all(max(plot.count.stars) <= having for plot in chart.plots if plot.count.unlike_rest)
+
+
+def test_the_headlines_say_that_the_stars_with_fractions_differ(withheld):
+    found = {line.key: line.estimate for line in headlines(view_of(withheld).state.snapshot)}
+    for key in ("prompt_dominant", "groups", "group_size", "mono_age_share"):
+        assert "fractions are unlike the other" in found[key].remark, key
+
+
+def test_stars_without_fractions_have_no_residuals_and_are_no_examples(withheld):
+    view = view_of(withheld, "missing(f1)")
+    for key in (
+        "example_stars", "generated_abundances", "failures_by_element", "residuals_in_abundances"
+    ):  # fmt: skip
+        with pytest.raises(InputError, match="no generated abundances or residuals"):
+            view.chart(key)
+    examples = view_of(withheld).chart("example_stars", examples=16)
+    assert examples.tables["stars"]["generated"].notna().all()
 
 
 def test_stars_that_lack_a_value_at_random_are_not_called_different(giants, monkeypatch):

@@ -22,7 +22,7 @@ from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, split_by, stars_in
 from decoded_app.figures.figure import figure
-from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.figure_stars import FRACTIONS, Stars
 from nmf_core import analysis
 from nmf_core.analysis.inputs import all_finite
 
@@ -114,6 +114,7 @@ def chi2_distribution(stars: Stars, chi2_bandwidth: float) -> Chart:
 @figure("generated_abundances", "Measured against generated", about_fit_quality=True)
 def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
     """Plot each element's generated abundance against the measured one."""
+    stars.require_fractions()
     measured, generated = stars.by_element("{}_h"), stars.by_element("{}_h_model")
     table = analysis.element_recovery(
         measured,
@@ -137,9 +138,9 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         spread = f"{intrinsic:.3f}" if row["resolved"] else intrinsic
         note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
-        needed = f"{element.lower()}_h"
+        needed = f"{element.lower()}_h", f"{element.lower()}_h_model"
         both = all_finite(measured[element], generated[element]).sum()
-        count = common.map_count(cells, needed) if dense else Count.of(both, columns=[needed])
+        count = common.map_count(cells, *needed) if dense else Count.of(both, columns=needed)
         plots.append(Plot(*axes, [mark, equal], element, note, scale, count=count))
     return Chart(
         f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "
@@ -152,8 +153,10 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
 @figure("example_stars", "Example stars", about_fit_quality=True)
 def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -> Chart:
     """Plot the measured and generated abundances of a few well-fitted stars."""
+    stars.require_fractions()
+    chi2 = np.where(np.isfinite(stars[FRACTIONS]), stars["chi2_red"], np.nan)
     chosen = analysis.example_stars(
-        stars["fe_h"], stars["chi2_red"], count=examples, chi2_max=example_chi2, seed=seed
+        stars["fe_h"], chi2, count=examples, chi2_max=example_chi2, seed=seed
     )
     few = stars.take(chosen["row"].to_numpy())
     columns = few.by_element("{}_h"), few.by_element("{}_h_model"), few.sigma
@@ -166,10 +169,11 @@ def example_stars(stars: Stars, examples: int, example_chi2: float, seed: int) -
         marks = common.abundance_marks(star)
         plots.append(Plot(*axes, marks, f"{ids[row]}: {fit}", count=Count.of(1)))
     table.insert(0, "star_id", ids[table.pop("row")])
-    pool = int(np.count_nonzero(stars["chi2_red"] < example_chi2))
+    pool, fitted = (np.count_nonzero(own < example_chi2) for own in (chi2, stars["chi2_red"]))
+    having = "with" if pool == fitted else "with fractions and"
     return Chart(
         f"Measured and generated abundances of {star_count(len(few))}, drawn at random across "
-        f"[Fe/H] from the {pool:,} with reduced χ² below {example_chi2:g}.",
+        f"[Fe/H] from the {pool:,} {having} reduced χ² below {example_chi2:g}.",
         plots,
         {"stars": table.sort_values("star_id", kind="stable")},
         columns=min(len(plots), 2 if len(plots) <= 8 else 4),

@@ -25,7 +25,7 @@ from decoded_app.charts.colours import MUTED
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter, StarLayer, split_by, stars_in
 from decoded_app.figures.figure import figure
-from decoded_app.figures.figure_stars import Stars, difference_note
+from decoded_app.figures.figure_stars import FRACTIONS, Stars, difference_note
 from nmf_core import analysis
 from nmf_core.analysis.alpha_sequences import MIN_STARS_FOR_VALLEY
 from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
@@ -77,7 +77,9 @@ def mean_fractions(stars: Stars, against: str, per_bin: int, smooth: float, olde
                 note += f", or {'none' if other is None else f'{other:.3g}'} {_PEAK_SCALE}"
             notes.append(note)
         y = AxisSpec("Mean fraction", low=0)
-        plot = Plot(stars.axis(name), y, marks, title, count=common.trend_count(table, name))
+        plot = Plot(
+            stars.axis(name), y, marks, title, count=common.trend_count(table, name, FRACTIONS)
+        )
         return name, plot, table, notes
 
     names = [against] if against else ["fe_h", "mg_fe", "abs_z", "R", "age"]
@@ -104,7 +106,7 @@ def star_fractions(stars: Stars, against: str, oldest: float) -> Chart:
             scatter = Scatter(stars, name, channel, (x, stars[channel]))
             plot, layer = scatter.density(stars.label(channel))
             plot = replace(
-                plot, y=AxisSpec("Fraction"), count=replace(layer.count, columns=(name,))
+                plot, y=AxisSpec("Fraction"), count=replace(layer.count, columns=(name, channel))
             )
             found.append((scatter.name, plot, layer))
         if found[0][1].scale is None:
@@ -147,7 +149,7 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
         table = analysis.dominant_histograms(stars[name], fractions, bins=analysis.Bins(log=x.log))
         plots = [
             common.histogram_panel(
-                x, bins, name, colour=stars.colours[channel], title=stars.label(channel)
+                x, bins, name, channel, colour=stars.colours[channel], title=stars.label(channel)
             )
             for channel, bins in split_by(table).items()
         ]
@@ -185,9 +187,9 @@ def transition(
     settings = analysis.TransitionSettings(age_kernel, age_limits=(0, oldest))
     results: dict[str, str] = {}
 
-    def trends(name: str, x: Floats, y: Floats, column: str) -> tuple[list[Mark], Count, _Tables]:
+    def trends(name: str, x: Floats, y: Floats, *needed: str) -> tuple[list[Mark], Count, _Tables]:
         tables = {name: analysis.mean_trend(x, y, per_bin=per_bin, smooth=smooth)}
-        count = common.trend_count(tables[name], column)
+        count = common.trend_count(tables[name], *needed)
         marks: list[Mark] = []
         with suppress(InputError):  # few of the stars may have heights
             if z is not None:
@@ -203,7 +205,8 @@ def transition(
 
     def against_age(label: str, values: Floats) -> _PlotColumn:
         age, axis = common.values_in_window(stars, "age", oldest), stars.axis("age")
-        marks, count, tables = trends(f"{label} against age", age, values, "age")
+        needed = ["age", FRACTIONS] if label == difference else ["age"]
+        marks, count, tables = trends(f"{label} against age", age, values, *needed)
         whole = analysis.transition_age(age, values, e_age, settings=settings)
         row = {name: getattr(whole, name) for name in _TRANSITION_FIELDS}
         found = pd.DataFrame([row]).astype(dict.fromkeys(_TRANSITION_FIELDS[1:-1], float))
@@ -224,7 +227,9 @@ def transition(
         return Plot(axis, axes[label], marks, title, count=count), below, tables | more
 
     def against_alpha() -> _PlotColumn:
-        marks, count, tables = trends(f"{difference} against [Mg/Fe]", alpha, contrast, "mg_fe")
+        marks, count, tables = trends(
+            f"{difference} against [Mg/Fe]", alpha, contrast, "mg_fe", FRACTIONS
+        )
         valley = analysis.alpha_valley(alpha)
         title = "no significant α valley" if valley is None else f"α valley at {valley:.2f}"
         if valley is not None:
@@ -284,7 +289,10 @@ def _share_notes(stars: Stars, shares: pd.DataFrame) -> list[str]:
     total, rows = shares["stars"].sum(), shares.to_dict("records")
     few = total < MIN_STARS_FOR_SHARE
     quoted = (f"{r['name']} {r['stars']}" if few else f"{r['name']} {r['share']:.1%}" for r in rows)
-    notes = [f"Dominant among all {star_count(total)}: {', '.join(quoted)}."]
+    among = (
+        f"all {star_count(total)}" if total == len(stars) else f"{star_count(total)} with fractions"
+    )
+    notes = [f"Dominant among {among}: {', '.join(quoted)}."]
     prompt = shares[shares["name"].isin(stars.channels_named(prompt_names(stars.suggested_names)))]
     if len(prompt) and not few:
         notes.append(

@@ -12,6 +12,7 @@ from bokeh.palettes import Viridis256
 from decoded_app.charts.chart import (
     AxisSpec,
     Band,
+    Chart,
     Count,
     Line,
     Map,
@@ -30,7 +31,7 @@ from decoded_app.charts.colours import (
     density_scale,
     palette_scale,
 )
-from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.figure_stars import FRACTIONS, Stars
 from nmf_core import analysis
 from nmf_core.analysis.binning import map_bin_count
 from nmf_core.analysis.inputs import all_finite, require_stars
@@ -262,7 +263,16 @@ def map_count(cells: analysis.BinnedMap, *columns: str) -> Count:
 
 def group_count(groups: pd.DataFrame, *columns: str, bins: str = "") -> Count:
     """Count the groups in a table that has a row for each, and their stars."""
-    return Count.of(groups["stars"].sum(), bins, columns, len(groups))
+    return Count.of(groups["stars"].sum(), bins, (*columns, FRACTIONS), len(groups))
+
+
+def needing_fractions(chart: Chart) -> Chart:
+    """Record that every plot of a chart is drawn from the stars that have fractions."""
+    plots = [
+        replace(plot, count=plot.count and replace(plot.count, columns=(FRACTIONS,)))
+        for plot in chart.plots
+    ]
+    return replace(chart, plots=plots)
 
 
 def per_bin_text(sizes: "pd.Series[int] | Integers") -> str:

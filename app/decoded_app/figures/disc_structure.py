@@ -15,7 +15,7 @@ from decoded_app.charts.colours import INK
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter, split_by, stars_in
 from decoded_app.figures.figure import MAX_MODES, figure
-from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.figure_stars import FRACTIONS, Stars
 from nmf_core import analysis
 from nmf_core.analysis.maps import MIN_STARS_PER_CELL
 from nmf_core.analysis.radial import SHARED
@@ -46,7 +46,7 @@ def vertical_motion(
         marks = common.trend_marks(trend, stars.colours[channel])
         marks.append(Line(trend["x"], trend["line"], INK, "linear fit", dashed=True, width=1))
         slope = f"slope {100 * fit['slope']:+.3f} ± {100 * fit['slope_error']:.3f}\nper 100 km/s"
-        title, count = stars.label(channel), common.trend_count(trend, "z", "v_z")
+        title, count = stars.label(channel), common.trend_count(trend, "z", "v_z", channel)
         trends.append(Plot(energy, AxisSpec("Mean fraction"), marks, title, slope, count=count))
         layer = layers[f"{channel} in z, v_z"] = scatter.layer(channel, MIN_STARS_PER_CELL)
         maps.append(scatter.plot(layer, common.value_scale("", layer.values)))
@@ -98,7 +98,7 @@ def radial_modes(
         f"BIC {row['bic']:,.0f}"
         for row in at_d
     )
-    count = Count.of(found.stars, f"bins of {radial_bin:g} kpc", ["R"])
+    count = Count.of(found.stars, f"bins of {radial_bin:g} kpc", ["R", FRACTIONS])
     y = AxisSpec("AIC and BIC (lower is better)", log=True)
     return Chart(
         f"Mean fractions in {radial_bin:g} kpc bins, fitted with {drawn} {basis} damped modes "
@@ -152,7 +152,7 @@ def face_on_residuals(
             "",
             common.signed_scale("", cells.values),
             square=True,
-            count=common.map_count(cells, "x", "y"),
+            count=common.map_count(cells, "x", "y", name),
         )
         for name, cells in found.maps.items()
     ]

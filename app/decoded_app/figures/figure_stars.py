@@ -21,6 +21,9 @@ from nmf_core.selection import FORMULA, column_values
 from nmf_core.store import Model, Store
 from nmf_core.trust import PatternBands
 
+FRACTIONS = "f1"
+"""Stands for all fractions among the columns that a plot needs: a star has all of them or none."""
+
 _MATCHING = ("fe_h", "mg_fe")
 _MIN_SHARE_LACKING = 0.05
 """If a smaller share of the stars lacks a value, the others are representative."""
@@ -82,6 +85,14 @@ class Stars:
         """Raise an InputError that says why, if there are no stars."""
         if not len(self):
             raise InputError(self.dataset.why_none(self.model, self.choices.selection))
+
+    def require_fractions(self) -> None:
+        """Raise an InputError if no star has fractions, and so none has residuals either."""
+        if not np.isfinite(self[FRACTIONS]).any():
+            raise InputError(
+                "These stars have no generated abundances or residuals, because they lack too "
+                "many elements to be given fractions."
+            )
 
     def has(self, name: str) -> bool:
         """Return whether a column is available."""
@@ -281,6 +292,7 @@ def _difference(stars: Stars, present: Mask, partial: list[str]) -> str:
     if not clauses:
         return ""
     words = {"age": "an age", "e_age": "an age error"}
+    words |= dict.fromkeys(stars.channels, "fractions")
     words |= {name: "an orbit" for name in partial if is_orbital(name)}
     needs = dict.fromkeys(words.get(name) or stars.choices.symbol(name) for name in partial)
     return (

@@ -19,7 +19,13 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.colours import MUTED, channel_colours
-from decoded_app.figures.common_plots import BANDS_PENDING, Scatter, pattern_band, split_by
+from decoded_app.figures.common_plots import (
+    BANDS_PENDING,
+    Scatter,
+    needing_fractions,
+    pattern_band,
+    split_by,
+)
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.snapshot import model_label
@@ -98,7 +104,8 @@ def compared_fractions(stars: Stars, other_model: Model) -> Chart:
     models, found = _compared(stars, other_model)
     labels = model_label(models[0]), model_label(models[1])
     caption = f"Each star's fractions and χ² under {labels[0]} and {labels[1]}"
-    return _star_by_star(stars, found, labels, f"{caption}, for {star_count(found.stars)}.")
+    chart = _star_by_star(stars, found, labels, f"{caption}, for {star_count(found.stars)}.")
+    return needing_fractions(chart)
 
 
 @figure("train_and_test", "Train and test", about_fit_quality=True, work="fit")
@@ -121,12 +128,13 @@ def train_and_test(stars: Stars, train: str, test: str) -> Chart:
 def split_in_half(stars: Stars, seed: int) -> Chart:
     """Compare the patterns learned on two random halves of the stars."""
     found = trust.split_half(*stars.trust_arguments, seed=seed, progress=stars.progress)
-    return _transfer(
+    chart = _transfer(
         stars,
         found,
         f"Patterns learned on a random {star_count(found.train_stars)} and applied to the other "
         f"{found.test_stars:,}, against those stars' own patterns.",
     )
+    return needing_fractions(chart)
 
 
 @figure("splitting", "As M grows", about_fit_quality=True)
@@ -152,13 +160,14 @@ def splitting(stars: Stars) -> Chart:
     reach = max(store.channel_counts) / 2 + 0.1
     x_axis = AxisSpec("Number of channels, M", names=tuple(map(str, store.channel_counts)))
     y_axis = AxisSpec("", low=-reach, high=reach, names=("",))
-    return Chart(
+    chart = Chart(
         "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "
         f"{star_count(found.stars)}.",
         [Plot(x_axis, y_axis, [*links, *nodes], count=Count.of(found.stars))],
         {"channels": found.channels, "links": found.links.assign(drawn=drawn)},
         notes=[f"Links that carry a mean fraction of {_MIN_FLOW:g} or less are not drawn."],
     )
+    return needing_fractions(chart)
 
 
 def _compared(stars: Stars, other: Model) -> tuple[tuple[Model, Model], trust.ModelComparison]:

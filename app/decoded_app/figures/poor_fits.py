@@ -22,7 +22,7 @@ from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED, palette_sc
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter, StarLayer, split_by, stars_in
 from decoded_app.figures.figure import figure
-from decoded_app.figures.figure_stars import MissingDataError, Stars
+from decoded_app.figures.figure_stars import FRACTIONS, MissingDataError, Stars
 from nmf_core import analysis
 from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE
 from nmf_core.analysis.inputs import all_finite
@@ -120,6 +120,7 @@ def failures_by_element(
     stars: Stars, chi2_good: float, metal_poor: float, metal_rich: float
 ) -> Chart:
     """Plot each element's median χ² in good fits and in the failures of each tail."""
+    stars.require_fractions()
     fe_h, chi2, limit = stars["fe_h"], stars["chi2_red"], stars.choices.chi2_limit
     tails = {"chi2_max": limit, "metal_poor": metal_poor, "metal_rich": metal_rich}
     table = analysis.tail_element_chi2(
@@ -140,7 +141,7 @@ def failures_by_element(
         marks.append(Points(places, medians["median"], colour))
     rates = analysis.tail_failures(fe_h, chi2, **tails)
     x, y = AxisSpec("", names=tuple(stars.elements)), AxisSpec("Median χ²", low=0)
-    plots = [Plot(x, y, marks, count=Count.of(table["stars"]))]
+    plots = [Plot(x, y, marks, count=Count.of(table["stars"], columns=[FRACTIONS]))]
     return Chart(
         f"Each element's median χ² in well-fitted stars and in failures (reduced χ² of {limit:g} "
         f"or more) at [Fe/H] < {metal_poor:g} and > {metal_rich:g}, of {stars_in(plots)} each.",
@@ -197,6 +198,7 @@ def _quoted_rate(row: Mapping[Any, Any]) -> str:
 
 
 def _residual_maps(stars: Stars, plane: tuple[str, str], least: int, shared: bool) -> Chart:
+    stars.require_fractions()
     scatter = Scatter(stars, *plane)
     columns = [f"{element.lower()}_h_resid" for element in stars.elements]
     layers = thread_map(lambda name: scatter.layer(name, least), columns)

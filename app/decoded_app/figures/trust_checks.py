@@ -23,7 +23,7 @@ from decoded_app.charts.colours import FAINT, INK
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter, split_by
 from decoded_app.figures.figure import figure
-from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.figure_stars import FRACTIONS, Stars
 from nmf_core import analysis, trust
 from nmf_core.trust.subsamples import subsample
 
@@ -94,7 +94,7 @@ def fraction_errors(stars: Stars) -> Chart:
         )
         maps.append(Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
-    return Chart(
+    chart = Chart(
         "Errors of the fractions, from the measurement errors and any missing elements with the "
         f"patterns held fixed, for {common.subsample_text(len(some), len(fitted))}.",
         spreads + maps,
@@ -102,6 +102,7 @@ def fraction_errors(stars: Stars) -> Chart:
         columns=len(spreads),
         notes=["They are also columns, e_f1 and so on, for colours, filters and exports."],
     )
+    return common.needing_fractions(chart)
 
 
 @figure("orbit_errors", "Orbit errors")
@@ -155,7 +156,7 @@ def stellar_parameters(stars: Stars) -> Chart:
         binned = Count.of(
             [sizes.sum() for sizes in drawn] or 0,
             common.per_bin_text(pd.concat(drawn)) if drawn else "",
-            [parameter],
+            [parameter, FRACTIONS],
         )
         curves.append(
             Plot(stars.axis(parameter), AxisSpec("Fraction left over"), marks, count=binned)
@@ -200,7 +201,7 @@ def leaving_out(stars: Stars) -> Chart:
             marks.append(Line(places, table[name], colour, stars.label(channel), width=1))
             marks.append(Points(places, table[name], colour))
     x = AxisSpec("Element left out", names=tuple(elements))
-    compared = Count.of(found.elements["stars"])
+    compared = Count.of(found.elements["stars"], columns=[FRACTIONS])
     doubted = found.elements.loc[found.elements["doubt"] != "", "element"]
     return Chart(
         "How each channel changes when the fit is made without one element, for "
@@ -227,10 +228,11 @@ def explained(stars: Stars) -> Chart:
         left = f"{percent:.0f}%; scatter {row['spread']:.3f} → {row['spread_left']:.3f}"
         marks.append(Text(place - 0.38, max(percent, 0) + 3, left))
     x = AxisSpec("", names=tuple(map(stars.label, found.table["channel"])))
-    return Chart(
+    chart = Chart(
         "The share of each fraction's variance that [Fe/H] and [Mg/Fe] already explain, for "
         f"{star_count(found.stars)}.",
         [Plot(x, AxisSpec("Explained (%)", low=0, high=106), marks, count=Count.of(found.stars))],
         {"explained": found.table},
         notes=["The rest holds both what other elements add and their measurement noise."],
     )
+    return common.needing_fractions(chart)

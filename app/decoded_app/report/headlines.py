@@ -11,7 +11,7 @@ import pandas as pd
 from decoded_app.charts.chart import star_count
 from decoded_app.figures.common_plots import values_in_window
 from decoded_app.figures.figure import MAX_MODES
-from decoded_app.figures.figure_stars import Stars, difference_note
+from decoded_app.figures.figure_stars import FRACTIONS, Stars, difference_note
 from decoded_app.figures.gallery import apply_sample
 from decoded_app.state.snapshot import Snapshot
 from nmf_core import analysis
@@ -125,8 +125,8 @@ class _Estimators:
             "best_radial_modes": self._radial_modes,
             "transition_age": self._transition_age,
             "groups": self._group_count,
-            "group_size": lambda: _over_groups(np.mean, self._sizes),
-            "group_size_scatter": lambda: _over_groups(lambda n: float(n.std(ddof=1)), self._sizes),
+            "group_size": partial(self._group_size, np.mean),
+            "group_size_scatter": partial(self._group_size, lambda n: float(n.std(ddof=1))),
             "mono_age_share": self._mono_age_share,
             "age_dispersion": self._age_dispersion,
             "low_alpha_stars": partial(self._alpha_stars, 0),
@@ -146,7 +146,8 @@ class _Estimators:
         return stars.peak_fractions if self._peak else stars.fractions
 
     def _unlike(self, *columns: str) -> str:
-        return "" if self._peak else difference_note(self._passing, *columns)
+        """Say how the stars with fractions and these columns differ from the rest, if they do."""
+        return "" if self._peak else difference_note(self._passing, *columns, FRACTIONS)
 
     def _sample_size(self, name: str) -> Estimate:
         found = SAMPLES[name].select(self._all.__getitem__)
@@ -187,7 +188,8 @@ class _Estimators:
         if not prompt:
             raise InputError("No channel of this model is named SN II.")
         shares = analysis.dominant_shares(self._fractions(stars))
-        return _share(np.repeat(shares["name"].isin(prompt).to_numpy(), shares["stars"]))
+        found = _share(np.repeat(shares["name"].isin(prompt).to_numpy(), shares["stars"]))
+        return replace(found, remark=self._unlike())
 
     def _alpha_valley(self) -> Estimate:
         (alpha,) = complete_cases(self._passing["mg_fe"])
@@ -212,7 +214,9 @@ class _Estimators:
         lead = (
             f"This D has the lowest BIC, by {bic[best[1]] - bic[best[0]]:.1f} from D = {best[1]}."
         )
-        return Estimate(int(best[0]), star_count(found.stars), remark=lead)
+        return Estimate(
+            int(best[0]), star_count(found.stars), remark=f"{lead} {self._unlike()}".strip()
+        )
 
     def _transition_age(self) -> Estimate:
         stars, height = self._stars("analysis"), analysis.HEIGHT_EDGES[1]
@@ -228,7 +232,8 @@ class _Estimators:
             return Estimate(found.age, star_count(found.stars), (found.low, found.high), remark)
 
         try:
-            return among(stars["abs_z"] < height)
+            found = among(stars["abs_z"] < height)
+            return replace(found, remark=f"{found.remark} {self._unlike()}".strip())
         except InputError:  # without orbits, the ages may still tell something
             found = among(all_finite(age))
             caveat = (
@@ -254,7 +259,10 @@ class _Estimators:
 
     def _group_count(self) -> Estimate:
         basis = f"of {self._choices.k:,} ({star_count(self._sizes.sum())})"
-        return Estimate(len(self._sizes), basis)
+        return Estimate(len(self._sizes), basis, remark=self._unlike())
+
+    def _group_size(self, statistic: Callable[[Floats], float]) -> Estimate:
+        return replace(_over_groups(statistic, self._sizes), remark=self._unlike())
 
     def _mono_age_share(self) -> Estimate:
         groups = self._age_spreads
