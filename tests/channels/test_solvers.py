@@ -29,7 +29,9 @@ def test_planted_patterns_and_fractions_are_recovered_without_noise(n_channels, 
     model = ChannelModel(n_channels).fit(abundances, sigma=sigma)
     order = order_like(patterns, model.patterns_)
     assert_allclose(model.patterns_[order], patterns, atol=1e-4)
-    assert_allclose(model.fractions(abundances, sigma=sigma)[:, order], fractions, atol=1e-3)
+    # Not `fractions`, which withholds those of some stars with gaps.
+    found = model.transform(abundances, sigma=sigma)[:, order]
+    assert_allclose(found / found.sum(axis=1, keepdims=True), fractions, atol=1e-3)
     assert model.doubt_ is None
 
 

@@ -36,12 +36,12 @@ def test_each_element_is_predicted_from_the_others_with_a_free_offset(built):
     truth.table.loc[::3, "ca_h"] = np.nan
     store = built(truth).store
     stars, patterns = store.measurements(rows=np.arange(30)), store.patterns().to_numpy()
-    abundances, sigma = stars.read()
+    abundances, errors = stars.read()
     design = np.vstack([patterns, np.ones(patterns.shape[1])]).T
     bounds = [0, 0, 0, -np.inf], np.inf
     expected = np.full(abundances.shape, np.nan)
     for star, hidden in np.argwhere(np.isfinite(abundances)):
-        values, sigma = abundances[star], sigma[star]
+        values, sigma = abundances[star], errors[star]
         rest = np.isfinite(values) & (np.arange(len(values)) != hidden)
         fit = lsq_linear((design / sigma[:, None])[rest], (values / sigma)[rest], bounds, "bvls")
         miss = (values[hidden] - design[hidden] @ fit.x) / sigma[hidden]
