@@ -216,7 +216,7 @@ def test_another_user_s_store_is_replaced_whole_or_not_at_all(plain_catalog):
 WRITE_AND_WAIT = """
 import signal, sys, time
 from pathlib import Path
-from nmf_core.io.files import draft_of
+from nmf_core.io.files import staging_path
 
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
@@ -225,7 +225,7 @@ class Finalised:
         print("ready", flush=True)
         time.sleep(600)
 
-with draft_of(Path("stars.csv")) as draft:
+with staging_path(Path("stars.csv")) as draft:
     draft.write_text("half")
     Finalised()  # Python drops the first KeyboardInterrupt
     time.sleep(600)
@@ -245,7 +245,7 @@ def test_a_signal_ends_a_script_and_leaves_no_hidden_folder(tmp_path, sent):
 DRAW_AND_WAIT = """
 import sys, time
 from pathlib import Path
-from decoded_app.report import writer
+from decoded_app.report import report_files as writer
 from nmf_core import open_store
 
 def progress(stage, done, total):

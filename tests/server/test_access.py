@@ -99,19 +99,24 @@ def test_health_fails_when_the_page_cannot_be_drawn(small_store, monkeypatch):
 
 
 def test_waiting_for_a_turn_can_be_cancelled():
-    turns = Limiter(1, 100)
-    with turns.reserve(1, give_up), pytest.raises(InterruptedError), turns.take(1, give_up):
+    limiter = Limiter(1, 100)
+    with limiter.reserve(1, give_up), pytest.raises(InterruptedError), limiter.reserve(1, give_up):
         pass
-    with turns.reserve(1, give_up):
+    with limiter.reserve(1, give_up):
         pass
 
 
 def test_work_shares_a_turn_only_within_the_limit_on_stars():
-    turns = Limiter(4, 100)
+    limiter = Limiter(4, 100)
     refused = pytest.raises(InterruptedError, match="Waiting")
-    with turns.reserve(60, give_up), turns.take(40, give_up), refused, turns.take(1, give_up):
+    with (
+        limiter.reserve(60, give_up),
+        limiter.reserve(40, give_up),
+        refused,
+        limiter.reserve(1, give_up),
+    ):
         pass
-    with turns.reserve(1000, give_up):
+    with limiter.reserve(1000, give_up):
         pass
 
 
