@@ -266,7 +266,7 @@ def radial_modes(
         problem, most = problems[place]
         rng = np.random.default_rng([seed, place])
         # One channel alone has far fewer close minima.
-        effort = starts if problem is shared else -(-starts // 3)
+        effort = starts if problem is shared else -(-starts // 2)
         return search_modes(problem, min(most, most_modes), effort, rng, reporter)
 
     common, *by_channel = thread_map(search, range(len(problems)))
