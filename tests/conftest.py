@@ -12,6 +12,21 @@ from nmf_core.settings import Settings
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW = """
+    analysis/test_radial browser/ catalog/test_same_stars catalog/test_surveys
+    channels/test_hard_samples cli/test_lost_files cli/test_overwriting figures/ orbits/test_cluster
+    orbits/test_galpy_import orbits/test_integration orbits/test_resuming server/test_application
+    server/test_stopping state/test_uploads test_compiled test_imports trust/test_bands
+    trust/test_calls trust/test_choosing trust/test_support trust/test_systematics
+"""
+
+
+def pytest_itemcollected(item):
+    """Mark as slow the tests of real stars, and those of the folders and files in SLOW."""
+    name = item.path.relative_to(Path(__file__).parent).as_posix()
+    if name.startswith(tuple(SLOW.split())) or "real_data" in item.fixturenames:
+        item.add_marker("slow")
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -92,3 +92,18 @@ def test_no_file_name_or_class_name_has_two_meanings():
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
         )
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_public_function_and_class_has_a_docstring():
+    def public(nodes):
+        kinds = ast.FunctionDef | ast.ClassDef
+        return [node for node in nodes if isinstance(node, kinds) and node.name[0] != "_"]
+
+    defined = [
+        node for path in SOURCES.values() for node in public(ast.parse(path.read_bytes()).body)
+    ]
+    defined += [
+        member for node in defined if isinstance(node, ast.ClassDef) for member in public(node.body)
+    ]
+    assert len(defined) > 500
+    assert [node.name for node in defined if not ast.get_docstring(node)] == []

@@ -131,7 +131,7 @@ def test_quick_clicks_remove_what_was_clicked(three_subsets):
     click_two = "(buttons) => buttons.slice(0, 2).forEach((button) => button.click())"
     page.page.locator(".brushes button").evaluate_all(click_two)
     expect(page.page.locator(".brushes button")).to_have_text(["f3 > 0.2 at M=4 ✕"])
-    page.page.locator("[data-action=forget]").evaluate_all(click_two)
+    page.page.locator("[data-action='remove subset']").evaluate_all(click_two)
     expect(subsets(page)).to_have_text(["c"])
     page.press("Undo")
     expect(subsets(page)).to_have_text(["b", "c"])
