@@ -169,7 +169,7 @@ def test_a_replacement_that_fails_at_any_step_is_undone(tmp_path, monkeypatch, f
     assert contents(tmp_path / "old") == before
 
 
-# The first run loads what a user without access to the checkout could not.
+# The first run imports what another user may be unable to, such as a Python under /root.
 AS_COLLEAGUE = f"""
 import os, sys
 from decoded_app.cli import main
@@ -187,6 +187,10 @@ for store in sys.argv[1:]:
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
+@pytest.mark.skipif(
+    not all(folder.stat().st_mode & 0o001 for folder in Path(__file__).resolve().parents),
+    reason="another user cannot read the installation in this checkout",
+)
 def test_another_user_s_store_is_replaced_whole_or_not_at_all(plain_catalog):
     modes = {"closed": 0o755, "sticky": 0o1777, "shared": 0o777}
     with TemporaryDirectory() as name:  # pytest's folders are closed to other users
