@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gzip
 import re
 from pathlib import Path
 from unittest.mock import Mock
@@ -99,6 +100,33 @@ def test_a_released_root_is_forgotten():
     compat.release_root(page, root)
     text.object = "after"
     assert root.children[0].text == "before" and root.ref["id"] not in pn.state._views
+
+
+@pytest.mark.parametrize("script", ["js/bokeh.min.js", "extensions/panel/panel.min.js"])
+def test_scripts_and_messages_travel_compressed(script):
+    async def visit():
+        server = get_server(pn.Row(), port=free_port(), address="127.0.0.1")
+        server.start()
+        url, client = f"http://localhost:{server.port}/", AsyncHTTPClient()
+
+        def fetch(name, **headers):
+            options = {"decompress_response": False, "raise_error": False, "headers": headers}
+            return client.fetch(f"{url}static/{name}", **options)
+
+        try:
+            gzipped = {"Accept-Encoding": "gzip"}
+            plain, packed = await fetch(script), await fetch(script, **gzipped)
+            again = await fetch(script, **gzipped, **{"If-None-Match": packed.headers["Etag"]})
+            absent = await fetch(script.replace(".min", ".absent"), **gzipped)
+            (visitor := await WireVisitor.open(url)).close()
+            return plain.body, packed.body, again.code, absent.code, visitor.is_compressed
+        finally:
+            server.stop()
+
+    compat.compress_responses()
+    plain, packed, *others = asyncio.run(visit())
+    assert gzip.decompress(packed) == plain and 3 * len(packed) < len(plain)
+    assert others == [304, 404, True]
 
 
 def test_a_websocket_opens_only_from_an_allowed_origin(monkeypatch):

@@ -4,14 +4,19 @@ Each has a test in tests/test_panel_compat.py, which fails if the library change
 counterpart is dashboard/static/bokeh_compat.js.
 """
 
+import gzip
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 from bokeh.application.application import SessionContext
 from bokeh.document import Document
 from bokeh.model import Model
 from bokeh.server.server import BaseServer
+from bokeh.server.views.multi_root_static_handler import MultiRootStaticHandler
+from bokeh.server.views.static_handler import StaticHandler
 from bokeh.server.views.ws import WSHandler
 from jinja2 import Template
 from panel import auth
@@ -21,7 +26,7 @@ from panel.io.state import state
 from panel.reactive import Reactive
 from panel.viewable import Viewable
 from tornado.httputil import HTTPServerRequest
-from tornado.web import HTTPError, RequestHandler
+from tornado.web import HTTPError, RequestHandler, StaticFileHandler
 
 GetUser = Callable[[RequestHandler], str | None]
 Handler = type[RequestHandler]
@@ -30,6 +35,7 @@ Handler = type[RequestHandler]
 _document: Any = panel_document
 _dispatch: Any = getattr(panel_document, "_dispatch_msgs", None)
 _prepare_socket = WSHandler.prepare
+_send_file = {kind: kind.get for kind in (StaticHandler, MultiRootStaticHandler)}
 _get_user: Any = vars(auth.BasicAuthProvider)["get_user"]
 _oauth_login_handler: Any = vars(auth.OAuthProvider)["login_handler"]
 
@@ -140,6 +146,43 @@ def send_every_message() -> None:
 
     if hasattr(_document, "_WRITE_MSGS"):
         _document._dispatch_msgs = dispatch_marked
+
+
+def compress_responses() -> None:
+    """Compress the websocket's messages, and the scripts and styles of Bokeh and Panel.
+
+    `panel serve` gives an app no way to ask for either. Tornado's own compression would hold up
+    the event loop to compress megabytes again for each visitor.
+    """
+
+    async def send_file(self: StaticFileHandler, path: str, include_body: bool = True) -> None:
+        self.set_header("Vary", "Accept-Encoding")
+        accepted = "gzip" in self.request.headers.get("Accept-Encoding", "")
+        if not (accepted and include_body and path.endswith((".js", ".css"))):
+            plain = next(get for kind, get in _send_file.items() if isinstance(self, kind))
+            await plain(self, path, include_body)
+            return
+        self.path = self.parse_url_path(path)
+        asked = self.get_absolute_path(self.root, self.path)
+        if not (found := self.validate_absolute_path(self.root, asked)):
+            raise HTTPError(404)
+        self.absolute_path = found
+        self.modified = self.get_modified_time()
+        self.set_headers()
+        if self.should_return_304():
+            self.set_status(304)
+        else:
+            self.set_header("Content-Encoding", "gzip")
+            self.write(_gzipped(Path(found).resolve()))
+
+    for kind in _send_file:
+        kind.get = send_file
+    WSHandler.get_compression_options = lambda _: {"compression_level": 1}
+
+
+@cache
+def _gzipped(path: Path) -> bytes:
+    return gzip.compress(path.read_bytes(), compresslevel=6)
 
 
 def restrict_origins(allows: Callable[[HTTPServerRequest, str], bool]) -> None:

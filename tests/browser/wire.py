@@ -27,8 +27,9 @@ class WireVisitor:
         visitor = cls()
         visitor._ids = count()
         visitor._socket = await websocket_connect(
-            request, subprotocols=["bokeh", token], max_message_size=10**8
+            request, subprotocols=["bokeh", token], max_message_size=10**8, compression_options={}
         )
+        visitor.is_compressed = "Sec-WebSocket-Extensions" in visitor._socket.headers
         await visitor._until('"ACK"')
         await visitor._send("PULL-DOC-REQ", {})
         document = await visitor._until('{"doc"')

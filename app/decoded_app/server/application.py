@@ -28,6 +28,7 @@ from decoded_app.figures.figure_stars import Stars
 from decoded_app.figures.gallery import FIGURES
 from decoded_app.limiter import share_one_heap
 from decoded_app.panel_compat import (
+    compress_responses,
     original_request,
     release_root,
     restrict_origins,
@@ -65,6 +66,7 @@ def prepare(path: Path | None = None) -> Dataset:
     dataset = Dataset(store)
     _warm_up(dataset)
     send_every_message()
+    compress_responses()
     install_authentication()
     restrict_origins(allows_origin)
     # Panel collects garbage after each visit, which would stall the others to scan every library.
