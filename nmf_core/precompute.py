@@ -14,6 +14,7 @@ from nmf_core.catalog import StarSample, select_stars
 from nmf_core.channels.model import check_channel_count
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
+from nmf_core.io.memory_table import Catalog, catalog_sources
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
@@ -38,10 +39,10 @@ _LIBRARIES = ("decoded-abundances", "astropy", "galpy", "numba", "numpy", "panda
 
 
 def precompute(
-    catalog: str | Path,
+    catalog: Catalog,
     target: str | Path,
     *,
-    joins: Sequence[str | Path] = (),
+    joins: Sequence[Catalog] = (),
     settings: Settings | None = None,
     potential: Any = None,
     overwrite: bool = False,
@@ -52,12 +53,12 @@ def precompute(
 
     Parameters
     ----------
-    catalog : str or Path
+    catalog : path, astropy Table or DataFrame
         A survey's file, or any table of stars.
     target : str or Path
         The folder to write. An interrupted run resumes from `TARGET.orbits-in-progress`.
-    joins : sequence of str or Path
-        Files with more columns for the same stars.
+    joins : sequence of paths or tables
+        Tables with more columns for the same stars.
     settings : Settings, optional
         The cuts, the fits and the orbits. By default, those of Paper II.
     potential : galpy potential, optional
@@ -75,7 +76,7 @@ def precompute(
         What the store holds and how it was made.
     """
     settings = settings or Settings()
-    files = [Path(path) for path in (catalog, *joins)]
+    files = catalog_sources(catalog, joins)
     check_target(Path(target), overwrite)
     unfinished = Path(f"{Path(target).resolve()}.orbits-in-progress")
     long_job = settings.orbits == "integrate" or settings.orbit_errors

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from nmf_core.channels.measurements import Measurements
 from nmf_core.columns import abundance_column, describe, error_column, fraction_columns
 from nmf_core.errors import AdvisedError, Audience, InputError
 from nmf_core.export import by_topic, provenance
+from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
 from nmf_core.store.manifest import InputFile
@@ -61,10 +61,10 @@ class Projected:
 
 def project_catalog(
     store: Store,
-    catalog: str | Path,
+    catalog: Catalog,
     n_channels: Model | None = None,
     *,
-    joins: Sequence[str | Path] = (),
+    joins: Sequence[Catalog] = (),
     settings: SampleSettings | None = None,
     size_limit: SizeLimit | None = None,
     require_fit: bool = True,
@@ -76,12 +76,12 @@ def project_catalog(
     ----------
     store : Store
         Gives the patterns, the error floor and the frame.
-    catalog : str or Path
-        The file of stars.
+    catalog : path, astropy Table or DataFrame
+        The stars.
     n_channels : int or str, optional
         The M of a stored model, or the key of a refit.
-    joins : sequence of paths
-        Files with more columns, matched by id.
+    joins : sequence of paths or tables
+        Tables with more columns, matched by id.
     settings : Settings, optional
         How to read the files. Its zero points and elements' floors replace the store's.
     size_limit : SizeLimit, optional
@@ -98,7 +98,7 @@ def project_catalog(
         The stars with their fit, notes on it, and the cost of their missing elements.
     """
     n_channels = store.resolve(n_channels)
-    model, files = store.fitted(n_channels), [Path(path) for path in (catalog, *joins)]
+    model, files = store.fitted(n_channels), catalog_sources(catalog, joins)
     elements, trends = model.elements, model.summary.corrections.parameters
     settings = _projection_settings(store.manifest.settings, settings)
     needed = model.recipe.n_channels + SPARE_ELEMENTS
@@ -179,8 +179,8 @@ def _projection_settings(stored: SampleSettings, given: SampleSettings | None) -
 
 
 def _read_stars(
-    catalog: Path,
-    joins: Sequence[Path],
+    catalog: CatalogSource,
+    joins: Sequence[CatalogSource],
     settings: SampleSettings,
     elements: Sequence[str],
     needed: int,

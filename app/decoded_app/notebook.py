@@ -19,6 +19,7 @@ from decoded_app.state.uploads import LARGEST_UPLOAD, Upload
 from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
 from nmf_core.io.files import staging_path
+from nmf_core.io.memory_table import Catalog, catalog_sources
 from nmf_core.store import Store, open_store
 
 __all__ = ["View", "open_view", "unused_names"]
@@ -165,15 +166,19 @@ class View:
         synthetic = self.state.store.manifest.synthetic
         _write(path, chart_files(self.chart(figure, **options), [suffix], synthetic)[suffix])
 
-    def upload(self, path: str | Path) -> None:
+    def upload(self, path: Catalog) -> None:
         """Show your own stars beside the store's, as the dashboard's upload does.
 
         Parameters
         ----------
-        path : str or Path
+        path : path, astropy Table or DataFrame
             A table of abundances, within the dashboard's limits on an upload.
         """
-        upload = Upload(Path(path).name, _read(Path(path), LARGEST_UPLOAD))
+        (source,) = catalog_sources(path)
+        upload = Upload(
+            source.name,
+            _read(source, LARGEST_UPLOAD) if isinstance(source, Path) else source.to_parquet(),
+        )
         upload.projected(self.state.store, self.state.model)  # refuses a bad table now
         self.state.upload = upload
 

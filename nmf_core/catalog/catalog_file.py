@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,6 +44,7 @@ from nmf_core.catalog.quantities import (
 from nmf_core.catalog.sample_settings import FileSettings
 from nmf_core.errors import Advice, InputError
 from nmf_core.io.format_detection import file_errors, open_table
+from nmf_core.io.memory_table import CatalogSource
 from nmf_core.io.table_reader import (
     NO_LIMIT,
     FileColumn,
@@ -60,14 +60,14 @@ _TEXT_KINDS = ("id", "carried")
 
 
 class CatalogFile:
-    """One input file, and which of its columns are to be read as ours.
+    """One input file or table in memory, and which of its columns are to be read as ours.
 
     Opening it reads the header only, so that most mistakes show before a long read.
     """
 
     def __init__(
         self,
-        path: Path,
+        path: CatalogSource,
         settings: FileSettings,
         *,
         joined: bool = False,

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
+from nmf_core.arrays import Integers
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.column_sources import CARRIED_PREFIX
 from nmf_core.catalog.cuts import (
@@ -43,6 +43,7 @@ from nmf_core.catalog.sample_settings import CutSet, FileSettings, SampleSetting
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
+from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
 from nmf_core.io.table_reader import SizeLimit
 from nmf_core.parallel import Progress, silent
 
@@ -59,6 +60,8 @@ class StarSample:
         The elements to fit, by atomic number.
     rows : int
         The number of rows in the main file.
+    positions : ndarray of int, (stars,)
+        Each star's row in the main file, counted from 0.
     readings : list of Reading
         How the main file was read, then each joined file.
     carried : dict of CarriedColumn
@@ -76,6 +79,7 @@ class StarSample:
     stars: pd.DataFrame
     elements: tuple[str, ...]
     rows: int
+    positions: Integers
     readings: list[Reading]
     carried: dict[str, CarriedColumn]
     cuts: list[CutResult]
@@ -95,9 +99,9 @@ class StarSample:
 
 
 def select_stars(
-    catalog: str | Path,
+    catalog: Catalog,
     *,
-    joins: Sequence[str | Path] = (),
+    joins: Sequence[Catalog] = (),
     settings: SampleSettings | None = None,
     cuts: CutSet | None = None,
     elements: Sequence[str] | None = None,
@@ -108,9 +112,9 @@ def select_stars(
 
     Parameters
     ----------
-    catalog : path
-        The main table: FITS, Parquet, delimited text, a VOTable or a journal's table.
-    joins : sequence of paths
+    catalog : path, astropy Table or DataFrame
+        The main table. A file is FITS, Parquet, delimited text, a VOTable or a journal's table.
+    joins : sequence of paths or tables
         Further tables, whose columns are added by star id.
     settings : Settings or SampleSettings, optional
         How to read the files, and which stars to keep.
@@ -135,9 +139,7 @@ def select_stars(
         an option would help, and a `TableTooLargeError` if a file is beyond `size_limit`.
     """
     settings = _completed(settings or SampleSettings(), cuts, elements)
-    main, *others = files = _open(
-        Path(catalog), [Path(path) for path in joins], settings, size_limit
-    )
+    main, *others = files = _open(catalog_sources(catalog, joins), settings, size_limit)
     notes = Notes()
 
     with file_errors(main.path):
@@ -197,6 +199,7 @@ def select_stars(
         stars=_stored(stars, used),
         elements=tuple(used),
         rows=len(catalog_ids),
+        positions=kept,
         readings=[file.reading for file in files],
         carried=carried_columns(files, stars),
         cuts=cutter.results,
@@ -218,8 +221,9 @@ def _completed(
 
 
 def _open(
-    catalog: Path, joins: Sequence[Path], settings: SampleSettings, size_limit: SizeLimit | None
+    sources: Sequence[CatalogSource], settings: SampleSettings, size_limit: SizeLimit | None
 ) -> list[CatalogFile]:
+    catalog, *joins = sources
     names = [path.name for path in joins]
     for name in settings.joined:
         if name not in names:

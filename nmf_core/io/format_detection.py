@@ -19,6 +19,7 @@ from nmf_core.io.archive_tables import (
 )
 from nmf_core.io.binary_tables import FitsReader, ParquetReader
 from nmf_core.io.delimited_text import CsvReader, EcsvReader
+from nmf_core.io.memory_table import CatalogSource, MemoryReader, MemoryTable
 from nmf_core.io.table_reader import NO_LIMIT, START_BYTES, SizeLimit, TableReader, open_unpacked
 
 _GZIP_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
@@ -40,13 +41,13 @@ _NOT_READ = {
 }
 
 
-def open_table(path: Path, limit: SizeLimit = NO_LIMIT) -> TableReader:
+def open_table(path: CatalogSource, limit: SizeLimit = NO_LIMIT) -> TableReader:
     """Read a table's header, with the reader that suits the file's content whatever its name.
 
     Parameters
     ----------
-    path : Path
-        A local file, which may be gzipped.
+    path : Path or MemoryTable
+        A local file, which may be gzipped, or a table in memory.
     limit : SizeLimit, optional
         A larger table raises `TableTooLargeError`, here or while its batches are read.
 
@@ -55,6 +56,8 @@ def open_table(path: Path, limit: SizeLimit = NO_LIMIT) -> TableReader:
     TableReader
         Its `fields` describe the columns, and its `batches` yields the rows.
     """
+    if isinstance(path, MemoryTable):
+        return MemoryReader(path, limit)
     reader = _reader_for(path)
     if limit != NO_LIMIT:
         limit.check_file(path, is_text=issubclass(reader, CsvReader | FixedWidthReader))
@@ -89,8 +92,9 @@ def _reader_for(path: Path) -> type[TableReader]:
 
 
 @contextmanager
-def file_errors(path: Path) -> Iterator[None]:
-    """Turn a failure to read or use `path` into one line that starts with its name."""
+def file_errors(source: CatalogSource) -> Iterator[None]:
+    """Turn a failure to read or use `source` into one line that starts with its name."""
+    path = source if isinstance(source, Path) else Path(source.name)
     try:
         yield
     except InputError as error:

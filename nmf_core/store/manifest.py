@@ -12,6 +12,7 @@ from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.support import Support, label_caveats
 from nmf_core.errors import InputError
 from nmf_core.io.files import MANIFEST_FILE, STORE_FORMAT, sha256
+from nmf_core.io.memory_table import CatalogSource
 from nmf_core.settings import Settings
 
 FORMAT_VERSION = 2
@@ -21,16 +22,23 @@ _CHECKSUM = "checksum"
 
 
 class InputFile(BaseModel, frozen=True):
-    """The name, size and checksum of a file that stars were read from."""
+    """The name, size and checksum of a file that stars were read from.
+
+    With `in_memory` there was no file, and the size and checksum are those of the table's columns.
+    """
 
     name: str
     bytes: int
     sha256: str
+    in_memory: bool = False
 
     @classmethod
-    def of(cls, path: Path) -> "InputFile":
-        """Measure and hash a file."""
-        return cls(name=path.name, bytes=path.stat().st_size, sha256=sha256(path))
+    def of(cls, source: CatalogSource) -> "InputFile":
+        """Measure and hash a file or a table in memory."""
+        if isinstance(source, Path):
+            return cls(name=source.name, bytes=source.stat().st_size, sha256=sha256(source))
+        size, checksum = source.fingerprint()
+        return cls(name=source.name, bytes=size, sha256=checksum, in_memory=True)
 
 
 class ModelSummary(BaseModel, frozen=True):
