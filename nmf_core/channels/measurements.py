@@ -21,9 +21,12 @@ Result = TypeVar("Result")
 
 _STARS_PER_CHUNK = 8192
 
-_ELEMENT = re.compile(
-    r"(?:e_|err_|sigma_)?\[?([a-z]{1,2})(?:[_/](h|fe|m))?\]?(?:_err|_error)?", re.IGNORECASE
+ELEMENT_LABEL = re.compile(
+    r"(?P<prefix>e_|err_|sigma_)?\[?(?P<symbol>[a-z]{1,2})(?:[_/](?P<over>h|fe|m))?\]?"
+    r"(?P<suffix>_err|_error)?",
+    re.IGNORECASE,
 )
+"""The name of a column of abundances, or of their errors if it has a prefix or a suffix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +103,12 @@ def element_symbols(labels: Iterable[object]) -> tuple[str, ...] | None:
     """Read "Mg" from "mg", "MG_H", "[Mg/H]" or "e_mg_h". Return None if any label fails."""
     symbols = []
     for label in labels:
-        match = _ELEMENT.fullmatch(str(label).strip())
+        match = ELEMENT_LABEL.fullmatch(str(label).strip())
         if match is None:
             return None
-        if (match[2] or "h").lower() != "h":
+        if (match["over"] or "h").lower() != "h":
             raise InputError(f"{label} is not an [X/H] abundance: add [Fe/H] to each [X/Fe] first")
-        symbols.append(match[1].capitalize())
+        symbols.append(match["symbol"].capitalize())
     if len(set(symbols)) < len(symbols):
         raise InputError(f"an element is given twice in {', '.join(symbols)}")
     return tuple(symbols)
@@ -129,7 +132,10 @@ def aligned_arrays(
     A table whose columns name elements is put in the order of `elements`.
     """
     if sigma is None:
-        raise InputError("the fit is weighted, so it needs the errors: pass sigma=")
+        raise InputError(
+            "the fit is weighted, so it needs the errors: pass sigma=, or one table with columns "
+            "such as mg_h and e_mg_h, which is what a Pipeline or GridSearchCV needs"
+        )
     frames = isinstance(abundances, pd.DataFrame) and isinstance(sigma, pd.DataFrame)
     if frames and not abundances.index.equals(sigma.index):
         raise InputError("X and sigma have different indexes, so their rows may be different stars")
@@ -162,6 +168,10 @@ def _numbers(data: Any, name: str) -> Floats:
             data = data.to_pandas()
         if isinstance(data, pd.DataFrame):
             return data.to_numpy(np.float64, na_value=np.nan)
+        if hasattr(data, "tocsr"):
+            raise TypeError("a sparse matrix is not supported, since its gaps are zeros")
+        if np.asarray(data).dtype.kind == "c":
+            raise ValueError("Complex data not supported")
         return np.asarray(np.ma.filled(np.ma.asarray(data, np.float64), np.nan))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers only: {error}") from None

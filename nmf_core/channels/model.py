@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -25,27 +25,26 @@ from nmf_core.channels.coefficients import (
 )
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.descent import unit_sum
+from nmf_core.channels.estimator import AbundanceTransformer
 from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.channels.gaps import GapEstimator, ReferenceStars, missing_elements
-from nmf_core.channels.measurements import (
-    ERROR_FLOOR,
-    Measurements,
-    aligned_arrays,
-    column_elements,
-    element_symbols,
-)
+from nmf_core.channels.measurements import ERROR_FLOOR, Measurements
 from nmf_core.channels.naming import channel_order, suggest_names
 from nmf_core.channels.solvers import multiplicative, variable_projection
-from nmf_core.columns import fraction_columns
+from nmf_core.channels.validation import held_out_error
+from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent
 
 
-class ChannelModel(TransformerMixin, BaseEstimator):
+class ChannelModel(AbundanceTransformer):
     """Describes each star's shifted [X/H] as a non-negative mixture f P of shared patterns.
 
     `X` is [X/H], stars by elements, NaN where missing. `sigma` holds the errors, in the same
     shape or one that broadcasts to it. Tables are matched by their columns' elements.
+
+    One table may hold both, in columns such as mg_h and e_mg_h. If it is a DataFrame, the results
+    are DataFrames with its index. With `sigma` they are arrays, unless `set_output` says otherwise.
 
     Parameters
     ----------
@@ -63,6 +62,8 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         The number of multiplicative updates.
     error_floor : float
         Smaller errors are raised to this, in dex.
+    default_error : float, optional
+        The error of every value, in dex, for an `X` that comes with no errors at all.
     random_state : int, optional
         The seed of the starts.
 
@@ -104,6 +105,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         n_starts: int | None = None,
         max_iter: int = 5000,
         error_floor: float = ERROR_FLOOR,
+        default_error: float | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.n_channels = n_channels
@@ -113,6 +115,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         self.n_starts = n_starts
         self.max_iter = max_iter
         self.error_floor = error_floor
+        self.default_error = default_error
         self.random_state = random_state
 
     @classmethod
@@ -155,7 +158,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         model = cls(len(patterns), elements=elements, error_floor=error_floor)
         model.shift = "star" if global_offset is None else "global"
         model._check_parameters()
-        model._set_elements(None, elements)
+        model._set_elements(None, None, elements)
         model.patterns_ = unit_sum(patterns)
         model.n_features_in_ = len(elements)
         model._kept, model.global_offset_ = np.ones(len(elements), np.bool_), global_offset
@@ -164,7 +167,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         model.names_ = suggest_names(model.patterns_, model.elements_)
         return model
 
-    def with_reference(self, X: Any, *, sigma: Any, parameters: Any = None) -> Self:
+    def with_reference(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Self:
         """Return a copy that measures the cost of missing elements on these stars.
 
         A fitted or stored model has reference stars already. One from `from_patterns` has none.
@@ -194,8 +197,8 @@ class ChannelModel(TransformerMixin, BaseEstimator):
             [X/H] in dex, NaN where missing.
         y : None
             Ignored.
-        sigma : array or table
-            The errors in dex, in the shape of `X` or one that broadcasts to it.
+        sigma : array or table, optional
+            The errors in dex, in a shape that broadcasts to `X`. By default, columns of `X`.
         elements : sequence of str, optional
             The symbols of the columns of `X`, in place of the model's `elements`.
 
@@ -209,7 +212,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
     def fit_transform(
         self, X: Any, y: None = None, *, sigma: Any = None, elements: Sequence[str] | None = None
-    ) -> Floats:
+    ) -> Any:
         """Learn the patterns, and return the coefficients of the same stars.
 
         Parameters
@@ -219,13 +222,13 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
         Returns
         -------
-        ndarray, (stars, M)
+        ndarray or DataFrame, (stars, M)
             What `transform` returns.
         """
-        return self._fit_and_warn(X, sigma, elements).coefficients
+        return self._by_channel(self._fit_and_warn(X, sigma, elements).coefficients, X, sigma)
 
     def fit_project(
-        self, X: Any, *, sigma: Any, elements: Sequence[str] | None = None
+        self, X: Any, *, sigma: Any = None, elements: Sequence[str] | None = None
     ) -> Projection:
         """Learn the patterns, and return the fit of the same stars.
 
@@ -266,8 +269,8 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         ----------
         X : array or table, (stars, elements)
             [X/H] in dex, NaN where missing. An element that a table lacks is missing.
-        sigma : array or table
-            The errors in dex, in the shape of `X` or one that broadcasts to it.
+        sigma : array or table, optional
+            The errors in dex, in a shape that broadcasts to `X`. By default, columns of `X`.
         parameters : table, optional
             The stars' teff, logg or snr, for a model that removes trends with them.
 
@@ -281,7 +284,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         fit = project(stars, self._basis)
         return fit if self.reference_ is None else self.withhold_unconstrained(fit, stars)
 
-    def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Floats:
+    def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Any:
         """Return each star's non-negative least-squares coefficients.
 
         Parameters
@@ -291,12 +294,63 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
         Returns
         -------
-        ndarray, (stars, M)
+        ndarray or DataFrame, (stars, M)
             The coefficients f in dex; NaN for a star that cannot be fitted.
         """
-        return project(self._corrected(X, sigma, parameters), self._basis).coefficients
+        fit = project(self._corrected(X, sigma, parameters), self._basis)
+        return self._by_channel(fit.coefficients, X, sigma)
 
-    def fractions(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
+    def inverse_transform(self, X: Any, *, offset: Any = None, parameters: Any = None) -> Any:
+        """Return the abundances that coefficients stand for, f P plus the shift.
+
+        Parameters
+        ----------
+        X : array or DataFrame, (stars, M)
+            Coefficients in dex, as `transform` returns them.
+        offset : array, (stars,), optional
+            Each star's shift in dex, the `offset` of `project`. Coefficients do not hold a
+            per-star shift, so without it the result is [X/H] less the star's lowest [X/H].
+        parameters : table, optional
+            As for `project`.
+
+        Returns
+        -------
+        ndarray or DataFrame, (stars, elements)
+            In dex, in the columns of `patterns_`.
+        """
+        check_is_fitted(self, "patterns_")
+        channels = fraction_columns(len(self.patterns_))
+        is_named = isinstance(X, pd.DataFrame) and set(X.columns) == set(channels)
+        coefficients = np.asarray(X[channels] if is_named else X, np.float64)
+        if coefficients.shape[1:] != (len(channels),):
+            raise InputError(f"X must be stars by {len(channels)}, not {coefficients.shape}")
+        offsets = np.reshape((self.global_offset_ or 0.0) if offset is None else offset, (-1, 1))
+        if len(offsets) not in (1, len(coefficients)):
+            raise InputError(f"there are {len(coefficients)} stars, but {len(offsets)} offsets")
+        return self._by_element(self._abundances(coefficients, offsets, parameters), X, None)
+
+    def score(self, X: Any, y: None = None, *, sigma: Any = None, parameters: Any = None) -> float:
+        """Return how well each abundance is predicted from the star's others. Higher is better.
+
+        Unlike chi^2, it worsens when M is too large, so a search over M can maximise it.
+
+        Parameters
+        ----------
+        X, sigma, parameters
+            As for `project`; best are stars that the patterns were not learned from.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            Minus the mean of min(z^2, 25), where z is a miss over the measurement's error. Stars
+            with fewer elements than the median star are left out.
+        """
+        stars = self._corrected(X, sigma, parameters)
+        return -held_out_error(self.patterns_, stars, self.error_floor)
+
+    def fractions(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Any:
         """Return each star's channel fractions, f / sum(f).
 
         Parameters
@@ -306,12 +360,13 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
         Returns
         -------
-        ndarray, (stars, M)
+        ndarray or DataFrame, (stars, M)
             NaN where the star's elements cannot constrain the fraction.
         """
-        return self.project(X, sigma=sigma, parameters=parameters).fractions
+        fit = self.project(X, sigma=sigma, parameters=parameters)
+        return self._by_channel(fit.fractions, X, sigma)
 
-    def fraction_errors(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
+    def fraction_errors(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Any:
         """Return the errors of `fractions`, from measurement errors and missing elements.
 
         Parameters
@@ -321,15 +376,16 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
         Returns
         -------
-        ndarray, (stars, M)
+        ndarray or DataFrame, (stars, M)
             One standard deviation; NaN where the fraction is.
         """
         stars = self._corrected(X, sigma, parameters)
         gaps = self.gap_estimator(stars).assess(stars)
         fractions = replace(project(stars, self._basis), withheld=gaps.unconstrained).fractions
-        return total_errors(stars, fractions, gaps, self._basis)
+        names = [f"e_{name}" for name in self.get_feature_names_out()]
+        return self._labelled(total_errors(stars, fractions, gaps, self._basis), names, X, sigma)
 
-    def generate(self, X: Any, *, sigma: Any, parameters: Any = None) -> Floats:
+    def generate(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Any:
         """Return the [X/H] that the channels give each star.
 
         An element that a star lacks is NaN. The fit's value for it is biased, because the shift
@@ -342,19 +398,18 @@ class ChannelModel(TransformerMixin, BaseEstimator):
 
         Returns
         -------
-        ndarray, (stars, elements)
+        ndarray or DataFrame, (stars, elements)
             In dex, in the columns of `patterns_`.
         """
         stars = self._corrected(X, sigma, parameters)
         fit = project(stars, self._basis)
-        generated = fit.coefficients @ self.patterns_ + fit.offset[:, None]
-        if self.elements_:
-            generated += self.corrections_.subtracted(self.elements_, parameters)
+        generated = self._abundances(fit.coefficients, fit.offset[:, None], parameters)
         generated[missing_elements(stars)] = np.nan
-        return generated
+        return self._by_element(generated, X, sigma)
 
-    def get_feature_names_out(self, input_features: None = None) -> np.ndarray[Any, Any]:
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray[Any, Any]:
         """Return the names of the columns of `transform`: f1..fM."""
+        check_is_fitted(self, "patterns_")
         return np.array(fraction_columns(len(self.patterns_)), dtype=object)
 
     def gap_estimator(self, stars: Measurements) -> GapEstimator:
@@ -375,6 +430,20 @@ class ChannelModel(TransformerMixin, BaseEstimator):
             fit, withheld=self.gap_estimator(stars).assess(stars, reporter).unconstrained
         )
 
+    def _by_channel(self, values: Floats, X: Any, sigma: Any) -> Any:
+        return self._labelled(values, self.get_feature_names_out(), X, sigma)
+
+    def _by_element(self, values: Floats, X: Any, sigma: Any) -> Any:
+        names = self.elements_ and [abundance_column(element) for element in self.elements_]
+        return self._labelled(values, names, X, sigma)
+
+    def _abundances(self, coefficients: Floats, offsets: Floats, parameters: Any) -> Floats:
+        """Return f P + `offsets`, with the model's corrections put back."""
+        abundances = coefficients @ self.patterns_ + offsets
+        if self.elements_:
+            abundances += self.corrections_.subtracted(self.elements_, parameters)
+        return abundances
+
     def _fit_and_warn(self, X: Any, sigma: Any, elements: Sequence[str] | None) -> Projection:
         fit = self.learn(X, sigma, elements=elements)
         self.reference_ = ReferenceStars.sample(self._corrected(X, sigma, None))
@@ -387,9 +456,9 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         """Return the stars in the columns of `patterns_`, with the model's corrections."""
         check_is_fitted(self, "patterns_")
         given = self._measurements(X, sigma)
-        if given.shape[1] != self.n_features_in_:
+        if given.shape[1] != len(self._kept):
             raise InputError(
-                f"X has {given.shape[1]} elements, but the model has {self.n_features_in_}"
+                f"X has {given.shape[1]} elements, but the model has {len(self._kept)}"
             )
         return self.corrections_.apply(given, parameters).of_elements(self._kept)
 
@@ -404,7 +473,7 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         reporter.start("Preparing the stars")
         self.corrections_, self.reference_ = Corrections(), None
         rng = _generator(self.random_state)
-        self._set_elements(X, self.elements if elements is None else elements)
+        self._set_elements(X, sigma, self.elements if elements is None else elements)
         stars = self._training_stars(self._measurements(X, sigma), draw_shuffle_seed(rng))
         reporter.update()
         lowest = float(stars.lowest[stars.rows].min())
@@ -443,22 +512,10 @@ class ChannelModel(TransformerMixin, BaseEstimator):
         if not (isinstance(self.error_floor, Real) and 0 <= self.error_floor < np.inf):
             raise InputError(f"error_floor must be 0 or more, not {self.error_floor!r}")
 
-    def _set_elements(self, X: Any, elements: Sequence[str] | None) -> None:
-        self._input_elements = column_elements(X) if elements is None else element_symbols(elements)
-        if isinstance(elements, str) or (elements is not None and self._input_elements is None):
-            raise InputError(f"elements must be symbols such as ['Mg', 'Fe'], not {elements!r}")
-
-    def _measurements(self, X: Any, sigma: Any) -> Measurements:
-        """Wrap `X` and `sigma`, unless `X` is already `Measurements` of the model's elements."""
-        if isinstance(X, Measurements):
-            return X
-        symbols = self._input_elements
-        return Measurements.of(*aligned_arrays(X, sigma, symbols), symbols)
-
     def _training_stars(self, given: Measurements, shuffle_seed: int) -> ScreenedStars:
-        self.n_features_in_ = given.shape[1]
+        self.n_features_in_ = len(getattr(self, "feature_names_in_", ())) or given.shape[1]
         symbols = self._input_elements
-        check_channel_count(self.n_channels, self.n_features_in_)
+        check_channel_count(self.n_channels, given.shape[1])
         stars = ScreenedStars(given, self.n_channels, self.error_floor, shuffle_seed)
         self._kept = stars.elements_in_use
         if len(stars.rows) < self.n_channels + SPARE_ELEMENTS:

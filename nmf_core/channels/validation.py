@@ -10,7 +10,8 @@ from nmf_core.channels.descent import Objective, descend, unit_sum
 from nmf_core.channels.least_squares import LANES, Blocks, pack, unpack
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.support import Support, Verdict
-from nmf_core.parallel import ProgressReporter, thread_map
+from nmf_core.errors import InputError
+from nmf_core.parallel import ProgressReporter, silent, thread_map
 
 _MIN_TEST_STARS = 30
 _MAX_SQUARE = 25
@@ -158,6 +159,25 @@ def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressRe
     placed = np.full(stars.shape, np.nan)
     placed[usable.rows] = unpack(squares)[: len(usable.rows)]
     return np.minimum(placed, _MAX_SQUARE)
+
+
+def held_out_error(patterns: Floats, stars: Measurements, error_floor: float) -> float:
+    """Average `held_out_squares` over measurements that are the same at every M.
+
+    They are those of the stars with at least the median number of elements. Where M is too large
+    to fit such a star, its values count as the worst miss, so no model gains by dropping stars.
+    """
+    abundances, sigma = stars.read()
+    measured = is_measured(abundances, sigma)
+    counts = measured.sum(axis=1)
+    if not (enough := counts > SPARE_ELEMENTS).any():
+        raise InputError(f"no star has the {SPARE_ELEMENTS + 1} elements that a score needs")
+    rows = counts >= np.median(counts[enough])
+    scored = Measurements.of(
+        np.where(measured, abundances, np.nan)[rows], np.maximum(sigma[rows], error_floor)
+    )
+    squares = held_out_squares(patterns, scored, ProgressReporter(silent))
+    return float(np.nan_to_num(squares[measured[rows]], nan=_MAX_SQUARE).mean())
 
 
 def compare_scores(squares: Floats) -> dict[str, Floats]:

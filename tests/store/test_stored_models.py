@@ -26,7 +26,8 @@ def test_a_stores_model_has_the_attributes_of_a_fresh_fit(small_store, key):
 
     model = store.model(key)
 
-    assert {name for name in vars(fresh) if name.endswith("_")} <= set(vars(model))
+    learned = {name for name in vars(fresh) if name.endswith("_")} - {"feature_names_in_"}
+    assert learned <= set(vars(model))
     for name in ATTRIBUTES:
         assert getattr(model, name) == getattr(fresh, name), name
     assert model.n_floored_ > 0 or key == 3
