@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.memory import peak_gigabytes
 from benchmarks.stopwatch import CHEMISTRY, once, timed_page
 from benchmarks.timing import Measurement, timed
-from decoded_app.figures.gallery import PAGES
+from decoded_app.figures.gallery import PAGE_FIGURES
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
@@ -34,8 +34,8 @@ def run(store):
         once(page, lambda: page.press("Clear selection"))
         once(page, lambda: page.select("fe_h > -0.9"))
         for label, key in ViewState.param.page.get_range().items():
-            if key in PAGES:
-                times = "; ".join(_figures(page, label, PAGES[key]))
+            if key in PAGE_FIGURES:
+                times = "; ".join(_figures(page, label, PAGE_FIGURES[key]))
                 yield Measurement(f"Opening each figure of {label}", times)
         page.show("Refit", "Star by star")
         taken = once(page, lambda: page.press("Refit on the selection"))
@@ -46,8 +46,8 @@ def run(store):
         page.close()
 
 
-def _figures(page, label, content):
-    for place, figure in enumerate(content.figures):
+def _figures(page, label, figures):
+    for place, figure in enumerate(figures):
         menu = page.page.locator(".figures" if place else "nav")
         button = menu.get_by_text(figure.title if place else label, exact=True)
         yield f"{figure.title} {once(page, button.click):.2f} s"

@@ -3,7 +3,7 @@
 from benchmarks import fit
 from benchmarks.stopwatch import STOCK, brush, once, opened, seconds, stock_times, timed_page
 from benchmarks.timing import Comparison
-from decoded_app.figures.gallery import PAGES
+from decoded_app.figures.gallery import PAGE_FIGURES
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
 
@@ -42,7 +42,7 @@ def pages(store):
         _, page = timed_page(Dashboard, browser, url, quiet=1000)
         for name in PAPERS_PAGES:
             times = {}
-            for figure in PAGES[name.lower()].figures:
+            for figure in PAGE_FIGURES[name.lower()]:
                 page.press("Clear selection")
                 page.show(name, figure.title)
                 page.settle()

@@ -43,7 +43,7 @@ _oauth_login_handler: Any = vars(auth.OAuthProvider)["login_handler"]
 class OwnStylesheets(Reactive):
     """Sends the browser `css` alone, without the stylesheets that Panel adds to each component."""
 
-    css: ClassVar[Sequence[str]] = ()
+    css: Sequence[str] = ()
 
     def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
         properties = super()._process_param_change(params)

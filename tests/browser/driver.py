@@ -228,7 +228,17 @@ class Dashboard(Plots):
         self.page.get_by_role("button", name=label, exact=True).click()
 
     def choose(self, label, option):
-        self.field(label).select_option(label=option)
+        field = self.field(label)
+        if field.get_attribute("data-column") is None:
+            field.select_option(label=option)
+        else:
+            self.pick_column(field, option)
+
+    def pick_column(self, button, words):
+        """Open the column picker with a button, and take the best match for a name or words."""
+        button.click()
+        self.page.get_by_label("Search columns").fill(words)
+        self.page.keyboard.press("Enter")
 
     def field(self, label):
         return self.page.locator(".controls").get_by_label(label, exact=True)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from decoded_app.figures.gallery import PAGES
+from decoded_app.figures.gallery import PAGE_FIGURES
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
 
@@ -25,8 +25,8 @@ def test_every_figure_is_drawn_or_explained(visit, request, server):
     page.select("fe_h > -0.2")
     explained = set()
     labels = {key: label for label, key in ViewState.param.page.get_range().items()}
-    for key, content in PAGES.items():
-        for figure in content.figures:
+    for key, figures in PAGE_FIGURES.items():
+        for figure in figures:
             page.show(labels[key], figure.title)
             if page.page.locator(".message").is_visible():
                 explained.add(figure.key)

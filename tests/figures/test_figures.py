@@ -2,8 +2,6 @@
 
 import io
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -18,10 +16,9 @@ from decoded_app.charts.colours import channel_colours
 from decoded_app.charts.layers import flatten
 from decoded_app.dashboard.figure_page import PreparedChart
 from decoded_app.figures.figure import FigureOptions
-from decoded_app.figures.gallery import FIGURES, PAGES, PAPER_FIGURES
+from decoded_app.figures.gallery import FIGURES, PAPER_FIGURES
 from decoded_app.notebook import open_view
 from decoded_app.state.uploads import Upload
-from decoded_app.state.view_state import EXPLORE, ViewState
 from nmf_core import InputError, open_store
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
@@ -162,16 +159,6 @@ def test_a_bad_option_is_refused_and_ignored_in_a_saved_view(store, key, name, v
 def test_every_option_belongs_to_a_figure():
     used = {name for figure in FIGURES.values() for name in figure.options}
     assert used == set(FigureOptions.param) - {"name"}
-
-
-def test_every_page_of_figures_can_be_opened():
-    assert ViewState.param.page.objects == [EXPLORE, *PAGES]
-
-
-def test_the_pages_need_no_docstrings():
-    code = "from decoded_app.figures.gallery import *; print([p.question for p in PAGES.values()])"
-    run = subprocess.run([sys.executable, "-OO", "-X", "utf8", "-c", code], capture_output=True)
-    assert run.stdout.decode().strip() == str([page.question for page in PAGES.values()])
 
 
 def test_a_map_is_drawn_the_right_way_up(store):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -15,7 +16,7 @@ from markupsafe import Markup
 from panel.custom import Child
 
 from decoded_app.charts.chart import SUBSCRIPT
-from decoded_app.charts.colours import FONT, MUTED, RULE, ColourBar
+from decoded_app.charts.colours import FONT, ColourBar
 from decoded_app.panel_compat import OwnStylesheets, ScriptComponent
 from decoded_app.state.saved_view import LARGEST_FILE
 from decoded_app.state.snapshot import Snapshot
@@ -30,20 +31,18 @@ ICON = "data:image/svg+xml," + quote(
 BOKEH_THEME = Theme(
     json={
         "attrs": {
-            "Plot": {"outline_line_color": RULE, "lod_threshold": None},
+            "Plot": {"lod_threshold": None},
             "Axis": {
-                "axis_line_color": RULE,
-                "major_tick_line_color": MUTED,
                 "minor_tick_line_color": None,
                 "major_tick_in": 0,
                 "major_tick_out": 4,
                 "major_label_standoff": 3,
                 "major_label_text_font": FONT,
-                "major_label_text_color": MUTED,
             },
         }
     }
 )
+"""The colours are not here, as Bokeh takes them from theme.css."""
 
 
 class ColumnLayout(OwnStylesheets, pn.Column):
@@ -72,6 +71,8 @@ TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
     Markup("<sub>{}</sub>").format(part) if index % 2 else part
     for index, part in enumerate(SUBSCRIPT.split(text))
 )
+_HELP: Any = TEMPLATES.get_template("help.html").module
+TEMPLATES.globals.update(help=_HELP.help, help_terms=_HELP.TERMS)
 _GRADIENT_STOPS = 24
 _LONGEST_MESSAGE = 2 * LARGEST_FILE
 """Characters in all the chunks of one message. The largest view fits, encoded."""
@@ -82,6 +83,17 @@ Action = Callable[[dict[str, Any]], object]
 def read_scripts(*file_names: str) -> str:
     """Join static JavaScript files into one module."""
     return "".join((_STATIC / name).read_text(encoding="utf-8") for name in file_names)
+
+
+@cache
+def read_styles(*file_names: str) -> tuple[str, ...]:
+    """Return a component's `css`: the styles that all share, and then these static files."""
+    return tuple(read_scripts(name) for name in ("dashboard.css", *file_names))
+
+
+def help_markup(term: str) -> str:
+    """Return the HTML of a button that explains a term of help.html, for a script to insert."""
+    return str(_HELP.help(term))
 
 
 def bar_data(bar: ColourBar) -> dict[str, Any]:
@@ -122,7 +134,7 @@ class _ChunkedMessage:
 class Component(ScriptComponent):
     """A component in the dashboard's style, which passes its script's messages to `on_action`."""
 
-    css = ((_STATIC / "dashboard.css").read_text(encoding="utf-8"),)
+    css = read_styles()
 
     def __init__(self, on_action: Action | None = None, **params: Any) -> None:
         super().__init__(margin=0, **params)
@@ -141,13 +153,20 @@ class Component(ScriptComponent):
 
 
 class Template(Component):
-    """A Jinja template, escaped. An element with `data-action` reports its clicks and edits."""
+    """A Jinja template, escaped. An element with `data-action` reports its clicks and edits.
+
+    `css` names a static file with the template's own styles.
+    """
 
     markup = param.String()
-    script = read_scripts("morph_dom.js", "chunked_messages.js", "template.js")
+    script = read_scripts("morph_dom.js", "chunked_messages.js", "pick_column.js", "template.js")
 
-    def __init__(self, file_name: str, on_action: Action | None = None, **params: Any) -> None:
+    def __init__(
+        self, file_name: str, on_action: Action | None = None, css: str = "", **params: Any
+    ) -> None:
         super().__init__(on_action, **({"sizing_mode": "stretch_width"} | params))
+        if css:
+            self.css = read_styles(css)
         self._template = TEMPLATES.get_template(file_name)
 
     def fill(self, **context: Any) -> None:

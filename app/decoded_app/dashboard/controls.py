@@ -37,13 +37,18 @@ class Field:
     @property
     def kind(self) -> str:
         """How controls.html draws the field."""
+        if self.menu is not None and "Channels" in self.menu:  # the topics of `column_choices`
+            return "column"
         if self.menu is not None:
             return "buttons" if self.as_buttons else "menu"
         return "switch" if isinstance(self.parameter, param.Boolean) else "text"
 
     @property
     def text(self) -> str:
-        """The value as a text box shows it."""
+        """The value as a text box or a closed menu shows it."""
+        for labels in (self.menu or {}).values():
+            if self.value in labels:
+                return labels[self.value]
         return f"{self.value:.10g}" if isinstance(self.parameter, param.Number) else str(self.value)
 
     def parse(self, text: str) -> Any:
@@ -81,14 +86,19 @@ Rows = Sequence[Sequence[Field] | str]
 
 
 class Controls:
-    """The fields that `rows` gives for the state. `set_value` takes a name and what was entered."""
+    """The fields that `rows` gives for the state. `set_value` takes a name and what was entered.
+
+    The rows lie one above another or, if `inline` is set, side by side as in a toolbar.
+    """
 
     def __init__(
         self,
         state: ViewState,
         rows: Callable[[ViewState], Rows],
         set_value: Callable[[str, Any], object],
+        inline: bool = False,
     ) -> None:
+        self._inline = inline
         self._state, self._rows, self._set_value = state, rows, set_value
         self._errors: dict[str, str] = {}
         """Why an entry was refused, by the parameter's name."""
@@ -103,7 +113,7 @@ class Controls:
         self._draw()
 
     def _draw(self) -> None:
-        self.layout.fill(rows=self._rows(self._state), errors=self._errors)
+        self.layout.fill(rows=self._rows(self._state), errors=self._errors, inline=self._inline)
 
     def _on_action(self, message: dict[str, Any]) -> None:
         name = message["name"]

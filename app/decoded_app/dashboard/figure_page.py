@@ -23,7 +23,7 @@ from decoded_app.dashboard.page_tools import figure_sidebar
 from decoded_app.dashboard.session import Session, StarCounts
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.figures.figure import Figure
-from decoded_app.figures.gallery import PAGES, current_figure, paper_numbers
+from decoded_app.figures.gallery import PAGE_FIGURES, current_figure, paper_numbers
 from decoded_app.state.actions import open_tour
 from decoded_app.state.downloads import python_script
 from decoded_app.state.snapshot import Snapshot
@@ -156,7 +156,7 @@ class FigurePage:
         return _Request.of(self._state.snapshot)
 
     def _on_change(self) -> None:
-        if self._state.page in PAGES:
+        if self._state.page in PAGE_FIGURES:
             self._grid.busy = True
             self._fill_menu()
         self._redraw()
@@ -170,7 +170,7 @@ class FigurePage:
         for_tables = ["csv"] if chart and chart.tables else []
         formats = (*FORMATS, "py") if chart and chart.plots else for_tables
         chosen = current_figure(state.page, state.figures)
-        self._menu.fill(page=PAGES[state.page], chosen=chosen, formats=formats)
+        self._menu.fill(figures=PAGE_FIGURES[state.page], chosen=chosen, formats=formats)
 
     def _compute(self, request: _Request | None, progress: Progress) -> _Result | None:
         if request is None:

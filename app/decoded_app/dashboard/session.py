@@ -18,7 +18,8 @@ from bokeh.document import Document
 
 from decoded_app.charts.chart import Chart
 from decoded_app.charts.chart_files import FORMATS, chart_files
-from decoded_app.dashboard.components import Action, Component, Template, read_scripts
+from decoded_app.dashboard.column_picker import ColumnPicker
+from decoded_app.dashboard.components import Action, ColumnLayout, Component, Template, read_scripts
 from decoded_app.dashboard.tasks import BackgroundTask
 from decoded_app.explore.scene import Scene
 from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
@@ -50,6 +51,10 @@ class Session:
     def __init__(self, state: ViewState, document: Document) -> None:
         self.state, self.document = state, document
         self.counts, self.messenger = CountsView(state), Messenger(document, state)
+
+    def root(self, *parts: Any, **params: Any) -> ColumnLayout:
+        """Return the outermost layout: `parts`, with the messenger and the column picker."""
+        return ColumnLayout(*parts, self.messenger, ColumnPicker(self.state), **params)
 
     def template(self, file_name: str, on_action: Action, **params: Any) -> Template:
         """Return a template that shows in the banner any InputError that `on_action` raises."""
@@ -109,7 +114,10 @@ class Messenger(Component):
     address = param.Dict({}, doc="The link's token, and the revision of the view stored with it")
     needs_stored_view = param.Boolean(False, doc="Whether the tab must send its stored view")
     ready = param.Boolean(False, doc="Whether the tab listens, and has sent any stored view")
-    script = read_scripts("typeset.js", "chunked_messages.js", "view_storage.js", "messenger.js")
+    dark = param.Boolean(False, doc="Whether the tab shows the dark theme")
+    script = read_scripts(
+        "typeset.js", "bokeh_compat.js", "chunked_messages.js", "view_storage.js", "messenger.js"
+    )
 
     def __init__(self, document: Document, state: ViewState) -> None:
         super().__init__(self._on_action)

@@ -6,23 +6,27 @@ from typing import Any
 import panel as pn
 from bokeh.document import Document
 
-from decoded_app.charts.colours import RULE, SUBSET_COLOURS
+from decoded_app.charts.colours import SUBSET_COLOURS
 from decoded_app.dashboard.components import BOKEH_THEME, ColumnLayout, RowLayout, Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.explore_page import ExplorePage
 from decoded_app.dashboard.figure_page import FigurePage
 from decoded_app.dashboard.session import Session, ViewSharing
 from decoded_app.dataset import Dataset
-from decoded_app.figures.gallery import PAGES
 from decoded_app.state import actions
+from decoded_app.state.pages import PAGES
 from decoded_app.state.snapshot import LONGEST_NAME
 from decoded_app.state.view_state import EXPLORE, ViewState
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.errors import InputError
 
 TITLE = "Decoded abundances"
-_QUESTIONS = {EXPLORE: "Where are the channels?"} | {key: p.question for key, p in PAGES.items()}
-_SIDEBAR_STYLES = {"padding": "8px 12px", "overflow-y": "auto", "border-right": f"1px solid {RULE}"}
+_QUESTIONS = {key: p.question for key, p in PAGES.items()}
+_SIDEBAR_STYLES = {
+    "padding": "8px 12px",
+    "overflow-y": "auto",
+    "border-right": "1px solid var(--rule)",
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Shell:
         self._draw_banner()
         state.param.watch(self._draw_banner, "notice")
         body = RowLayout(sidebar, self._main, sizing_mode="stretch_both")
-        self.page = ColumnLayout(self._header, body, session.messenger, sizing_mode="stretch_both")
+        self.page = session.root(self._header, body, sizing_mode="stretch_both")
 
     def _draw_banner(self, *_: object) -> None:
         self._banner.fill(text=self._state.notice)
@@ -90,9 +94,9 @@ class Shell:
             if kind not in self._pages:
                 page = self._pages[kind] = kind(self._session)
                 self._main.append(page.layout)
-                self._page_sidebars.append(page.sidebar)
-            for page in self._pages.values():
-                page.layout.visible = page.sidebar.visible = isinstance(page, kind)
+                self._page_sidebars.append(getattr(page, "sidebar", stack()))
+            for page, sidebar in zip(self._pages.values(), self._page_sidebars, strict=True):
+                page.layout.visible = sidebar.visible = isinstance(page, kind)
 
 
 def model_fields(state: ViewState) -> Rows:

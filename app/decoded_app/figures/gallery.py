@@ -25,118 +25,80 @@ from nmf_core.errors import InputError
 from nmf_core.selection import Expression, Scope, where
 from nmf_core.store import Model, Store
 
-
-@dataclass(frozen=True)
-class Page:
-    """A question, and the figures that answer it."""
-
-    question: str
-    figures: tuple[Figure, ...]
-
-
-PAGES = {
-    "stars": Page("Which stars are these, one by one?", (star_details.table, star_details.star)),
-    "compare": Page("How do two sets of stars differ?", (populations.two_subsets,)),
-    "sample": Page(
-        "Which stars are these?",
-        (overview.cuts, overview.coverage, overview.distributions, overview.median_errors),
+PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
+    "stars": (star_details.table, star_details.star),
+    "compare": (populations.two_subsets,),
+    "sample": (overview.cuts, overview.coverage, overview.distributions, overview.median_errors),
+    "channels": (
+        channel_patterns.patterns,
+        channel_patterns.chi2_against_m,
+        channel_patterns.chi2_distribution,
+        channel_patterns.generated_abundances,
+        channel_patterns.example_stars,
     ),
-    "channels": Page(
-        "What are the channels, and how well do they generate the abundances?",
-        (
-            channel_patterns.patterns,
-            channel_patterns.chi2_against_m,
-            channel_patterns.chi2_distribution,
-            channel_patterns.generated_abundances,
-            channel_patterns.example_stars,
-        ),
+    "failures": (
+        poor_fits.fit_rate,
+        poor_fits.chi2_by_circularity,
+        poor_fits.failures_by_orbit,
+        poor_fits.failures_by_element,
     ),
-    "failures": Page(
-        "Which stars do the channels fail to generate?",
-        (
-            poor_fits.fit_rate,
-            poor_fits.chi2_by_circularity,
-            poor_fits.failures_by_orbit,
-            poor_fits.failures_by_element,
-        ),
+    "residuals": (
+        poor_fits.residuals_in_the_galaxy,
+        poor_fits.residuals_in_abundances,
+        poor_fits.possible_causes,
     ),
-    "residuals": Page(
-        "What do the channels leave unexplained, and might it be a systematic?",
-        (
-            poor_fits.residuals_in_the_galaxy,
-            poor_fits.residuals_in_abundances,
-            poor_fits.possible_causes,
-        ),
+    "trends": (
+        channel_trends.mean_fractions,
+        channel_trends.star_fractions,
+        channel_trends.fraction_maps,
+        channel_trends.dominant_channel,
+        channel_trends.transition,
     ),
-    "trends": Page(
-        "How does the mixture of channels change across the disc and with time?",
-        (
-            channel_trends.mean_fractions,
-            channel_trends.star_fractions,
-            channel_trends.fraction_maps,
-            channel_trends.dominant_channel,
-            channel_trends.transition,
-        ),
+    "disc": (
+        disc_structure.vertical_motion,
+        disc_structure.radial_modes,
+        disc_structure.face_on_residuals,
     ),
-    "disc": Page(
-        "How are the channels arranged in the disc's height, radius and azimuth?",
-        (
-            disc_structure.vertical_motion,
-            disc_structure.radial_modes,
-            disc_structure.face_on_residuals,
-        ),
+    "groups": (
+        star_groups.group_medians,
+        star_groups.dispersions,
+        star_groups.paths,
+        star_groups.height_paths,
+        populations.alpha_sequences,
+        populations.low_alpha_basis,
     ),
-    "groups": Page(
-        "What do stars with the same mixture of channels have in common?",
-        (
-            star_groups.group_medians,
-            star_groups.dispersions,
-            star_groups.paths,
-            star_groups.height_paths,
-            populations.alpha_sequences,
-            populations.low_alpha_basis,
-        ),
+    "refit": (
+        model_comparison.compared_patterns,
+        model_comparison.compared_fractions,
+        model_comparison.train_and_test,
+        model_comparison.split_in_half,
+        model_comparison.splitting,
     ),
-    "refit": Page(
-        "Do other stars, elements or assumptions give the same channels?",
-        (
-            model_comparison.compared_patterns,
-            model_comparison.compared_fractions,
-            model_comparison.train_and_test,
-            model_comparison.split_in_half,
-            model_comparison.splitting,
-        ),
+    "trust": (
+        trust_checks.choosing_m,
+        trust_checks.fraction_errors,
+        trust_checks.orbit_errors,
+        trust_checks.stellar_parameters,
+        trust_checks.leaving_out,
+        trust_checks.explained,
+        channel_trends.planted_transition,
     ),
-    "trust": Page(
-        "How far can each channel be trusted?",
-        (
-            trust_checks.choosing_m,
-            trust_checks.fraction_errors,
-            trust_checks.orbit_errors,
-            trust_checks.stellar_parameters,
-            trust_checks.leaving_out,
-            trust_checks.explained,
-            channel_trends.planted_transition,
-        ),
+    "your_stars": (
+        populations.upload_over_the_disc,
+        populations.upload_fits,
+        populations.missing_elements,
     ),
-    "your_stars": Page(
-        "Where do your own stars lie on these channels?",
-        (populations.upload_over_the_disc, populations.upload_fits, populations.missing_elements),
-    ),
-    "learn": Page(
-        "Where do I start, and what does this column mean?",
-        (overview.ready_made_views, overview.glossary),
-    ),
+    "learn": (overview.ready_made_views, overview.glossary),
 }
-"""By their keys, which saved views hold. `ViewState.page` has the labels."""
-FIGURES = {figure.key: figure for page in PAGES.values() for figure in page.figures}
+"""By the keys of `state.pages.PAGES`."""
+FIGURES = {figure.key: figure for figures in PAGE_FIGURES.values() for figure in figures}
 
 
 def current_figure(page: str, chosen: Mapping[str, str]) -> Figure | None:
     """Return the figure that is `chosen` on a page, or its first; None if it has no figures."""
-    if page not in PAGES:
+    if page not in PAGE_FIGURES:
         return None
-    figures = PAGES[page].figures
+    figures = PAGE_FIGURES[page]
     return next((figure for figure in figures if figure.key == chosen.get(page)), figures[0])
 
 

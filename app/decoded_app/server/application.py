@@ -83,6 +83,7 @@ def create_page(dataset: Dataset | None = None) -> Viewable:
     # Else a page that a worker first meets on the websocket takes its styles from Panel's CDN.
     local = "/".join(filter(None, (pn.state.rel_path, LOCAL_DIST)))
     pn.state.curdoc.template_variables.update(dist_url=local, app_favicon=ICON)
+    pn.state.curdoc.template = TEMPLATES.get_template("page.html")
     request = original_request(context)
     account = account_of(request)
     try:

@@ -8,6 +8,8 @@ from typing import Any
 import param
 
 from decoded_app.dataset import Dataset
+from decoded_app.state.pages import EXPLORE as EXPLORE
+from decoded_app.state.pages import PAGES
 from decoded_app.state.snapshot import (
     CHI2_LIMITS,
     LONGEST_NAME,
@@ -32,14 +34,7 @@ from nmf_core.store import Model, Store
 ONE_CHANNEL, DIFFERENCE, DOMINANT = "channel", "difference", "dominant"
 BLEND, DENSITY, COLUMN = "blend", "density", "column"
 BOX, LASSO, PAN, ZOOM = "box", "lasso", "pan", "zoom"
-EXPLORE = "explore"
 
-_PAGES = {
-    "Explore": EXPLORE, "Stars": "stars", "Compare": "compare", "Sample": "sample",
-    "Channels": "channels", "Failures": "failures", "Residuals": "residuals", "Trends": "trends",
-    "Disc": "disc", "Groups": "groups", "Refit": "refit", "Trust": "trust",
-    "Your stars": "your_stars", "Learn": "learn",
-}  # fmt: skip
 _COLOUR_MODES = {
     "One channel": ONE_CHANNEL, "Difference of two": DIFFERENCE, "Dominant channel": DOMINANT,
     "Blend of all": BLEND, "Density": DENSITY, "Any column": COLUMN,
@@ -84,7 +79,9 @@ class ViewState(param.Parameterized):
     renamed = param.Parameter((), doc="The model, column and new name of each renamed channel")
 
     page: "param.Selector[str]" = param.Selector(
-        objects=_PAGES, label="Page", doc="The page that is open"
+        objects={page.label: key for key, page in PAGES.items()},
+        label="Page",
+        doc="The page that is open",
     )
     figures = param.Dict({}, doc="The key of the figure last chosen on each page")
     options = param.Dict({}, doc="The figures' options that have been changed, by name")
@@ -287,6 +284,15 @@ def column_choices(snapshot: Snapshot) -> dict[str, dict[str, str]]:
     derived = [*snapshot.formulas, *(name for name in in_use if name.startswith(FORMULA))]
     choices[_DERIVED] = {name: snapshot.label(name)[:_LONGEST_KEY] for name in derived}
     return {topic: columns for topic, columns in choices.items() if columns}
+
+
+def column_named(snapshot: Snapshot, key: str) -> str:
+    """Return the name of the column that a menu's key stands for, or raise an InputError."""
+    for labels in column_choices(snapshot).values():
+        for name in labels:
+            if menu_key(name) == key:
+                return name
+    raise InputError("That column is no longer on offer.")
 
 
 def menu_key(value: object) -> str:

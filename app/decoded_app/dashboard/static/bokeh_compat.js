@@ -9,6 +9,11 @@ function plotFrame(plotModel) {
   }
 }
 
+// A canvas reads the theme's custom properties only while it is painted.
+function repaintPlots() {
+  for (const plot of Bokeh.index.query((view) => view.frame && view.request_repaint)) plot.request_repaint()
+}
+
 // If the page is resized just as plots are added, Bokeh measures them before it has laid them out.
 function layOutBeforeMeasuring(view) {
   view.measure_layout = () => {

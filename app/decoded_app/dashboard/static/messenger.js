@@ -79,6 +79,11 @@ export function render({ model }) {
     name ? download(name, blob) : onViewReceived(revision, blob)
   })
 
+  const reportTheme = () => { model.dark = document.documentElement.dataset.theme === "dark" }
+  addEventListener("themechange", reportTheme)
+  addEventListener("themechange", repaintPlots)
+  reportTheme()
+
   const start = Date.now()
   addEventListener("pointerdown", () => {
     if (connected && history.state?.reloads && Date.now() - start > RECOVERY_TIME) updateHistory({ reloads: 0 })

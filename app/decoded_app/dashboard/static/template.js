@@ -34,7 +34,7 @@ function afterPress(draw) {
 }
 
 // An element with data-action reports its data: a form when it is sent, a field when it changes,
-// and anything else when it is clicked.
+// and anything else when it is clicked. One with data-column first asks for a column, as its value.
 export function render({ model }) {
   const root = document.createElement("div")
   root.className = "template"
@@ -43,7 +43,7 @@ export function render({ model }) {
   const report = async (event) => {
     const source = event.target.closest("[data-action]")
     const expected = { FORM: "submit", INPUT: "change", SELECT: "change" }[source?.tagName] ?? "click"
-    if (!source || event.type !== expected) return
+    if (!source || event.type !== expected || event.target.closest(".help, .explanation")) return
     // The second half of a double click would hit whatever has moved into the removed item's place.
     if ("once" in source.dataset && event.detail > 1) return
     if (event.type === "submit") event.preventDefault()
@@ -58,6 +58,10 @@ export function render({ model }) {
       source.value = ""
       message.value = file.name
       if (file.size <= Number(source.dataset.limit)) message.content = await base64(file)
+    }
+    if ("column" in source.dataset) {
+      message.value = await pickColumn(source, source.dataset.column, source.dataset.none)
+      if (message.value === null) return
     }
     for (const field of source.elements ?? [source]) sent.add(field)
     send(model, message)
