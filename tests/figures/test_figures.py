@@ -73,7 +73,7 @@ def outcome(view, key):
 def test_a_full_store_supports_every_figure(store, key):
     chart = outcome(view_of(store, "fe_h > -0.5"), key)
     assert not isinstance(chart, str), chart
-    assert chart.plots or chart.table_view.rows
+    assert chart.plots or chart.table_view.rows(0, 1)
     if key not in ("ready_made_views", "glossary"):
         assert re.search(r"([0-9]|one) (low-α )?stars?", chart.caption)
     if chart.tables:

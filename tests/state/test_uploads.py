@@ -41,7 +41,7 @@ def test_an_upload_with_too_few_elements_breaks_no_view(store, upload, tmp_path)
     chart = view.chart("guests_over_the_disc")
     assert reason in chart.notes
     assert_allclose(chart.plots[0].marks[1].x, store.column("fe_h")[:30], atol=1e-6)
-    assert view.chart("guest_fits").table_view.rows[0][-1] == "fewer than 7 elements"
+    assert view.chart("guest_fits").table_view.rows()[0][-1] == "fewer than 7 elements"
     with pytest.raises(InputError, match=reason):
         view.chart("missing_elements")
 

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from decoded_app.charts.colours import INK, MUTED, ColourBar, Scale
+from decoded_app.charts.table_view import TableView
 from nmf_core.analysis import BinnedMap
 from nmf_core.arrays import Integers
 from nmf_core.errors import InputError
@@ -118,33 +119,6 @@ class Text:
 
 
 Mark = Line | Band | Bars | Points | Tracks | Map | Rule | Text
-
-
-@dataclass(frozen=True)
-class TableView:
-    """A table as it is shown on the page, with its cells as text."""
-
-    columns: list[tuple[str, str, bool]]
-    """Each one's name, its heading, and whether it holds numbers."""
-    rows: list[list[str]]
-    actions: Sequence[Mapping[str, Any]] = ()
-    """For each row, what a click on it asks for."""
-    sort: tuple[str, bool] | None = None
-    """The column and whether it descends; None if the table cannot be sorted."""
-    paging: tuple[int, int] | None = None
-    """This page, from 0, and the number of pages."""
-    labels: str = ""
-    """The column of labels, whose subscripts are typeset. Other cells are shown as they are."""
-
-    @classmethod
-    def of(
-        cls, table: pd.DataFrame, headings: Mapping[str, str] | None = None, **fields: Any
-    ) -> "TableView":
-        """Format a table, with `headings` in place of its column names."""
-        numeric = set(table.select_dtypes("number"))
-        columns = [(n, (headings or {}).get(n, n), n in numeric) for n in table.columns]
-        cells = [_column_text(table[name]) for name in table.columns]
-        return cls(columns, [list(row) for row in zip(*cells, strict=True)], **fields)
 
 
 @dataclass(frozen=True)
@@ -362,17 +336,6 @@ def star_range(counts: Iterable[int]) -> str:
     """Write the least and the greatest of several numbers of stars."""
     least, *_, most = sorted([*counts] * 2)
     return star_count(most) if least == most else f"{least:,} to {most:,} stars"
-
-
-def _column_text(column: "pd.Series[Any]") -> list[str]:
-    """Format a column with the number of decimals that suits its typical value."""
-    style = "{}"
-    if column.dtype.kind == "f":
-        typical = column.abs().median() if column.count() else 0
-        style = "{:z,.0f}" if typical >= 100 else "{:z,.2f}" if typical >= 1 else "{:z,.3f}"
-    elif column.dtype.kind in "iu":
-        style = "{:,}"
-    return ["–" if pd.isna(value) else style.format(value) for value in column]
 
 
 def _limited(spec: AxisSpec, limits: Limits) -> AxisSpec:

@@ -21,6 +21,7 @@ from decoded_app.dashboard.components import (
 )
 from decoded_app.dashboard.page_tools import figure_sidebar
 from decoded_app.dashboard.session import Session, StarCounts
+from decoded_app.dashboard.table_panel import TablePanel
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.figures.figure import Figure
 from decoded_app.figures.gallery import PAGE_FIGURES, current_figure, paper_numbers
@@ -139,9 +140,9 @@ class FigurePage:
         self._shown: _Result | None = None
         self._grid = ChartGrid(self._redraw, self._select_group)
         self._menu = session.template("figure_menu.html", self._on_action)
-        self._table = session.template("table.html", self._on_action, sizing_mode="stretch_both")
+        self._table = TablePanel(session, self._on_action)
         self._caption = Template("caption.html")
-        self._grid.listing = self._table
+        self._grid.listing = self._table.layout
         parts = self._menu, self._grid, self._caption
         self.layout = ColumnLayout(*parts, sizing_mode="stretch_both", margin=(8, 12, 4, 12))
         report = partial(setattr, self._grid, "progress")
@@ -199,7 +200,7 @@ class FigurePage:
         self._grid.param.update(busy=False, progress="")
         self._shown, figure, chart = result, result.request.figure, result.chart
         self._session.counts.draw(result.counts)
-        self._table.fill(listing=chart and chart.table_view)
+        self._table.show(chart and chart.table_view, figure.key)
         self._caption.fill(chart=chart, figure=figure, numbers=paper_numbers(figure))
         self._fill_menu()
         if chart and chart.is_draft:
@@ -222,13 +223,6 @@ class FigurePage:
                 state.show_star(int(message["row"]))
             case "tour":
                 open_tour(state, message["name"])
-            case "table page":
-                state.set_option("table_page", int(message["page"]))
-            case "sort":
-                again = state.options.get("sort") == message["name"]
-                descending = int(again and not state.options.get("descending"))
-                order = {"sort": message["name"], "descending": descending, "table_page": 0}
-                state.options = state.options | order
 
     def _download(self, suffix: str) -> None:
         if (request := self._request()) is None:

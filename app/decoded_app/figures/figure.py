@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import param
 
 from decoded_app.charts.chart import Chart
+from decoded_app.charts.table_view import Arrangement
 from decoded_app.dataset import Work
 from decoded_app.figures.figure_stars import Stars, flag_unrepresentative
 from decoded_app.state.snapshot import Snapshot
@@ -140,7 +141,8 @@ class FigureOptions(param.Parameterized):
     seed = param.Integer(0, bounds=(0, 1_000_000), label="Seed")
 
     # Stars. A negative precedence hides an option that is set by clicks on the figure.
-    also_list = ColumnOption("Add a column", "None")
+    also_list = param.String(precedence=-1)
+    not_listed = param.String(precedence=-1)
     sort = param.String(precedence=-1)
     descending = param.Integer(0, precedence=-1)
     table_page = param.Integer(0, precedence=-1)
@@ -219,6 +221,21 @@ class FigureOptions(param.Parameterized):
     other_model = ModelOption("Compare with", "The nearest stored M")
     train = SubsetOption("Train on", "The selection")
     test = SubsetOption("Test on", "All other stars")
+
+
+def arrangement_keys(table: str) -> dict[str, str]:
+    """Return the key in a view's options of each field of a table's `Arrangement`.
+
+    `table` is the key of the figure that has the table. That of the stars has the plain names.
+    """
+    prefix = "" if table == "table" else f"{table}."
+    return {field.name: prefix + field.name for field in fields(Arrangement)}
+
+
+def read_arrangement(options: Mapping[str, Any], table: str) -> Arrangement:
+    """Return how a table is arranged in a view's options, ignoring invalid values."""
+    saved = {name: options[key] for name, key in arrangement_keys(table).items() if key in options}
+    return Arrangement(**{name: value for name, value in saved.items() if _is_valid(name, value)})
 
 
 def _is_valid(name: str, value: object) -> bool:

@@ -14,11 +14,11 @@ from decoded_app.charts.chart import (
     Mark,
     Plot,
     Points,
-    TableView,
     Text,
     star_count,
 )
 from decoded_app.charts.colours import MUTED, channel_colours
+from decoded_app.charts.table_view import TableView
 from decoded_app.figures.common_plots import (
     BANDS_PENDING,
     Scatter,

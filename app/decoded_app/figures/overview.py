@@ -11,12 +11,12 @@ from decoded_app.charts.chart import (
     Mark,
     Plot,
     Points,
-    TableView,
     Text,
     star_count,
     star_range,
 )
 from decoded_app.charts.colours import FAINT, MUTED
+from decoded_app.charts.table_view import TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import Scatter, StarLayer, stars_in
 from decoded_app.figures.figure import figure

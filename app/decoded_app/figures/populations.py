@@ -15,11 +15,11 @@ from decoded_app.charts.chart import (
     Plot,
     Points,
     Rule,
-    TableView,
     star_count,
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK, background_greys
+from decoded_app.charts.table_view import TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter
 from decoded_app.figures.figure import figure

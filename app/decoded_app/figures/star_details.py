@@ -1,7 +1,8 @@
 """Figures on single stars: the table of the selection, and one star's fit and orbit."""
 
-from dataclasses import replace
-from math import ceil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,47 +17,133 @@ from decoded_app.charts.chart import (
     Plot,
     Points,
     Rule,
-    TableView,
     star_count,
 )
 from decoded_app.charts.colours import MUTED
+from decoded_app.charts.table_view import Arrangement, TableColumn, TableView
 from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_input_notes
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
+from decoded_app.state.snapshot import Snapshot
+from decoded_app.state.view_state import column_choices
 from nmf_core import trust
-from nmf_core.arrays import Integers
 from nmf_core.channels.gaps import FIT_OK
 from nmf_core.errors import InputError
+from nmf_core.selection import column_values
 from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
+from nmf_core.store import Store
 
-ROWS_PER_PAGE = 25
 _TABLE_COLUMNS = ("fe_h", "mg_fe", "age", "R", "z", "L_z", "ecc")
+_SUMMARY_COLUMNS = ("fe_h", "mg_fe", "age", "teff", "logg", "snr", "R", "z", "ecc")
 _NEIGHBOURS = 10
 
 
+@dataclass(frozen=True)
+class StarSummary:
+    """What the panel beside a table or the linked views shows of one star."""
+
+    name: str
+    chi2_red: float
+    numbers: list[tuple[str, str]]
+    """The label and the formatted value of each."""
+    fractions: list[tuple[str, str, float, float]]
+    """The label, colour, value and error of each that the star has."""
+    fit: pd.DataFrame
+    """A row for each element, with the columns element, measured, sigma and generated."""
+    notes: list[str]
+    links: Mapping[str, str]
+    row: int | None = None
+    """In the store; None for an uploaded star."""
+
+    @classmethod
+    def of(cls, stars: Stars, name: str, values: Mapping[Any, Any], **fields: Any) -> "StarSummary":
+        """Summarise a star from the values of its columns, which include the fractions' errors."""
+        known = {key: value for key, value in values.items() if pd.notna(value)}
+        numbers = [
+            (stars.label(key), TableColumn(key, key, pd.Series([known[key]])).text(np.r_[0])[0])
+            for key in _SUMMARY_COLUMNS
+            if key in known
+        ]
+        fractions = [
+            (stars.label(f), colour, float(known[f]), float(known.get(f"e_{f}", np.nan)))
+            for f, colour in stars.colours.items()
+            if f in known
+        ]
+        return cls(name, float(known.get("chi2_red", np.nan)), numbers, fractions, **fields)
+
+
+def star_summary(choices: Snapshot) -> StarSummary | None:
+    """Summarise the star that the option "star" names; None if it names none."""
+    row, store, model = choices.options.get("star"), choices.store, choices.model
+    if not isinstance(row, int) or not 0 <= row < len(store):
+        return None
+    own = Stars(choices, np.array([row]))
+    names = ["chi2_red", *own.channels, *filter(own.has, _SUMMARY_COLUMNS)]
+    values, notes = {name: own[name][0] for name in names}, _selection_notes(own)
+    if np.isfinite(values["f1"]):
+        values |= trust.fraction_errors(store, model, own.rows).iloc[0].to_dict()
+    if (status := store.fit_status(model, own.rows)[0]) != FIT_OK:
+        notes.append(f"Its fractions are missing or unreliable: {status}.")
+    fit, links = star_fit(store, row, model), star_links(store, row)
+    return StarSummary.of(own, own.ids[0], values, fit=fit, notes=notes, links=links, row=row)
+
+
+def star_table(
+    stars: Stars, names: Sequence[str] | None = None, own: pd.DataFrame | None = None
+) -> TableView:
+    """List some stars, in a table that takes any other column and opens a star on a click.
+
+    Parameters
+    ----------
+    stars : Stars
+        The stars, in the order in which they are listed.
+    names : sequence of str, optional
+        The store's columns to list. By default the fit, the fractions and the usual numbers.
+    own : DataFrame, optional
+        Further columns, under their headings and with a row for each star. They follow the ids.
+    """
+    dataset = stars.dataset
+
+    def column(name: str) -> TableColumn:
+        if name in _text_columns(stars.store):
+            heading, values = stars.store.describe(name).label, dataset.stars[name]
+        else:
+            dataset.check_column(name, stars.model)
+            heading = name if name in stars.channels else stars.label(name)
+            values = pd.Series(column_values(dataset, name, stars.model), copy=False)
+        # Whole columns are not copied, so a table of millions costs only the rows in sight.
+        return TableColumn(name, heading, values if own is None else values.take(stars.rows))
+
+    if names is None:
+        usual = filter(stars.has, _TABLE_COLUMNS)
+        names = ["chi2_red", *stars.channels, *usual, *stars.choices.formulas]
+    extra = [] if own is None else TableView.of(own).own_columns
+    places = stars.rows if own is None else np.arange(len(stars))
+    columns = [column("star_id"), *extra, *map(column, names)]
+    return TableView(columns, places, stars.rows, more=column)
+
+
+def selection_table(choices: Snapshot) -> TableView:
+    """List the selected stars that pass the cut. There may be none."""
+    rows = choices.dataset.rows(choices.model, choices.chi2_max, choices.selection)
+    return star_table(Stars(choices, rows))
+
+
+def listable_columns(choices: Snapshot) -> dict[str, dict[str, str]]:
+    """Return the label of every column that a table can add, by topic and then by name."""
+    texts = {name: choices.store.describe(name).label for name in _text_columns(choices.store)}
+    return column_choices(choices) | {"Ids and text": texts}
+
+
 @figure("table", "Table")
-def table(stars: Stars, also_list: str, sort: str, descending: int, table_page: int) -> Chart:
-    """List one page of the selected stars, sorted by any of its columns."""
-    usual = [name for name in _TABLE_COLUMNS if stars.has(name)]
-    derived = list(stars.choices.formulas)
-    names = list(dict.fromkeys(["chi2_red", *stars.channels, *usual, *derived]))
-    names += [also_list] if also_list and also_list not in names else []
+def table(
+    stars: Stars, also_list: str, not_listed: str, sort: str, descending: int, table_page: int
+) -> Chart:
+    """List the selected stars."""
     stars.require_some()
-    order = _order(stars, sort if sort in ("star_id", *names) else "", bool(descending))
-    pages = ceil(len(stars) / ROWS_PER_PAGE)
-    page = min(max(table_page, 0), pages - 1)
-    shown = stars.take(order[page * ROWS_PER_PAGE :][:ROWS_PER_PAGE])
-    cells = pd.DataFrame({"star_id": shown.ids} | {name: shown[name] for name in names})
-    labels = {name: name if name in stars.channels else stars.label(name) for name in names}
-    table_view = TableView.of(
-        cells,
-        {"star_id": "Star", **labels},
-        actions=[{"action": "star", "row": row} for row in shown.rows.tolist()],
-        sort=(sort, bool(descending)),
-        paging=(page, pages),
-    )
+    arrangement = Arrangement(sort, descending, table_page, also_list, not_listed)
     caption = f"The {star_count(len(stars))} of the selection: click a heading to sort, or a star."
-    return Chart(caption, [], {}, table_view=table_view)
+    return Chart(caption, [], {}, table_view=star_table(stars).arranged(arrangement))
 
 
 @figure("star", "Star", about_fit_quality=True)
@@ -68,6 +155,7 @@ def star(stars: Stars, star: int) -> Chart:
     own = stars.at_rows(np.array([star]))
     fit, fitted = star_fit(store, star, model), bool(np.isfinite(own["chi2_red"][0]))
     plots, tables, notes, table_view = _fit_plots(stars, fit), {"fit": fit}, [], None
+    notes += _selection_notes(own)
     if np.isfinite(own["f1"][0]):
         errors = np.asarray(trust.fraction_errors(store, model, own.rows))[0]
         shares = (
@@ -104,14 +192,15 @@ def star(stars: Stars, star: int) -> Chart:
     )
 
 
-def _order(stars: Stars, sort: str, descending: bool) -> Integers:
-    """Return the order of the stars, in which those without the value always come last."""
-    if not sort:
-        return np.arange(len(stars))
-    if sort == "star_id":
-        ids = stars.dataset.stars["star_id"].take(stars.rows).reset_index(drop=True)
-        return np.asarray(ids.sort_values(ascending=not descending, kind="stable").index)
-    return np.argsort(-stars[sort] if descending else stars[sort], kind="stable")
+def _text_columns(store: Store) -> list[str]:
+    return [str(name) for name, dtype in store.stars.dtypes.items() if dtype.kind not in "iufb"]
+
+
+def _selection_notes(own: Stars) -> list[str]:
+    choices = own.choices
+    if choices.selection and not own.dataset.mask(own.model, np.inf, choices.selection)[own.rows]:
+        return ["This star is not in the selection."]
+    return []
 
 
 def _fit_plots(stars: Stars, fit: pd.DataFrame) -> list[Plot]:
@@ -165,5 +254,4 @@ def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, TableView]:
         "fe_h": "[Fe/H]",
         "chi2_red": "Red. χ²",
     }
-    actions = [{"action": "star", "row": other} for other in others.rows.tolist()]
-    return cells, TableView.of(cells, labels, actions=actions)
+    return cells, TableView.of(cells, labels, stars=others.rows)

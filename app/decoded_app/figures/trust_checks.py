@@ -14,12 +14,12 @@ from decoded_app.charts.chart import (
     Plot,
     Points,
     Rule,
-    TableView,
     Text,
     star_count,
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK
+from decoded_app.charts.table_view import TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter, split_by
 from decoded_app.figures.figure import figure
