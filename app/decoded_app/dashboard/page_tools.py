@@ -7,8 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import param
+from param.parameterized import batch_call_watchers
 
 from decoded_app.dashboard.components import ColumnLayout, Template, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
@@ -156,7 +158,10 @@ def _star_tools(session: Session) -> Any:
 
     def on_action(message: dict[str, Any]) -> None:
         if message["action"] == "ids":
-            draw(select_ids(state, message["text"]))
+            with batch_call_watchers(state):
+                unknown = select_ids(state, message["text"])
+                _follow_selection(state)
+            draw(unknown)
             return
         snapshot, what, suffix = state.snapshot, message["what"], message["format"]
 
@@ -181,6 +186,13 @@ def _star_tools(session: Session) -> Any:
     draw([])
     state.watch(lambda: draw([]) if state.page == "stars" else None, expression)
     return stack(form, shown)
+
+
+def _follow_selection(state: ViewState) -> None:
+    """Open the first selected star, unless the one that is open is selected."""
+    rows = state.dataset.rows(state.model, np.inf, state.snapshot.selection)
+    if len(rows) and state.options.get("star") not in rows:
+        state.set_option("star", int(rows[0]))
 
 
 def _upload_tools(session: Session) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import param
 
 from decoded_app.charts.table_view import Arrangement, TableView
@@ -122,7 +123,7 @@ class TablePanel:
         self._shown, view, content = result
         self._arranged = view
         # Another column, or another name for one, leaves the same rows in the same order.
-        same_rows = before and view and before.places is view.places
+        same_rows = before and view and np.array_equal(before.places, view.places)
         keeps_place = same_rows and _ordering(before) == _ordering(view)
         version = self._rows.content["version"] + 1
         self._rows.content = content | {"version": version, "keeps_place": bool(keeps_place)}

@@ -78,6 +78,7 @@ export function render({ model }) {
   const show = () => {
     const { columns, first, start, keeps_place } = model.content
     const focused = head.querySelector(":focus")?.dataset.name
+    const hasGrown = keeps_place && columns.length > head.children.length
     blocks = new Map([[Math.floor(start / model.content.block), first]])
     asked = null
     if (!keeps_place) [top, cursor, scroller.scrollTop] = [start, null, 0]
@@ -86,6 +87,7 @@ export function render({ model }) {
     ;[...head.querySelectorAll(".sort")].find(({ dataset }) => dataset.name === focused)?.focus()
     draw()
     resize()
+    if (hasGrown) scroller.scrollLeft = scroller.scrollWidth
     if (!isLong() && !keeps_place && start) scroller.scrollTop = body.children[start].offsetTop - head.offsetHeight
   }
 
