@@ -107,6 +107,8 @@ class TableView:
     """The column of labels, whose subscripts are typeset. Other cells are shown as they are."""
     more: Callable[[str], TableColumn] | None = None
     """Gives any other column by its name, or raises an InputError. None if there are no others."""
+    more_texts: Mapping[str, str] = field(default_factory=dict)
+    """The headings of the columns of text that `more` gives, by name."""
     arrangement: Arrangement = field(default_factory=Arrangement)
 
     @classmethod

@@ -9,20 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.session import Session
-from decoded_app.dashboard.table_panel import FIGURE_CSS
 from decoded_app.dashboard.tasks import LatestTaskRunner
-from decoded_app.figures.gallery import PAGES
 from decoded_app.figures.star_details import StarSummary, star_summary
+from decoded_app.state.pages import PAGES
 from decoded_app.state.snapshot import Snapshot
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 36, 316, 8, 132
 """The frame of the plot of abundances, within the viewBox of star.html."""
-
-
-class FigureTemplate(Template):
-    """A template with the styles of figures, tables and stars."""
-
-    css = FIGURE_CSS
 
 
 class StarPanel:
@@ -51,7 +44,7 @@ class StarPanel:
     ) -> None:
         state = self._state = session.state
         self._on_close = on_close
-        self.layout = FigureTemplate("star.html", self._on_action, sizing_mode="stretch_both")
+        self.layout = Template("star.html", self._on_action, "star.css", sizing_mode="stretch_both")
         self._runner = LatestTaskRunner(
             session.document,
             lambda: _star_choices(state.snapshot),

@@ -1,6 +1,7 @@
 """The table component, which scrolls through any number of rows, sorts, and takes any columns."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,23 +9,19 @@ import numpy as np
 import param
 
 from decoded_app.charts.table_view import Arrangement, TableView
-from decoded_app.dashboard.components import ColumnLayout, Component, read_scripts
-from decoded_app.dashboard.controls import Controls, Field, Rows
+from decoded_app.dashboard.components import Component, read_scripts, read_styles
 from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.tasks import LatestTaskRunner
-from decoded_app.figures.figure import ColumnOption, arrangement_keys, read_arrangement
-from decoded_app.figures.star_details import listable_columns
-from decoded_app.state.view_state import ViewState
+from decoded_app.figures.figure import arrangement_keys, read_arrangement
+from decoded_app.state.view_state import column_named
+from nmf_core.errors import InputError
 from nmf_core.parallel import Progress
 
-FIGURE_CSS = (*Component.css, read_scripts("figures.css"))
 _BLOCK = 80
 """Rows in one message."""
 _LONGEST_WHOLE = 400
 """A table of text is sent whole up to this length, so that its cells can wrap."""
 _EMPTY = {"version": 0, "columns": [], "length": 0, "block": _BLOCK, "start": 0, "first": []}
-_ADD_COLUMN = ColumnOption("Add a column")
-_ADD_COLUMN.name = "also_list"
 
 
 class TableRows(Component):
@@ -32,8 +29,8 @@ class TableRows(Component):
 
     content = param.Dict(_EMPTY, doc="The headings, the length and the first block of rows")
     chosen = param.Integer(-1, doc="The row in the store of the star that is open")
-    script = read_scripts("typeset.js", "table.js")
-    css = FIGURE_CSS
+    script = read_scripts("typeset.js", "pick_column.js", "table.js")
+    css = read_styles("table.css")
 
 
 @dataclass(frozen=True)
@@ -69,10 +66,7 @@ class TablePanel:
         self._key = ""
         self._shown = _Request(None, "", Arrangement())
         self._arranged: TableView | None = None
-        self._rows = TableRows(self._on_action, sizing_mode="stretch_both")
-        self._adder = Controls(state, self._adder_field, self._add_column).layout
-        self._adder.param.update(visible=False, max_width=240)
-        self.layout = ColumnLayout(self._rows, self._adder, sizing_mode="stretch_both")
+        self.layout = TableRows(self._on_action, sizing_mode="stretch_both")
         self._runner = LatestTaskRunner(
             session.document, self._request, self._compute, self._draw, self._clear
         )
@@ -88,7 +82,7 @@ class TablePanel:
 
     def _refresh(self) -> None:
         star = self._state.options.get("star")
-        self._rows.chosen = star if isinstance(star, int) else -1
+        self.layout.chosen = star if isinstance(star, int) else -1
         if self._view is None:
             self._clear()
         elif self._request() != self._shown:
@@ -105,6 +99,7 @@ class TablePanel:
             | {"removable": bool(place and view.more)}
             for place, c in enumerate(view.columns)
         ]
+        shown = {column.name for column in view.columns}
         content = {
             "columns": columns,
             "labels": view.labels,
@@ -113,6 +108,8 @@ class TablePanel:
             "start": view.first_row,
             "first": _block(view, view.first_row // block, block),
             "opens": view.stars is not None or bool(view.actions),
+            "takes_more": view.more is not None,
+            "texts": [item for item in view.more_texts.items() if item[0] not in shown],
             "sort": request.arrangement.sort,
             "descending": request.arrangement.descending,
         }
@@ -125,40 +122,38 @@ class TablePanel:
         # Another column, or another name for one, leaves the same rows in the same order.
         same_rows = before and view and np.array_equal(before.places, view.places)
         keeps_place = same_rows and _ordering(before) == _ordering(view)
-        version = self._rows.content["version"] + 1
-        self._rows.content = content | {"version": version, "keeps_place": bool(keeps_place)}
-        self._adder.visible = view is not None and view.more is not None
+        version = self.layout.content["version"] + 1
+        self.layout.content = content | {"version": version, "keeps_place": bool(keeps_place)}
 
     def _clear(self) -> None:
         if self._arranged is not None:
             self._draw((_Request(None, "", Arrangement()), None, _EMPTY))
 
     def _on_action(self, message: dict[str, Any]) -> None:
-        view, content = self._arranged, self._rows.content
+        view, content = self._arranged, self.layout.content
         # A message about rows that have since been replaced would open another star.
         if view is None or message.get("version", content["version"]) != content["version"]:
             return
+        arrangement = self._request().arrangement
         match message["action"]:
             case "rows":
                 rows = _block(view, int(message["block"]), content["block"])
-                self._rows.send_message(message | {"rows": rows})
+                self.layout.send_message(message | {"rows": rows})
             case "open" if content["opens"]:
                 place = view.order[int(message["index"])]
                 star = None if view.stars is None else int(view.stars[place])
                 asked = view.actions[place] if star is None else {"action": "star", "row": star}
                 self._on_open(dict(asked))
             case "sort":
-                self._arrange(self._request().arrangement.sorted_by(str(message["name"])))
+                self._arrange(arrangement.sorted_by(str(message["name"])))
             case "remove":
-                self._arrange(self._request().arrangement.removing(str(message["name"])))
-
-    def _adder_field(self, state: ViewState) -> Rows:
-        return [[Field(_ADD_COLUMN, "", {"": {"": "Choose…"}} | listable_columns(state.snapshot))]]
-
-    def _add_column(self, _: str, name: str) -> None:
-        if name:
-            self._arrange(self._request().arrangement.adding(name))
-            self._adder.reset_fields()
+                self._arrange(arrangement.removing(str(message["name"])))
+            case "add":
+                with suppress(InputError):  # the picker's list was out of date
+                    name = column_named(self._state.snapshot, message["key"])
+                    self._arrange(arrangement.adding(name))
+            case "add text" if message["name"] in view.more_texts:
+                self._arrange(arrangement.adding(message["name"]))
 
     def _arrange(self, arrangement: Arrangement) -> None:
         keys = arrangement_keys(self._key)

@@ -25,13 +25,11 @@ from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_input
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.snapshot import Snapshot
-from decoded_app.state.view_state import column_choices
 from nmf_core import trust
 from nmf_core.channels.gaps import FIT_OK
 from nmf_core.errors import InputError
 from nmf_core.selection import column_values
 from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
-from nmf_core.store import Store
 
 _TABLE_COLUMNS = ("fe_h", "mg_fe", "age", "R", "z", "L_z", "ecc")
 _SUMMARY_COLUMNS = ("fe_h", "mg_fe", "age", "teff", "logg", "snr", "R", "z", "ecc")
@@ -102,11 +100,13 @@ def star_table(
     own : DataFrame, optional
         Further columns, under their headings and with a row for each star. They follow the ids.
     """
-    dataset = stars.dataset
+    dataset, dtypes = stars.dataset, stars.store.stars.dtypes
+    texts = [str(name) for name, dtype in dtypes.items() if dtype.kind not in "iufb"]
+    headings = {name: stars.store.describe(name).label for name in texts}
 
     def column(name: str) -> TableColumn:
-        if name in _text_columns(stars.store):
-            heading, values = stars.store.describe(name).label, dataset.stars[name]
+        if name in texts:
+            heading, values = headings[name], dataset.stars[name]
         else:
             dataset.check_column(name, stars.model)
             heading = name if name in stars.channels else stars.label(name)
@@ -120,19 +120,13 @@ def star_table(
     extra = [] if own is None else TableView.of(own).own_columns
     places = stars.rows if own is None else np.arange(len(stars))
     columns = [column("star_id"), *extra, *map(column, names)]
-    return TableView(columns, places, stars.rows, more=column)
+    return TableView(columns, places, stars.rows, more=column, more_texts=headings)
 
 
 def selection_table(choices: Snapshot) -> TableView:
     """List the selected stars that pass the cut. There may be none."""
     rows = choices.dataset.rows(choices.model, choices.chi2_max, choices.selection)
     return star_table(Stars(choices, rows))
-
-
-def listable_columns(choices: Snapshot) -> dict[str, dict[str, str]]:
-    """Return the label of every column that a table can add, by topic and then by name."""
-    texts = {name: choices.store.describe(name).label for name in _text_columns(choices.store)}
-    return column_choices(choices) | {"Ids and text": texts}
 
 
 @figure("table", "Table")
@@ -190,10 +184,6 @@ def star(stars: Stars, star: int) -> Chart:
         table_view=table_view,
         links=star_links(store, star),
     )
-
-
-def _text_columns(store: Store) -> list[str]:
-    return [str(name) for name, dtype in store.stars.dtypes.items() if dtype.kind not in "iufb"]
 
 
 def _selection_notes(own: Stars) -> list[str]:

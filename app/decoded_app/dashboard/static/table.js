@@ -1,4 +1,4 @@
-const ROW = 23 // pixels; figures.css gives the rows of a long table this height
+const ROW = 23 // pixels; table.css gives the rows of a long table this height
 const TALLEST = 4_000_000 // pixels; browsers cannot scroll much further
 const KEPT_BLOCKS = 30
 
@@ -24,8 +24,15 @@ export function render({ model }) {
   const head = element("tr", ""), body = element("tbody", ""), spacer = element("div", "")
   const table = element("table", "", element("thead", "", head), body)
   const frame = element("div", "frame", table), scroller = element("div", "rows", frame, spacer)
-  const position = element("div", "position muted")
-  const root = element("div", "listing", scroller, position)
+  const position = element("span", "position muted")
+  const add = element("button", "", "+ Add a column"), addText = element("select", "")
+  const root = element("div", "listing", scroller, element("div", "foot", position, addText, add))
+  add.onclick = async () => {
+    const key = await pickColumn(add)
+    if (key) model.send_msg({ action: "add", key })
+  }
+  addText.ariaLabel = "Add ids or text"
+  addText.onchange = () => model.send_msg({ action: "add text", name: addText.value })
   scroller.tabIndex = 0
   scroller.role = "group"
   scroller.ariaLabel = "Table. The arrow keys move through the rows, and Enter opens one."
@@ -54,7 +61,7 @@ export function render({ model }) {
     const [first, end] = isLong() ? [top, Math.min(length, top + inSight() + 1)] : [0, length]
     body.replaceChildren(...Array.from({ length: end - first }, (_, n) => drawRow(first + n)))
     const count = (n) => n.toLocaleString("en")
-    position.textContent = isLong() ? `Rows ${count(first + 1)} to ${count(Math.min(end, first + inSight()))} of ${count(length)}` : ""
+    position.textContent = isLong() ? `${count(first + 1)} to ${count(Math.min(end, first + inSight()))} of ${count(length)}` : ""
     // One request at a time, so that a drag of the scroll bar does not queue up hundreds.
     const wanted = [first, end - 1, Math.min(length - 1, end + block / 4)].find((index) => index >= 0 && !rowAt(index))
     if (length && wanted !== undefined && asked === null) {
@@ -76,7 +83,10 @@ export function render({ model }) {
     moveTo(top)
   }
   const show = () => {
-    const { columns, first, start, keeps_place } = model.content
+    const { columns, first, start, keeps_place, takes_more, texts = [] } = model.content
+    add.hidden = !takes_more
+    addText.hidden = !texts.length
+    addText.replaceChildren(new Option("+ Ids or text", ""), ...texts.map(([name, label]) => new Option(label, name)))
     const focused = head.querySelector(":focus")?.dataset.name
     const hasGrown = keeps_place && columns.length > head.children.length
     blocks = new Map([[Math.floor(start / model.content.block), first]])
