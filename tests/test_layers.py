@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 LAYERS = {
-    "nmf_core": """arrays errors limits columns parallel compiled io grouping channels orbits
+    "nmf_core": """arrays errors limits columns parallel compiled sky io grouping channels orbits
         selection catalog settings store analysis trust star export projection precompute""",
     "decoded_app": """limiter dataset demo state charts figures explore report notebook
         panel_compat dashboard server cli""",

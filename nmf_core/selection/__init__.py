@@ -17,6 +17,7 @@ from nmf_core.selection.predicates import (
     Selection,
     where,
 )
+from nmf_core.selection.star_sets import select_positions, selection_of
 
 __all__ = [
     "FORMULA",
@@ -36,6 +37,8 @@ __all__ = [
     "column_values",
     "compile_expression",
     "find_ids",
+    "select_positions",
+    "selection_of",
     "split_ids",
     "where",
 ]

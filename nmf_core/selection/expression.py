@@ -15,7 +15,7 @@ from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.selection import operators as logic
 from nmf_core.selection import syntax as literals
-from nmf_core.selection.ids import find_ids
+from nmf_core.selection.ids import find_ids, unpack_rows
 from nmf_core.selection.operators import (
     COMPARISONS,
     CONSTANTS,
@@ -30,6 +30,7 @@ from nmf_core.selection.operators import (
 from nmf_core.selection.syntax import RESERVED as RESERVED
 from nmf_core.selection.syntax import (
     SPECIAL_FORMS,
+    UNRESERVED_FORMS,
     ExpressionText,
     Size,
     as_group_call,
@@ -37,6 +38,7 @@ from nmf_core.selection.syntax import (
     size_of,
 )
 from nmf_core.selection.syntax import column_text as column_text
+from nmf_core.sky import in_cone
 
 FORMULA = "="
 """What the name of a derived column starts with; the rest of it is the expression."""
@@ -256,16 +258,26 @@ class _Compiler:
                 return Term(node, lambda: Truth.from_mask(find_ids(self._source, ids)[0]), True)
             case "polygon", [_, _, ast.List(elts=corners) | ast.Tuple(elts=corners)], _:
                 return self._polygon(node, corners)
+            case "cone", [_, _, _], []:
+                return self._cone(node)
+            case "rows", [ast.Constant(value=str(packed))], []:
+                if (mask := unpack_rows(self._source, packed)) is None:
+                    raise self.text.error_at(node, "these are not rows of this store")
+                return Term(node, lambda: Truth.from_mask(mask), True)
+            case "cone", _, _:
+                raise self.text.error_at(node, "write cone(ra, dec, radius), all in degrees")
             case "in_group", [_], _:
                 return self._group(node)
             case _, _, [] if name in FUNCTIONS and len(node.args) == FUNCTIONS[name].nin:
                 terms = [self.term(value) for value in node.args]
                 call = ast.Call(node.func, [term.node for term in terms], [])
                 return _function_term(call, FUNCTIONS[name], *terms)
-        if name in FUNCTIONS or name in SPECIAL_FORMS:
+        functions = [*FUNCTIONS, *SPECIAL_FORMS, *UNRESERVED_FORMS]
+        if name in functions:
             raise self.text.error_at(node, f"{name} does not take these arguments")
-        functions = ", ".join([*FUNCTIONS, *SPECIAL_FORMS])
-        raise self.text.error_at(node, f"there is no such function; there are {functions}")
+        raise self.text.error_at(
+            node, f"there is no such function; there are {', '.join(functions)}"
+        )
 
     def _polygon(self, node: ast.Call, corners: list[ast.expr]) -> Term:
         x, y = (self.term(value) for value in node.args[:2])
@@ -283,6 +295,25 @@ class _Compiler:
 
         call = ast.Call(node.func, [x.node, y.node, node.args[2]], node.keywords)
         return Term(call, evaluate, True)
+
+    def _cone(self, node: ast.Call) -> Term:
+        terms = [self.term(value) for value in node.args]
+        for value in node.args:  # arithmetic is allowed, so that arcminutes can be written 5 / 60
+            if any(isinstance(part, ast.Name) and part.id != "pi" for part in ast.walk(value)):
+                raise self.text.error_at(value, "this must be a plain number of degrees")
+        numbers = [term.numbers() for term in terms]
+        limits = ("RA", 0, 360), ("Dec", -90, 90), ("the radius", 0, 180)
+        for value, number, (what, low, high) in zip(node.args, numbers, limits, strict=True):
+            if np.ndim(number) or not low <= number <= high:
+                raise self.text.error_at(value, f"{what} must be from {low} to {high} degrees")
+        ra, dec = (self._column(node, name, None) for name in ("ra", "dec"))
+
+        def evaluate() -> Truth:
+            position = ra.numbers(), dec.numbers()
+            inside = in_cone(*position, (numbers[0], numbers[1]), numbers[2])
+            return Truth.from_mask(inside, *position)
+
+        return Term(node, evaluate, True)
 
     def _group(self, node: ast.Call) -> Term:
         text, model, k, cut = self.text, self.scope.n_channels, self.scope.k, self.scope.chi2_max

@@ -1,6 +1,8 @@
-"""Reading pasted lists of star ids, and finding their stars."""
+"""Naming stars: reading pasted lists of ids, finding their stars, and packing sets of rows."""
 
 import re
+import zlib
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Collection, Iterator, Sequence
 from typing import Self, TypeVar
 
@@ -158,6 +160,33 @@ def find_ids(source: Source, ids: Sequence[str]) -> tuple[Mask, list[str]]:
         missing = [place for place in missing if found.isdisjoint(terms[place])]
         among |= matches.to_numpy(zero_copy_only=False)
     return among, [ids[place] for place in missing]
+
+
+def pack_rows(source: Source, mask: Mask) -> str:
+    """Write a set of stars as compact text, which `unpack_rows` reads for the same stars only."""
+    packed = zlib.compress(_checksum(source) + np.packbits(mask).tobytes())
+    return urlsafe_b64encode(packed).decode()
+
+
+def unpack_rows(source: Source, text: str) -> Mask | None:
+    """Read the text of `pack_rows`. Return None if it is damaged, or is for other stars."""
+    checksum = _checksum(source)
+    size = len(checksum) + (len(source) + 7) // 8
+    try:
+        content = zlib.decompressobj().decompress(urlsafe_b64decode(text), size + 1)
+    except (ValueError, zlib.error):
+        return None
+    if len(content) != size or not content.startswith(checksum):
+        return None
+    bits = np.frombuffer(content, np.uint8, offset=len(checksum))
+    return np.unpackbits(bits, count=len(source)).view(np.bool_)
+
+
+def _checksum(source: Source) -> bytes:
+    """Tell one list of stars from another, in content or order, by their first abundance."""
+    stars = source.stars
+    first = next(name for name in stars.columns if describe(name).topic == "[X/H]")
+    return zlib.crc32(np.nan_to_num(stars[first].to_numpy(np.float32))).to_bytes(4)
 
 
 def _qualifier(prefix: re.Match[str]) -> str:

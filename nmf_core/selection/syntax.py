@@ -20,7 +20,7 @@ MAX_CHARACTERS = 4_000_000
 """Including quoted text, so that the longest list of ids fits."""
 
 # A group may need a clustering of its own.
-_WEIGHTS = {"in_group": 20, "ids": 5, "polygon": 5}
+_WEIGHTS = {"in_group": 20, "ids": 5, "polygon": 5, "cone": 5, "rows": 5}
 
 MAX_UNQUOTED_LENGTH = 300_000
 """Characters outside quotes. The longest polygon fits."""
@@ -51,6 +51,8 @@ _TOKENS_PER_TERM = 10
 _LONE_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 
 SPECIAL_FORMS = ("col", "missing", "is_true", "polygon", "ids", "in_group")
+UNRESERVED_FORMS = ("cone", "rows")
+"""Not reserved, since saved views of the first release may have columns with these names."""
 RESERVED = frozenset(
     [*FUNCTIONS, *SPECIAL_FORMS, *CONSTANTS, *keyword.kwlist, "group", "AND", "OR", "NOT"]
 )
