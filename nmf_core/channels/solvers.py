@@ -77,6 +77,17 @@ def variable_projection(
     return SearchResult(best.patterns, starts, finds, tied and doubt is None, doubt)
 
 
+def lowest_minimum(
+    blocks: Blocks,
+    n_channels: int,
+    n_starts: int,
+    rng: np.random.Generator,
+    reporter: ProgressReporter,
+) -> Minimum:
+    """Return the lowest minimum that some random starts reach, without breaking a tie."""
+    return _search(blocks, n_channels, n_starts, rng, reporter)[0][0].minimum
+
+
 def multiplicative(
     blocks: Blocks,
     n_channels: int,

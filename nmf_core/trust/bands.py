@@ -121,7 +121,7 @@ def pattern_bands(
     shuffled = _shuffled(chosen, len(table), seed)
     global_offset = store.summary(model).global_offset
     blocks, n_stars = shuffled.blocks(global_offset), len(shuffled.rows)
-    centre, tied = _nearest_minimum(
+    centre, tied = nearest_minimum(
         blocks, np.array(table, order="C"), reporter, tolerance=1e-9, precision=1e-9
     )
     whole = _PlainResampler(blocks, n_stars, centre, reporter)
@@ -162,7 +162,7 @@ def pattern_bands(
     )
 
 
-def _nearest_minimum(
+def nearest_minimum(
     blocks: Blocks, start: Floats, reporter: ProgressReporter, tolerance: float, precision: float
 ) -> tuple[Floats, bool]:
     """Descend to the nearest minimum. Return it in the order of `start`, and whether it is tied.
@@ -198,7 +198,7 @@ class _PlainResampler:
         factors[: len(drawn)] = repeats[drawn]
         resample.weights[...] *= factors.reshape(-1, 1, LANES)
         tolerance = _PRECISION / self.n_stars
-        return _nearest_minimum(resample, self.centre, self.reporter, tolerance, _TIE_PRECISION)[0]
+        return nearest_minimum(resample, self.centre, self.reporter, tolerance, _TIE_PRECISION)[0]
 
 
 class _CondensedResampler:
@@ -337,7 +337,7 @@ def _shift_bias(
         noise = sign * sigma * np.random.default_rng([seed, 0, pair + 1]).normal(size=sigma.shape)
         noisy = Measurements.of(exact + noise, sigma)
         blocks = ScreenedStars(noisy, len(patterns), 0.0).blocks(None)
-        return _nearest_minimum(blocks, patterns, reporter, tolerance=1e-6, precision=1e-6)[0]
+        return nearest_minimum(blocks, patterns, reporter, tolerance=1e-6, precision=1e-6)[0]
 
     # Noise is drawn in pairs of opposite sign, whose chance effects cancel while the bias stays.
     n_pairs = min(_STARS_TO_REGENERATE // len(stars), _MAX_NOISE_PAIRS)

@@ -23,6 +23,8 @@ from nmf_core.trust.subsamples import (
     fitted_rows,
 )
 
+SAME_PATTERN = 0.9
+"""Two patterns whose cosine is lower than this count as different channels."""
 _MIN_SHARED_ELEMENTS = 3
 
 
@@ -206,7 +208,7 @@ def compare(first: Decomposition, second: Decomposition, rows: Integers) -> Mode
             "second": patterns[1].index[j],
             "first_name": first.names[i],
             "second_name": second.names[j],
-            "similarity": _cosine(p[i], q[j]),
+            "similarity": cosine(p[i], q[j]),
             "pattern_change": float(np.abs(p[i] - q[j]).max()),
             **_agreement(a[i], b[j]),
         }
@@ -272,14 +274,15 @@ def _agreement(first: Floats, second: Floats) -> dict[str, float]:
     change = second - first
     typical, large = sorted_quantiles(np.sort(np.abs(change)), [0.5, 0.9])
     return {
-        "correlation": _cosine(first - first.mean(), second - second.mean()),
+        "correlation": cosine(first - first.mean(), second - second.mean()),
         "mean_change": float(change.mean()),
         "median_change": typical,
         "change_90": large,
     }
 
 
-def _cosine(first: Floats, second: Floats) -> float:
+def cosine(first: Floats, second: Floats) -> float:
+    """Return the cosine between two vectors; NaN if either is zero."""
     lengths = np.sqrt(np.sum(first**2) * np.sum(second**2))
     return float(np.sum(first * second) / lengths) if lengths else np.nan
 

@@ -19,6 +19,7 @@ from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Model, Store
 from nmf_core.trust.comparison import (
+    SAME_PATTERN,
     Decomposition,
     ModelComparison,
     compare,
@@ -28,6 +29,7 @@ from nmf_core.trust.comparison import (
 from nmf_core.trust.subsamples import (
     DEFAULT_STARTS,
     MIN_STARS_TO_FIT,
+    STARS_TO_FIT,
     Rows,
     fit_like,
     require_count,
@@ -278,13 +280,28 @@ class Omissions:
     channels: pd.DataFrame
     chi2_median: float
 
+    @property
+    def sentence(self) -> str:
+        """The finding in words."""
+        channels, worst = self.channels, self.elements.sort_values("same_dominant").iloc[0]
+        lost = channels[~(channels["similarity"] >= SAME_PATTERN)].groupby(["channel", "name"])
+        clauses = [
+            f"{channel} ({name}) gives way to another without {' or '.join(own['element'])}"
+            for (channel, name), own in lost
+        ]
+        return (
+            f"{'; '.join(clauses) or 'Every pattern is found again without any one element'}. "
+            f"Leaving out {worst['element']} matters most: {1 - worst['same_dominant']:.0%} of "
+            "the stars then change their dominant channel."
+        )
+
 
 def leave_out_elements(
     store: Store,
     model: Model | None = None,
     rows: Rows = None,
     *,
-    most_stars: int = 5000,
+    most_stars: int = STARS_TO_FIT,
     starts: int = DEFAULT_STARTS,
     seed: int = 0,
     progress: Progress = silent,

@@ -16,6 +16,8 @@ Rows = Integers | Mask | Sequence[int] | None
 """Row numbers, or a mask over the store."""
 
 MIN_STARS_TO_FIT = 30
+STARS_TO_FIT = 5000
+"""The size of the sample, in a check that makes many fits."""
 DEFAULT_STARTS = 12
 """Random starts of each fit, in a check that makes many fits."""
 

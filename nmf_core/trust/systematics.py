@@ -15,17 +15,17 @@ from nmf_core.channels.corrections import (
     on_trend_scale,
     plane_terms,
 )
-from nmf_core.columns import abundance_column
+from nmf_core.columns import abundance_column, describe
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Model, Store
-from nmf_core.trust.subsamples import (
-    Rows,
-    fitted_rows,
-)
+from nmf_core.trust.subsamples import Rows, fitted_rows, subsample
 
 _MAX_BINS = 12
 _STARS_PER_BIN = 25
+_NOTABLE_CORRELATION, _NOTABLE_ERRORS = 0.3, 4
+"""A trend is notable from this correlation, if its slope is also this many standard errors."""
+_STARS_FOR_NOTABLE = 20_000
 
 _TrendResult = tuple[Mapping[str, object], pd.DataFrame]
 
@@ -54,6 +54,19 @@ class ParameterTrends:
     table: pd.DataFrame
     curves: pd.DataFrame
     skipped: tuple[str, ...]
+
+    @property
+    def sentence(self) -> str:
+        """The finding in words."""
+        table = self.table
+        found = _describe_notable(table[table["kind"] == "channel"])
+        labels = dict(zip(table["column"], table["label"], strict=True))
+        clauses = [f"{name} ({labels[name]}) follows {text}" for name, text in found.items()]
+        checked = " or ".join(describe(name).label for name in table["parameter"].unique())
+        text = "; ".join(clauses) or f"no fraction follows {checked} closely"
+        residuals = [labels[name] for name in _describe_notable(table[table["kind"] != "channel"])]
+        others = f" Residuals that follow one: {', '.join(residuals)}." if residuals else ""
+        return f"At fixed [Fe/H] and [Mg/Fe], {text}.{others}"
 
 
 def parameter_trends(
@@ -86,14 +99,44 @@ def parameter_trends(
     """
     if not parameters or not set(parameters) <= set(PARAMETERS):
         raise InputError(f"The parameters must be some of {PARAMETERS}, not {parameters!r}.")
-    numbers = _rows_with_fe_and_mg(store, model, rows)
-    columns = [
-        (channel, "channel", name)
-        for channel, name in zip(store.channels(model), store.names(model), strict=True)
-    ]
-    columns += [
+    residuals = [
         (f"{abundance_column(x)}_resid", "residual", x) for x in store.patterns(model).columns
     ]
+    numbers = _rows_with_fe_and_mg(store, model, rows)
+    return _trends(store, model, numbers, parameters, residuals, progress)
+
+
+def notable_trends(store: Store, model: Model | None, rows: Rows) -> dict[str, str]:
+    """Describe, by channel, its closest trend with a stellar parameter, where one is notable."""
+    numbers = _rows_with_fe_and_mg(store, model, rows)
+    found = _trends(store, model, numbers, PARAMETERS, [], silent, most=_STARS_FOR_NOTABLE)
+    return _describe_notable(found.table)
+
+
+def _describe_notable(table: pd.DataFrame) -> dict[str, str]:
+    strength = table["correlation"].abs()
+    clear = table["slope"].abs() > _NOTABLE_ERRORS * table["slope_error"]
+    notable = table.assign(strength=strength)[clear & (strength >= _NOTABLE_CORRELATION)]
+    closest = notable.sort_values("strength").drop_duplicates("column", keep="last").sort_index()
+    return {
+        row["column"]: f"{describe(row['parameter']).label} (a correlation of "
+        f"{row['correlation']:+.2f} in {row['stars']:,} stars)"
+        for row in closest.to_dict("records")
+    }
+
+
+def _trends(
+    store: Store,
+    model: Model | None,
+    numbers: Integers,
+    parameters: Sequence[Parameter],
+    others: Sequence[tuple[str, str, str]],
+    progress: Progress,
+    most: int | None = None,
+) -> ParameterTrends:
+    """Measure the trends of the fractions and of `others`, on at `most` so many stars each."""
+    channels = zip(store.channels(model), store.names(model), strict=True)
+    columns = [*((channel, "channel", name) for channel, name in channels), *others]
     present = [name for name in dict.fromkeys(parameters) if name in store.column_names(model)]
     reporter = ProgressReporter(progress)
     reporter.start("Measuring trends", len(present) * len(columns))
@@ -116,6 +159,8 @@ def parameter_trends(
 
     def measure_all(parameter: Parameter) -> list[_TrendResult | None]:
         having = numbers[np.isfinite(on_trend_scale(parameter, store.column(parameter)[numbers]))]
+        if most:
+            having = np.sort(subsample(having, most, seed=0))
         regression = _Regression.if_varied(store, parameter, having)
         return thread_map(lambda column: measure(regression, *column), columns)
 
@@ -146,6 +191,19 @@ class PlaneShare:
 
     stars: int
     table: pd.DataFrame
+
+    @property
+    def sentence(self) -> str:
+        """The finding in words."""
+        rows = self.table.dropna().sort_values("explained").to_dict("records")
+        if not rows:
+            return "These stars all have the same fractions."
+        most, least = (
+            f"{max(row['explained'], 0):.0%} of the variance of {row['channel']} ({row['name']})"
+            for row in (rows[-1], rows[0])
+        )
+        only = f", and as little as {least}" if len(rows) > 1 else ""
+        return f"[Fe/H] and [Mg/Fe] explain as much as {most}{only}."
 
 
 def plane_share(store: Store, model: Model | None = None, rows: Rows = None) -> PlaneShare:
