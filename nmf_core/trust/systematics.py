@@ -23,8 +23,8 @@ from nmf_core.trust.subsamples import Rows, fitted_rows, subsample
 
 _MAX_BINS = 12
 _STARS_PER_BIN = 25
-_NOTABLE_CORRELATION, _NOTABLE_ERRORS = 0.3, 4
-"""A trend is notable from this correlation, if its slope is also this many standard errors."""
+_NOTABLE_CORRELATION, _NOTABLE_CHANGE, _NOTABLE_ERRORS = 0.3, 0.1, 4
+"""A trend is notable from this correlation or change, if its slope is so many standard errors."""
 _STARS_FOR_NOTABLE = 20_000
 
 _TrendResult = tuple[Mapping[str, object], pd.DataFrame]
@@ -116,7 +116,8 @@ def notable_trends(store: Store, model: Model | None, rows: Rows) -> dict[str, s
 def _describe_notable(table: pd.DataFrame) -> dict[str, str]:
     strength = table["correlation"].abs()
     clear = table["slope"].abs() > _NOTABLE_ERRORS * table["slope_error"]
-    notable = table.assign(strength=strength)[clear & (strength >= _NOTABLE_CORRELATION)]
+    large = (strength >= _NOTABLE_CORRELATION) | (table["change"].abs() >= _NOTABLE_CHANGE)
+    notable = table.assign(strength=strength)[clear & large]
     closest = notable.sort_values("strength").drop_duplicates("column", keep="last").sort_index()
     return {
         row["column"]: f"{describe(row['parameter']).label} (a correlation of "

@@ -112,11 +112,8 @@ def _judge(budget: ErrorBudget, channel: str, follows: str | None) -> tuple[str,
     results = _results(budget, channel)
     mean, changes = results[MEAN], budget.changes
     # The scale is a convention: it belongs in the budget, but it says nothing against a channel.
-    moved = changes[
-        (changes["channel"] == channel)
-        & (changes["quantity"] == MEAN)
-        & (changes["source"] != PATTERN_SCALE)
-    ]
+    own = changes[(changes["channel"] == channel) & (changes["quantity"] == MEAN)]
+    moved, scale = own[own["source"] != PATTERN_SCALE], own[own["source"] == PATTERN_SCALE].iloc[0]
     largest = moved.iloc[int(moved["change"].abs().argmax())]
     is_steady = abs(largest["change"]) <= _SMALL_CHANGE
     sentences = [
@@ -125,6 +122,9 @@ def _judge(budget: ErrorBudget, channel: str, follows: str | None) -> tuple[str,
         f"{'and at worst' if is_steady else 'but'} {largest['cause']} moves it to "
         f"{max(mean['value'] + largest['change'], 0):.2f}."
     ]
+    if abs(scale["change"]) > max(abs(largest["change"]), _SMALL_CHANGE):
+        rescaled = mean["value"] + scale["change"]
+        sentences.append(f"With patterns scaled to a peak of 1, it would be {rescaled:.2f}.")
     lost = budget.tests[budget.tests[channel] < SAME_PATTERN].sort_values(channel)
     if len(lost):
         causes = _listed(list(lost["cause"]), "or", most=3)
