@@ -15,6 +15,9 @@ SYMBOLS = tuple(re.findall("[A-Z][a-z]?",
 ))  # fmt: skip
 """Every element that can be fitted, by atomic number."""
 
+AMPLITUDES = ("A_cc", "A_Ia")
+"""The columns of the two-process model's amplitudes."""
+
 CARRIED = "Catalogue"
 """The topic of columns that were carried over from an input file."""
 

@@ -8,3 +8,5 @@ MIN_GROUPS = 2
 MAX_GROUPS = 5000
 MIN_GROUP_SIZE = 10
 """The fewest stars from which a group's median is computed."""
+MIN_STARS_FOR_ANOMALIES = 50
+MIN_STARS_FOR_PROCESSES = 10

@@ -14,7 +14,7 @@ from nmf_core.errors import InputError
 from nmf_core.parallel import ProgressReporter, silent, thread_map
 
 _MIN_TEST_STARS = 30
-_MAX_SQUARE = 25
+MAX_SQUARE = 25
 _OFFSET_RANGE = 10.0
 """How far below a star's lowest abundance its free offset can lie, in dex."""
 _MARGIN = 0.05
@@ -158,7 +158,7 @@ def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressRe
     squares[blocks.weights == 0] = np.nan
     placed = np.full(stars.shape, np.nan)
     placed[usable.rows] = unpack(squares)[: len(usable.rows)]
-    return np.minimum(placed, _MAX_SQUARE)
+    return np.minimum(placed, MAX_SQUARE)
 
 
 def held_out_error(patterns: Floats, stars: Measurements, error_floor: float) -> float:
@@ -177,7 +177,7 @@ def held_out_error(patterns: Floats, stars: Measurements, error_floor: float) ->
         np.where(measured, abundances, np.nan)[rows], np.maximum(sigma[rows], error_floor)
     )
     squares = held_out_squares(patterns, scored, ProgressReporter(silent))
-    return float(np.nan_to_num(squares[measured[rows]], nan=_MAX_SQUARE).mean())
+    return float(np.nan_to_num(squares[measured[rows]], nan=MAX_SQUARE).mean())
 
 
 def compare_scores(squares: Floats) -> dict[str, Floats]:
