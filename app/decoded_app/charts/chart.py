@@ -111,11 +111,13 @@ class Rule:
 
 @dataclass(frozen=True)
 class Text:
-    """A text, written to the right of its position."""
+    """A text, level with its position."""
 
     x: float
     y: float
     text: str
+    align: str = "left"
+    """Which part of it is at the position: "left", "center" or "right"."""
 
 
 Mark = Line | Band | Bars | Points | Tracks | Map | Rule | Text
@@ -131,6 +133,8 @@ class AxisSpec:
     high: float | None = None
     names: tuple[str, ...] = ()
     """Of the places 0, 1, 2 and so on, for an axis of categories."""
+    hidden: bool = False
+    """Whether it has only its label, and no line or ticks, as on a projection of the sky."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +186,11 @@ class Plot:
     """Whether a unit is as long in x as in y."""
     count: Count | None = None
     """Written above the plot."""
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it only keeps a place in the grid empty, as in a corner plot's upper half."""
+        return not self.marks and self.x.hidden and self.y.hidden
 
 
 @dataclass(frozen=True)
