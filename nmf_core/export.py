@@ -1,6 +1,9 @@
 """A store's stars and patterns as tables, and as files that say where they came from."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -8,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Integers
 from nmf_core.columns import CARRIED, describe, is_ours
 from nmf_core.errors import InputError
-from nmf_core.grouping import NO_GROUP
+from nmf_core.grouping import NO_GROUP, Groups
 from nmf_core.io.files import check_outside_stores, sha256
 from nmf_core.io.writers import write_csv, write_table, writer_for
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
@@ -36,6 +39,7 @@ def star_table(
     names: Sequence[str] | None = None,
     derived: Mapping[str, str] | None = None,
     errors: bool = False,
+    columns: Sequence[str] | None = None,
     source: Source | None = None,
 ) -> pd.DataFrame:
     """Return the selected stars with their fit, group and orbit, as an export holds them.
@@ -58,6 +62,10 @@ def star_table(
         Further columns, as expressions by name.
     errors : bool
         Whether to add the fractions' errors, e_f1..e_fM.
+    columns : sequence of str, optional
+        The columns to give after `star_id`, in this order: any of the store's, a derived one, or
+        an expression such as ``f2[3]``. The word "default" stands for the usual columns, which
+        include those that the selection reads.
     source : Source, optional
         A cache of this store's columns and groups.
 
@@ -75,39 +83,26 @@ def star_table(
         for name, text in (derived or {}).items()
     }
     rows = None if selection is None else np.flatnonzero(selection.mask(source))
-    stars = store.stars if rows is None else store.stars.take(rows).reset_index(drop=True)
 
-    def chosen(values: Any) -> Any:
-        return values if rows is None else values[rows]
+    stars = _ExportedColumns(store, source, model, rows, k, chi2_max)
+    usual = stars.usual(selection, errors)
+    for name in formulas:
+        _check_derived_name(name, usual)
+        usual.append(name)
+    wanted = usual if columns is None else _chosen_names(columns, usual, errors, store, model)
+    available = {*usual, *stars.names}
+    formulas |= {n: compile_expression(n, scope).text for n in wanted if n not in available}
+    formulas = {name: formula for name, formula in formulas.items() if name in wanted}
 
-    columns: dict[str, Any] = {name: stars[name] for name in stars.columns}
-    columns |= {
-        name: chosen(store.column(name, model))
-        for name in store.column_names(model)
-        if name not in stars and name != "abs_z" and describe(name).topic != "Residuals"
-    }
-    if store.fitted(model).has_gaps or np.isnan(store.column("chi2", model)).any():
-        if "fit_status" in columns:  # carried into a store of release 0.1.0
-            columns["cat_fit_status"] = columns.pop("fit_status")
-        columns["fit_status"] = pd.array(store.fit_status(model, rows), "str")
-    groups = source.groups(model, k, chi2_max)
-    labels = chosen(groups.labels)
-    columns["group"] = pd.arrays.IntegerArray(labels, labels == NO_GROUP)
-    for name in ("age", "e_age"):
-        columns.setdefault(name, np.full(len(stars), np.nan, np.float32))
-    if store.manifest.synthetic:
-        columns["synthetic"] = np.ones(len(stars), np.bool_)
-    table = by_topic(columns)
-    units = {name: unit for name in table.columns if (unit := store.describe(name).unit)}
-
-    if errors:
-        spreads = store.fitted(model).fraction_errors(chosen(np.arange(len(store))))
-        for name, values in zip(store.channels(model), spreads.T, strict=True):
-            table.insert(list(table).index("chi2"), f"e_{name}", values)
-    for name, formula in formulas.items():
-        _add_derived(table, name, chosen(column_values(source, FORMULA + formula, model)))
+    table = pd.DataFrame(
+        {
+            name: stars.values(FORMULA + formulas[name] if name in formulas else name)
+            for name in wanted
+        }
+    )
+    units = {n: unit for n in wanted if n not in formulas and (unit := store.describe(n).unit)}
     table.attrs = attrs | {
-        "k": groups.count,
+        "k": stars.groups.count if "group" in wanted else k,
         "chi2_max": chi2_max if np.isfinite(chi2_max) else None,
         "selection": None if selection is None else selection.text(),
         "derived": formulas,
@@ -159,6 +154,7 @@ def export(
     names: Sequence[str] | None = None,
     derived: Mapping[str, str] | None = None,
     errors: bool = False,
+    columns: Sequence[str] | None = None,
     source: Source | None = None,
 ) -> pd.DataFrame:
     """Write `star_table` to a file, as ``decoded export`` does.
@@ -168,8 +164,8 @@ def export(
     store : Store
         The stars and their models.
     path : str or Path
-        Its ending chooses the format: .parquet, .csv, .fits or .ecsv.
-    n_channels, k, chi2_max, selection, names, derived, errors, source
+        Its ending chooses the format: .parquet, .csv, .fits, .ecsv or .vot.
+    n_channels, k, chi2_max, selection, names, derived, errors, columns, source
         As for `star_table`.
 
     Returns
@@ -187,6 +183,7 @@ def export(
         names=names,
         derived=derived,
         errors=errors,
+        columns=columns,
         source=source,
     )
     write_table(table, path)
@@ -239,14 +236,115 @@ def provenance(store: Store, model: Model, names: Sequence[str] | None = None) -
 
 def by_topic(columns: Mapping[str, Any]) -> pd.DataFrame:
     """Make a table of `columns`, ordered by their topics."""
-    names = sorted(columns, key=lambda name: _TOPICS.index(describe(name).topic))
-    return pd.DataFrame({name: columns[name] for name in names})
+    return pd.DataFrame({name: columns[name] for name in sorted(columns, key=_topic_order)})
 
 
-def _add_derived(table: pd.DataFrame, name: str, values: Floats) -> None:
+def _topic_order(name: str) -> int:
+    return _TOPICS.index(describe(name).topic)
+
+
+@dataclass
+class _ExportedColumns:
+    """Every column that an export of some rows can hold. Each is computed only if it is wanted."""
+
+    store: Store
+    source: Source
+    model: Model
+    rows: Integers | None
+    k: int
+    chi2_max: float
+
+    @cached_property
+    def groups(self) -> Groups:
+        return self.source.groups(self.model, self.k, self.chi2_max)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*self._stored, *self.store.column_names(self.model), "fit_status", *self._errors]
+
+    def usual(self, selection: Selection | None, errors: bool) -> list[str]:
+        """Return the names of the default columns, in order."""
+        store, model = self.store, self.model
+        read = _columns_read(selection, model)
+        names = list(self._stored)
+        names += [name for name in store.column_names(model) if name in read or _is_usual(name)]
+        if self._has_failures:
+            names.append("fit_status")
+        names += ["group", "age", "e_age"] + ["synthetic"] * store.manifest.synthetic
+        names = sorted(dict.fromkeys(names), key=_topic_order)
+        place = names.index("chi2")
+        return names[:place] + self._errors * errors + names[place:]
+
+    def values(self, name: str) -> Any:
+        """Return a column, or an expression after "=", for the chosen rows."""
+        store, rows = self.store, self.rows
+        if name in self._stored:
+            column = self._stored[name]
+            return column if rows is None else column.array.take(rows)
+        if name == "fit_status":
+            return pd.array(store.fit_status(self.model, rows), "str")
+        if name in self._errors:
+            return self._fraction_errors[:, self._errors.index(name)]
+        if name == "group":
+            labels = self.groups.labels
+            values: Any = pd.arrays.IntegerArray(labels, labels == NO_GROUP)
+        elif name == "synthetic":
+            values = np.ones(len(store), np.bool_)
+        elif name in ("age", "e_age"):
+            values = np.full(len(store), np.nan, np.float32)
+        elif name.startswith(FORMULA):
+            values = column_values(self.source, name, self.model)
+        else:  # not from the source, whose cache an export would flush
+            values = store.column(name, self.model)
+        return values if rows is None else values[rows]
+
+    @cached_property
+    def _stored(self) -> pd.DataFrame:
+        # A store of release 0.1.0 may have carried a column of this name.
+        renamed = {"fit_status": "cat_fit_status"} if self._has_failures else {}
+        return self.store.stars.rename(columns=renamed)
+
+    @cached_property
+    def _has_failures(self) -> bool:
+        fitted = self.store.fitted(self.model)
+        return fitted.has_gaps or bool(np.isnan(fitted.column("chi2")).any())
+
+    @cached_property
+    def _errors(self) -> list[str]:
+        return [f"e_{name}" for name in self.store.channels(self.model)]
+
+    @cached_property
+    def _fraction_errors(self) -> Floats:
+        rows = np.arange(len(self.store)) if self.rows is None else self.rows
+        return self.store.fitted(self.model).fraction_errors(rows)
+
+
+def _is_usual(name: str) -> bool:
+    return name != "abs_z" and describe(name).topic != "Residuals"
+
+
+def _columns_read(selection: Selection | None, model: Model) -> set[str]:
+    """Return the words of a selection that may be columns of this model."""
+    words = re.findall(r"(\w+)(?:\[([^\]]*)\])?", selection.text() if selection else "")
+    return {word for word, key in words if key in ("", repr(model))}
+
+
+def _chosen_names(
+    columns: Sequence[str], usual: Sequence[str], errors: bool, store: Store, model: Model
+) -> list[str]:
+    """Write out "default", and add the id, any wanted errors and the mark of synthetic stars."""
+    if isinstance(columns, str) or not len(columns):
+        raise InputError("columns must be a list of one or more names, such as ['fe_h', 'f1']")
+    names = ["star_id"]
+    for name in columns:
+        names += usual if name == "default" else [name]
+    names += [f"e_{name}" for name in store.channels(model)] * errors
+    return list(dict.fromkeys(names + ["synthetic"] * store.manifest.synthetic))
+
+
+def _check_derived_name(name: str, taken: Collection[str]) -> None:
     if not name.strip():
         raise InputError("a derived column needs a name")
     # FITS ignores letter case.
-    if is_ours(name) or name.lower() in map(str.lower, table.columns):
+    if is_ours(name) or name.lower() in map(str.lower, taken):
         raise InputError(f"a derived column cannot be called {name}, which is a column already")
-    table[name] = values

@@ -37,17 +37,26 @@ class JoinResult(BaseModel, frozen=True):
     file : str
         The file's name.
     key : str
-        The id on which the two files were matched.
+        The id on which the two files were matched, or "position".
     matched : int
         The number of selected stars that have a row in the file.
     columns : list of str
         The columns that it added.
+    radius : float or None
+        Of a match by position, in arcsec.
+    ambiguous : int or None
+        The stars with two candidates within the radius, or whose nearest is also another star's.
+    chance_rate : float or None
+        The share of the stars that would find an unrelated row within the radius.
     """
 
     file: str
     key: str
     matched: int
     columns: list[str]
+    radius: float | None = None
+    ambiguous: int | None = None
+    chance_rate: float | None = None
 
 
 class ColumnOrigin(BaseModel, frozen=True):

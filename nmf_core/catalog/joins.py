@@ -1,6 +1,8 @@
 """Adding further columns to the selected stars: joined files, and columns that are carried."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nmf_core.arrays import Floats
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.column_sources import CARRIED_PREFIX, ColumnSource, carried_name
 from nmf_core.catalog.cuts import plan_limits
@@ -23,21 +26,35 @@ from nmf_core.catalog.quantities import (
     VALUE_OF,
     best_rows,
 )
+from nmf_core.catalog.sample_settings import FileSettings
 from nmf_core.columns import ELEMENTS
 from nmf_core.errors import Advice, AdvisedError, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
-from nmf_core.parallel import Progress
+from nmf_core.parallel import Progress, silent
+from nmf_core.sky import SkyMatch, match_positions, split_positions
 
 # A spectrum's id goes before a star's: it cannot pair a star with another observation's row.
 _KEYS = ("galah_id", "sdss_id", "apogee_id", "gaia_id")
+_POSITION = "position"
+_COORDINATES = ("ra", "dec")
+_WORRYING_SHARE = 0.05
+"""If chance could account for this share of the matches, the user is warned."""
+_LONGEST_LIST = 20_000_000
+"""In bytes. A larger file of positions must be a table."""
 
 
 class JoinPlan:
     """The join of one file, planned from its header so that a mistake shows before a long read."""
 
-    def __init__(self, file: CatalogFile, present: Collection[str]) -> None:
-        """`present` names the columns that the stars will have by then."""
-        self.file = file
+    def __init__(
+        self, file: CatalogFile, present: Collection[str], radius: float | None = None
+    ) -> None:
+        """`present` names the columns that the stars will have by then.
+
+        With a `radius`, in arcsec, a file that shares no survey's id is matched by position.
+        """
+        self.file, self._radius = file, file.settings.match_radius or radius
+        self._keys = _match_keys({"star_id", *present}, file, self._radius)
         self._limits = plan_limits(file)
         sources = file.sources
         # An error stays with its own file's value.
@@ -47,6 +64,8 @@ class JoinPlan:
             if (value := VALUE_OF.get(name, name)) in QUANTITIES and value in present
         ]
         needed = {"snr", *self._limits, *(VALUE_OF.get(name) for name in self._limits)}
+        if self._keys == [_POSITION]:
+            self._already_present = [n for n in self._already_present if n not in _COORDINATES]
         for name in {"flag_bad", *self._already_present} - needed:
             sources.pop(name, None)
         self.added = [
@@ -58,7 +77,6 @@ class JoinPlan:
             or CARRIED_PREFIX in name
             if name not in present and name not in self._already_present
         ]
-        self._keys = _shared_ids({"star_id", *present}, file)
         file.raise_ambiguities()
 
     def add_to(
@@ -69,8 +87,14 @@ class JoinPlan:
         The index of `stars` holds their positions in `catalog_ids`, the ids of the main file.
         """
         other = self.file.read(progress)
+        match = None
         with file_errors(self.file.path):
-            key = _best_key(stars, other, self._keys)
+            if self._radius and self._keys == [_POSITION]:
+                key = _POSITION
+                ids, other[key], match = _ids_by_position(stars, other, self._radius)
+            else:
+                key = _best_key(stars, other, self._keys)
+                ids = stars[key]
         added = [name for name in self.added if name in other]
         values = [name for name in added if name not in IDS]
         row_for_row = key in catalog_ids and catalog_ids[key].equals(other[key])
@@ -81,9 +105,9 @@ class JoinPlan:
             source = np.where(other[key].notna().to_numpy()[stars.index], stars.index, -1)
             chosen = "the row in the same place as the catalogue's, since both list the same ids"
         else:
-            source = _rows_by_id(stars[key], other, key, values)
+            source = _rows_by_id(ids, other, key, values)
             chosen = f"the {'row of highest S/N' if 'snr' in other else 'first row'} with values"
-        if conflicts := _conflicts(stars[key], other, key, values or added):
+        if conflicts := _conflicts(ids, other, key, values or added):
             remarks.append(
                 f"repeated rows disagree for {conflicts:,} of the stars; each of them got {chosen}"
             )
@@ -98,7 +122,10 @@ class JoinPlan:
             if column.removeprefix("e_") not in PARALLAX_CHECKS
         )
         matched = int((source >= 0).sum())
-        return JoinResult(file=name, key=key, matched=matched, columns=list(dict.fromkeys(stored)))
+        result = JoinResult(
+            file=name, key=key, matched=matched, columns=list(dict.fromkeys(stored))
+        )
+        return result if match is None else _with_match(result, match, notes)
 
     def _apply_limits(self, other: pd.DataFrame, key: str) -> list[str]:
         """A row that fails loses its id, and so matches no star."""
@@ -122,23 +149,85 @@ class JoinPlan:
         return remarks
 
 
-def _shared_ids(present: Collection[str], file: CatalogFile) -> list[str]:
+def _match_keys(present: Collection[str], file: CatalogFile, radius: float | None) -> list[str]:
+    """Return the ids on which the file may be matched, or else its position alone."""
+    if file.settings.match_radius:
+        return [_POSITION]
     if "star_id" in file.settings.columns and "star_id" in file.sources:
         return ["star_id"]
+    if shared := [name for name in _KEYS if name in present and name in file.sources]:
+        return shared
+    has_positions = all(name in present and name in file.sources for name in _COORDINATES)
     # Two files' own star_id columns may be unrelated numberings, so they are the last resort.
-    for names in (_KEYS, ["star_id"]):
-        if shared := [name for name in names if name in present and name in file.sources]:
-            return shared
+    if radius or "star_id" in file.sources:
+        return [_POSITION if radius else "star_id"]
+    by_position = "To match by position, give --match-radius 1 (in arcsec). " * has_positions
     ours = ", ".join(name for name in SURVEY_IDS if name in present) or "no survey's id"
     theirs = ", ".join(name for name in IDS if name in file.sources) or f"none: {file.header}"
     raise AdvisedError(
         f"{file.path.name}: no star id to join on: the catalogue has {ours}, and this file has "
         f"{theirs}",
         Advice(
-            command='For another id, set star_id = "its column" under both [columns] and '
-            f"[{file.section}columns] in a --config file."
+            command=f'{by_position}For another id, set star_id = "its column" under both '
+            f"[columns] and [{file.section}columns] in a --config file."
         ),
     )
+
+
+def _ids_by_position(
+    stars: pd.DataFrame, other: pd.DataFrame, radius: float
+) -> tuple[pd.Series, pd.Series, SkyMatch]:
+    """Number the file's distinct positions, and give each star the number of its match.
+
+    Rows at exactly one position are then repeats of one star, as rows with one id are.
+    """
+    for table, owner in ((stars, "the catalogue"), (other, "this file")):
+        if not set(_COORDINATES) <= set(table.columns):
+            raise InputError(f"a match by position needs ra and dec, which {owner} does not give")
+    numbers, places = pd.factorize(other["ra"].to_numpy() + 1j * other["dec"].to_numpy())
+    match = match_positions(stars["ra"], stars["dec"], places.real, places.imag, radius)
+    if not match.matched.any():
+        raise InputError(
+            f"none of the {len(stars):,} selected stars is within {radius:g} arcsec of a row of it"
+        )
+    ours, theirs = (pd.Series(pd.arrays.IntegerArray(n, n < 0)) for n in (match.rows, numbers))
+    return ours, theirs, match
+
+
+def _with_match(result: JoinResult, match: SkyMatch, notes: Notes) -> JoinResult:
+    """Record a match by position in the result and the notes."""
+    # Only a star whose own row is absent is exposed to a chance match.
+    by_chance = (
+        np.count_nonzero(~match.matched) * match.chance_rate / max(1 - match.chance_rate, 1e-3)
+    )
+    if max(by_chance / match.matched.sum(), match.chance_rate) > _WORRYING_SHARE:
+        notes.warn(
+            f"{result.file}: {match.describe()}, so many matches may be of unrelated stars.",
+            Advice(command="A smaller --match-radius lowers that rate."),
+        )
+    else:
+        notes.add(f"{result.file}: {match.describe()}.")
+    ambiguous = int(match.ambiguous.sum())
+    return result.model_copy(
+        update={"radius": match.radius, "ambiguous": ambiguous, "chance_rate": match.chance_rate}
+    )
+
+
+def read_positions(path: Path) -> tuple[Floats, Floats]:
+    """Read RA and Dec, in degrees, from a plain list of positions or from any table of stars."""
+    with suppress(OSError, UnicodeError, InputError):  # the table's reader says what is wrong
+        if path.stat().st_size < _LONGEST_LIST:
+            return split_positions(path.read_text("utf-8"))
+    file = CatalogFile(path, FileSettings())
+    file.sources = {name: file.sources[name] for name in _COORDINATES if name in file.sources}
+    file.raise_ambiguities()
+    rows = file.read(silent) if len(file.sources) == len(_COORDINATES) else pd.DataFrame()
+    if not set(_COORDINATES) <= set(rows.columns):
+        raise InputError(
+            f"{path.name} must be a table with the columns `ra [deg]` and `dec [deg]`, or hold "
+            "nothing but an RA and a Dec on each line"
+        )
+    return rows["ra"].to_numpy(), rows["dec"].to_numpy()
 
 
 def _best_key(stars: pd.DataFrame, other: pd.DataFrame, keys: Sequence[str]) -> str:

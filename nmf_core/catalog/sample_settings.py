@@ -11,6 +11,7 @@ from nmf_core.catalog.quantities import mappable_names
 from nmf_core.catalog.surveys import SURVEYS
 from nmf_core.columns import SYMBOLS
 from nmf_core.errors import did_you_mean
+from nmf_core.sky import MAX_MATCH_RADIUS
 
 CutSet = Literal["paper2", "paper1", "none"]
 DistanceSource = Literal["r_med_geo", "distance", "r_med_photogeo", "r_est", "parallax"]
@@ -139,6 +140,8 @@ class FileSettings(SettingsTable):
     """By our name or the file's. Each replaces the papers' cut of that name, or adds one."""
     velocities: VelocityConvention | None = None
     """Without it, the file's U, V and W are not used."""
+    match_radius: Annotated[float, Field(gt=0, le=MAX_MATCH_RADIUS)] | None = None
+    """In arcsec. A joined file that has one is matched by position."""
 
     @field_validator("survey")
     @classmethod
@@ -198,9 +201,12 @@ class SampleSettings(FileSettings):
         that name, or adds one.
     velocities : dict, optional
         What the catalogue means by U, V and W. Without this, they are not used.
+    match_radius : float, optional
+        Joined files that share no survey's id with the catalogue are matched by position, within
+        this many arcsec.
     joined : dict, optional
-        For each joined file's name, its own `survey`, `carry`, `columns`, `limits` and
-        `velocities`.
+        For each joined file's name, its own `survey`, `carry`, `columns`, `limits`, `velocities`
+        and `match_radius`, which matches it by position whatever ids it has.
     """
 
     cuts: CutSet = "paper2"

@@ -115,7 +115,8 @@ def select_stars(
     catalog : path, astropy Table or DataFrame
         The main table. A file is FITS, Parquet, delimited text, a VOTable or a journal's table.
     joins : sequence of paths or tables
-        Further tables, whose columns are added by star id.
+        Further tables, whose columns are added by star id, or by position if the settings give a
+        `match_radius`.
     settings : Settings or SampleSettings, optional
         How to read the files, and which stars to keep.
     cuts : {"paper2", "paper1", "none"}, optional
@@ -150,7 +151,8 @@ def select_stars(
     plan_carried(files, notes)
     plans: list[JoinPlan] = []
     for file in others:
-        plans.append(JoinPlan(file, [*main.sources, *(n for plan in plans for n in plan.added)]))
+        present = [*main.sources, *(name for plan in plans for name in plan.added)]
+        plans.append(JoinPlan(file, present, settings.match_radius))
 
     rows = main.read(progress)
     notes += main.notes

@@ -1,12 +1,13 @@
-"""Writing a table as Parquet, CSV, ECSV or FITS."""
+"""Writing a table as Parquet, CSV, ECSV, FITS or a VOTable."""
 
 import io
 import json
 import re
-import warnings
-from collections.abc import Callable
+from base64 import encodebytes
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from astropy.io import fits
 from astropy.table import Table
+from astropy.units import Unit
 from numpy.typing import NDArray
 
 from nmf_core.columns import CARRIED, describe
@@ -24,7 +26,36 @@ from nmf_core.parallel import chunks, thread_map
 
 _MAX_CARD_TEXT = 68
 _FITS_BLOCK = 2880
-_FITS_ROWS_AT_ONCE = 4096
+_RECORDS_AT_ONCE = 57 * 72
+"""A line of base 64 holds 57 bytes, so these many records fill whole lines."""
+
+_VO_TYPES = {"f4": "float", "f8": "double", "i4": "int", "i8": "long", "b1": "boolean"}
+_VO_UNITS = {"dex": "'dex'"}
+"""dex is no VOUnit, and the standard has such units quoted."""
+_UCDS = {
+    "star_id": "meta.id;meta.main", "ra": "pos.eq.ra;meta.main", "dec": "pos.eq.dec;meta.main",
+    "gal_l": "pos.galactic.lon", "gal_b": "pos.galactic.lat", "distance": "pos.distance",
+    "parallax": "pos.parallax.trig", "pmra": "pos.pm;pos.eq.ra", "pmdec": "pos.pm;pos.eq.dec",
+    "v_rad": "spect.dopplerVeloc.opt", "teff": "phys.temperature.effective",
+    "logg": "phys.gravity", "age": "time.age", "snr": "stat.snr", "fe_h": "phys.abund.Fe",
+    "chi2": "stat.fit.chi2", "chi2_red": "stat.fit.goodness", "group": "meta.code.member",
+    "x": "pos.cartesian.x;pos.galactocentric", "y": "pos.cartesian.y;pos.galactocentric",
+    "z": "pos.cartesian.z;pos.galactocentric", "L_z": "phys.angMomentum", "energy": "phys.energy",
+    "ecc": "src.orbital.eccentricity",
+    **dict.fromkeys(["fit_status", "orbit_status"], "meta.code.status"),
+    **dict.fromkeys(["amplitude", "offset"], "stat.fit.param"),
+    **dict.fromkeys(["v_R", "v_phi", "v_z"], "phys.veloc;pos.galactocentric"),
+    **dict.fromkeys(["U", "V", "W"], "phys.veloc;pos.heliocentric"),
+    **dict.fromkeys(["R", "abs_z", "R_guide"], "pos.distance;pos.galactocentric"),
+    **dict.fromkeys(
+        ["pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr"], "stat.correlation"
+    ),
+}  # fmt: skip
+_TOPIC_UCDS = {
+    "Identity": "meta.id", "Channels": "stat.fit.param", "[X/H]": "phys.abund",
+    "[X/Fe]": "phys.abund", "Model": "phys.abund;meta.modelled", "Orbit": "src.orbital",
+    "Residuals": "stat.fit.residual;phys.abund", "Origin": "meta.code",
+}  # fmt: skip
 
 _ROWS_AT_ONCE = 131_072
 _FORMULA_START = r"^([=+\-@\t\r])"
@@ -38,7 +69,7 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
     table : DataFrame
         Its `attrs`, such as the units and provenance of `star_table`, go into the file's metadata.
     path : str or Path
-        Its ending chooses the format: .parquet, .csv, .fits or .ecsv. CSV holds no metadata.
+        Its ending chooses the format: .parquet, .csv, .fits, .ecsv or .vot. CSV holds no metadata.
     """
     path = Path(path)
     write = writer_for(path)
@@ -123,28 +154,41 @@ def _csv_table(table: pd.DataFrame) -> pa.Table:
 
 
 def _write_fits(table: pd.DataFrame, file: BinaryIO) -> None:
-    columns = {_header_text(name): _fits_array(table[name]) for name in table.columns}
+    columns = [_fixed_width(table[name], escape=True) for name in table.columns]
     file.write(fits.PrimaryHDU().header.tostring().encode())
     file.write(_fits_header(table, columns).tostring().encode())
-    cells = [
-        np.where(column, b"T", b"F") if column.dtype == np.bool_ else column
-        for column in columns.values()
-    ]
+    size = sum(map(file.write, _records(columns)))
+    file.write(bytes(-size % _FITS_BLOCK))
+
+
+def _records(columns: list[NDArray[Any]]) -> Iterator[bytes]:
+    """Yield the rows as big-endian records, some thousands at a time."""
+    cells = [np.where(c, b"T", b"F") if c.dtype == np.bool_ else c for c in columns]
     row = np.dtype([("", column.dtype.newbyteorder(">")) for column in cells])
-    for part in chunks(len(table), _FITS_ROWS_AT_ONCE):
-        file.write(np.rec.fromarrays([column[part] for column in cells], row).tobytes())
-    file.write(bytes(-len(table) * row.itemsize % _FITS_BLOCK))
+    for part in chunks(len(cells[0]), _RECORDS_AT_ONCE):
+        yield np.rec.fromarrays([column[part] for column in cells], row).tobytes()
 
 
-def _fits_array(column: "pd.Series[Any]") -> NDArray[Any]:
-    """Convert a column to floats, booleans, integers without gaps, or bytes of one length."""
+def _fixed_width(column: "pd.Series[Any]", escape: bool) -> NDArray[Any]:
+    """Convert a column to floats, booleans, integers without gaps, or bytes of one length.
+
+    Text beyond printable ASCII is escaped, or else the column becomes UTF-16 of a void type.
+    """
     if column.dtype.kind in "iu":
         return column.to_numpy(
             np.int32 if column.name == "group" else np.int64, na_value=_null_value(column)
         )
-    if column.dtype.kind in "fb":
-        return column.to_numpy()
-    text = pa.chunked_array(pa.array(column.astype("str").fillna(""))).combine_chunks()
+    if column.dtype.kind == "f":
+        return column.to_numpy(f"f{max(4, column.dtype.itemsize)}", na_value=np.nan)
+    if column.dtype.kind == "b" and not column.hasnans:
+        return column.to_numpy(np.bool_)
+    strings = column.astype("str").fillna("")
+    text = pa.chunked_array(pa.array(strings)).combine_chunks()
+    if not pc.all(pc.ascii_is_printable(text), min_count=0).as_py():
+        if escape:
+            return np.array([_escaped(cell) for cell in strings], np.bytes_)
+        wide = np.array([cell.encode("utf-16-be") for cell in strings], np.bytes_)
+        return wide.view(f"V{wide.itemsize}")
     width = pc.max(pc.binary_length(text)).as_py() or 1
     padded = pc.ascii_rpad(text, width, "\0").cast(pa.binary(width))
     return np.frombuffer(padded.buffers()[1] or b"", f"S{width}", len(column))
@@ -155,20 +199,20 @@ def _null_value(column: "pd.Series[Any]") -> int:
     return -1 if column.name == "group" else int(np.iinfo(np.int64).min)
 
 
-def _fits_header(table: pd.DataFrame, columns: dict[str, NDArray[Any]]) -> fits.Header:
-    units = table.attrs.get("units", {})
+def _fits_header(table: pd.DataFrame, columns: list[NDArray[Any]]) -> fits.Header:
+    units, names = table.attrs.get("units", {}), _fits_names(table.columns)
     # A carried column's unit is passed on as it was stated, whether or not astropy knows it.
     carried = {name: units[name] for name in units if describe(name).topic == CARRIED}
-    empty = Table({name: column[:0] for name, column in columns.items()})
+    empty = Table([column[:0] for column in columns], names=list(names.values()))
     for name, column in zip(table.columns, empty.itercols(), strict=True):
         # dex is not a unit in the FITS standard.
         column.unit = None if name in carried or units.get(name) == "dex" else units.get(name)
-    # astropy advises against punctuation in names, but a carried column keeps the one it had.
-    with warnings.catch_warnings(action="ignore", category=fits.verify.VerifyWarning):
-        header = fits.table_to_hdu(empty, character_as_bytes=True).header
+    header = fits.table_to_hdu(empty, character_as_bytes=True).header
     header["NAXIS2"], header["EXTNAME"] = len(table), table.attrs.get("rows", "stars").upper()
+    header["LONGSTRN"] = "OGIP 1.0", "Long text goes on in CONTINUE cards"
     for number, name in enumerate(table.columns, start=1):
-        header[f"TCOMM{number}"] = _escaped(_meaning(table, name))
+        renamed = "" if names[name] == name else f"{name}: "
+        header[f"TCOMM{number}"] = _escaped(renamed + _meaning(table, name))
         if table[name].dtype.kind in "iu" and table[name].hasnans:
             header[f"TNULL{number}"] = _null_value(table[name])
         if name in carried:
@@ -178,6 +222,79 @@ def _fits_header(table: pd.DataFrame, columns: dict[str, NDArray[Any]]) -> fits.
             header[card] = table.attrs[key]
     header["PROVNANC"] = json.dumps(table.attrs)
     return header
+
+
+def _fits_names(names: Iterable[str]) -> dict[str, str]:
+    """Give each column a name of letters, digits and underscores, unique in any letter case."""
+    plain = {name: re.sub(r"\W+", "_", name, flags=re.ASCII) for name in names}
+    unique: dict[str, str] = {}
+    for name in sorted(plain, key=lambda name: plain[name] != name):  # a good name is kept
+        candidate = plain[name] if plain[name] == name else plain[name].strip("_") or "column"
+        while candidate.lower() in map(str.lower, unique.values()):
+            candidate += "_"
+        unique[name] = _header_text(candidate)
+    return {name: unique[name] for name in plain}
+
+
+def _write_votable(table: pd.DataFrame, file: BinaryIO) -> None:
+    """Write a VOTable 1.4 in BINARY2. astropy would convert each cell in Python."""
+    columns = [_fixed_width(table[name], escape=False) for name in table.columns]
+    gaps = np.packbits(table.isna().to_numpy(np.bool_), axis=1)
+    start, end = _votable_text(table, columns).split("<STREAM />")
+    file.write(f'{start}<STREAM encoding="base64">\n'.encode())
+    file.writelines(map(encodebytes, _records([*gaps.T, *columns])))
+    file.write(f"</STREAM>{end}\n".encode())
+
+
+def _votable_text(table: pd.DataFrame, columns: list[NDArray[Any]]) -> str:
+    """Return the VOTable's XML, with an empty stream."""
+    add = ElementTree.SubElement
+    root = ElementTree.Element(
+        "VOTABLE", version="1.4", xmlns="http://www.ivoa.net/xml/VOTable/v1.3"
+    )
+    resource = add(root, "RESOURCE")
+    add(resource, "INFO", name="provenance", value=json.dumps(table.attrs))
+    add(resource, "COOSYS", ID="icrs_frame", system="ICRS")
+    element = add(resource, "TABLE", name=table.attrs.get("rows", "stars"), nrows=str(len(table)))
+    for name, column in zip(table.columns, columns, strict=True):
+        field = add(element, "FIELD", name=_printable(name))
+        if column.dtype.kind == "S":
+            field.attrib |= {"datatype": "char", "arraysize": str(column.itemsize)}
+        elif column.dtype.kind == "V":
+            field.attrib |= {"datatype": "unicodeChar", "arraysize": str(column.itemsize // 2)}
+        else:
+            field.set("datatype", _VO_TYPES[column.dtype.str[1:]])
+        if unit := table.attrs.get("units", {}).get(name):
+            field.set("unit", _vo_unit(unit))
+        if name not in table.attrs.get("derived", ()) and (ucd := _ucd(name)):
+            field.set("ucd", ucd)
+        if name in ("ra", "dec"):
+            field.set("ref", "icrs_frame")
+        add(field, "DESCRIPTION").text = _printable(_meaning(table, name))
+    add(add(add(element, "DATA"), "BINARY2"), "STREAM")
+    ElementTree.indent(root, " ")
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode")
+
+
+def _vo_unit(unit: str) -> str:
+    """Spell a unit as a VOUnit. One that astropy cannot spell stays as it was stated."""
+    try:
+        return _VO_UNITS.get(unit) or str(Unit(unit).to_string("vounit"))
+    except (ValueError, TypeError):
+        return _printable(unit)
+
+
+def _ucd(name: str) -> str | None:
+    """Return a column's Unified Content Descriptor, by which programs know what it holds."""
+    topic = describe(name).topic
+    if name.startswith("e_") and topic != CARRIED and (value := _ucd(name[2:])):
+        return f"stat.error;{value.removesuffix(';meta.main')}"
+    return _UCDS.get(name) or _TOPIC_UCDS.get(topic)
+
+
+def _printable(text: str) -> str:
+    """Escape text if it has control characters, which XML cannot hold."""
+    return text if text.isprintable() else _escaped(text)
 
 
 def _escaped(text: str) -> str:
@@ -202,4 +319,6 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, BinaryIO], None]] = {
     ".csv": write_csv,
     ".fits": _write_fits,
     ".ecsv": _write_ecsv,
+    ".vot": _write_votable,
+    ".votable": _write_votable,
 }

@@ -1,5 +1,7 @@
 """Carried columns, long ids and further elements, from the catalogue to every export."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,10 +77,11 @@ def test_they_reach_every_export_unchanged(store, tmp_path, suffix):
         table = pd.read_parquet(path, dtype_backend="pyarrow")
     assert _cells(table["gaia_id"]) == GAIA
     assert _cells(table["other_id"]) == [None, *(str(int(number) + 2) for number in GAIA[1:])]
-    assert _cells(table["cluster"]) == TEXT
+    escaped = [text and text.replace("Ω", "\\u03a9") for text in TEXT]
+    assert _cells(table["cluster"]) == (escaped if suffix == "fits" else TEXT)
     assert _cells(table["visits"]) == VISITS
     assert list(table["mass"][1:]) == list(range(1, ROWS))
-    odd_name = ODD_NAME.replace("μ", "\\u03bc") if suffix == "fits" else ODD_NAME
+    odd_name = "_".join(re.findall("[A-Za-z0-9_]+", ODD_NAME)) if suffix == "fits" else ODD_NAME
     assert list(table[odd_name]) == [1.5] * ROWS
     assert_allclose(np.array(table["eu_h_model"]), store.column("eu_h_model"), rtol=1e-6)
 

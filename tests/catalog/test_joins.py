@@ -130,3 +130,49 @@ def test_rows_beyond_a_joined_files_limits_match_no_star(giants, configured, ids
 def test_a_joined_column_that_escaped_its_cut_is_named(giants, configured):
     sample = configured(giants(without=["teff", "e_teff"]), more={"sdss_id": [1], "teff": [6000]})
     assert "The cuts read the main catalogue only, so not the joined teff." in sample.notes
+
+
+ARCSEC = 1 / 3600
+
+
+def test_a_join_by_position_counts_what_is_ambiguous(giants, configured):
+    main = giants(5, ra=[359.99995, 10, 50, 90, NAN], dec=[0, 89.9999, 20, -40, NAN])
+    other = {
+        "ra": [0.00005, 190, 50, 50, 90, 90, NAN],
+        "dec": [0, 89.9999, 20 + 0.8 * ARCSEC, 20 - 0.3 * ARCSEC, -40, -40, NAN],
+        "age": [1, 2, 9, 3, NAN, 4, 9],
+        "star_id": [5, 4, 3, 2, 1, 6, 7],
+    }
+    sample = configured(main, "match_radius = 1", ages=other)
+    assert_allclose(sample.stars["age"], [1, 2, 3, 4, NAN])
+    assert_allclose(sample.stars["ra"], main["ra"])
+    (join,) = sample.joins
+    assert (join.key, join.matched, join.radius, join.ambiguous) == ("position", 4, 1, 1)
+    assert (join.columns, join.chance_rate) == (["age"], 0)
+    assert any("4 of 5 positions match within 1 arcsec" in note for note in sample.notes)
+
+
+def test_ids_go_before_positions_unless_the_file_has_its_own_radius(giants, configured):
+    main = giants(2, ra=[100, 200], dec=[30, 40])
+    other = {"sdss_id": [2, 1], "ra": [100, 200], "dec": [30, 40], "age": [1, 2]}
+    assert configured(main, "match_radius = 1", ages=other).stars["age"].tolist() == [2, 1]
+    own = '[joined."ages.csv"]\nmatch_radius = 1\nlimits = { age = { below = 1.5 } }'
+    assert_allclose(configured(main, own, ages=other).stars["age"], [1, NAN])
+
+
+def test_a_join_by_position_is_advised_and_its_failures_are_named(giants, configured):
+    main, other = giants(2, ra=[100, 200], dec=[30, 40]), {"ra": [100], "dec": [31], "age": [1]}
+    with pytest.raises(InputError) as refusal:
+        configured(main, ages=other)
+    assert "--match-radius" in refusal.value.advice.command
+    with pytest.raises(InputError, match="within 2 arcsec"):
+        configured(main, "match_radius = 2", ages=other)
+    with pytest.raises(InputError, match="which the catalogue does not give"):
+        configured(giants(2), "match_radius = 2", ages=other)
+
+
+def test_a_join_of_unrelated_stars_in_a_crowd_is_warned_of(giants, configured):
+    ra, dec, other_ra, other_dec = np.random.default_rng(0).uniform(100, 100.2, (4, 1000))
+    other = {"ra": other_ra, "dec": other_dec - 70, "age": 5}
+    sample = configured(giants(1000, ra=ra, dec=dec - 70), "match_radius = 2", ages=other)
+    assert any("unrelated stars" in warning for warning in sample.warnings)

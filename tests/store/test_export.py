@@ -1,17 +1,23 @@
 """Each format, read back by the library that users would read it with."""
 
 import json
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from astropy import units
-from astropy.io import fits
+from astropy.io import fits, votable
+from astropy.io.votable.ucd import check_ucd
 from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nmf_core import open_store
-from nmf_core.export import export, write_table
+from decoded_app.cli import main
+from nmf_core import InputError, open_store
+from nmf_core.export import export, pattern_table, star_table, write_table
+from nmf_core.projection import project_catalog
+from nmf_core.selection import Scope, where
 
 UNITS = {
     **dict.fromkeys(["age", "e_age"], "Gyr"),
@@ -35,6 +41,7 @@ READERS = {
     "csv": lambda path: pd.read_csv(path, dtype={"star_id": str}),
     "fits": read_with_astropy,
     "ecsv": read_with_astropy,
+    "vot": read_with_astropy,
 }
 
 
@@ -68,7 +75,7 @@ def test_every_star_comes_back_under_the_documented_names(store, exported, endin
     assert table["synthetic"].all()
 
 
-@pytest.mark.parametrize("ending", ["fits", "ecsv"])
+@pytest.mark.parametrize("ending", ["fits", "ecsv", "vot"])
 def test_astropy_finds_the_units(exported, ending):
     table = Table.read(exported[ending])
     assert {name: table[name].unit for name in UNITS} == {
@@ -77,22 +84,91 @@ def test_astropy_finds_the_units(exported, ending):
     assert all(table[name].unit is None for name in PURE_NUMBERS)
 
 
-def test_three_formats_say_how_they_were_made(store, exported):
+def test_four_formats_say_how_they_were_made(store, exported):
     for record in (
         pd.read_parquet(exported["parquet"]).attrs,
         Table.read(exported["ecsv"]).meta,
         json.loads(fits.getheader(exported["fits"], 1)["PROVNANC"]),
+        json.loads(votable.parse(exported["vot"]).resources[0].infos[0].value),
     ):
         assert [record[key] for key in ("M", "k", "chi2_max", "synthetic")] == [3, 40, 3, True]
         assert record["inputs"][0]["sha256"] == store.manifest.inputs[0].sha256
         assert_allclose(record["patterns"]["Mg"], store.patterns(3)["Mg"])
 
 
-def test_the_fits_file_is_standard(exported):
-    with fits.open(exported["fits"]) as hdus:
-        hdus.verify("exception")
-        names = hdus["STARS"].columns.names
-    assert len({name.lower() for name in names}) == len(names)
+AWKWARD = pd.DataFrame(
+    {
+        "B-V": [0.5, np.inf],
+        "b_v": pd.array([1.5, None], "Float32"),
+        "B_V": pd.array([True, None], "boolean"),
+        "[α/Fe]": pd.array([None, 3], "Int8"),
+        "2mass": pd.array(["α Boo\n", None], "str"),
+        "<&>": ["it's", ""],
+    }
+)
+
+
+@pytest.mark.skipif(not shutil.which("fitsverify"), reason="fitsverify is not installed")
+def test_every_kind_of_fits_export_passes_fitsverify(store, tmp_path):
+    stars = star_table(store, k=10, errors=True, selection=where("fe_h < -0.5", Scope(store)))
+    projected = project_catalog(store, store.stars[:20].filter(regex="_h$|^ra$|^dec$")).stars
+    for table in (stars, stars[:0], projected, pattern_table(store, names="αβγδ"), AWKWARD):
+        write_table(table, path := tmp_path / "table.fits")
+        report = subprocess.run(["fitsverify", path], capture_output=True, text=True)
+        assert "found 0 warning(s) and 0 error(s)" in report.stdout, report.stdout + report.stderr
+    with fits.open(path) as hdus:
+        assert hdus[1].columns.names == ["B_V__", "b_v", "B_V_", "Fe", "2mass", "column"]
+        assert hdus[1].header["TCOMM1"].startswith("B-V: ")
+
+
+def test_a_votable_is_valid_and_says_what_its_columns_are(exported, tmp_path):
+    parsed = votable.parse(exported["vot"], verify="exception").get_first_table()
+    ucds = {field.name: field.ucd for field in parsed.fields}
+    assert all(ucd and check_ucd(ucd, check_controlled_vocabulary=True) for ucd in ucds.values())
+    assert (ucds["ra"], ucds["e_fe_h"]) == ("pos.eq.ra;meta.main", "stat.error;phys.abund.Fe")
+    write_table(AWKWARD, path := tmp_path / "awkward.vot")
+    back = Table.read(path, use_names_over_ids=True)
+    assert back.colnames == list(AWKWARD)
+    assert (back["2mass"][0], back["[α/Fe]"].tolist()) == ("α Boo\n", [None, 3])
+
+
+def test_any_column_can_be_chosen(store):
+    names = ["ce_h_resid", "abs_z", "e_f2", "f2[3]", "light", "fit_status", "group"]
+    chosen = where("fe_h < -0.5", Scope(store))
+    table = star_table(
+        store, k=10, selection=chosen, derived={"light": "mg_h - al_h"}, columns=names
+    )
+    whole = star_table(store, k=10, selection=chosen, errors=True)
+    assert list(table) == ["star_id", *names, "synthetic"]
+    assert table[["e_f2", "group"]].equals(whole[["e_f2", "group"]])
+    assert_allclose(table["ce_h_resid"], whole["ce_h"] - whole["ce_h_model"], atol=1e-6)
+    assert_array_equal(table["f2[3]"], store.column("f2", 3)[chosen.mask(store)])
+    assert_array_equal(table["light"], whole["mg_h"] - whole["al_h"])
+    assert table.attrs["units"] == {"ce_h_resid": "dex", "abs_z": "kpc"}
+    with pytest.raises(InputError, match="the closest is ce_h_resid"):
+        star_table(store, columns=["ce_resid"])
+
+
+def test_a_column_that_was_selected_on_joins_the_usual_ones(store):
+    usual = set(star_table(store, k=10))
+    chosen = where("ce_h_resid > 0.1 and mg_h_resid[3] < 1", Scope(store))
+    table = star_table(store, k=10, selection=chosen, columns=["default", "al_h_resid"])
+    assert set(table) - usual == {"ce_h_resid", "al_h_resid"}
+    assert table["ce_h_resid"].min() > 0.1
+
+
+@pytest.mark.parametrize("header", [False, ["RA [deg]", "Dec [deg]"]])
+def test_the_command_exports_chosen_columns_at_given_positions(store, tmp_path, capsys, header):
+    stars = store.stars.dropna(subset="ra")[:30]
+    places = stars[["ra", "dec"]] + [0, 1.5 / 3600]
+    places.to_csv(tmp_path / "near.csv", index=False, header=header)
+    options = ["--near", str(tmp_path / "near.csv"), "--match-radius", "2", "--where", "fe_h < 0"]
+    output = tmp_path / "out.parquet"
+    main(["export", str(store.path), "-o", str(output), "--columns", "fe_h,mg_h_resid", *options])
+    assert "30 of 30 positions match within 2 arcsec" in capsys.readouterr().out
+    table = pd.read_parquet(output)
+    assert list(table) == ["star_id", "fe_h", "mg_h_resid", "synthetic"]
+    assert table["fe_h"].tolist() == stars.query("fe_h < 0")["fe_h"].tolist()
 
 
 @pytest.mark.parametrize("ending", READERS)
@@ -111,6 +187,9 @@ def test_every_kind_of_cell_survives_being_written_in_pieces(ending, rows, tmp_p
     write_table(table, path := tmp_path / f"cells.{ending}")
     back = READERS[ending](path)
     assert list(back) == list(table)
-    assert back["star_id"].tolist() == table["star_id"].tolist()
+    names = back["star_id"].tolist()
+    if ending == "fits":  # which holds ASCII only
+        names = [name.encode().decode("unicode_escape") for name in names]
+    assert names == table["star_id"].tolist()
     for name in ("count", "ra", "synthetic"):
         assert_array_equal(*(t[name].astype("Float64").fillna(0.5) for t in (back, table)))

@@ -3,13 +3,14 @@
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from decoded_app.cli import commands
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 
-_TABLE_FILE = "a .parquet, .csv, .fits or .ecsv file"
+_TABLE_FILE = "a .parquet, .csv, .fits, .ecsv or .vot file"
 
 
 def build_parser() -> ArgumentParser:
@@ -103,6 +104,14 @@ def _add_export(parser: ArgumentParser) -> None:
     parser.set_defaults(k=None, chi2_max=None)  # to tell whether they come with a view
     add("--where", metavar="EXPR", help="only these stars, as in 'fe_h < -0.6 and abs(z) < 1'")
     add("--view", type=Path, metavar="FILE", help="only the stars that a saved view shows")
+    add("--near", type=Path, metavar="FILE", help="only the star nearest to each of its positions")
+    add("--match-radius", type=_radius, metavar="ARCSEC", help="for --near; default: 1")
+    add(
+        "--columns",
+        type=_names,
+        metavar="NAME,...",
+        help="only these, such as fe_h,ce_h_resid; the word default stands for the usual ones",
+    )
     add("--errors", action="store_true", help="add the fractions' errors, e_f1 and so on")
     add("--patterns", type=Path, metavar="FILE", help="write the channels' patterns here too")
 
@@ -164,6 +173,12 @@ def _add_join(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--join", type=Path, metavar="FILE", action="append", default=[], help="more columns, by id"
     )
+    parser.add_argument(
+        "--match-radius",
+        type=_radius,
+        metavar="ARCSEC",
+        help="match by position, within this radius, the files that share no survey's id",
+    )
 
 
 def _channel_counts(text: str) -> tuple[int, ...]:
@@ -182,6 +197,17 @@ def _words(text: str) -> tuple[str, ...]:
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def _radius(text: str) -> float:
+    from nmf_core.sky import MAX_MATCH_RADIUS
+
+    with suppress(ValueError):
+        if 0 < float(text) <= MAX_MATCH_RADIUS:
+            return float(text)
+    raise ArgumentTypeError(
+        f"expected arcsec, above 0 and up to {MAX_MATCH_RADIUS:g}, not {text!r}"
+    )
 
 
 def _whole_number(text: str) -> int:

@@ -12,11 +12,12 @@ from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
 from nmf_core.parallel import progress_display
 
 if TYPE_CHECKING:
+    from nmf_core.selection import Selection, Source
     from nmf_core.store import Store
 
 _SETTINGS = (
     "cuts", "channels", "elements", "max_missing", "carry", "orbits", "potential", "orbit_errors",
-    "seed",
+    "seed", "match_radius",
 )  # fmt: skip
 
 
@@ -77,7 +78,7 @@ def run_export(options: Namespace) -> None:
 
     store = open_store(options.store)
     for path in filter(None, (options.output, options.patterns)):  # before any slow work
-        check_output(store, path, [options.view] if options.view else [])
+        check_output(store, path, list(filter(None, (options.view, options.near))))
     if options.patterns and options.patterns.resolve() == options.output.resolve():
         raise InputError("the stars and the patterns need a file each")
     if options.view:
@@ -89,7 +90,11 @@ def run_export(options: Namespace) -> None:
         chosen = {"n_channels": model, "k": k, "chi2_max": chi2_max, "source": source}
         if options.where is not None:
             chosen["selection"] = where(options.where, Scope(source, model, k, chi2_max))
-    table = export(store, options.output, errors=options.errors, **chosen)
+    if options.near:
+        chosen["selection"] = _near(options, chosen["source"], chosen.get("selection"))
+    elif options.match_radius is not None:
+        raise InputError("--match-radius needs a file of positions: give --near FILE")
+    table = export(store, options.output, errors=options.errors, columns=options.columns, **chosen)
     print(describe_export(options.output, table, chosen["k"]))
     if options.patterns:
         patterns = pattern_table(store, chosen["n_channels"], chosen.get("names"))
@@ -102,12 +107,14 @@ def run_project(options: Namespace) -> None:
     from decoded_app.cli.summaries import describe_projection
     from nmf_core.export import check_output, write_table
     from nmf_core.projection import project_catalog
-    from nmf_core.settings import read_settings
+    from nmf_core.settings import Settings, read_settings
     from nmf_core.store import open_store
 
     store, output = open_store(options.store), options.output
     check_output(store, output, [options.catalog, *options.join])
-    settings = read_settings(options.config) if options.config else None
+    settings = read_settings(options.config) if options.config else Settings()
+    if options.match_radius is not None:
+        settings = settings.model_copy(update={"match_radius": options.match_radius})
     projected = project_catalog(
         store, options.catalog, options.n_channels, joins=options.join, settings=settings
     )
@@ -180,6 +187,18 @@ def _open_view(store: "Store", options: Namespace) -> tuple["Store", dict[str, A
     view = open_view(store, file=options.view)
     view.select(options.where)
     return view.state.store, export_arguments(view.state.snapshot)
+
+
+def _near(options: Namespace, source: "Source", selection: "Selection | None") -> "Selection":
+    """Narrow a selection to the stars at the positions of --near, and say how they matched."""
+    from nmf_core.catalog.joins import read_positions
+    from nmf_core.selection import AllOf, select_positions
+    from nmf_core.sky import DEFAULT_MATCH_RADIUS
+
+    radius = DEFAULT_MATCH_RADIUS if options.match_radius is None else options.match_radius
+    near, match = select_positions(source, *read_positions(options.near), radius)
+    print(f"{options.near.name}: {match.describe()}")
+    return near if selection is None else AllOf(parts=(selection, near))
 
 
 def _precompute_command(catalog: Path, joins: list[Path], store: Path) -> str:

@@ -75,10 +75,10 @@ def describe_export(path: Path, table: pd.DataFrame, k: int) -> str:
     """Say what an export wrote, with the caveats of its model."""
     kind = "SYNTHETIC stars" if table.attrs["synthetic"] else "stars"
     capped = f" (k={k:,} is more than there are)" if table.attrs["k"] < k else ""
-    line = (
-        f"Wrote {len(table):,} {kind} at M={table.attrs['M']} to {path}; "
-        f"{table['group'].count():,} pass the chi^2 cut, in {table.attrs['k']:,} groups{capped}"
-    )
+    line = f"Wrote {len(table):,} {kind} at M={table.attrs['M']} to {path}"
+    if "group" in table:
+        passing = f"{table['group'].count():,} pass the chi^2 cut"
+        line += f"; {passing}, in {table.attrs['k']:,} groups{capped}"
     trends = [f"In the fit: {trend}." for trend in table.attrs["trends_removed"]]
     return "\n".join([line, *trends, *caveat_sentences(table.attrs["caveats"], loud=True)])
 
