@@ -173,6 +173,10 @@ class Dataset:
         """Return each channel's mean fraction within `mask`; NaN if no star there has any."""
         return self._owner(model, selection)._mean_fractions(model, chi2_max, selection)
 
+    def means_among(self, model: Model, stars: Mask) -> Floats:
+        """Return each channel's mean fraction among any stars, without caching it."""
+        return np.array([_mean(self.values(f, model), stars) for f in self.store.channels(model)])
+
     def groups(self, n_channels: Model, k: int, chi2_max: float) -> "Groups":
         """Group the stars that pass the cut, as `Store.groups` does."""
         return self._owner(n_channels)._groups(n_channels, k, chi2_max)
@@ -241,8 +245,7 @@ class Dataset:
     def _compute_mean_fractions(
         self, model: Model, chi2_max: float, selection: Selection | None
     ) -> Floats:
-        mask = self.mask(model, chi2_max, selection)
-        return np.array([_mean(self.values(f, model), mask) for f in self.store.channels(model)])
+        return self.means_among(model, self.mask(model, chi2_max, selection))
 
 
 class RefitDataset(Dataset):

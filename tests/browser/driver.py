@@ -20,6 +20,13 @@ expect.set_options(timeout=60_000)
 
 # Plots are numbered as they are read: left to right, then down.
 HELPERS = """
+window.WebSocket = class extends WebSocket {
+  constructor(...address) {
+    super(...address)
+    this.addEventListener("message", ({ data }) =>
+      dispatchEvent(new CustomEvent("servermessage", { detail: data })))
+  }
+}
 window.plots = () => [...Bokeh.index.query((view) => ["Plot", "Figure"].includes(view.model.type))]
   .map((view) => [view, view.canvas_view.el.getBoundingClientRect()])
   .filter(([, box]) => box.width > 0)
@@ -134,13 +141,13 @@ class Plots:
         code = "(place) => { const at = pixel(...place); return at.every(Number.isFinite) && at }"
         return self.page.wait_for_function(code, arg=[view, float(x), float(y)]).json_value()
 
-    def drag(self, view, *points):
+    def drag(self, view, *points, steps=4):
         """Press at the first point and release at the last; all in the axes' own values."""
         first, *others = (self.pixel(view, *point) for point in points)
         self.page.mouse.move(*first)
         self.page.mouse.down()
         for point in others:
-            self.page.mouse.move(*point, steps=4)
+            self.page.mouse.move(*point, steps=steps)
         self.page.mouse.up()
 
     def limits(self, view):

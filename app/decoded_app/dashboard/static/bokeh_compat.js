@@ -9,6 +9,17 @@ function plotFrame(plotModel) {
   }
 }
 
+// Shows a plot that was made in the browser, and so belongs to no document. Resolves to its view.
+async function showPlot(plot, host) {
+  const view = await Bokeh.require("core/build_views").build_view(plot, { parent: null })
+  view.build(host)
+  Bokeh.index.add(view)
+  await view.ready
+  return view
+}
+
+const imageArray = (pixels, shape) => new (Bokeh.require("core/util/ndarray").Uint32NDArray)(pixels, shape)
+
 // A canvas reads the theme's custom properties only while it is painted.
 function repaintPlots() {
   for (const plot of Bokeh.index.query((view) => view.frame && view.request_repaint)) plot.request_repaint()
