@@ -1,6 +1,7 @@
 """The dashboard's selections and figures, from Python."""
 
 import os
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -146,10 +147,10 @@ class View:
         else:
             chosen.check(options)
             chart = chosen.chart(state.snapshot, state.options | options)
-        return chart.zoomed(zoom or {})
+        return replace(chart.zoomed(zoom or {}), synthetic=state.store.manifest.synthetic)
 
     def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:
-        """Write a figure as PDF, SVG or PNG, or its numbers as CSV.
+        """Write a figure as PDF, SVG, PNG or HTML, or its numbers as CSV.
 
         Parameters
         ----------

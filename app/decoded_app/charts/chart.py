@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib import import_module
 from math import ceil, inf, log
 from typing import Any
 
@@ -22,6 +24,7 @@ Zooms = Mapping[int, tuple[Limits, Limits]]
 
 SUBSCRIPT = re.compile(r"(?<=\b[^\W\d_])_([A-Za-zφαδ]+)(?![A-Za-z0-9_])")
 """Matches what follows the underscore in a label such as J_z."""
+SYNTHETIC_MARK = "Synthetic data: no star is real"
 _EMPTY_CELL_COST = 0.4
 
 
@@ -76,6 +79,8 @@ class Points:
     """The group that each point stands for."""
     rgba: Integers | None = None
     """Each point's own colour."""
+    stars: Mapping[int, str] | None = None
+    """The id of each point's star, by its row in the store, which links plots in an HTML file."""
 
 
 @dataclass(frozen=True)
@@ -213,9 +218,9 @@ class GridCell:
     bar: ColourBar | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Chart:
-    """A figure as plain data, which can be drawn on the page or written to a file.
+    """A figure as plain data, which a notebook displays, the page draws, and a file can hold.
 
     Attributes
     ----------
@@ -237,6 +242,8 @@ class Chart:
         Whether the chart still lacks a part that takes longer, such as error bands.
     warning : str
         A note that is also printed on picture files, which have no caption.
+    synthetic : bool
+        Whether the stars are simulated, which every picture then says.
     """
 
     caption: str
@@ -248,6 +255,57 @@ class Chart:
     links: Mapping[str, str] = field(default_factory=dict)
     is_draft: bool = False
     warning: str = ""
+    synthetic: bool = False
+
+    def __repr__(self) -> str:
+        plots = f"{len(self.plots)} plot{'s' * (len(self.plots) != 1)}"
+        return f"<Chart with {plots}: {' '.join([self.caption, *self.warnings])}>"
+
+    def _repr_png_(self) -> bytes | None:
+        return self._picture
+
+    def _repr_html_(self) -> str:
+        return str(_form("chart_html").cell_output(self, self._picture))
+
+    @cached_property
+    def _picture(self) -> bytes | None:
+        return self.to_matplotlib()._repr_png_() if self.plots else None
+
+    def to_matplotlib(self, style: Mapping[str, Any] | None = None) -> Any:
+        """Draw the chart at the width of a journal's column or page, to be restyled and saved.
+
+        Parameters
+        ----------
+        style : mapping, optional
+            Matplotlib's ``rcParams``, such as ``{"font.size": 11}``, in place of the usual ones.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, whose ``axes`` are the plots in reading order.
+        """
+        return _form("matplotlib_figure").matplotlib_chart(self, style)
+
+    def to_holoviews(self) -> Any:
+        """Return the chart as HoloViews elements, styled for Bokeh.
+
+        Returns
+        -------
+        holoviews.Overlay or holoviews.Layout
+            An overlay for one plot, or a layout with an overlay for each. Their dimensions are
+            ``x`` and ``y``, in the units of the axes.
+        """
+        return _form("holoviews_plot").holoviews_chart(self)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What every picture of the chart must say: that it is synthetic, or in doubt."""
+        return [text for text in (SYNTHETIC_MARK * self.synthetic, self.warning) if text]
+
+    def require_plots(self) -> None:
+        """Raise an InputError if the chart is only a table."""
+        if not self.plots:
+            raise InputError("This view is a table, and has no figure to draw.")
 
     def with_doubt(self, doubt: str | None) -> "Chart":
         """Return the chart with a warning, if there is a doubt about its channels.
@@ -345,6 +403,11 @@ def star_range(counts: Iterable[int]) -> str:
     """Write the least and the greatest of several numbers of stars."""
     least, *_, most = sorted([*counts] * 2)
     return star_count(most) if least == most else f"{least:,} to {most:,} stars"
+
+
+def _form(module: str) -> Any:
+    """Load a module that draws charts. Each imports this one, and a library that loads slowly."""
+    return import_module(f"{__package__}.{module}")
 
 
 def _limited(spec: AxisSpec, limits: Limits) -> AxisSpec:

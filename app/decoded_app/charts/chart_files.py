@@ -1,7 +1,8 @@
-"""A chart as a file: a picture, or its numbers."""
+"""A chart as a file: a picture, a web page, or its numbers."""
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,33 +21,36 @@ from decoded_app.charts.chart import (
     Text,
     Tracks,
 )
+from decoded_app.charts.chart_html import standalone_page
 from decoded_app.charts.layers import flatten
 from nmf_core.errors import InputError
 from nmf_core.export import write_csv
 
-FORMATS = ("pdf", "svg", "png", "csv")
+FORMATS = ("pdf", "svg", "png", "html", "csv")
 
 
 def chart_files(chart: Chart, suffixes: Sequence[str], synthetic: bool) -> dict[str, bytes]:
     """Return the content of the chart's file in each format, marked if its stars are synthetic."""
     from decoded_app.charts.matplotlib_figure import render  # slow to import
 
-    if not (chart.plots or (chart.tables and set(suffixes) == {"csv"})):
-        raise InputError("This view is a table, and has no figure to draw.")
-    files = {"csv": _csv(chart, synthetic)} if "csv" in suffixes else {}
-    pictures = [suffix for suffix in suffixes if suffix != "csv"]
-    return files | (render(chart, pictures, synthetic) if pictures else {})
+    chart = replace(chart, synthetic=synthetic or chart.synthetic)
+    writers = {"csv": _csv, "html": standalone_page}
+    files = {suffix: write(chart) for suffix, write in writers.items() if suffix in suffixes}
+    pictures = [suffix for suffix in suffixes if suffix not in writers]
+    return files | (render(chart, pictures) if pictures else {})
 
 
-def _csv(chart: Chart, synthetic: bool) -> bytes:
+def _csv(chart: Chart) -> bytes:
     """Write all the chart's tables under one header; the column `table` tells them apart."""
     pairs = [*chart.tables.items(), *_drawn_tables(chart).items()]
+    if not pairs:
+        raise InputError("This view has no numbers to write.")
     tables, names = [_nullable(table) for _, table in pairs], [name for name, _ in pairs]
     numbers = pd.concat(tables, ignore_index=True)
     numbers.insert(0, "table", np.repeat(names, [len(table) for table in tables]))
     numbers = numbers.astype(dict.fromkeys(numbers.columns[numbers.dtypes == "object"], "str"))
     file = io.BytesIO()
-    write_csv(numbers.assign(synthetic=True) if synthetic else numbers, file)
+    write_csv(numbers.assign(synthetic=True) if chart.synthetic else numbers, file)
     return file.getvalue()
 
 

@@ -1,6 +1,6 @@
 """A plot as limits and five layers of simple shapes, which Bokeh and Matplotlib draw alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,6 +61,7 @@ class Dots(NamedTuple):
     tip: list[str]
     value: Floats
     group: Integers
+    stars: Mapping[int, str] | None = None
 
 
 class Image(NamedTuple):
@@ -165,7 +166,8 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
     colours = colours if mark.rgba is None else mark.rgba
     groups = _groups(mark.groups, len(x))
     tips = [mark.label] * len(x) if mark.groups is None else [f"group {g}" for g in groups.tolist()]
-    layers.dots.append(Dots(x, y, colours, np.full(len(x), mark.size), tips, values, groups))
+    sizes = np.full(len(x), mark.size)
+    layers.dots.append(Dots(x, y, colours, sizes, tips, values, groups, mark.stars))
     if mark.interval is not None:
         # One stroke, broken by NaN after each bar.
         ends = np.column_stack([*map(_array, mark.interval), np.full(len(x), np.nan)])

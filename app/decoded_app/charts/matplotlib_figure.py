@@ -3,7 +3,8 @@
 import io
 import textwrap
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -19,41 +20,83 @@ from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, Legen
 from decoded_app.charts.colours import MUTED, ColourBar
 from decoded_app.charts.layers import Layers, flatten
 
-SYNTHETIC_MARK = "Synthetic data: no star is real"
-
 _COLUMN_WIDTH, _PAGE_WIDTH = 3.6, 7.2  # a journal's text widths, in inches
 _POINTS_PER_PIXEL = 0.6
+_SCREEN_DPI = 135
+_MOST_LINES = 40
+"""More than this are drawn as one collection, which is quicker and is harder to restyle."""
 _STYLE: dict[Any, Any] = {
     "font.family": "STIXGeneral",
     "mathtext.fontset": "stix",
     "font.size": 9,
-    "axes.titlesize": 9,
+    "axes.titlesize": "medium",
     "axes.titlepad": 3,
     "axes.linewidth": 0.6,
-    "xtick.labelsize": 7.5,
-    "ytick.labelsize": 7.5,
+    "xtick.labelsize": "small",
+    "ytick.labelsize": "small",
     "xtick.direction": "in",
     "ytick.direction": "in",
     "xtick.top": True,
     "ytick.right": True,
+    "savefig.dpi": 300,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
 # Matplotlib's settings and its math parser are global.
-_LOCK = threading.Lock()
+_LOCK = threading.RLock()
 
 
-def render(chart: Chart, image_formats: Sequence[str], synthetic: bool) -> dict[str, bytes]:
+class ChartFigure(Figure):
+    """A Matplotlib figure that keeps its style, and that a notebook shows without pyplot.
+
+    Matplotlib reads some settings, such as the kind of font in a PDF, only when it draws.
+    """
+
+    style: Mapping[Any, Any] = _STYLE
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        """Write the figure, as `matplotlib.figure.Figure.savefig` does."""
+        with _styled(self.style):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=_SCREEN_DPI)
+        return file.getvalue()
+
+
+def matplotlib_chart(chart: Chart, style: Mapping[str, Any] | None = None) -> ChartFigure:
+    """Draw a chart at a journal's width. `style` holds rcParams that replace the usual ones."""
+    chart.require_plots()
+    settings = _STYLE | dict(style or {})
+    with _styled(settings):
+        figure = _figure(chart)
+    figure.style = settings
+    return figure
+
+
+@contextmanager
+def _styled(settings: Mapping[Any, Any]) -> Iterator[None]:
+    with _LOCK, mpl.rc_context(dict(settings)):
+        yield
+
+
+def _points(size: float) -> float:
+    """Scale a size that suits 9-point text to the font in use."""
+    return float(size * mpl.rcParams["font.size"] / 9)
+
+
+def render(chart: Chart, image_formats: Sequence[str]) -> dict[str, bytes]:
     """Return the content of the chart's picture in each format, such as PDF, SVG or PNG."""
     files = {image_format: io.BytesIO() for image_format in image_formats}
-    with _LOCK, mpl.rc_context(_STYLE):
-        figure = _figure(chart, synthetic)
-        for image_format, file in files.items():
-            figure.savefig(file, format=image_format, dpi=135 if image_format == "webp" else 300)
-            figure.set_layout_engine(None)  # the layout is most of the cost, and stays the same
+    figure = matplotlib_chart(chart)
+    for image_format, file in files.items():
+        figure.savefig(
+            file, format=image_format, dpi=_SCREEN_DPI if image_format == "webp" else None
+        )
+        figure.set_layout_engine(None)  # the layout is most of the cost, and stays the same
     return {image_format: file.getvalue() for image_format, file in files.items()}
 
 
-def _figure(chart: Chart, synthetic: bool) -> Figure:
+def _figure(chart: Chart) -> ChartFigure:
     grid = chart.grid(aspect=1.4, most_columns=4)
     columns, legend = len(grid[0]), chart.legend
     named = max(len("".join(cell.plot.x.names)) for cell in grid[0])
@@ -61,20 +104,20 @@ def _figure(chart: Chart, synthetic: bool) -> Figure:
     width = max(_PAGE_WIDTH if wide else _COLUMN_WIDTH, 1.6 * columns)
     per_row = max(1, int(15 * width / (8 + max((len(entry.label) for entry in legend), default=0))))
     height = len(grid) * np.clip(0.8 * width / columns, 1.55, 2.9)
-    warnings = [SYNTHETIC_MARK] * synthetic + textwrap.wrap(chart.warning, int(16 * width))
+    warnings = [line for text in chart.warnings for line in textwrap.wrap(text, int(16 * width))]
     height += 0.18 * (-(-len(legend) // per_row) + len(warnings)) + 0.14 * len(grid)
-    figure = Figure((width, height), layout="constrained")
+    figure = ChartFigure((width, height), layout="constrained")
     places = figure.add_gridspec(len(grid), columns)
     for row, cells in enumerate(grid):
         for column, cell in enumerate(cells):
             _draw_cell(figure.add_subplot(places[row, column]), cell, width / columns)
     if legend:
         labels = [_typeset(entry.label) for entry in legend]
-        options = {"ncols": per_row, "frameon": False, "fontsize": 8}
+        options = {"ncols": per_row, "frameon": False, "fontsize": _points(8)}
         figure.legend(map(_legend_handle, legend), labels, loc="outside lower center", **options)
     if warnings:
         text = _typeset("\n".join(warnings))
-        figure.suptitle(text, color="#8a4b00", fontsize=8, fontweight="bold")
+        figure.suptitle(text, color="#8a4b00", fontsize=_points(8), fontweight="bold")
     return figure
 
 
@@ -84,17 +127,26 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
     _set_axis(axes, "x", plot.x, layers.x, cell.x_label, ticks=3 if inches < 2 else 6)
     _set_axis(axes, "y", plot.y, layers.y, cell.y_label, ticks=6)
     if plot.x.names and inches < 0.2 * len(plot.x.names):
-        axes.tick_params("x", labelrotation=90, labelsize=6.5)
+        axes.tick_params("x", labelrotation=90, labelsize=_points(6.5))
     if plot.square:
         axes.set_aspect("equal")
     count = _count_lines(str(plot.count or ""), int(23 * inches) - 6 * bool(plot.scale))
-    axes.set_title(_typeset(textwrap.fill(plot.title, int(17 * inches))), pad=4 + 7 * len(count))
+    axes.set_title(
+        _typeset(textwrap.fill(plot.title, int(17 * inches))), pad=4 + _points(7) * len(count)
+    )
     above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
     for rise, line in enumerate(reversed(count)):
-        axes.annotate(_typeset(line), (0.5, 1), (0, 3 + 7 * rise), fontsize=6, color=MUTED, **above)
+        axes.annotate(
+            _typeset(line),
+            (0.5, 1),
+            (0, 3 + _points(7) * rise),
+            fontsize=_points(6),
+            color=MUTED,
+            **above,
+        )
     if plot.note:
         backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
-        options = {"va": "top", "fontsize": 6.5, "bbox": backing, "in_layout": False}
+        options = {"va": "top", "fontsize": _points(6.5), "bbox": backing, "in_layout": False}
         axes.text(0.04, 0.96, _typeset(plot.note), transform=axes.transAxes, zorder=6, **options)
     if cell.bar:
         _draw_bar(axes, cell.bar)
@@ -120,7 +172,15 @@ def _draw_layers(axes: Any, layers: Layers) -> None:
     axes.add_collection(PolyCollection(outlines, facecolors=fills, linewidths=0))
     for dashed, depth in ((False, 2), (True, 4)):
         strokes = [stroke for stroke in layers.strokes if stroke.dashed == dashed]
-        if strokes:
+        if len(strokes) <= _MOST_LINES:
+            for x, y, rgba, width, _, label, *_ in strokes:
+                looks = {
+                    "color": rgba / 255,
+                    "linewidth": _POINTS_PER_PIXEL * width,
+                    "zorder": depth,
+                }
+                axes.plot(x, y, "--" if dashed else "-", label=_typeset(label), **looks)
+        else:
             lines = LineCollection(
                 [np.column_stack([stroke.x, stroke.y]) for stroke in strokes],
                 colors=[stroke.rgba / 255 for stroke in strokes],
@@ -134,7 +194,7 @@ def _draw_layers(axes: Any, layers: Layers) -> None:
         axes.scatter(dots.x, dots.y, areas, dots.rgba / 255, linewidths=0, zorder=3)
     for text in layers.texts:
         # Unlike plain text, an annotation is left out where a zoom leaves out its place.
-        axes.annotate(f" {_typeset(text.text)}", (text.x, text.y), va="center", fontsize=7.5)
+        axes.annotate(f" {_typeset(text.text)}", (text.x, text.y), va="center", fontsize="small")
 
 
 def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, ticks: int) -> None:
@@ -160,8 +220,8 @@ def _draw_bar(axes: Any, bar: ColourBar) -> None:
     colours = ScalarMappable(Normalize(bar.low, bar.high), ListedColormap(bar.palette))
     drawn = axes.figure.colorbar(colours, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
     drawn.set_ticks([place for place, _ in bar.ticks], labels=[text for _, text in bar.ticks])
-    drawn.set_label(_typeset(bar.title), fontsize=7.5, labelpad=2)
-    drawn.ax.tick_params(labelsize=6.5, pad=1.5, length=2)
+    drawn.set_label(_typeset(bar.title), fontsize="small", labelpad=2)
+    drawn.ax.tick_params(labelsize=_points(6.5), pad=1.5, length=2)
 
 
 def _legend_handle(entry: LegendEntry) -> Line2D:

@@ -134,12 +134,13 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         element, intrinsic = row["element"], row["intrinsic"]
         cells = maps[element]
         ends = cells.x.edges[[0, -1]]
-        mark = Map(cells) if dense else Points(measured[element], generated[element], size=3)
+        x, y = measured[element], generated[element]
+        mark = Map(cells) if dense else Points(x, y, size=3, stars=stars.ids_by_row())
         spread = f"{intrinsic:.3f}" if row["resolved"] else intrinsic
         note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
         needed = f"{element.lower()}_h", f"{element.lower()}_h_model"
-        both = all_finite(measured[element], generated[element]).sum()
+        both = all_finite(x, y).sum()
         count = common.map_count(cells, *needed) if dense else Count.of(both, columns=needed)
         plots.append(Plot(*axes, [mark, equal], element, note, scale, count=count))
     return Chart(

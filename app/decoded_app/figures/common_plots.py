@@ -140,9 +140,8 @@ class Scatter:
             return _map_layer(average(values, least), *needed)
         x, y, own = (column[shown] for column in (*self._columns, values))
         table = pd.DataFrame({"x": x, "y": y, "stars": 1, "value": own})
-        return StarLayer(
-            Points(x, y, size=4, values=own), own, table, Count.of(len(own), columns=needed)
-        )
+        points = Points(x, y, size=4, values=own, stars=self._stars.ids_by_row(shown))
+        return StarLayer(points, own, table, Count.of(len(own), columns=needed))
 
     def plot(self, layer: StarLayer, scale: Scale | None, title: str = "", *over: Mark) -> Plot:
         """Plot a layer, with any other marks over it."""
@@ -155,7 +154,8 @@ class Scatter:
             x, y = (column[self._placed] for column in self._columns)
             table = pd.DataFrame({"x": x, "y": y, "stars": 1})
             count = Count.of(len(x), columns=self._needed)
-            layer = StarLayer(Points(x, y, INK, size=3), np.ones(len(x)), table, count)
+            points = Points(x, y, INK, size=3, stars=self._stars.ids_by_row(self._placed))
+            layer = StarLayer(points, np.ones(len(x)), table, count)
             return self.plot(layer, None, title, *over), layer
         layer = _map_layer(self._cells.count(), *self._needed)
         return self.plot(layer, count_scale(layer.values), title, *over), layer

@@ -125,6 +125,11 @@ class Stars:
         """The stars' identifiers."""
         return self.dataset.star_ids(self.rows)
 
+    def ids_by_row(self, kept: Mask | Integers | slice = slice(None)) -> dict[int, str]:
+        """Return the ids of some of these stars by their rows in the store, as `Points` takes."""
+        rows = self.rows[kept]
+        return dict(zip(rows.tolist(), self.dataset.star_ids(rows), strict=True))
+
     @cached_property
     def _available(self) -> set[str]:
         return set(self.dataset.column_names(self.model))
