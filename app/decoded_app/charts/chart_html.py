@@ -43,9 +43,9 @@ def standalone_page(chart: Chart) -> bytes:
     """Return a page with zoom and hover, whose plots share a selection of stars or groups."""
     grid = chart.grid(aspect=1.4, most_columns=4)
     scripts, places, linked = "", [], False
-    if grid:
+    if cells := [cell for row in grid for cell in row if not cell.plot.is_blank]:
         with _LOCK:
-            scripts, places, linked = _embedded([c for row in grid for c in row], len(grid[0]))
+            scripts, places, linked = _embedded(cells, len(grid[0]))
     page = _TEMPLATES.get_template("chart_page.html").render(
         chart=chart,
         picture=None,

@@ -29,6 +29,9 @@ def holoviews_chart(chart: Chart) -> Any:
     size, overlays = frame_size(len(grid[0])), []
     unlisted = {entry.label for entry in chart.legend}
     for cell in (cell for row in grid for cell in row):
+        if cell.plot.is_blank:
+            overlays.append(hv.Empty())
+            continue
         labels = unlisted & {getattr(mark, "label", "") for mark in cell.plot.marks}
         unlisted -= labels
         lines = [SYNTHETIC_MARK * chart.synthetic, cell.plot.title, str(cell.plot.count or "")]
@@ -173,7 +176,7 @@ class _Drawing:
         return _styled(points, tips, color="colour", size=size, line_alpha=0)
 
     def _text(self, text: Text) -> Any:
-        element = hv.Text(text.x, text.y, f" {text.text}", 8, "left", kdims=self._axes)
+        element = hv.Text(text.x, text.y, f" {text.text} ", 8, text.align, kdims=self._axes)
         return _styled(element, text_color=INK)
 
     def _position(self, field: str) -> list[tuple[str, str]]:
@@ -200,7 +203,9 @@ def _tidy(drawn: Any, _: Any) -> None:
 
 def _axis_options(side: str, spec: AxisSpec, limits: Limits, pixels: int) -> dict[str, Any]:
     options = {f"{side}lim": limits, f"{side}label": plain_text(spec.label), f"log{side}": spec.log}
-    if spec.names:
+    if spec.hidden:
+        options |= {f"{side}axis": "bare", "show_frame": False}
+    elif spec.names:
         options[f"{side}ticks"] = list(enumerate(map(plain_text, spec.names)))
         crowded = side == "x" and 7 * len(spec.names) * max(map(len, spec.names)) > pixels
         options["xrotation"] = 90 * crowded

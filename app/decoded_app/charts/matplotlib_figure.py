@@ -122,6 +122,9 @@ def _figure(chart: Chart) -> ChartFigure:
 
 
 def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
+    if cell.plot.is_blank:
+        axes.set_axis_off()
+        return
     plot, layers = cell.plot, flatten(cell.plot)
     _draw_layers(axes, layers)
     _set_axis(axes, "x", plot.x, layers.x, cell.x_label, ticks=3 if inches < 2 else 6)
@@ -194,13 +197,18 @@ def _draw_layers(axes: Any, layers: Layers) -> None:
         axes.scatter(dots.x, dots.y, areas, dots.rgba / 255, linewidths=0, zorder=3)
     for text in layers.texts:
         # Unlike plain text, an annotation is left out where a zoom leaves out its place.
-        axes.annotate(f" {_typeset(text.text)}", (text.x, text.y), va="center", fontsize="small")
+        looks = {"ha": text.align, "va": "center", "fontsize": "small"}
+        axes.annotate(f" {_typeset(text.text)} ", (text.x, text.y), **looks)
 
 
 def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, ticks: int) -> None:
     axes.set(**{f"{side}scale": "log" if spec.log else "linear"})
     axes.set(**{f"{side}lim": limits, f"{side}label": _typeset(label)})
     axis = getattr(axes, f"{side}axis")
+    if spec.hidden:
+        axis.set_ticks([])
+        axes.spines[["top", "bottom"] if side == "x" else ["left", "right"]].set_visible(False)
+        return
     if spec.names:
         # A tick beyond the limits would widen them.
         places = [place for place in range(len(spec.names)) if limits[0] <= place <= limits[1]]
