@@ -67,6 +67,14 @@ export function render({ model }) {
     send(model, message)
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
+  // An element with data-event needs no server: a click on it is announced to the window.
+  root.addEventListener("click", ({ target }) => {
+    const detail = target.closest("[data-event]")
+    if (detail) dispatchEvent(new CustomEvent(detail.dataset.event, { detail }))
+  })
+  for (const type of ["input", "keydown", "focusout"]) {
+    root.addEventListener(type, (detail) => "complete" in detail.target.dataset && dispatchEvent(new CustomEvent("completename", { detail })))
+  }
   model.on("markup", () => afterPress(draw))
   root.addEventListener("change", ({ target }) => { pressed &&= target.tagName !== "SELECT" }) // an open menu swallows pointerup
   root.addEventListener("input", ({ target }) => sent.delete(target))
