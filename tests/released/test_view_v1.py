@@ -11,7 +11,7 @@ from matplotlib.path import Path as Outline
 
 from decoded_app.notebook import open_view
 from decoded_app.state.saved_view import SavedView, save
-from decoded_app.state.snapshot import ViewAxes, ViewAxis, Window
+from decoded_app.state.view_spec import ViewAxis, ViewSpec, Window
 from decoded_app.state.view_state import ViewState
 
 HERE = Path(__file__).parent
@@ -29,7 +29,7 @@ def test_it_opens_whole(kind):
         "mean_fractions",
     )
     assert (state.colour_column, state.drag, state.show_groups) == ("age", "lasso", True)
-    assert state.planes[2] == ViewAxes(ViewAxis("=mg_h - al_h"), ViewAxis("age", log=True))
+    assert state.planes[2] == ViewSpec(ViewAxis("=mg_h - al_h"), ViewAxis("age", log=True))
     assert state.zooms == {0: Window((6, 10), (-1, 1))}
     assert (state.snapshot.channel_names["f1"], state.options["per_bin"]) == ("prompt", 5)
     assert [(s.name, s.overlaid) for s in state.subsets] == [("not poor", True), ("grouped", False)]
@@ -54,7 +54,14 @@ def test_no_field_is_lost():
     added = {"format_version": 2, "upload_withheld": False}
     added |= {"page": "trends", "figures": {"trends": "mean_fractions"}}
     added |= {"colour_mode": "column", "drag": "lasso"}
-    assert json.loads(again) == json.loads(SAVED["file"].read_bytes()) | added
+    added |= {"maximised": None, "colour_map": "auto", "colour_ranges": {}}
+    expected = json.loads(SAVED["file"].read_bytes()) | added
+    for plane in expected["planes"]:
+        plane |= {"kind": "map", "more": [], "frame": "galactic"}
+        plane["x"]["bin"] = plane["y"]["bin"] = None
+    for subset in expected["subsets"]:
+        subset["colour"] = 0
+    assert json.loads(again) == expected
 
 
 def link_with(**fields):

@@ -16,8 +16,8 @@ from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit, discard_unused
 from decoded_app.state.downloads import python_script
 from decoded_app.state.saved_view import LONGEST_LINK, SavedView, restore, save
-from decoded_app.state.snapshot import ViewAxes, ViewAxis, Window
 from decoded_app.state.uploads import Upload
+from decoded_app.state.view_spec import ViewAxis, ViewSpec, Window
 from decoded_app.state.view_state import ViewState
 from nmf_core import InputError, open_store
 from nmf_core.precompute import precompute
@@ -37,7 +37,7 @@ def worked_on(view, state, store):
     selecting.save_subset(state, AWKWARD)
     selecting.toggle_overlay(state, state.subsets[0])
     state.rename("f1", AWKWARD)
-    state.set_plane(0, ViewAxes(ViewAxis(*state.snapshot.formulas), ViewAxis("age", log=True)))
+    state.set_plane(0, ViewSpec(ViewAxis(*state.snapshot.formulas), ViewAxis("age", log=True)))
     state.set_zoom(0, Window((-0.1, 0.4), (0.0, 1.0)))
     state.show_figure("groups", "paths")
     state.param.update(

@@ -1,16 +1,13 @@
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.path import Path
 from numpy.testing import assert_array_equal
 
-from decoded_app.explore.scene import brush
 from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import TOURS, History, open_tour
-from decoded_app.state.snapshot import Part, ViewAxes, ViewAxis
+from decoded_app.state.snapshot import Part
 from nmf_core import InputError
 from nmf_core.selection import Scope, where
 
@@ -189,33 +186,6 @@ def test_undo_keeps_the_subsets_of_an_opened_view(view, state, old):
         history.undo()
     assert [subset.name for subset in state.subsets] == ["new", "old"]
     assert [part.label for part in state.parts] == ["R > 8"]
-
-
-TURN = np.linspace(0, 2.7 * np.pi, 90)
-SQUARE = [(0, 0), (4, 0), (4, 4), (0, 4)]
-LASSOS = {
-    "overshoot": (np.column_stack([2 + 2 * np.cos(TURN), 2 + 2 * np.sin(TURN)]), None),
-    "twice round": (SQUARE * 2, SQUARE),
-    "a hook the other way": ([*SQUARE, (0, 0), (1, 3), (3, 3), (3, 1)], SQUARE),
-    "figure of eight": ([(0, 0), (4, 4), (4, 0), (0, 4)], [(0, 0), (4, 4), (4, 0), (0, 4)]),
-}
-
-
-@pytest.mark.parametrize("log", [False, True])
-@pytest.mark.parametrize("name", LASSOS)
-def test_a_lasso_selects_all_that_it_encloses(state, name, log):
-    def values(points):
-        x, y = np.transpose(points)
-        return 1000 * x, 10.0**y if log else y
-
-    corners, outline = LASSOS[name]
-    points = np.random.default_rng(0).uniform(-1, 5, (4000, 2))
-    expected = Path(outline or corners[:67]).contains_points(points)
-    plane = ViewAxes(ViewAxis("R"), ViewAxis("z", log))
-    part = brush(state.snapshot, plane, "lasso", np.column_stack(values(corners)).tolist())
-    columns = dict(zip("Rz", values(points), strict=True))
-    found = part.selection.mask(SimpleNamespace(column=lambda name, _: columns[name]))
-    assert (found != expected).sum() <= 4 < 800 < expected.sum()  # a few lie on the line itself
 
 
 def test_metal_poor_giants_outside_a_box_include_those_without_a_position(giants_store):

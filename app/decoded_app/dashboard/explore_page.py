@@ -18,16 +18,14 @@ from decoded_app.dashboard.tasks import LatestTaskRunner, low_priority
 from decoded_app.dataset import Dataset
 from decoded_app.explore.linked_chart import LinkedChart
 from decoded_app.explore.painting import Medians, Painter, Picture, group_medians
-from decoded_app.explore.scene import Scene, Viewport, ViewRequest
+from decoded_app.explore.scene import Scene
+from decoded_app.explore.viewport import Viewport, ViewRequest
 from decoded_app.state.downloads import python_script
 from decoded_app.state.snapshot import (
-    CHEMISTRY,
-    GALAXY,
     LONGEST_NAME,
     Snapshot,
-    ViewAxes,
-    preset_planes,
 )
+from decoded_app.state.view_spec import CHEMISTRY, GALAXY, preset_planes
 from decoded_app.state.view_state import (
     COLUMN,
     DIFFERENCE,
@@ -50,7 +48,7 @@ _COLOUR_SETTINGS = {
     COLUMN: ["colour_column"],
 }
 
-_MediansRequest = tuple[Scene, int, tuple[ViewAxes, ...]] | None
+_MediansRequest = tuple[Scene, int, tuple[Viewport, ...]] | None
 
 
 @dataclass(frozen=True)
@@ -161,13 +159,14 @@ class ExplorePage:
         if self._maps.is_busy:  # this is called again once the maps are drawn
             return
         snapshot = self._state.snapshot
+        viewports = tuple(view.picture.viewport for view in self._views if view.picture)
         shown = snapshot.show_groups and snapshot.page == EXPLORE
-        request = (Scene.of(snapshot), snapshot.k, snapshot.planes) if shown else None
+        request = (Scene.of(snapshot), snapshot.k, viewports) if shown else None
         if request == self._medians_request:
             return
         self._medians_request, self._medians_snapshot = request, snapshot
         for view in self._views:
-            view.draw_medians({}, snapshot)
+            view.draw_medians(None, snapshot)
         self._group_note.fill(text="Finding the groups…" if request else "", warning="")
         self._medians.request()
 
@@ -176,7 +175,7 @@ class ExplorePage:
             return
         for view, markers in zip(self._views, medians.markers, strict=True):
             view.draw_medians(markers, self._medians_snapshot)
-        drawn = [len(markers["x"]) for markers in medians.markers]
+        drawn = [len(markers.x) for markers in medians.markers if markers]
         enough, warnings = f"{MIN_GROUP_SIZE} stars to show", []
         if medians.count < medians.k:
             warnings.append(f"k is capped at {medians.count:,}, the stars that pass the cut.")
@@ -199,7 +198,7 @@ def _paint(request: _PaintRequest | None, _: Progress = silent) -> _PaintResult 
         viewport, shown = view
         if shown and (shown.scene, shown.viewport) == (scene, viewport):
             return None
-        return painter.paint(viewport, shown.background if shown else None)
+        return painter.paint(viewport, shown)
 
     pictures = thread_map(paint, zip(viewports, request.shown, strict=True))
     return _PaintResult(pictures, StarCounts.of(scene), _MeanFractions.of(scene))

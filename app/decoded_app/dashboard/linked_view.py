@@ -9,12 +9,19 @@ import numpy as np
 import panel as pn
 from bokeh import events, models
 
-from decoded_app.charts.bokeh_plot import IMAGE_COLUMNS, Canvas, Columns, fill
+from decoded_app.charts.bokeh_plot import (
+    Canvas,
+    Columns,
+    fill,
+    image_columns,
+    pack_rgba,
+)
 from decoded_app.charts.colours import INK
 from decoded_app.dashboard.components import AxisFrame, bar_data
-from decoded_app.explore.painting import Overlay, Picture, data_limits
-from decoded_app.explore.scene import brush, outline
-from decoded_app.state.snapshot import Snapshot, ViewAxes, ViewAxis, Window
+from decoded_app.explore.gestures import brush, nearest_group, nearest_star, outlines
+from decoded_app.explore.painting import GroupDots, Picture, StarDots
+from decoded_app.state.snapshot import Snapshot
+from decoded_app.state.view_spec import ViewAxis, ViewSpec, Window
 from decoded_app.state.view_state import PAN, ZOOM, ViewState, column_choices, menu_key
 from nmf_core.errors import InputError
 
@@ -41,7 +48,7 @@ class LinkedView:
         self._measured = list(_LIKELY_SIZE)
         self._drawn_axes: object = None
         self._drawn_window: Window | None = None
-        self._medians: Columns = {}
+        self._medians: GroupDots | None = None
         self._medians_snapshot = state.snapshot
         self._axis_labels = ["", ""]
         self.picture: Picture | None = None
@@ -72,16 +79,15 @@ class LinkedView:
         snapshot, self.picture = self._state.snapshot, picture or self.picture
         assert self.picture is not None
         viewport, in_view = self.picture.viewport, self.picture.in_view
-        plane = viewport.plane
+        plane = viewport.spec
         # After a gesture the browser has this window already; setting it could undo the next.
         if (self._drawn_axes, self._drawn_window) != (self._axes(plane), viewport.window):
             self._drawn_axes, self._drawn_window = self._axes(plane), viewport.window
-            self._plot.set_axes(plane, data_limits(viewport))
+            self._plot.set_axes(plane, viewport.window)
         if picture:
-            self._plot.set_stars(picture.image, picture.points, 5.5 if in_view < 200 else 4)
-            self._plot.set_overlays(picture.overlays)
-        own = [part for part in snapshot.parts if part.slot == snapshot.references(plane)]
-        self._plot.set_outline(outline(own[0].selection) if own else ())
+            self._plot.set_stars(picture)
+        own = outlines(snapshot, viewport)
+        self._plot.set_outline(own[0].corners if own else ())
         self._axis_labels = [
             snapshot.label(axis.name)[:_LONGEST_LABEL] for axis in (plane.x, plane.y)
         ]
@@ -95,21 +101,21 @@ class LinkedView:
             choices=choices,
             pictures=self.layout.pictures + bool(picture),
             caption=f"{in_view:,} in view",
-            bar=bar_data(self.picture.scale.bar),
+            bar=bar_data(self.picture.scale.bar) if self.picture.scale else {},
             notice=self.picture.notice,
         )
 
-    def draw_medians(self, markers: Columns, snapshot: Snapshot) -> None:
+    def draw_medians(self, markers: GroupDots | None, snapshot: Snapshot) -> None:
         """Show the medians of the groups that were found for a snapshot."""
         self._medians, self._medians_snapshot = markers, snapshot
-        self._plot.set_medians(markers)
+        self._plot.set_medians(_columns(markers))
 
     @property
-    def _plane(self) -> ViewAxes:
-        plane: ViewAxes = self._state.planes[self._index]
+    def _plane(self) -> ViewSpec:
+        plane: ViewSpec = self._state.planes[self._index]
         return plane
 
-    def _axes(self, plane: ViewAxes) -> object:
+    def _axes(self, plane: ViewSpec) -> object:
         return plane, self._state.snapshot.references(plane)
 
     def _is_current(self) -> bool:
@@ -125,23 +131,18 @@ class LinkedView:
         try:
             if action == "axis":
                 self._change_axis(message)
-            elif action == "hover" and self.picture:
-                self._prepare_hover(self.picture)
+            elif action == "hover" or not self.picture:
+                return
             elif action == "home":
                 state.set_zoom(self._index, None)
             elif action == "pick" and self._is_current():
                 self._pick(*message["corners"])
             elif self._is_current() and (
-                part := brush(state.snapshot, self._plane, action, message["corners"])
+                part := brush(state.snapshot, self.picture.viewport, action, message["corners"])
             ):
                 state.add_part(part)
         except InputError as error:
             state.notice = str(error)
-
-    def _prepare_hover(self, picture: Picture) -> None:
-        x, y = self._axis_labels
-        self._plot.set_labels(x, y, picture.scene.colouring.labels)
-        self._plot.set_cell_values(picture.image)
 
     def _change_axis(self, message: dict[str, Any]) -> None:
         state, side = self._state, message["side"]
@@ -158,24 +159,15 @@ class LinkedView:
         """Select the group, or else open the star, that is nearest the middle of a small box."""
         assert self.picture is not None
 
-        def nearest(columns: Columns, name: str) -> int | None:
-            if not len(columns.get("x", ())):
-                return None
-            x, y = (
-                (columns[side] - a) / (b - a) - 0.5
-                for side, a, b in zip("xy", first, second, strict=True)
-            )
-            distances = np.where(columns.get("faded", False), np.inf, np.hypot(x, y))
-            return int(columns[name][distances.argmin()]) if distances.min() <= 0.5 else None
-
-        if (group := nearest(self._medians, "group")) is not None:
+        x, y = np.mean([first, second], axis=0)
+        if (group := nearest_group(self.picture, self._medians, x, y)) is not None:
             self._state.select_group(group, self._medians_snapshot)
-        elif (row := nearest(self.picture.points, "row")) is not None:
+        elif (row := nearest_star(self.picture, x, y)) is not None:
             self._state.show_star(row)
 
     def _on_range_change(self, event: Any) -> None:
-        x = _drawn_limits(event.x0, event.x1, self._plane.x.log)
-        y = _drawn_limits(event.y0, event.y1, self._plane.y.log)
+        x = _drawn_limits(event.x0, event.x1, False)
+        y = _drawn_limits(event.y0, event.y1, False)
         if x and y and self._is_current():
             self._drawn_window = Window(x, y)
             self._state.set_zoom(self._index, self._drawn_window)
@@ -215,52 +207,19 @@ class _ViewCanvas(Canvas):
         """Activate Bokeh's pan or zoom tool, or neither: the page draws boxes and lassos itself."""
         self.plot.toolbar.active_drag = self._drags.get(drag)
 
-    def set_axes(self, plane: ViewAxes, limits: Window) -> None:
+    def set_axes(self, plane: ViewSpec, limits: Window) -> None:
         """Set the limits and the scales of both axes."""
-        self.set_axis("x", limits.x, plane.x.log)
-        self.set_axis("y", limits.y, plane.y.log)
-        self._drags[ZOOM].update(match_aspect=plane.is_face_on)
+        self.set_axis("x", limits.x, False)
+        self.set_axis("y", limits.y, False)
+        self._drags[ZOOM].update(match_aspect=plane.is_square)
 
-    def set_labels(self, x: str, y: str, values: Sequence[str]) -> None:
-        """Set the tooltips' labels for the two axes and for the values that colour the stars."""
-
-        def rows(prefix: str) -> list[tuple[str, str]]:
-            return [(prefix + label, f"@v{index}{{n}}") for index, label in enumerate(values)]
-
-        position = [(x, "@x{n}"), (y, "@y{n}")]
-        tooltips = {
-            "cell": [(x, "$x{n}"), (y, "$y{n}"), ("stars in cell", "@stars{0,0}"), *rows("mean ")],
-            "star": [("star", "@star"), *position, *rows("")],
-            "group": [("group", "@group"), ("stars", "@stars{0,0}"), *position, *rows("median ")],
-        }
-        for kind, hover in self._hovers.items():
-            self.set_tooltips(hover, tooltips[kind])
-
-    def set_stars(self, image: Columns, points: Columns, point_size: float) -> None:
-        """Draw the map and the points, without the cells' values, which are most of the bytes."""
-        fill(self._image, {name: image[name] for name in IMAGE_COLUMNS})
-        fill(self._points, points)
-        self._points.glyph.size = point_size
-
-    def set_cell_values(self, image: Columns) -> None:
-        """Send the cells' values, for the tooltips."""
-        fill(self._image, image)
-
-    def set_overlays(self, overlays: Sequence[Overlay]) -> None:
-        """Draw the subsets and the uploaded stars, as rings or as contours."""
-        if not self._overlays:
-            if not overlays:
-                return  # most visitors never need these layers
-            ring = models.Scatter(x="x", y="y", line_color="colour", fill_color=None, size=6)
-            contour = models.MultiLine(xs="x", ys="y", line_color="colour", line_width=1.5)
-            layers = {"rings": ring, "contours": contour}
-            self._overlays = [
-                self.add_layer(*layer, "x", "y", "colour") for layer in layers.items()
-            ]
-        few, many = ([o for o in overlays if o.is_contour == kind] for kind in (False, True))
-        rings = {side: np.concatenate([[], *(getattr(o, side) for o in few)]) for side in "xy"}
-        fill(self._overlays[0], rings | {"colour": [o.colour for o in few for _ in o.x]})
-        fill(self._overlays[1], {k: [getattr(o, k) for o in many] for k in ("x", "y", "colour")})
+    def set_stars(self, picture: Picture) -> None:
+        """Draw the map and the points."""
+        image = picture.image or picture.underlay
+        fill(
+            self._image, image_columns(image.rgba, image.window.x, image.window.y) if image else {}
+        )
+        fill(self._points, _columns(picture.points))
 
     def set_medians(self, markers: Columns) -> None:
         """Draw the groups' medians, and fade the stars under them."""
@@ -271,6 +230,10 @@ class _ViewCanvas(Canvas):
     def set_outline(self, corners: Sequence[tuple[float, float]]) -> None:
         """Draw the outline of this view's brush."""
         fill(self._outline, {"x": [x for x, _ in corners], "y": [y for _, y in corners]})
+
+
+def _columns(dots: StarDots | None) -> Columns:
+    return {"x": dots.x, "y": dots.y, "colour": pack_rgba(dots.rgba)} if dots else {}
 
 
 def _drawn_limits(start: float, end: float, log: bool) -> tuple[float, float] | None:

@@ -1,13 +1,14 @@
 """A linked view as a figure for a paper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.bokeh_plot import Columns, unpack_rgba
 from decoded_app.charts.chart import (
     AxisSpec,
+    Band,
     Chart,
     Count,
     Line,
@@ -17,102 +18,220 @@ from decoded_app.charts.chart import (
     Points,
     star_count,
 )
-from decoded_app.explore.painting import Painter, Picture, data_limits, group_medians
-from decoded_app.explore.scene import Scene, ViewRequest
+from decoded_app.explore import curves
+from decoded_app.explore.painting import Painter, Picture, StarDots, group_medians
+from decoded_app.explore.projections import sky_position
+from decoded_app.explore.scene import Scene
+from decoded_app.explore.viewport import Subplot, ViewRequest
 from decoded_app.figures.common_plots import cell_size
-from decoded_app.state.snapshot import Snapshot
+from decoded_app.state.snapshot import Snapshot, model_label
+from decoded_app.state.view_spec import CORNER, SKY, SKY_COLUMNS
 from nmf_core.analysis import Axis, BinnedMap
+from nmf_core.arrays import Floats, Integers
 from nmf_core.errors import InputError
 
 _SIZE = (330, 300)
 """In pixels: the same on any screen, so that a script draws the same figure."""
+_SIZES = {SKY: (500, 240), CORNER: (660, 600)}
+_BLANK = Plot(AxisSpec("", hidden=True), AxisSpec("", hidden=True), ())
+_LONGEST_SELECTION = 160
 
 
 @dataclass(frozen=True)
 class LinkedChart:
     """One linked view, captured on the event loop so that it can be drawn off it."""
 
-    scene: Scene
+    snapshot: Snapshot
     view: ViewRequest
-    labels: tuple[str, str]
-    k: int | None
 
     @classmethod
-    def of(cls, snapshot: Snapshot, index: int) -> "LinkedChart":
-        """Capture the view with this index, which counts from 0."""
+    def of(
+        cls, snapshot: Snapshot, index: int, size: tuple[int, int] | None = None
+    ) -> "LinkedChart":
+        """Capture the view with this index, from 0, with its cells at a size in pixels."""
         if not 0 <= index < len(snapshot.planes):
             raise InputError(f"The linked views are numbered from 1 to {len(snapshot.planes)}.")
-        view = ViewRequest.of(snapshot, index, _SIZE)
-        labels = snapshot.label(view.plane.x.name), snapshot.label(view.plane.y.name)
-        k = snapshot.k if snapshot.show_groups else None
-        return cls(Scene.of(snapshot), view, labels, k)
+        size = size or _SIZES.get(snapshot.planes[index].kind, _SIZE)
+        return cls(snapshot, ViewRequest.of(snapshot, index, size))
 
     def draw(self) -> Chart:
         """Paint the view within the limits that it has been zoomed to."""
-        viewport = self.view.viewport(self.scene)
-        plane, limits = viewport.plane, data_limits(viewport)
-        picture = Painter(self.scene).paint(viewport, None)
+        snapshot, scene = self.snapshot, Scene.of(self.snapshot)
+        picture = Painter(scene).paint(self.view.viewport(scene), None)
         if picture.notice:
             raise InputError(picture.notice)
-        cells = _cells(picture)
-        pixels = picture.image["image"][0][..., None].view(np.uint8).copy()
-        marks: list[Mark] = [Map(cells, rgba=pixels)]
-        tables = {}
-        if picture.points:
-            marks.append(_points(picture.points, 3))
-        if cells.counts.any():
-            shown = cells.table().drop(columns="value")
-            tables["cells"] = shown.assign(**self._values(picture.image, cells.counts > 0))
-        else:
-            solid = picture.points["faded"] == 0
-            own = {name: picture.points[name][solid] for name in ("star", "x", "y")}
-            tables["stars"] = pd.DataFrame(own | self._values(picture.points, solid))
-        if self.scene.selection:
-            behind = picture.background.counts
-            grey = BinnedMap(cells.x, cells.y, np.where(behind > 0, behind, np.nan), behind)
-            tables["cells of all stars"] = grey.table().drop(columns="value")
-        if self.k is not None:
-            (medians,) = group_medians(self.scene, self.k, (plane,)).markers
-            pixels[..., 3] //= 3
-            marks.append(_points(medians, 4))
-            own = {name: medians[name] for name in ("group", "stars", "x", "y")}
-            tables["medians"] = pd.DataFrame(own | self._values(medians, slice(None)))
-        for over in picture.overlays:
-            kind = Line if over.is_contour else Points
-            marks += [kind(over.x, over.y, over.colour, over.name)] if len(over.x) else []
-        x, y = (
-            AxisSpec(label, axis.log, *ends)
-            for label, axis, ends in zip(
-                self.labels, (plane.x, plane.y), (limits.x, limits.y), strict=True
-            )
-        )
-        caption = f"{y.label} against {x.label}, for {star_count(picture.in_view)} in view."
-        count = Count.of(picture.in_view, cell_size(cells) if cells.counts.any() else "")
-        chart = Chart(caption, [Plot(x, y, marks, scale=picture.scale, count=count)], tables)
-        return chart.with_doubt(self.scene.dataset.store.summary(self.scene.model).doubt)
-
-    def _values(self, columns: Columns, kept: object) -> Columns:
-        arrays = (columns[f"v{index}"] for index in range(len(self.scene.colouring.labels)))
-        return {
-            label: (array[0] if isinstance(array, list) else array)[kept]
-            for label, array in zip(self.scene.colouring.labels, arrays, strict=True)
-        }
+        plots = [_plot(picture, index) for index in range(len(picture.panels))]
+        tables, stars = _tables(picture), stars_text(snapshot)
+        if snapshot.show_groups:
+            _add_group_medians(picture, snapshot.k, plots, tables)
+        if self.view.spec.kind == CORNER:
+            sides = range(len(self.view.columns))
+            drawn = iter(plots)
+            plots = [next(drawn) if column <= row else _BLANK for row in sides for column in sides]
+        # Entries in the legend come from labelled marks.
+        keys: list[Mark] = [
+            Points([], [], entry.colour, entry.label)
+            if entry.style == "dot"
+            else Line([], [], entry.colour, entry.label, entry.style == "dashed")
+            for entry in picture.legend
+        ]
+        plots[0] = replace(plots[0], marks=[*plots[0].marks, *keys])
+        notes = [note for note in (stars, picture.note, *_explanations(picture)) if note]
+        caption = f"{self.view.title}, for {star_count(picture.in_view)} in view."
+        columns = len(self.view.columns) if self.view.spec.kind == CORNER else 1
+        chart = Chart(caption, plots, tables, columns, notes)
+        return chart.with_doubt(scene.dataset.store.summary(scene.model).doubt)
 
 
-def _cells(picture: Picture) -> BinnedMap:
-    counts, plane, limits = (
-        picture.image["stars"][0],
-        picture.viewport.plane,
-        data_limits(picture.viewport),
+def stars_text(snapshot: Snapshot) -> str:
+    """Say in a sentence which stars are shown: the selection, the model and the cut."""
+    labels = " and ".join(part.label for part in snapshot.parts)
+    chosen = (
+        f"Selection: {shorten(labels, _LONGEST_SELECTION, placeholder='…')}"
+        if labels
+        else "All stars"
     )
+    cut = f"reduced χ² < {snapshot.chi2_max:g}" if snapshot.use_chi2_cut else "no χ² cut"
+    return f"{chosen}; {model_label(snapshot.model)}; {cut}."
+
+
+def _explanations(picture: Picture) -> list[str]:
+    notes = []
+    if picture.underlay or picture.faded:
+        notes.append("Grey: all stars.")
+    if (solid := max(panel.solid_from for panel in picture.panels)) > 1:
+        notes.append(f"Cells of under {solid} stars fade.")
+    if picture.viewport.spec.kind == SKY:
+        notes.append("Hammer projection.")
+    if picture.viewport.request.corners:
+        notes.append("A star lies at the mean of the corners, weighted by its fractions.")
+    return notes
+
+
+def _plot(picture: Picture, index: int) -> Plot:
+    panel, behind = picture.panels[index], picture.background.panels[index]
+    subplot, grey = behind.subplot, behind.grey if picture.underlay or picture.faded else None
+    marks: list[Mark] = []
+    images = [layer for layer in (grey, panel.stars) if isinstance(layer, np.ndarray)]
+    cells = _cells(subplot, panel.sums.counts)
+    if images:
+        marks.append(Map(cells, rgba=_over(images)))
+    drawn = [_points(layer, 3) for layer in (grey, panel.stars) if isinstance(layer, StarDots)]
+    drawn += [*panel.curves, *(m for each in picture.panel_overlays[index] for m in each.marks)]
+    drawn += picture.guides if len(picture.panels) == 1 else []
+    marks += [_in_values(mark, subplot) for mark in drawn]
     x, y = (
-        Axis((np.geomspace if axis.log else np.linspace)(*ends, count + 1), axis.log)
-        for axis, ends, count in zip(
-            (plane.x, plane.y), (limits.x, limits.y), counts.shape[::-1], strict=True
-        )
+        replace(axis, low=low, high=high)
+        for axis, ends in zip(subplot.axes, (subplot.window.x, subplot.window.y), strict=True)
+        for low, high in [_values(ends, axis.log).tolist()]
     )
+    sized = isinstance(panel.stars, np.ndarray) and len(picture.panels) == 1
+    bins = cell_size(cells) if sized and not x.hidden else ""
+    if sized and picture.viewport.spec.kind == SKY:
+        bins = f"cells of {np.prod(subplot.grid.cell):.2g} deg²"
+    stars = behind.percentiles.among(picture.scene.chosen)[0].sum() if behind.percentiles else None
+    count = Count.of(panel.in_view if stars is None else int(stars), bins)
+    scale = picture.scale if subplot.y else None
+    return Plot(x, y, marks, scale=scale, square=picture.viewport.request.is_square, count=count)
+
+
+def _over(images: list[Integers]) -> Integers:
+    """Lay translucent images over one another, the first at the back."""
+    colour, opacity = np.zeros((*images[0].shape[:2], 3)), np.zeros((*images[0].shape[:2], 1))
+    for image in images:
+        own = image[..., 3:] / 255
+        colour, opacity = image[..., :3] * own + colour * (1 - own), own + opacity * (1 - own)
+    return np.dstack([colour / np.maximum(opacity, 1e-9), 255 * opacity]).round().astype(np.uint8)
+
+
+def _values(drawn: object, log: bool) -> Floats:
+    values = np.asarray(drawn, float)
+    return 10**values if log else values
+
+
+def _in_values(mark: Mark, subplot: Subplot) -> Mark:
+    """Undo the log10 of a mark's coordinates."""
+    across, up = (axis.log for axis in subplot.axes)
+    if isinstance(mark, Band):
+        low, high = _values(mark.low, up), _values(mark.high, up)
+        return replace(mark, x=_values(mark.x, across), low=low, high=high)
+    if isinstance(mark, Line | Points):
+        return replace(mark, x=_values(mark.x, across), y=_values(mark.y, up))
+    return mark
+
+
+def _points(dots: StarDots, size: float) -> Mark:
+    return Points(dots.x, dots.y, size=size, rgba=dots.rgba)
+
+
+def _cells(subplot: Subplot, counts: Integers) -> BinnedMap:
+    pairs = zip(subplot.grid.edges, subplot.columns, strict=True)
+    x, y = (Axis(_values(edges, axis.log), axis.log) for edges, axis in pairs)
     return BinnedMap(x, y, np.where(counts > 0, counts, np.nan), counts)
 
 
-def _points(columns: Columns, size: float) -> Points:
-    return Points(columns["x"], columns["y"], size=size, rgba=unpack_rgba(columns["colour"]))
+def _tables(picture: Picture) -> dict[str, pd.DataFrame]:
+    """Return the numbers of each panel. A corner plot's are named by their columns."""
+    tables = {}
+    for index, subplot in enumerate(picture.viewport.subplots):
+        columns = ", ".join(dict.fromkeys(axis.name for axis in subplot.columns))
+        suffix = f" ({columns})" if len(picture.panels) > 1 else ""
+        tables |= {name + suffix: table for name, table in _panel_tables(picture, index).items()}
+    return tables
+
+
+def _panel_tables(picture: Picture, index: int) -> dict[str, pd.DataFrame]:
+    scene, panel, behind = picture.scene, picture.panels[index], picture.background.panels[index]
+    subplot, labels = behind.subplot, scene.colouring.labels
+
+    def bins(edges: Floats, **columns: object) -> pd.DataFrame:
+        edges = _values(edges.round(12), subplot.x.log)
+        return pd.DataFrame({"x_low": edges[:-1], "x_high": edges[1:], **columns})
+
+    if behind.percentiles:
+        counts, found = behind.percentiles.among(scene.chosen)
+        names = ("median" if share == 50 else f"p{share}" for share in curves.PERCENTILES)
+        table = bins(behind.percentiles.edges, stars=counts, **dict(zip(names, found, strict=True)))
+        return {"medians": table}
+    if subplot.y is None:
+        counted = {"stars": panel.sums.counts[0], "all stars": behind.counts[0]}
+        return {"bins": bins(subplot.grid.edges[0], **counted)}
+
+    def cells(counts: Integers) -> pd.DataFrame:
+        table = _cells(subplot, counts).table().drop(columns="value")
+        if picture.viewport.spec.kind != SKY:
+            return table
+        frame, (row, column) = picture.viewport.spec.frame, np.nonzero(counts)
+        x, y = ((edges[1:] + edges[:-1]) / 2 for edges in subplot.grid.edges)
+        angles = sky_position(frame, x[column], y[row])
+        return table.assign(**dict(zip(SKY_COLUMNS[frame], angles, strict=True)))
+
+    if isinstance(panel.stars, StarDots):
+        rows = panel.stars.rows
+        x, y = (scene.column(axis.name)[rows] for axis in subplot.columns)
+        own = {"star": scene.dataset.star_ids(rows), "x": x, "y": y}
+        if picture.viewport.spec.kind == SKY:
+            own |= {n: scene.column(n)[rows] for n in SKY_COLUMNS[picture.viewport.spec.frame]}
+        tables = {"stars": pd.DataFrame(own | dict(zip(labels, scene.values(rows), strict=True)))}
+    else:
+        means = panel.sums.means[:, panel.sums.counts > 0]
+        tables = {"cells": cells(panel.sums.counts).assign(**dict(zip(labels, means, strict=True)))}
+    return tables | ({"cells of all stars": cells(behind.counts)} if scene.selection else {})
+
+
+def _add_group_medians(
+    picture: Picture, k: int, plots: list[Plot], tables: dict[str, pd.DataFrame]
+) -> None:
+    """Draw the groups' medians over a fainter map, if the view has a place for them."""
+    (markers,) = group_medians(picture.scene, k, [picture.viewport]).markers
+    if markers is None:
+        return
+    for mark in plots[0].marks:
+        if isinstance(mark, Map) and mark.rgba is not None:
+            mark.rgba[..., 3] //= 3
+    dots = _in_values(_points(markers, 4), picture.viewport.subplots[0])
+    assert isinstance(dots, Points)
+    plots[0] = replace(plots[0], marks=[*plots[0].marks, dots])
+    own = {"group": markers.rows, "stars": markers.stars, "x": dots.x, "y": dots.y}
+    values = zip(picture.scene.colouring.labels, markers.values, strict=True)
+    tables["medians"] = pd.DataFrame(own | dict(values))

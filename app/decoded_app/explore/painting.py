@@ -1,99 +1,465 @@
-"""Aggregating stars into the maps, points, overlays and medians of a linked view."""
+"""Painting a linked view: its maps, points, curves and overlays, in the view's coordinates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from threading import Lock
 
 import numpy as np
-from contourpy import contour_generator
-from scipy.ndimage import gaussian_filter
 
-from decoded_app.charts.bokeh_plot import Columns, image_columns, pack_rgba
-from decoded_app.charts.colours import (
-    MAX_POINTS,
-    UPLOAD_COLOUR,
-    Scale,
-    background_greys,
-    density_scale,
-)
+from decoded_app.charts.chart import Band, LegendEntry, Line, Mark, Points, star_count
+from decoded_app.charts.colours import MUTED, NO_VALUE, Scale
 from decoded_app.dataset import Dataset, logarithm
-from decoded_app.explore.scene import Scene, Viewport
-from decoded_app.state.snapshot import ViewAxes, Window
+from decoded_app.explore import curves
+from decoded_app.explore.aggregation import CellSums, SignedStars, in_window
+from decoded_app.explore.curves import Overlay, RunningPercentiles
+from decoded_app.explore.scene import Scene, cached_by_dataset
+from decoded_app.explore.viewport import Subplot, Viewport
+from decoded_app.state.uploads import Upload
+from decoded_app.state.view_spec import MEDIANS, POINTS, SKY, ViewAxis, Window
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.compiled import kernel
 from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import thread_map
 from nmf_core.store import Model
 
-_BATCH = 1024
-_SPARE_CELLS = 16
-"""For the stars that are left out. With one, each addition would wait for the last."""
-_MOST_RINGS = 500
-_CONTOUR_CELLS = 48
-_ENCLOSED = (0.5, 0.9)
-"""The shares of a subset's stars in view that its contours hold."""
-_STARS_PER_CELL = 5
-_SMALLEST_CELL, _LARGEST_CELL = 2.0, 5.0
-_FADED_POINT = (205, 210, 217, 255)
+SELECTED_COLOUR, BACKGROUND_COLOUR = "#2E86D1", "#8A929D"
+"""Of histograms and medians. Both show on a light and on a dark page."""
+_MOST_POINTS, _MOST_POINTS_IF_ASKED = 1000, 5000
+_FADING = np.array([105, 160, 210, 255], np.uint8)
+_SOLID_FROM = 8
+"""The stars that a cell needs to be opaque, or fewer if most stars are in thinner cells."""
+_GREY = (138, 146, 157)
+_GREY_OPACITIES = np.linspace(36, 120, 8).astype(np.uint8)
 _UNCOLOURED = (255, 255, 255, 255)
+_MANY_OFF_AXES = 0.01
 
 
-@dataclass(frozen=True)
-class CellGrid:
-    """The cells that a window is divided into."""
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """Coloured cells that fill a window, as (rows, columns, 4) bytes with row 0 at the bottom."""
 
+    rgba: Integers
     window: Window
-    columns: int
-    rows: int
-
-    def cells(self, x: Floats, y: Floats) -> tuple[Integers, Integers]:
-        """Return the row and the column of each star, for stars that are in the window."""
-
-        def index(values: Floats, limits: tuple[float, float], count: int) -> Integers:
-            share = (values.astype(np.float64) - limits[0]) / (limits[1] - limits[0])
-            return np.clip(share * count, 0, count - 1).astype(np.intp)
-
-        return index(y, self.window.y, self.rows), index(x, self.window.x, self.columns)
 
 
-@dataclass(frozen=True)
-class Overlay:
-    """A subset or an upload over a view, in the columns' own values. NaN separates contours."""
+@dataclass(frozen=True, eq=False)
+class StarDots:
+    """Single stars, or the medians of groups."""
 
-    name: str
-    colour: str
     x: Floats
     y: Floats
-    is_contour: bool
+    rgba: Integers
+    rows: Integers
+    """Each star's row of the store, or each group's number."""
 
 
-@dataclass(frozen=True)
-class Background:
-    """All the stars that pass the cut in a view, whatever the selection and the colouring."""
+@dataclass(frozen=True, eq=False)
+class PanelBackground:
+    """All stars that pass the cut in one panel, whatever the selection and the colouring."""
 
-    key: tuple[Viewport, Dataset, Model, float]
-    grid: CellGrid
+    subplot: Subplot
+    x: Floats
+    y: Floats
+    """Every star's coordinates, held so that a drag never has to work them out again."""
+    whole: Mask
     counts: Integers
+    percentiles: RunningPercentiles | None
+    is_sparse: bool
 
     @cached_property
-    def pixels(self) -> Integers:
-        """The grey map that is drawn under a selection."""
-        return background_greys(self.counts)
+    def inside(self) -> Mask:
+        """The stars of the store that are in view."""
+        return in_window(self.subplot.bounds, self.x, self.y)
+
+    @cached_property
+    def grey(self) -> Integers | StarDots | None:
+        """The grey cells or points under a selection; None for a histogram."""
+        if self.subplot.y is None:
+            return None
+        if self.is_sparse:
+            rows = np.flatnonzero(self.whole & self.inside)
+            colours = np.full((len(rows), 4), (*_GREY, 90), np.uint8)
+            return StarDots(self.x[rows], self.y[rows], colours, rows)
+        pixels, filled = np.zeros((*self.counts.shape, 4), np.uint8), self.counts > 0
+        depth = np.log(self.counts[filled]) / np.log(max(int(self.counts.max()), 2))
+        pixels[filled, :3] = _GREY
+        pixels[filled, 3] = _GREY_OPACITIES[(depth * (len(_GREY_OPACITIES) - 1)).astype(np.intp)]
+        return pixels
+
+    @cached_property
+    def curves(self) -> list[Mark]:
+        """The histogram or the running median of all stars, to draw under a selection's."""
+        if self.percentiles:
+            edges, (_, found) = self.percentiles.edges, self.percentiles.among(self.whole)
+            lines = curves.median_curves(self.subplot, edges, found, MUTED, 0)
+            return [replace(line, dashed=True) for line in lines if isinstance(line, Line)]
+        if self.subplot.y:
+            return []
+        return curves.histogram(self.subplot, self.counts, BACKGROUND_COLOUR, 0.25)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Background:
+    """What a view keeps while its selection changes."""
+
+    key: tuple[Viewport, Dataset, Model, float]
+    panels: list[PanelBackground]
+
+    @cached_property
+    def underlay(self) -> Raster | None:
+        """The grey map of all stars."""
+        return _raster(self.key[0], [panel.grey for panel in self.panels])
+
+    @cached_property
+    def faded(self) -> StarDots | None:
+        """All stars as grey points, where they are few."""
+        return _dots(self.key[0], [panel.grey for panel in self.panels])
+
+
+@dataclass(frozen=True, eq=False)
+class PanelPicture:
+    """The selected stars in one panel, in the columns' values as drawn."""
+
+    sums: CellSums
+    in_view: int
+    stars: Integers | StarDots | None
+    """Coloured cells, or points where there are few."""
+    curves: list[Mark]
+    solid_from: int
+    """A cell with fewer stars than this is faded."""
+
+
+@dataclass(frozen=True, eq=False)
 class Picture:
-    """One painted view: a map of cells or, where there are few stars, points."""
+    """One painted view, in drawn coordinates. Its layers are listed from back to front.
+
+    `underlay`, `faded`, `overlays` and `guides` are the same objects as in the previous picture
+    for as long as they are unchanged.
+    """
 
     scene: Scene
     viewport: Viewport
     background: Background
-    scale: Scale
-    image: Columns
-    points: Columns
-    in_view: int
-    notice: str
-    overlays: list[Overlay]
+    panels: list[PanelPicture]
+    panel_overlays: list[list[Overlay]]
+    underlay: Raster | None
+    faded: StarDots | None
+    image: Raster | None
+    points: StarDots | None
+    curves: list[Mark]
+    overlays: list[Mark]
+    scale: Scale | None
+
+    @property
+    def guides(self) -> list[Mark]:
+        """A graticule, the corners of the mixtures, or a corner plot's frames."""
+        return self.background.key[0].guides
+
+    @property
+    def in_view(self) -> int:
+        """The selected stars within the limits; for a corner plot, in its fullest panel."""
+        return max(panel.in_view for panel in self.panels)
+
+    @property
+    def legend(self) -> list[LegendEntry]:
+        """What each colour of line or ring stands for."""
+        entries = []
+        if self.scene.selection and any(panel.curves for panel in self.panels):
+            style = "dashed" if self.viewport.spec.kind == MEDIANS else "line"
+            entries = [
+                LegendEntry("selected", SELECTED_COLOUR, "line"),
+                LegendEntry("all", MUTED if style == "dashed" else BACKGROUND_COLOUR, style),
+            ]
+        for overlays in zip(*self.panel_overlays, strict=True):
+            rings = any(isinstance(mark, Points) for each in overlays for mark in each.marks)
+            source = overlays[0].source
+            entries.append(LegendEntry(source.name, source.colour, "dot" if rings else "line"))
+        return entries
+
+    @cached_property
+    def note(self) -> str:
+        """The key to bands and contours, and the stars that are not drawn, as short sentences."""
+        scene, notes = self.scene, []
+        if self.viewport.spec.kind == MEDIANS:
+            fewest = f"bins of {curves.FEWEST_PER_BIN}+ stars"
+            notes.append(f"Median, 16–84% and 5–95%, in {fewest}.")
+        if any(each.has_contours for overlays in self.panel_overlays for each in overlays):
+            notes.append("Contours hold {:.0%} and {:.0%} (dashed).".format(*curves.ENCLOSED))
+        if len(self.panels) == 1 and self.in_view:
+            known = _count_known(scene, self.viewport.subplots[0])
+            if (off := known - self.in_view) > _MANY_OFF_AXES * known:
+                notes.append(f"{star_count(off)} off the axes.")
+        for overlays in zip(*self.panel_overlays, strict=True):
+            worst = min(overlays, key=lambda each: each.in_view)
+            off, lacking = worst.known - worst.in_view, worst.stars - worst.known
+            is_upload = isinstance(worst.source.stars, Upload)
+            parts = [f"{off:,} off the axes"] * (
+                off > _MANY_OFF_AXES * worst.known * (not is_upload)
+            )
+            parts += [f"{lacking:,} without values"] * bool(
+                lacking and (is_upload or not worst.known)
+            )
+            if parts:
+                notes.append(f"{worst.source.name}: of {worst.stars:,}, {' and '.join(parts)}.")
+        return " ".join(notes)
+
+    @cached_property
+    def notice(self) -> str:
+        """Why no selected star is in view; empty if one is."""
+        scene, subplot = self.scene, self.viewport.subplots[0]
+        if self.in_view:
+            return ""
+        if not scene.chosen.any():
+            return scene.dataset.why_none(scene.model, scene.selection)
+        subject = "selected star" if scene.selection else "star"
+        if _count_known(scene, subplot):
+            return f"No {subject} is in this window."
+        x, y = (replace(axis, log=False) for axis in subplot.columns)
+        if _count_known(scene, replace(subplot, x=x, y=y)):
+            return "A logarithmic axis needs positive values."
+        if self.viewport.spec.kind == SKY:
+            return f"No {subject} has these coordinates."
+        return f"No {subject} has {'both of these values' if subplot.y else 'this value'}."
+
+
+class Painter:
+    """Paints any view of one scene. Safe to call from several threads."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._whole, self._chosen = scene, scene.mask(None), scene.chosen
+        self._signed: dict[tuple[int, int, bool], tuple[SignedStars, Mask | None]] = {}
+        self._lock = Lock()
+
+    def paint(self, viewport: Viewport, previous: Picture | None) -> Picture:
+        """Paint one view. Given its previous picture, only what has changed is worked out."""
+        scene, kind = self._scene, viewport.spec.kind
+        key = (viewport, scene.dataset, scene.model, scene.chi2_max)
+        previous = previous if previous and previous.background.key == key else None
+        coordinates = (
+            [(panel.x, panel.y) for panel in previous.background.panels]
+            if previous
+            else [self._coordinates(subplot) for subplot in viewport.subplots]
+        )
+        sums = self._sums(viewport, coordinates, previous)
+        background = previous.background if previous else self._background(key, coordinates, sums)
+        maps = [index for index, subplot in enumerate(viewport.subplots) if subplot.y]
+        scale = None
+        if maps and kind != MEDIANS:
+            most = max(int(background.panels[index].counts.max()) for index in maps)
+            scale = scene.colouring.scale(scene.dataset, most)
+        as_points = sum(int(sums[index].counts.sum()) for index in maps) <= _most_points(viewport)
+        panels = [
+            self._panel(behind, own, scale, as_points, fades=kind != POINTS)
+            for behind, own in zip(background.panels, sums, strict=True)
+        ]
+        if previous and previous.scene.overlays == scene.overlays:
+            by_panel, overlays = previous.panel_overlays, previous.overlays
+        else:
+            by_panel = [self._overlays(behind) for behind in background.panels]
+            overlays = _marks(viewport, [[m for o in own for m in o.marks] for own in by_panel])
+        stars, has_grey = [panel.stars for panel in panels], scene.selection or kind == MEDIANS
+        return Picture(
+            scene,
+            viewport,
+            background,
+            panels,
+            by_panel,
+            underlay=background.underlay if has_grey else None,
+            faded=background.faded if has_grey else None,
+            image=_raster(viewport, stars),
+            points=_dots(viewport, stars),
+            curves=_marks(viewport, [panel.curves for panel in panels]),
+            overlays=overlays,
+            scale=scale,
+        )
+
+    def _coordinates(self, subplot: Subplot) -> tuple[Floats, Floats]:
+        x, y = (self._scene.column(axis.name, axis.log) for axis in subplot.columns)
+        return x, y
+
+    def _stars(self, now: Mask, before: Mask | None, with_values: bool) -> SignedStars:
+        """Return the stars to sum, which the views that come from one picture's stars share."""
+        scene, key = self._scene, (id(now), id(before), with_values)
+        with self._lock:
+            if key not in self._signed:  # holding `before` keeps its id its own
+                values = (scene.values, scene.steps) if with_values else ()
+                self._signed[key] = SignedStars(now, before, *values), before
+            return self._signed[key][0]
+
+    def _sums(
+        self, viewport: Viewport, coordinates: list[tuple[Floats, Floats]], previous: Picture | None
+    ) -> list[CellSums]:
+        """Sum the selected stars, or only those that entered or left if they are fewer."""
+        scene, before = self._scene, None
+        if previous and _summed(previous.scene) == _summed(scene) and all(scene.steps):
+            changed = np.count_nonzero(self._chosen ^ previous.scene.chosen)
+            before = previous.scene.chosen if changed < np.count_nonzero(self._chosen) else None
+        found = []
+        for index, (subplot, (x, y)) in enumerate(zip(viewport.subplots, coordinates, strict=True)):
+            with_values = bool(subplot.y) and viewport.spec.kind != MEDIANS
+            sums = self._stars(self._chosen, before, with_values).sums(subplot.grid, x, y)
+            found.append(
+                previous.panels[index].sums + sums if previous and before is not None else sums
+            )
+        return found
+
+    def _background(
+        self,
+        key: tuple[Viewport, Dataset, Model, float],
+        coordinates: list[tuple[Floats, Floats]],
+        sums: list[CellSums],
+    ) -> Background:
+        viewport, scene = key[0], self._scene
+        if scene.selection:
+            whole = self._stars(self._whole, None, False)
+            sums = [
+                whole.sums(s.grid, *xy)
+                for s, xy in zip(viewport.subplots, coordinates, strict=True)
+            ]
+        triples = list(zip(viewport.subplots, coordinates, sums, strict=True))
+        stars = sum(int(own.counts.sum()) for subplot, _, own in triples if subplot.y)
+        percentiles = None
+        if viewport.spec.kind == MEDIANS:
+            percentiles = RunningPercentiles.of_view(scene, viewport.subplots[0], viewport.width)
+        is_sparse = stars <= _most_points(viewport)
+        panels = [
+            PanelBackground(subplot, x, y, self._whole, own.counts, percentiles, is_sparse)
+            for subplot, (x, y), own in triples
+        ]
+        return Background(key, panels)
+
+    def _panel(
+        self,
+        behind: PanelBackground,
+        sums: CellSums,
+        scale: Scale | None,
+        as_points: bool,
+        fades: bool,
+    ) -> PanelPicture:
+        subplot, counts = behind.subplot, sums.counts
+        in_view = int(
+            np.count_nonzero(self._chosen & behind.inside)
+            if subplot.grid.is_aligned
+            else counts.sum()
+        )
+        lines = [*behind.curves] if self._scene.selection else []
+        if subplot.y is None:
+            lines += curves.histogram(subplot, counts, SELECTED_COLOUR, 0.45)
+            return PanelPicture(sums, in_view, None, lines, 1)
+        if behind.percentiles:
+            edges, (_, found) = behind.percentiles.edges, behind.percentiles.among(self._chosen)
+            lines += curves.median_curves(subplot, edges, found, SELECTED_COLOUR, 2)
+        if as_points:
+            return PanelPicture(sums, in_view, self._points(behind, counts, scale), lines, 1)
+        pixels, solid_from = _colour_cells(sums, scale, fades) if scale else (None, 1)
+        return PanelPicture(sums, in_view, pixels, lines, solid_from)
+
+    def _points(self, behind: PanelBackground, counts: Integers, scale: Scale | None) -> StarDots:
+        rows = np.flatnonzero(self._chosen & behind.inside)
+        x, y = behind.x[rows], behind.y[rows]
+        if scale is None:
+            colour = (*bytes.fromhex(SELECTED_COLOUR[1:]), 130)
+            return StarDots(x, y, np.full((len(rows), 4), colour, np.uint8), rows)
+        values = self._scene.values(rows) or [counts[behind.subplot.grid.cells(x, y)]]
+        return StarDots(x, y, scale.rgba(np.array(values, float)), rows)
+
+    def _overlays(self, behind: PanelBackground) -> list[Overlay]:
+        scene, edges = self._scene, behind.percentiles.edges if behind.percentiles else None
+        return [Overlay.of(scene, source, behind.subplot, edges) for source in scene.overlays]
+
+
+def _summed(scene: Scene) -> tuple[str, tuple[str, ...]]:
+    return scene.colouring.mode, scene.colouring.columns
+
+
+def _most_points(viewport: Viewport) -> int:
+    return _MOST_POINTS_IF_ASKED if viewport.spec.kind == POINTS else _MOST_POINTS
+
+
+def _colour_cells(sums: CellSums, scale: Scale, fades: bool) -> tuple[Integers, int]:
+    """Colour the cells, and return the number of stars below which a cell's mean is faded."""
+    filled = np.flatnonzero(sums.counts)
+    pixels, counts = np.zeros((sums.counts.size, 4), np.uint8), sums.counts.ravel()[filled]
+    if not len(sums.totals):
+        pixels[filled] = scale.rgba(counts[None].astype(float))
+        return pixels.reshape(*sums.counts.shape, 4), 1
+    totals, known = (each.reshape(len(each), -1)[:, filled] for each in (sums.totals, sums.known))
+    with np.errstate(invalid="ignore"):
+        colours = scale.rgba(totals / known)
+    stars, solid_from = known.min(axis=0).astype(np.intp), 1
+    if fades:
+        by_count = np.cumsum(np.bincount(np.minimum(stars, _SOLID_FROM), stars, 1))
+        solid_from = max(2, int(np.searchsorted(by_count, by_count[-1] / 2)))
+        depth = np.log(np.arange(solid_from + 1).clip(1)) / np.log(solid_from)
+        opacities = _FADING[np.floor(depth * (len(_FADING) - 1) + 1e-9).astype(np.intp)]
+        colours[:, 3] = opacities[np.minimum(stars, solid_from)]
+    colours[stars == 0] = (*NO_VALUE, _FADING[0])
+    pixels[filled] = colours
+    return pixels.reshape(*sums.counts.shape, 4), solid_from
+
+
+def _count_known(scene: Scene, subplot: Subplot) -> int:
+    """Count the selected stars that have a panel's values."""
+    x, y = (replace(axis, bin=None) for axis in subplot.columns)
+    known = _known_bits(scene.dataset, scene.model, x, y)
+    return int(np.bitwise_count(known & np.packbits(scene.chosen)).sum())
+
+
+@cached_by_dataset
+def _known_bits(dataset: Dataset, model: Model, x: ViewAxis, y: ViewAxis) -> Integers:
+    across, up = (np.isfinite(dataset.values(axis.name, model, axis.log)) for axis in (x, y))
+    return np.packbits(across & up)
+
+
+def _raster(viewport: Viewport, layers: Sequence[Integers | StarDots | None]) -> Raster | None:
+    """Join the panels' cells into one image."""
+    pairs = zip(viewport.subplots, layers, strict=True)
+    maps = [(subplot, cells) for subplot, cells in pairs if isinstance(cells, np.ndarray)]
+    if not maps or len(viewport.subplots) == 1:
+        return Raster(maps[0][1], maps[0][0].grid.window) if maps else None
+    (rows, columns, _), count = maps[0][1].shape, len(viewport.spec.axes) - 1
+    pixels = np.zeros((count, rows, count, columns, 4), np.uint8)
+    for subplot, cells in maps:
+        pixels[int(subplot.place.y[0]), :, int(subplot.place.x[0])] = cells
+    return Raster(pixels.reshape(count * rows, count * columns, 4), Window((0, count), (0, count)))
+
+
+def _dots(viewport: Viewport, layers: Sequence[Integers | StarDots | None]) -> StarDots | None:
+    """Join the panels' points."""
+    parts = [
+        (*subplot.to_view(dots.x, dots.y), dots.rgba, dots.rows)
+        for subplot, dots in zip(viewport.subplots, layers, strict=True)
+        if isinstance(dots, StarDots)
+    ]
+    return StarDots(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+
+def _marks(viewport: Viewport, by_panel: Sequence[Sequence[Mark]]) -> list[Mark]:
+    """Join the panels' marks. Those of a corner plot stop at their panel's edges."""
+    if len(viewport.subplots) == 1:
+        return list(by_panel[0])
+    placed: list[Mark] = []
+    for subplot, marks in zip(viewport.subplots, by_panel, strict=True):
+        for mark in marks:
+            if isinstance(mark, Band):
+                (x, low), (_, high) = (subplot.to_view(mark.x, y) for y in (mark.low, mark.high))
+                placed.append(replace(mark, x=x, low=low, high=high))
+            elif isinstance(mark, Line | Points):
+                y = mark.y if subplot.y else np.minimum(mark.y, subplot.window.y[1])
+                inside = in_window(subplot.window, mark.x, y)
+                x, y = subplot.to_view(np.where(inside, mark.x, np.nan), y)
+                placed.append(replace(mark, x=x, y=y))
+    return placed
+
+
+@dataclass(frozen=True, eq=False)
+class GroupDots(StarDots):
+    """The medians of the groups in one view."""
+
+    stars: Integers
+    """The selected stars of each group that have the view's values."""
+    values: Floats
+    """The medians of what colours the stars, with shape (values, groups)."""
 
 
 @dataclass(frozen=True)
@@ -103,251 +469,27 @@ class Medians:
     k: int
     count: int
     """The groups that there are: k, unless there are fewer stars."""
-    markers: list[Columns]
+    markers: list[GroupDots | None]
+    """None for a kind of view that has no place for them."""
 
 
-class Painter:
-    """Paints any view of one scene. Safe to call from several threads."""
+def group_medians(scene: Scene, k: int, viewports: Sequence[Viewport]) -> Medians:
+    """Find k groups, and the medians of their selected stars in each view."""
+    groups = scene.dataset.groups(scene.model, k, scene.chi2_max)
+    values, scale = scene.values(slice(None)), scene.colouring.scale(scene.dataset)
 
-    def __init__(self, scene: Scene) -> None:
-        dataset = scene.dataset
-        self._dataset, self._scene = dataset, scene
-        self._whole, self._chosen = scene.mask(None), scene.mask(scene.selection)
-        values = scene.colouring.values(scene.column)
-        self._values = values[0][None] if len(values) == 1 else np.stack(values) if values else None
-        self._scale = scene.colouring.scale(dataset)
-
-    def paint(self, viewport: Viewport, background: Background | None) -> Picture:
-        """Paint one view. `background` is its last one, which is reused if it still holds."""
-        scene, (x, y) = self._scene, self._scene.coordinates(viewport.plane)
-        key = (viewport, scene.dataset, scene.model, scene.chi2_max)
-        background = background if background and background.key == key else None
-        grid = background.grid if background else self._grid(viewport)
-        counts, means = aggregate(grid, x, y, self._chosen, self._values)
-        if background is None:
-            whole = aggregate(grid, x, y, self._whole)[0] if scene.selection else counts
-            background = Background(key, grid, whole)
-        scale = self._scale or density_scale(scene.colouring.title, int(background.counts.max()))
-
-        in_view = int(counts.sum())
-        pixels: Integers = np.zeros((*counts.shape, 4), np.uint8)
-        points = []
-        if scene.selection and background.counts.sum() > MAX_POINTS:
-            pixels = background.pixels.copy()
-        elif scene.selection:
-            points.append(self._points(self._whole, viewport, None, counts, grid))
-        if in_view > MAX_POINTS:
-            filled = counts > 0
-            shaded = means if len(means) else counts[None].astype(np.float32)
-            pixels[filled] = scale.rgba(shaded[:, filled])
-        else:
-            points.append(self._points(self._chosen, viewport, scale, counts, grid))
-            counts = np.zeros_like(counts)  # hovering tells of stars then, not of cells
-        limits = data_limits(viewport)
-        image = image_columns(pixels, limits.x, limits.y, stars=counts, **_value_columns(means))
-        merged = (
-            {name: np.concatenate([p[name] for p in points]) for name in points[0]}
-            if points
-            else {}
-        )
-        notice = "" if in_view else self._why_empty(viewport.plane)
-        over = _overlays(scene, viewport)
-        return Picture(scene, viewport, background, scale, image, merged, in_view, notice, over)
-
-    def _grid(self, viewport: Viewport) -> CellGrid:
-        """Choose cells that grow as the stars in view thin out, so that the map is smooth."""
-        step = max(1, len(self._dataset.store) // 20_000)
-        x, y = (values[::step] for values in self._scene.coordinates(viewport.plane))
-        stars = max(1, step * int(np.count_nonzero(_in_window(viewport.window, x, y))))
-        cell = np.sqrt(_STARS_PER_CELL * viewport.width * viewport.height / stars)
-        cell = float(np.clip(cell, _SMALLEST_CELL, _LARGEST_CELL))
-        columns, rows = (max(2, round(side / cell)) for side in (viewport.width, viewport.height))
-        return CellGrid(viewport.window, columns, rows)
-
-    def _points(
-        self, stars: Mask, viewport: Viewport, scale: Scale | None, counts: Integers, grid: CellGrid
-    ) -> Columns:
-        """Return the columns that draw these stars as points, faded if there is no scale."""
-        scene, plane = self._scene, viewport.plane
-        x, y = scene.coordinates(plane)
-        seen = np.flatnonzero(stars & _in_window(viewport.window, x, y))
-        values = scene.colouring.values(lambda name: scene.column(name)[seen])
-        if scale is None:
-            colours: Integers = np.full((len(seen), 4), _FADED_POINT, np.uint8)
-        elif values:
-            colours = scale.rgba(np.array(values))
-        else:
-            colours = scale.rgba(counts[grid.cells(x[seen], y[seen])].astype(np.float32)[None])
-        return {
-            "x": scene.column(plane.x.name)[seen],
-            "y": scene.column(plane.y.name)[seen],
-            "colour": pack_rgba(colours),
-            "faded": np.full(len(seen), scale is None, np.uint8),
-            "row": seen.astype(np.int32),
-            "star": self._dataset.star_ids(seen),
-            **_value_columns(values),
-        }
-
-    def _why_empty(self, plane: ViewAxes) -> str:
-        if not self._chosen.any():
-            return self._dataset.why_none(self._scene.model, self._scene.selection)
-        subject = "selected star" if self._scene.selection else "star"
-        x, y = self._scene.coordinates(plane)
-        if (self._chosen & np.isfinite(x) & np.isfinite(y)).any():
-            return f"No {subject} is in this window."
-        linear = ViewAxes(replace(plane.x, log=False), replace(plane.y, log=False))
-        x, y = self._scene.coordinates(linear)
-        if (self._chosen & np.isfinite(x) & np.isfinite(y)).any():
-            return "A logarithmic axis needs positive values."
-        return f"No {subject} has both of these values."
-
-
-def group_medians(scene: Scene, k: int, planes: tuple[ViewAxes, ...]) -> Medians:
-    """Find k groups, and the medians of their selected stars in each plane."""
-    dataset = scene.dataset
-    groups = dataset.groups(scene.model, k, scene.chi2_max)
-    selected = scene.mask(scene.selection)
-    values = scene.colouring.values(scene.column)
-    scale = scene.colouring.scale(dataset)
-
-    def markers(plane: ViewAxes) -> Columns:
-        x, y = (scene.column(axis.name) for axis in (plane.x, plane.y))
-        members = selected & np.isfinite(x) & np.isfinite(y)
+    def markers(viewport: Viewport) -> GroupDots | None:
+        subplot = viewport.subplots[0]  # which in a corner plot is a histogram
+        if subplot.y is None or viewport.spec.kind in (SKY, MEDIANS):
+            return None
+        x, y = (scene.column(axis.name) for axis in subplot.columns)
+        members = scene.chosen & np.isfinite(x) & np.isfinite(y)
         sizes = groups.sizes(members)
         drawn = np.flatnonzero(sizes >= MIN_GROUP_SIZE)
-        medians = [groups.medians(column, members)[drawn] for column in values]
-        colours = np.full((len(drawn), 4), _UNCOLOURED, np.uint8)
-        return {
-            "x": groups.medians(x, members)[drawn],
-            "y": groups.medians(y, members)[drawn],
-            "colour": pack_rgba(scale.rgba(np.array(medians)) if scale else colours),
-            "group": drawn.astype(np.int32),
-            "stars": sizes[drawn].astype(np.int32),
-            **_value_columns(medians),
-        }
+        x, y, *medians = (groups.medians(column, members)[drawn] for column in (x, y, *values))
+        x, y = (logarithm(v) if a.log else v for v, a in zip((x, y), subplot.columns, strict=True))
+        shown = np.reshape(medians, (len(values), len(drawn)))
+        colours = scale.rgba(shown) if values else np.full((len(drawn), 4), _UNCOLOURED, np.uint8)
+        return GroupDots(x, y, colours, drawn, sizes[drawn], shown)
 
-    return Medians(k, groups.count, thread_map(markers, planes))
-
-
-def data_limits(viewport: Viewport) -> Window:
-    """Return the window in the columns' own values, undoing any log10."""
-
-    def limits(drawn: tuple[float, float], log: bool) -> tuple[float, float]:
-        return (10 ** drawn[0], 10 ** drawn[1]) if log else drawn
-
-    plane, window = viewport.plane, viewport.window
-    return Window(limits(window.x, plane.x.log), limits(window.y, plane.y.log))
-
-
-def aggregate(
-    grid: CellGrid, x: Floats, y: Floats, among: Mask, values: Floats | None = None
-) -> tuple[Integers, Floats]:
-    """Count stars per cell, (rows, columns), and average `values`, (values, rows, columns).
-
-    `x`, `y` and `values`, (values, stars), are float32. A mean is NaN where no star has a value.
-    """
-    values = np.empty((0, len(x)), np.float32) if values is None else values
-    shape, size = (grid.rows, grid.columns), grid.rows * grid.columns
-    counts = np.zeros(size + _SPARE_CELLS, np.int32)
-    totals = np.zeros((len(values), len(counts), 2))
-    limits = np.array([*grid.window.x, *grid.window.y], np.float64)
-    x, y, among, values = map(_read_only, (x, y, among, values))
-    _accumulate(x, y, among, values, limits, shape, counts, totals)
-    with np.errstate(invalid="ignore"):
-        means = (totals[:, :size, 0] / totals[:, :size, 1]).astype(np.float32)
-    return counts[:size].reshape(shape), means.reshape(-1, *shape)
-
-
-@kernel
-def _accumulate(
-    x: Floats,
-    y: Floats,
-    among: Mask,
-    values: Floats,
-    limits: Floats,
-    shape: tuple[int, int],
-    counts: Integers,
-    totals: Floats,
-) -> None:
-    """Add each star to its cell, without branches, which a scattered selection would mispredict."""
-    (rows, columns), (left, right, bottom, top) = shape, limits
-    across, up = columns / (right - left), rows / (top - bottom)
-    cells = np.empty(_BATCH, np.uint32)
-    for first in range(0, len(x), _BATCH):
-        xs, ys, chosen = x[first:][:_BATCH], y[first:][:_BATCH], among[first:][:_BATCH]
-        for i in range(len(xs)):
-            used = (
-                chosen[i] & (xs[i] >= left) & (xs[i] <= right) & (ys[i] >= bottom) & (ys[i] <= top)
-            )
-            row = np.int32(min((ys[i] - bottom) * up if used else 0.0, rows - 1.0))
-            column = np.int32(min((xs[i] - left) * across if used else 0.0, columns - 1.0))
-            cells[i] = row * columns + column if used else rows * columns + (i & (_SPARE_CELLS - 1))
-        for i in range(len(xs)):
-            counts[cells[i]] += 1
-        for index in range(len(values)):
-            own, total = values[index, first:][:_BATCH], totals[index]
-            for i in range(len(own)):
-                known = abs(own[i]) < np.inf
-                total[cells[i], 0] += own[i] if known else 0.0
-                total[cells[i], 1] += known
-
-
-def _in_window(window: Window, x: Floats, y: Floats) -> Mask:
-    (left, right), (bottom, top) = np.array([window.x, window.y])
-    return np.asarray((x >= left) & (x <= right) & (y >= bottom) & (y <= top))
-
-
-def _read_only(array: Any) -> Any:
-    """Return a contiguous read-only view, so that the kernel is compiled only once."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
-def _overlays(scene: Scene, viewport: Viewport) -> list[Overlay]:
-    plane, found = viewport.plane, []
-    for name, colour, selection in scene.overlays:
-        x, y = scene.coordinates(plane)
-        found.append(_overlay(name, colour, x, y, scene.mask(selection), viewport))
-    if upload := scene.upload:
-        x, y = (upload.column(scene.dataset.store, scene.model, a.name) for a in (plane.x, plane.y))
-        x, y = (
-            (logarithm(values) if axis.log else values).astype(np.float32)
-            for values, axis in ((x, plane.x), (y, plane.y))
-        )
-        found.append(
-            _overlay(upload.name, UPLOAD_COLOUR, x, y, np.ones(len(x), np.bool_), viewport)
-        )
-    return found
-
-
-def _overlay(
-    name: str, colour: str, x: Floats, y: Floats, among: Mask, viewport: Viewport
-) -> Overlay:
-    seen = among & _in_window(viewport.window, x, y)
-    many = np.count_nonzero(seen) > _MOST_RINGS
-    x, y = _contours(viewport, x, y, seen) if many else (x[seen], y[seen])
-    x, y = (
-        10.0**v if axis.log else v for v, axis in ((x, viewport.plane.x), (y, viewport.plane.y))
-    )
-    return Overlay(name, colour, x, y, bool(many))
-
-
-def _contours(viewport: Viewport, x: Floats, y: Floats, among: Mask) -> tuple[Floats, Floats]:
-    window = viewport.window
-    counts, _ = aggregate(CellGrid(window, _CONTOUR_CELLS, _CONTOUR_CELLS), x, y, among)
-    density = gaussian_filter(counts.astype(float), 0.8)
-    order = np.argsort(-density, axis=None)
-    places = np.searchsorted(np.cumsum(counts.ravel()[order]), np.multiply(_ENCLOSED, counts.sum()))
-    across, up = (np.linspace(*ends, 2 * _CONTOUR_CELLS + 1)[1::2] for ends in (window.x, window.y))
-    generator = contour_generator(across, up, density, line_type="Separate")
-    levels = 0.999 * density.ravel()[order[places]]
-    lines = [np.asarray(line) for level in levels for line in generator.lines(level)]
-    vertices = np.concatenate(
-        [np.vstack([line, [np.nan] * 2]) for line in lines] or [np.empty((0, 2))]
-    )
-    return vertices[:, 0], vertices[:, 1]
-
-
-def _value_columns(values: Any) -> Columns:
-    return {f"v{index}": array for index, array in enumerate(values)}
+    return Medians(k, groups.count, thread_map(markers, viewports))

@@ -1,16 +1,21 @@
-"""What the linked views show, how their stars are coloured, and what a drag selects."""
+"""What the linked views have in common: their stars, their colours and what is drawn over them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import cycle, groupby
-from math import floor, log10
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from math import log10
+from threading import Lock
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from weakref import WeakKeyDictionary
 
+import colorcet
 import numpy as np
-import shapely
-from bokeh.palettes import Viridis256, interp_palette
+from bokeh.palettes import Cividis256, Plasma256, Turbo256, Viridis256, interp_palette
+from cachetools import LRUCache
 
 from decoded_app.charts.colours import (
     SUBSET_COLOURS,
+    UPLOAD_COLOUR,
     ColourBar,
     Scale,
     central_range,
@@ -18,29 +23,50 @@ from decoded_app.charts.colours import (
     palette_scale,
     rgb_table,
 )
-from decoded_app.charts.layers import equal_spans
-from decoded_app.dataset import Dataset
-from decoded_app.state.snapshot import Part, Snapshot, ViewAxes, ViewAxis, Window
+from decoded_app.dataset import Dataset, logarithm
+from decoded_app.explore.aggregation import exact_step
+from decoded_app.state.snapshot import Part, Snapshot
 from decoded_app.state.uploads import Upload
-from decoded_app.state.view_state import (
-    BLEND,
-    BOX,
-    COLUMN,
-    DENSITY,
-    DIFFERENCE,
-    DOMINANT,
-    ONE_CHANNEL,
-)
+from decoded_app.state.view_spec import ViewAxis, plausible_limits
+from decoded_app.state.view_state import BLEND, COLUMN, DENSITY, DIFFERENCE, DOMINANT, ONE_CHANNEL
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
-from nmf_core.selection import AllOf, Polygon, Range, Selection
+from nmf_core.selection import FORMULA, AllOf, Selection, Source
 from nmf_core.store import Model
 
-_MIDPOINT = "#3d4047"
-_BLEND_CONTRAST = 3
-_MOST_VERTICES = 300
-_LINE_WIDTH = 1e-4
-"""Of a lasso, as a share of its extent: far below a pixel."""
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_COLOUR_STEPS = 60
+"""With four levels of fading, a picture then has under 256 colours, and packs small."""
+# Without their darkest and lightest ends, which vanish on a dark or a light page.
+_PALETTES = {
+    "viridis": Viridis256[24:250], "plasma": Plasma256[20:240], "cividis": Cividis256[30:250],
+    "turbo": Turbo256[12:246], "coolwarm": colorcet.coolwarm, DENSITY: colorcet.bmy[45:235],
+}  # fmt: skip
+_MIDPOINT = "#666b73"
+_BLEND_CONTRAST, _BLEND_STEP = 3, 16
+
+
+def cached_by_dataset(
+    compute: Callable[Concatenate[Dataset, Arguments], Result],
+) -> Callable[Concatenate[Dataset, Arguments], Result]:
+    """Cache a function's latest small results for as long as its dataset lives."""
+    caches, lock = WeakKeyDictionary[Dataset, LRUCache[Any, Result]](), Lock()
+
+    @wraps(compute)
+    def lookup(dataset: Dataset, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        key = (*args, *kwargs.items())
+        with lock:
+            cache = caches.setdefault(dataset, LRUCache(64))
+            if key in cache:
+                return cache[key]
+        result = compute(dataset, *args, **kwargs)
+        with lock:
+            cache[key] = result
+        return result
+
+    return lookup
 
 
 @dataclass(frozen=True)
@@ -53,55 +79,60 @@ class Colouring:
     title: str
     labels: tuple[str, ...]
     """What each of `values` is."""
+    colour_map: str = "auto"
+    limits: tuple[float, float] | None = None
+    """The values at the ends of the colour bar, if the visitor has set them."""
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Colouring":
         """Return the colouring that a visitor has chosen."""
-        mode, channel = snapshot.colour_mode, snapshot.colour_channel
-        every_channel = tuple(snapshot.store.channels(snapshot.model))
+        mode, channel, minus = snapshot.colour_mode, snapshot.colour_channel, snapshot.colour_minus
+        every_channel, column = tuple(snapshot.channel_names), snapshot.colour_column
         columns, title = {
             ONE_CHANNEL: ((channel,), f"mean {snapshot.label(channel)}"),
-            DIFFERENCE: (
-                (channel, snapshot.colour_minus),
-                f"mean {channel} − {snapshot.colour_minus}",
-            ),
+            DIFFERENCE: ((channel, minus), f"mean {channel} − {minus}"),
             DOMINANT: (every_channel, "largest mean fraction"),
             BLEND: (every_channel, "fractions over their means"),
             DENSITY: ((), "stars per cell"),
-            COLUMN: (
-                (snapshot.colour_column,),
-                f"mean {snapshot.label(snapshot.colour_column)}",
-            ),
+            COLUMN: ((column,), f"mean {snapshot.label(column)}"),
         }[mode]
         labels = [" − ".join(columns)] if mode == DIFFERENCE else map(snapshot.symbol, columns)
-        return cls(mode, snapshot.model, columns, title, tuple(labels))
+        style = snapshot.colour_map, snapshot.colour_range
+        return cls(mode, snapshot.model, columns, title, tuple(labels), *style)
 
     def values(self, column: Callable[[str], Floats]) -> list[Floats]:
         """Return the arrays that the colours show, given a function that reads a column."""
         arrays = [column(name) for name in self.columns]
         return [arrays[0] - arrays[1]] if self.mode == DIFFERENCE else arrays
 
-    def scale(self, dataset: Dataset) -> Scale | None:
-        """Return the colour scale; None for density, whose scale depends on the view.
+    def scale(self, dataset: Dataset, most_per_cell: int = 1) -> Scale:
+        """Return the colour scale. That of density depends on a view's fullest cell.
 
-        It is set by all stars, so that a colour keeps its meaning under any cut or selection.
+        It is set by all stars, so that a colour keeps its meaning under any selection.
         """
-        if self.mode == DENSITY:
-            return None
         colours = channel_colours(dataset.store.names(self.model))
         if self.mode in (DOMINANT, BLEND):
             return self._by_channel(colours, dataset.mean_fractions(self.model, np.inf, None))
+        if self.mode == DENSITY:
+            return self._by_value(_PALETTES[DENSITY], 0.0, log10(max(most_per_cell, 5)), True)
         if self.mode == DIFFERENCE:
             step = max(1, len(dataset.store) // 20_000)
             (difference,) = self.values(lambda name: dataset.values(name, self.model)[::step])
             reach = central_range(np.sort(np.abs(difference[np.isfinite(difference)])))[1]
             plus, minus = (colours[int(name[1:]) - 1] for name in self.columns)
-            return palette_scale(
-                self.title, interp_palette([minus, _MIDPOINT, plus], 255), -reach, reach
-            )
+            return self._by_value(interp_palette([minus, _MIDPOINT, plus], 255), -reach, reach)
         column = describe(self.columns[0])
-        low, high = central_range(dataset.sample(column.name, self.model, column.log))
-        return palette_scale(self.title, Viridis256, low, high, column.log)
+        limits = central_range(dataset.sample(column.name, self.model, column.log))
+        limits = plausible_limits(ViewAxis.usual(column.name), limits)
+        return self._by_value(_PALETTES["viridis"], *limits, column.log)
+
+    def _by_value(self, usual: Sequence[str], low: float, high: float, log: bool = False) -> Scale:
+        palette = _PALETTES.get(self.colour_map, usual)
+        places = np.linspace(0, len(palette) - 1, _COLOUR_STEPS).round().astype(int)
+        if self.limits:
+            log = log and self.limits[0] > 0
+            low, high = map(log10, self.limits) if log else self.limits
+        return palette_scale(self.title, [palette[place] for place in places], low, high, log)
 
     def _by_channel(self, colours: Sequence[str], means: Floats) -> Scale:
         table = rgb_table(colours)
@@ -112,7 +143,8 @@ class Colouring:
         def blend(fractions: Floats) -> Integers:
             # Mixed as they are, the fractions of nearly all stars give the same brown.
             weights = (fractions / np.maximum(means, 0.01)[:, None]) ** _BLEND_CONTRAST
-            return np.einsum("mn,mc->nc", weights / weights.sum(axis=0), table).astype(np.uint8)
+            mixed = np.einsum("mn,mc->nc", weights / weights.sum(axis=0), table).astype(np.uint8)
+            return mixed // _BLEND_STEP * _BLEND_STEP + _BLEND_STEP // 2
 
         ticks = tuple((index + 0.5, name) for index, name in enumerate(self.columns))
         bar = ColourBar(self.title, tuple(colours), 0, len(colours), ticks)
@@ -120,148 +152,95 @@ class Colouring:
 
 
 @dataclass(frozen=True)
-class Viewport:
-    """A view's axes, its limits and its size in pixels."""
+class OverlaySource:
+    """Named stars to draw over the views: a subset of the store, or an uploaded table."""
 
-    plane: ViewAxes
-    window: Window
-    width: int
-    height: int
+    name: str
+    colour: str
+    stars: Selection | Upload
 
 
 @dataclass(frozen=True)
 class Scene:
-    """What all six views have in common."""
+    """What all the linked views have in common."""
 
     dataset: Dataset
     model: Model
     chi2_max: float
     selection: Selection | None
     colouring: Colouring
-    overlays: tuple[tuple[str, str, Selection], ...]
-    """Each one's name, colour and stars."""
-    upload: Upload | None
+    overlays: tuple[OverlaySource, ...]
+    is_dragged: bool = field(default=False, compare=False)
+    """Whether the last of the selection's parts is a brush that is still being dragged."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Scene":
-        """Return the scene of a visitor's choices."""
-        coloured = zip(snapshot.subsets, cycle(SUBSET_COLOURS))
-        overlays = tuple((s.name, colour, s.selection) for s, colour in coloured if s.overlaid)
-        model = snapshot.dataset, snapshot.model, snapshot.chi2_max
-        return cls(*model, snapshot.selection, Colouring.of(snapshot), overlays, snapshot.upload)
+    def of(cls, snapshot: Snapshot, dragged: Part | None = None) -> "Scene":
+        """Return the scene of a visitor's choices, with any brush that is being dragged."""
+        overlays = [
+            OverlaySource(s.name, SUBSET_COLOURS[s.colour % len(SUBSET_COLOURS)], s.selection)
+            for s in snapshot.subsets
+            if s.overlaid
+        ]
+        uploads = [snapshot.upload] if snapshot.upload else []
+        overlays += [OverlaySource(table.name, UPLOAD_COLOUR, table) for table in uploads]
+        if dragged:
+            others = (part for part in snapshot.parts if part.slot != dragged.slot)
+            snapshot = snapshot.replace(parts=(*others, dragged))
+        stars = snapshot.dataset, snapshot.model, snapshot.chi2_max, snapshot.selection
+        return cls(*stars, Colouring.of(snapshot), tuple(overlays), dragged is not None)
+
+    @cached_property
+    def chosen(self) -> Mask:
+        """The selected stars that pass the cut. A drag's steps stay out of the shared caches."""
+        if not (self.is_dragged and isinstance(self.selection, AllOf)):
+            return self.mask(self.selection)
+        *others, dragged = self.selection.parts
+        settled = self.mask(AllOf(parts=tuple(others)) if others else None)
+        return settled & dragged.mask(cast(Source, _CachedFormulas(self.dataset)))
+
+    @property
+    def steps(self) -> tuple[float | None, ...]:
+        """The `exact_step` of each value that colours the stars."""
+        colouring = replace(self.colouring, colour_map="auto", limits=None)
+        return _exact_steps(self.dataset, colouring)
 
     def column(self, name: str, log: bool = False) -> Floats:
         """Return a column, or its log10, for all stars of the store."""
         return self.dataset.values(name, self.model, log)
 
-    def coordinates(self, plane: ViewAxes) -> tuple[Floats, Floats]:
-        """Return every star's x and y as drawn: the log10 on a logarithmic axis."""
-        return self.column(plane.x.name, plane.x.log), self.column(plane.y.name, plane.y.log)
+    def values(self, rows: Integers | slice) -> list[Floats]:
+        """Return the values that colour the stars in these rows."""
+        return self.colouring.values(lambda name: self.column(name)[rows])
 
     def mask(self, selection: Selection | None) -> Mask:
         """Return which stars are in a selection and pass the cut."""
         return self.dataset.mask(self.model, self.chi2_max, selection)
 
+    def overlay_column(self, source: OverlaySource, axis: ViewAxis) -> Floats:
+        """Return the values of an overlay's stars on an axis, as drawn."""
+        if not isinstance(source.stars, Upload):
+            return self.column(axis.name, axis.log)[self.mask(source.stars)]
+        values = source.stars.column(self.dataset.store, self.model, axis.name).astype(np.float32)
+        return logarithm(values) if axis.log else values
+
+
+@cached_by_dataset
+def _exact_steps(dataset: Dataset, colouring: Colouring) -> tuple[float | None, ...]:
+    return tuple(map(exact_step, colouring.values(lambda n: dataset.values(n, colouring.model))))
+
 
 @dataclass(frozen=True)
-class ViewRequest:
-    """A viewport before its limits are known: finding them may mean working out a column."""
+class _CachedFormulas:
+    """The columns that a brush reads, without working out a derived one at each step of a drag."""
 
-    plane: ViewAxes
-    zoom: Window | None
-    size: tuple[int, int]
+    dataset: Dataset
 
-    @classmethod
-    def of(cls, snapshot: Snapshot, index: int, size: tuple[int, int]) -> "ViewRequest":
-        """Return the request for one of a visitor's views, at a size in pixels."""
-        return cls(snapshot.planes[index], snapshot.zooms.get(index), size)
+    def column_names(self, n_channels: Model | None) -> "_CachedFormulas":
+        return self
 
-    def viewport(self, scene: Scene) -> Viewport:
-        """Return the viewport, with the default limits unless the view is zoomed."""
-        window = self.zoom or _default_window(scene.dataset, self.plane, scene.model, self.size)
-        return Viewport(self.plane, window, *self.size)
+    def __contains__(self, name: str) -> bool:
+        return True
 
-
-def brush(
-    snapshot: Snapshot, plane: ViewAxes, kind: str, corners: Sequence[Sequence[float]]
-) -> Part | None:
-    """Turn the corners of a box or a lasso into a part of the selection; None if it is a line."""
-    x, y = snapshot.references(plane)
-    corners = corners[:: 1 + len(corners) // _MOST_VERTICES]
-    if kind != BOX:
-        corners = _outer_boundary(corners, (plane.x.log, plane.y.log))
-    across, up = zip(*corners, strict=True)
-    xs, ys = _rounded(across, plane.x.log), _rounded(up, plane.y.log)
-    vertices = tuple(vertex for vertex, _ in groupby(zip(xs, ys, strict=True)))
-    shape: Selection
-    if len(set(vertices)) < 3:
-        return None
-    if kind == BOX:
-        sides = ((x, xs), (y, ys))
-        shape = AllOf(parts=tuple(Range(column=c, low=min(v), high=max(v)) for c, v in sides))
-    else:
-        shape = Polygon(x=x, y=y, vertices=vertices, log_x=plane.x.log, log_y=plane.y.log)
-    label = ", ".join(snapshot.symbol(column.name) for column in (x, y))
-    return Part(selection=shape, label=label, slot=(x, y))
-
-
-def outline(selection: Selection) -> Sequence[tuple[float, float]]:
-    """Return the corners to draw for a brush."""
-    match selection:
-        case Polygon():
-            return selection.vertices
-        case AllOf(parts=(Range() as x, Range() as y)):
-            return (x.low, y.low), (x.high, y.low), (x.high, y.high), (x.low, y.high)
-    return ()
-
-
-def _outer_boundary(
-    corners: Sequence[Sequence[float]], logs: tuple[bool, bool]
-) -> Sequence[Sequence[float]]:
-    """Return the outline of all that a lasso encloses.
-
-    A polygon that crosses itself leaves out what it circles twice, as an overshoot does.
-    """
-    drawn, is_log = np.array(corners, float), np.array(logs)
-    drawn[:, is_log] = np.log10(drawn[:, is_log])
-    origin, extent = drawn.min(axis=0), np.ptp(drawn, axis=0)
-    if len(drawn) < 4 or not extent.all():
-        return corners
-    scaled = (drawn - origin) / extent
-    if shapely.LinearRing(scaled).is_simple:
-        return corners
-    edges = shapely.linestrings(np.stack([scaled, np.roll(scaled, -1, axis=0)], axis=1))
-    # With some width the edges make one shape, even for a figure of eight.
-    stroke = shapely.union_all(shapely.buffer(edges, _LINE_WIDTH, quad_segs=1))
-    boundary = shapely.get_exterior_ring(stroke).simplify(2 * _LINE_WIDTH)
-    drawn = shapely.get_coordinates(boundary)[:-1] * extent + origin
-    drawn[:, is_log] = 10 ** drawn[:, is_log]
-    return [(x, y) for x, y in drawn.tolist()]
-
-
-def _rounded(values: Sequence[float], log: bool) -> list[float]:
-    """Round to well under a pixel, so that links stay short and expressions can be read."""
-    low, high = min(values), max(values)
-    step = (min(high / low - 1, 1) if log else high - low) or 1
-    return [round(v, 3 - floor(log10(step * v if log else step))) for v in values]
-
-
-def _default_window(
-    dataset: Dataset, plane: ViewAxes, model: Model, size: tuple[int, int]
-) -> Window:
-    """Return the limits before any zoom, in a frame of this many pixels."""
-    limits = [_default_limits(dataset, axis, model) for axis in (plane.x, plane.y)]
-    return Window(*(equal_spans(limits, size) if plane.is_face_on else limits))
-
-
-def _default_limits(dataset: Dataset, axis: ViewAxis, model: Model) -> tuple[float, float]:
-    """Return limits that hold nearly all stars, so that a few outliers do not squash the rest."""
-    values = dataset.sample(axis.name, model, axis.log)
-    if not len(values):
-        return 0.0, 1.0
-    places = np.rint(np.array([0.0005, 0.05, 0.95, 0.9995]) * (len(values) - 1)).astype(int)
-    least, low, high, most = values[places].tolist()
-    if high > low:
-        least, most = max(least, low - 2 * (high - low)), min(most, high + 2 * (high - low))
-    margin = 0.05 * (most - least) or 0.5
-    return least - margin, most + margin
+    def column(self, name: str, n_channels: Model | None) -> Floats:
+        read = self.dataset.values if name.startswith(FORMULA) else self.dataset.column
+        return read(name, n_channels)

@@ -23,7 +23,8 @@ from decoded_app.dashboard.shell import Shell
 from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.explore.painting import Painter
-from decoded_app.explore.scene import Scene, ViewRequest
+from decoded_app.explore.scene import Scene
+from decoded_app.explore.viewport import ViewRequest
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.figures.gallery import FIGURES
 from decoded_app.limiter import share_one_heap

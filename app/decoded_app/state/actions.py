@@ -17,10 +17,9 @@ from decoded_app.state.snapshot import (
     Part,
     Snapshot,
     Subset,
-    ViewAxes,
-    ViewAxis,
     require_room,
 )
+from decoded_app.state.view_spec import ViewSpec
 from decoded_app.state.view_state import COLUMN, EXPLORE, ViewState
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
@@ -192,7 +191,7 @@ def discard_unused(state: ViewState, running: Recipe | None = None) -> None:
     refits = state.store.refits
     texts = [repr(state.model), *map(repr, state.options.values()), *state.derived.values()]
     texts += [piece.selection.text() for piece in (*state.parts, *state.subsets)]
-    texts += [state.colour_column, *(axis.name for p in state.planes for axis in (p.x, p.y))]
+    texts += [state.colour_column, *(axis.name for p in state.planes for axis in p.axes)]
     texts += [running.selection.text()] if running and running.selection else []
     kept = []
     for key in reversed(list(refits)):  # a refit can be trained on an earlier one's fractions
@@ -252,9 +251,9 @@ def open_tour(state: ViewState, name: str) -> None:
     except InputError as error:
         raise InputError(f"This store lacks a column for that view. {error}") from None
     available = set(state.store.column_names(state.model))
-    wanted = [ViewAxes(ViewAxis.usual(x), ViewAxis.usual(y)) for x, y in tour.planes]
+    wanted = [ViewSpec.of(x, y) for x, y in tour.planes]
     usable = [p for p in (*wanted, *state.planes) if {p.x.name, p.y.name} <= available]
-    planes = (*dict.fromkeys(usable), *state.planes)[: len(state.planes)]
+    planes = (*dict.fromkeys(usable), *state.planes)[: max(len(state.planes), len(wanted))]
     state.param.update(
         page=EXPLORE,
         parts=(Part(selection=selection, label=name),),
@@ -263,6 +262,7 @@ def open_tour(state: ViewState, name: str) -> None:
         colour_column=tour.colour,
         planes=planes,
         zooms={},
+        maximised=None,
     )
 
 

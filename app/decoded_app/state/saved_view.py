@@ -7,6 +7,7 @@ import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle, islice
 from math import inf
 from typing import Any, Final, Literal
 
@@ -241,7 +242,8 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         return holds(what, dataset.mask, model, inf, item.selection)
 
     fits = holds("The selection", require_room, [part.selection for part in saved.parts])
-    planes = {n: p for n, p in enumerate(saved.planes) if has("A plane", p.x.name, p.y.name)}
+    planes = {n: p for n, p in enumerate(saved.planes) if has("A plane", *p.column_names)}
+    spare = islice(cycle(usual.planes), len(saved.planes))
     upload = saved.upload and Upload(saved.upload.name[-100:], saved.upload.content)
     projects = upload and holds("The upload", upload.projected, store, model)
     values = saved.shared_fields() | {
@@ -250,14 +252,16 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         "parts": tuple(p for p in saved.parts if fits and selects("A part of the selection", p)),
         "subsets": tuple(subset for subset in saved.subsets if selects("A subset", subset)),
         "derived": {n: t for n, t in saved.derived.items() if has("A derived column", FORMULA + t)},
-        "planes": tuple(planes.get(n, plane) for n, plane in enumerate(usual.planes)),
+        "planes": tuple(planes.get(n, other) for n, other in enumerate(spare)),
         "zooms": {n: window for n, window in saved.zooms.items() if n in planes},
+        "maximised": saved.maximised if saved.maximised in planes else None,
+        "colour_ranges": {key: r for key, r in saved.colour_ranges.items() if r[0] < r[1]},
         "options": options,
         "upload": upload if projects else None,
     }
     if not has("The colour", saved.colour_column):
         values["colour_column"] = usual.colour_column
-    for name in ("page", "colour_mode", "colour_channel", "colour_minus", "drag"):
+    for name in ("page", "colour_mode", "colour_channel", "colour_minus", "colour_map", "drag"):
         if values[name] not in usual.menu(name)[""]:
             values[name] = ViewState.param[name].default
     return Restored(values, list(dict.fromkeys(problems)), saved.upload_withheld)

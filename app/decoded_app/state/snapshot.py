@@ -3,9 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from math import inf, isfinite
 from typing import Annotated, Any, Self
 
@@ -13,70 +11,24 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationInfo, field_valida
 
 from decoded_app.dataset import Dataset
 from decoded_app.state.uploads import Upload
+from decoded_app.state.view_spec import MOST_VIEWS, ViewSpec, Window
 from nmf_core.columns import describe
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.selection import FORMULA, AllOf, ColumnRef, Selection
 from nmf_core.selection.syntax import Size, model_references
 from nmf_core.store import Model, Store
 
-N_VIEWS = 6
-GALAXY, CHEMISTRY = "Galaxy and orbits", "Chemistry"
-
-_GALAXY = [("R", "z"), ("fe_h", "mg_fe"), ("z", "v_z"), ("J_R", "J_z"), ("L_z", "J_z"), ("x", "y")]
-_CHEMISTRY = [
-    ("fe_h", "mg_fe"), ("f1", "f3"), ("fe_h", "chi2_red"), ("age", "mg_fe"), ("al_fe", "mn_fe"),
-    ("fe_h", "ce_fe"), ("f2", "f4"), ("f1", "f2"), ("teff", "logg"), ("ra", "dec"),
-]  # fmt: skip
-_FARTHEST = 1e300
-_FEW_ORBITS = 0.1
 LONGEST_NAME = 24
 MOST_PARTS = 30
 MOST_SUBSETS = 20
 MOST_DERIVED = 20
+MOST_COLOUR_RANGES = 20
 CHI2_LIMITS = (0.01, 1e6)
 _LONGEST_LABEL = 60
 _MODELS_SUFFIX = re.compile(r" at (M=[0-9]+|R[0-9]+)(( and |, )(M=[0-9]+|R[0-9]+|k=[0-9,]+))*$")
 _CUT = Size(terms=3, depth=2, characters=100)
 
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
-
-
-@dataclass(frozen=True)
-class ViewAxis:
-    """The column on one axis of a linked view."""
-
-    name: str
-    log: bool = False
-
-    @classmethod
-    def usual(cls, name: str) -> "ViewAxis":
-        """Return a column on the scale that suits it."""
-        return cls(name, describe(name).log)
-
-
-@dataclass(frozen=True)
-class ViewAxes:
-    """The plane that a linked view shows."""
-
-    x: ViewAxis
-    y: ViewAxis
-
-    @property
-    def is_face_on(self) -> bool:
-        """Whether this is the disc seen from above, which is drawn to one scale."""
-        return {self.x, self.y} == {ViewAxis("x"), ViewAxis("y")}
-
-
-@dataclass(frozen=True)
-class Window:
-    """The limits of a linked view as drawn, so in log10 on a logarithmic axis."""
-
-    x: tuple[float, float]
-    y: tuple[float, float]
-
-    def __post_init__(self) -> None:
-        if not all(-_FARTHEST < low < high < _FARTHEST for low, high in (self.x, self.y)):
-            raise ValueError("a window's limits must be finite and rise")
 
 
 class Part(BaseModel, frozen=True):
@@ -106,6 +58,7 @@ class Subset(BaseModel, frozen=True):
     name: Name
     selection: Selection
     overlaid: bool = False
+    colour: Annotated[int, Field(ge=0)] = 0
 
     @cached_property
     def models(self) -> str:
@@ -119,13 +72,18 @@ class Layout(BaseModel, frozen=True):
     page: str = "explore"
     figures: Mapping[str, str] = {}
     options: Mapping[str, int | FiniteFloat | str] = {}
-    planes: Annotated[tuple[ViewAxes, ...], Field(min_length=N_VIEWS, max_length=N_VIEWS)]
+    planes: Annotated[tuple[ViewSpec, ...], Field(min_length=1, max_length=MOST_VIEWS)]
     zooms: Mapping[int, Window] = {}
+    maximised: int | None = None
     show_groups: bool = False
     colour_mode: str = "channel"
     colour_channel: str = "f1"
     colour_minus: str = "f1"
     colour_column: str = "fe_h"
+    colour_map: str = "auto"
+    colour_ranges: Annotated[
+        Mapping[str, tuple[FiniteFloat, FiniteFloat]], Field(max_length=MOST_COLOUR_RANGES)
+    ] = {}
     drag: str = "box"
 
 
@@ -209,9 +167,26 @@ class Snapshot(Choices, frozen=True, arbitrary_types_allowed=True):
             return f"{name} ({self.channel_names[name]})"
         return self.formulas.get(name) or self.store.describe(name).title.removeprefix(FORMULA)
 
-    def references(self, plane: ViewAxes) -> tuple[ColumnRef, ColumnRef]:
+    def references(self, plane: ViewSpec) -> tuple[ColumnRef, ColumnRef]:
         """Return a plane's two columns, tied to the model where they depend on it."""
         return ColumnRef.at(plane.x.name, self.model), ColumnRef.at(plane.y.name, self.model)
+
+    @property
+    def colour_key(self) -> str:
+        """What the linked views' colours measure, so that a range is kept for that alone."""
+        names = {
+            "channel": [self.colour_channel],
+            "difference": [self.colour_channel, self.colour_minus],
+            "column": [self.colour_column],
+        }.get(self.colour_mode, ())
+        return (
+            " - ".join(ColumnRef.at(name, self.model).text() for name in names) or self.colour_mode
+        )
+
+    @property
+    def colour_range(self) -> tuple[float, float] | None:
+        """The values at the ends of the linked views' colour bar, if the visitor has set them."""
+        return self.colour_ranges.get(self.colour_key)
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
@@ -221,27 +196,6 @@ class Snapshot(Choices, frozen=True, arbitrary_types_allowed=True):
     def without_layout(self) -> Self:
         """Return a copy with a blank layout, which leaves what a figure's stars depend on."""
         return self.replace(**dict(Layout.model_construct(planes=())))
-
-
-def preset_planes(store: Store, preset: str, model: Model) -> tuple[ViewAxes, ...]:
-    """Return the six planes of a preset, with others in place of those that the store lacks."""
-    names = store.column_names(model)
-    spare = combinations([*store.channels(model), *(n for n in names if "_h" in n)], 2)
-    wanted = [*(_GALAXY if preset == GALAXY else []), *_CHEMISTRY, *spare]
-    pairs = [pair for pair in dict.fromkeys(wanted) if set(pair) <= set(names)]
-    return tuple(ViewAxes(ViewAxis.usual(x), ViewAxis.usual(y)) for x, y in pairs[:N_VIEWS])
-
-
-def opening_planes(store: Store) -> tuple[ViewAxes, ...]:
-    """Return the Galaxy's planes or, if few stars have orbits, chemistry and two orbital planes."""
-    galaxy, chemistry = (
-        preset_planes(store, p, store.default_channels) for p in (GALAXY, CHEMISTRY)
-    )
-    with_orbits = store.manifest.orbits.get("ok", 0)
-    if with_orbits >= _FEW_ORBITS * len(store):
-        return galaxy
-    orbital = [plane for plane in galaxy if plane.x.name in ("R", "L_z")] if with_orbits else []
-    return (*chemistry[: N_VIEWS - len(orbital)], *orbital)
 
 
 def suggested_names(store: Store, model: Model) -> dict[str, str]:

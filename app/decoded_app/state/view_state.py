@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import replace
+from math import inf
 from typing import Any
 
 import param
@@ -13,16 +13,22 @@ from decoded_app.state.pages import PAGES
 from decoded_app.state.snapshot import (
     CHI2_LIMITS,
     LONGEST_NAME,
+    MOST_COLOUR_RANGES,
     MOST_PARTS,
     Part,
     Snapshot,
-    ViewAxes,
-    ViewAxis,
-    Window,
     model_label,
-    opening_planes,
     require_room,
     suggested_names,
+)
+from decoded_app.state.view_spec import (
+    COLOUR_MAPS,
+    MIXTURE,
+    MOST_VIEWS,
+    ViewSpec,
+    Window,
+    next_view,
+    opening_planes,
 )
 from nmf_core.columns import CARRIED, depends_on_model, describe
 from nmf_core.errors import InputError
@@ -85,8 +91,9 @@ class ViewState(param.Parameterized):
     )
     figures = param.Dict({}, doc="The key of the figure last chosen on each page")
     options = param.Dict({}, doc="The figures' options that have been changed, by name")
-    planes = param.Parameter((), doc="The ViewAxes of each linked view")
+    planes = param.Parameter((), doc="The ViewSpec of each linked view")
     zooms = param.Dict({}, doc="The Window of each linked view that is zoomed, by its index")
+    maximised = param.Parameter(None, doc="The index of the linked view that is shown alone")
     show_groups = param.Boolean(False, label="Medians", doc="Whether the groups' medians are drawn")
     colour_mode: "param.Selector[str]" = param.Selector(
         objects=_COLOUR_MODES, label="Colour by", doc="What the linked views' colours show"
@@ -94,6 +101,10 @@ class ViewState(param.Parameterized):
     colour_channel = param.String("f1", label="Channel", doc="The fraction that is shown")
     colour_minus = param.String("f1", label="Minus", doc="The fraction that is subtracted")
     colour_column = param.String("chi2_red", label="Column", doc="The column that is shown")
+    colour_map: "param.Selector[str]" = param.Selector(
+        objects=COLOUR_MAPS, label="Colour map", doc="The palette of the linked views"
+    )
+    colour_ranges = param.Dict({}, doc="The ends of the colour bar, by what the colours measure")
     drag: "param.Selector[str]" = param.Selector(
         objects={"Box": BOX, "Lasso": LASSO, "Pan": PAN, "Zoom": ZOOM},
         label="Dragging (double-click resets a zoom)",
@@ -183,9 +194,6 @@ class ViewState(param.Parameterized):
                 name, name if name in available or not depends_on_model(name) else "chi2_red"
             )
 
-        def follow_axis(axis: ViewAxis) -> ViewAxis:
-            return replace(axis, name=follow(axis.name))
-
         pair, snapshot = (follow(self.colour_channel), follow(self.colour_minus)), self.snapshot
         columns = self.dataset.column_names(self.model)
         self.param.update(
@@ -201,17 +209,56 @@ class ViewState(param.Parameterized):
             zooms={
                 view: window
                 for view, window in self.zooms.items()
-                if not any(column.n_channels for column in snapshot.references(self.planes[view]))
+                if self.planes[view].kind != MIXTURE
+                and not any(column.n_channels for column in snapshot.references(self.planes[view]))
             },
-            planes=tuple(ViewAxes(follow_axis(p.x), follow_axis(p.y)) for p in self.planes),
+            planes=tuple(plane.with_columns(follow) for plane in self.planes),
         )
 
-    def set_plane(self, view: int, plane: ViewAxes) -> None:
-        """Change the axes of a linked view, and reset its zoom."""
-        zooms = {other: window for other, window in self.zooms.items() if other != view}
+    def set_plane(self, view: int, plane: ViewSpec) -> None:
+        """Change a linked view. Its zoom is reset if that changes its coordinates."""
+        self._check_view(plane)
+        kept = plane.keeps_zoom_of(self.planes[view])
         self.param.update(
-            planes=(*self.planes[:view], plane, *self.planes[view + 1 :]), zooms=zooms
+            planes=(*self.planes[:view], plane, *self.planes[view + 1 :]),
+            zooms={other: window for other, window in self.zooms.items() if kept or other != view},
         )
+
+    def set_planes(self, planes: tuple[ViewSpec, ...]) -> None:
+        """Replace all the linked views."""
+        if not 0 < len(planes) <= MOST_VIEWS:
+            raise InputError(f"There can be 1 to {MOST_VIEWS} linked views.")
+        for plane in planes:
+            self._check_view(plane)
+        self.param.update(planes=tuple(planes), zooms={}, maximised=None)
+
+    def add_view(self, plane: ViewSpec | None = None) -> None:
+        """Add a linked view after the others: by default, a plane that is not shown yet."""
+        if len(self.planes) >= MOST_VIEWS:
+            raise InputError(f"There can be {MOST_VIEWS} linked views; remove one first.")
+        plane = plane or next_view(self.store, self.model, self.planes)
+        self._check_view(plane)
+        self.param.update(planes=(*self.planes, plane), maximised=None)
+
+    def remove_view(self, view: int) -> None:
+        """Remove a linked view. A brush that was drawn in it stays in the selection."""
+        if len(self.planes) == 1:
+            raise InputError("The last linked view cannot be removed.")
+        self.param.update(
+            planes=(*self.planes[:view], *self.planes[view + 1 :]),
+            zooms={n - (n > view): window for n, window in self.zooms.items() if n != view},
+            maximised=None,
+        )
+
+    def set_colour_range(self, limits: tuple[float, float] | None) -> None:
+        """Set the ends of the colour bar for what the colours show now; None resets them."""
+        key = self.snapshot.colour_key
+        ranges = [(other, ends) for other, ends in self.colour_ranges.items() if other != key]
+        if limits is not None:
+            if not -inf < limits[0] < limits[1] < inf:
+                raise InputError("The colour range must be finite and rise.")
+            ranges.append((key, (float(limits[0]), float(limits[1]))))
+        self.colour_ranges = dict(ranges[-MOST_COLOUR_RANGES:])
 
     def set_zoom(self, view: int, window: Window | None) -> None:
         """Zoom a linked view or, given None, reset it."""
@@ -261,6 +308,10 @@ class ViewState(param.Parameterized):
         others = (entry for entry in self.renamed if entry[:2] != (self.model, channel))
         self.renamed = (*others, (self.model, channel, name))
 
+    def _check_view(self, plane: ViewSpec) -> None:
+        for name in plane.column_names:
+            self.dataset.check_column(name, self.model)
+
     def _colour_pair(self, mode: str, model: Model, channel: str, minus: str) -> dict[str, str]:
         """Return the two channels, or Paper II's pair in place of a channel minus itself."""
         if mode == DIFFERENCE and channel == minus:
@@ -279,7 +330,7 @@ def column_choices(snapshot: Snapshot) -> dict[str, dict[str, str]]:
     for name in snapshot.dataset.column_names(snapshot.model):
         choices[describe(name).topic][name] = snapshot.label(name)
     # A derived column that has been removed stays on offer while it is in use.
-    in_use = [snapshot.colour_column, *(a.name for p in snapshot.planes for a in (p.x, p.y))]
+    in_use = [snapshot.colour_column, *(a.name for p in snapshot.planes for a in p.axes)]
     in_use += [value for value in snapshot.options.values() if isinstance(value, str)]
     derived = [*snapshot.formulas, *(name for name in in_use if name.startswith(FORMULA))]
     choices[_DERIVED] = {name: snapshot.label(name)[:_LONGEST_KEY] for name in derived}

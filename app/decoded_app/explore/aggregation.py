@@ -1,0 +1,193 @@
+"""Summing stars into cells with Datashader, afresh or from the stars that entered or left."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import ceil, floor, log2
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decoded_app.state.view_spec import Window
+from nmf_core.arrays import Floats, Integers, Mask
+
+_EDGE_TOLERANCE = 1e-9
+"""Of a cell: a star on a round edge, such as 0.5, belongs above it in spite of rounding."""
+_MOST_ROUNDING = 1e-6
+"""Of a typical value, to make sums exact."""
+_COMPILING = Lock()
+
+
+@dataclass(frozen=True)
+class CellGrid:
+    """Equal cells that fill a window."""
+
+    window: Window
+    columns: int
+    rows: int
+    is_aligned: bool = False
+    """Whether the edges are multiples of a round size, and so reach beyond the view's limits."""
+
+    @property
+    def cell(self) -> tuple[float, float]:
+        """The width and the height of a cell."""
+        (left, right), (bottom, top) = self.window.x, self.window.y
+        return (right - left) / self.columns, (top - bottom) / self.rows
+
+    @property
+    def edges(self) -> tuple[Floats, Floats]:
+        """The edges of the columns and of the rows."""
+        window = self.window
+        return np.linspace(*window.x, self.columns + 1), np.linspace(*window.y, self.rows + 1)
+
+    def cells(self, x: Floats, y: Floats) -> tuple[Integers, Integers]:
+        """Return the row and the column of each star, for stars that are in the window."""
+
+        def index(values: Floats, limits: tuple[float, float], count: int) -> Integers:
+            share = (np.asarray(values, np.float64) - limits[0]) / (limits[1] - limits[0])
+            return np.clip(share * count, 0, count - 1).astype(np.intp)
+
+        return index(y, self.window.y, self.rows), index(x, self.window.x, self.columns)
+
+
+def aligned_cells(limits: tuple[float, float], size: float) -> tuple[tuple[float, float], int]:
+    """Return the ends and the number of the cells that cover limits, with edges at k * size."""
+    first, last = floor(limits[0] / size), floor(limits[1] / size) + 1
+    return (first * size, last * size), last - first
+
+
+def in_window(window: Window, x: Floats, y: Floats) -> Mask:
+    """Mark the stars within a window's limits, compared in double precision as Datashader does."""
+    (left, right), (bottom, top) = np.array([window.x, window.y], np.float64)
+    return np.asarray((x >= left) & (x <= right) & (y >= bottom) & (y <= top))
+
+
+@dataclass(frozen=True, eq=False)
+class CellSums:
+    """The number of stars in each cell, and the sums of some of their values."""
+
+    counts: Integers
+    """Shape (rows, columns)."""
+    totals: Floats
+    """Shape (values, rows, columns)."""
+    known: Floats
+    """The number of stars in each total, which leaves out those that lack the value."""
+
+    def __add__(self, other: "CellSums") -> "CellSums":
+        return CellSums(
+            self.counts + other.counts, self.totals + other.totals, self.known + other.known
+        )
+
+    @cached_property
+    def means(self) -> Floats:
+        """Each value's mean in each cell; NaN where no star has it."""
+        empty = np.full_like(self.totals, np.nan)
+        return np.divide(self.totals, self.known, out=empty, where=self.known > 0)
+
+
+def exact_step(values: Floats) -> float | None:
+    """Return the power of two to round values to, so that their sums are exact in any order.
+
+    Taking a star out of a sum then undoes adding it, to the last bit. The step is None where an
+    extreme value would make it so coarse that the means suffered.
+    """
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if not len(sizes):
+        return 1.0
+    step = 2.0 ** max(ceil(log2(sizes.sum(dtype=np.float64))) - 52, -120)
+    typical = np.median(sizes[:: 1 + len(sizes) // 10_000])
+    return step if step <= _MOST_ROUNDING * typical else None
+
+
+class SignedStars:
+    """Stars to add to sums of cells, or to take out of them. One serves any number of views.
+
+    Parameters
+    ----------
+    now : ndarray of bool
+        The stars that the sums are to hold.
+    before : ndarray of bool, optional
+        The stars that they hold already.
+    values : callable, optional
+        Gives the float32 arrays to sum, for some rows.
+    steps : sequence
+        The `exact_step` of each of those arrays.
+    """
+
+    def __init__(
+        self,
+        now: Mask,
+        before: Mask | None = None,
+        values: Callable[[Integers | slice], Sequence[Floats]] = lambda _: (),
+        steps: Sequence[float | None] = (),
+    ) -> None:
+        changed = now if before is None else now ^ before
+        # Taking most of the stars out of the columns costs more than giving the rest no weight.
+        few = 2 * np.count_nonzero(changed) < len(changed)
+        self._rows = rows = np.flatnonzero(changed) if few else slice(None)
+        self._signs = now[rows].astype(np.float32)
+        if before is not None:
+            self._signs -= before[rows]
+        self._weighted = [self._weigh(*pair) for pair in zip(values(rows), steps, strict=True)]
+        self._taken: dict[int, tuple[Floats, Floats]] = {}
+
+    def sums(self, grid: CellGrid, x: Floats, y: Floats) -> CellSums:
+        """Sum the stars into a grid, given float32 coordinates of all stars."""
+        shape = (len(self._weighted), grid.rows, grid.columns)
+        counts, totals, known = np.zeros(shape[1:]), np.zeros(shape), np.zeros(shape)
+        if len(self._signs):
+            warm_up()
+            stars = {"x": self._take(x), "y": self._take(y), "counts": self._signs}
+            for index, weighted in enumerate(self._weighted):
+                counts, totals[index], known[index] = _sum_columns(grid, stars | weighted)
+            if not self._weighted:
+                (counts,) = _sum_columns(grid, stars)
+        return CellSums(counts.astype(np.int64), totals, known)
+
+    def _weigh(self, values: Floats, step: float | None) -> dict[str, Floats]:
+        known = np.isfinite(values)
+        totals = np.where(known, values, np.float32(0))
+        if step:
+            totals /= step
+            np.rint(totals, out=totals)
+            totals *= step
+        totals *= self._signs
+        return {"totals": totals, "known": self._signs * known}
+
+    def _take(self, column: Floats) -> Floats:
+        """Return the rows of a column, once for all the views that share it."""
+        if id(column) not in self._taken:  # holding the column keeps its id its own
+            self._taken[id(column)] = column, column[self._rows]
+        return self._taken[id(column)][1]
+
+
+def count_cells(grid: CellGrid, x: Floats, y: Floats, among: Mask) -> Integers:
+    """Count some stars in each cell, as an array of shape (rows, columns)."""
+    return SignedStars(among).sums(grid, x, y).counts
+
+
+def warm_up() -> None:
+    """Import Datashader and compile its kernels, which takes seconds the first time."""
+    with _COMPILING:
+        _compile()
+
+
+@cache
+def _compile() -> None:
+    grid, column = CellGrid(Window((0, 1), (0, 1)), 2, 2), np.zeros(2, np.float32)
+    for names in (("counts",), ("counts", "totals", "known")):
+        _sum_columns(grid, dict.fromkeys(("x", "y", *names), column))
+
+
+def _sum_columns(grid: CellGrid, columns: dict[str, Floats]) -> list[Floats]:
+    """Sum each column but x and y. Datashader compiles again for any other names or types."""
+    import datashader as ds  # slow to import
+
+    shifts = np.multiply(grid.cell, _EDGE_TOLERANCE * grid.is_aligned)
+    x, y = (np.array([grid.window.x, grid.window.y], np.float64) - shifts[:, None]).tolist()
+    canvas = ds.Canvas(grid.columns, grid.rows, tuple(x), tuple(y))
+    sums: dict[str, Any] = {name: ds.sum(name) for name in columns if name not in "xy"}
+    cells = canvas.points(pd.DataFrame(columns, copy=False), "x", "y", ds.summary(**sums))
+    return [np.nan_to_num(cells.variables[name].values, copy=False) for name in sums]
