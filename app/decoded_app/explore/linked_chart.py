@@ -76,7 +76,9 @@ class LinkedChart:
             for entry in picture.legend
         ]
         plots[0] = replace(plots[0], marks=[*plots[0].marks, *keys])
-        notes = [note for note in (stars, picture.note, *_explanations(picture)) if note]
+        notes = [
+            note for note in (stars, *picture.key, picture.note, *_explanations(picture)) if note
+        ]
         caption = f"{self.view.title}, for {star_count(picture.in_view)} in view."
         columns = len(self.view.columns) if self.view.spec.kind == CORNER else 1
         chart = Chart(caption, plots, tables, columns, notes)

@@ -176,15 +176,21 @@ class Picture:
             entries.append(LegendEntry(source.name, source.colour, "dot" if rings else "line"))
         return entries
 
-    @cached_property
-    def note(self) -> str:
-        """The key to bands and contours, and the stars that are not drawn, as short sentences."""
-        scene, notes = self.scene, []
+    @property
+    def key(self) -> list[str]:
+        """What the bands and the contours mean, as short sentences."""
+        notes = []
         if self.viewport.spec.kind == MEDIANS:
             fewest = f"bins of {curves.FEWEST_PER_BIN}+ stars"
             notes.append(f"Median, 16–84% and 5–95%, in {fewest}.")
         if any(each.has_contours for overlays in self.panel_overlays for each in overlays):
             notes.append("Contours hold {:.0%} and {:.0%} (dashed).".format(*curves.ENCLOSED))
+        return notes
+
+    @cached_property
+    def note(self) -> str:
+        """The stars that are not drawn, as short sentences; empty if they are very few."""
+        scene, notes = self.scene, []
         if len(self.panels) == 1 and self.in_view:
             known = _count_known(scene, self.viewport.subplots[0])
             if (off := known - self.in_view) > _MANY_OFF_AXES * known:
