@@ -139,7 +139,7 @@ def match_positions(
     within, around = (tree.query_ball_point(sample, edge, return_length=True) for edge in edges)
     # The area of a cap is pi times the square of its chord.
     expected = (around - within) * reach**2 / (edges[1] ** 2 - edges[0] ** 2)
-    return SkyMatch(rows, separation, ambiguous, radius, float(-np.expm1(-expected).mean()))
+    return SkyMatch(rows, separation, ambiguous, radius, float(1 - np.exp(-expected).mean()))
 
 
 def separation(ra: Any, dec: Any, other_ra: Any, other_dec: Any) -> Floats:

@@ -84,6 +84,8 @@ def test_a_visitors_names_and_columns_stay_as_given(stored, tmp_path, ending):
     assert_allclose(table["excess"], fractions[:, 0] - fractions[:, 1], atol=1e-7)
     write_table(pattern_table(stored, 3, names), tmp_path / f"patterns.{ending}")
     written = read(tmp_path / f"patterns.{ending}")["name"].tolist()
+    if ending == "fits":  # which holds ASCII only
+        written = [name.encode().decode("unicode_escape") for name in written]
     assert written == (["'=1+1", *names[1:]] if ending == "csv" else names)
     if ending != "csv":
         attrs = provenance(path)
