@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.limits import MAX_GROUPS, MIN_GROUP_SIZE, MIN_GROUPS
 
@@ -21,6 +22,7 @@ _MIN_GAIN = 1.5e-3
 NO_GROUP = -1
 
 
+@readable
 @dataclass(frozen=True)
 class Groups:
     """A division of the stars into groups.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.catalog import StarSample, select_stars
+from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.model import check_channel_count
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
-from nmf_core.io.memory_table import Catalog, catalog_sources
-from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
+from nmf_core.io.memory_table import Catalog, MemoryTable, catalog_sources
+from nmf_core.limits import DEFAULT_CHANNEL_COUNTS, PAPERS_CHANNEL_COUNT
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
 from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL
@@ -31,6 +33,7 @@ from nmf_core.store.manifest import (
     fits_file,
     patterns_file,
 )
+from nmf_core.store.memory_store import MemoryStore
 from nmf_core.store.models import FittedModel, StarColumns
 from nmf_core.store.refits import Fitter, chosen_elements
 from nmf_core.store.storage import check_target, write_store
@@ -93,12 +96,81 @@ def precompute(
     # Orbit errors can take hours, so a fit that may fail goes first, unless it needs orbits.
     stars = with_orbits() if settings.train_on else sample.stars
     models = _fit_models(stars, sample.elements, settings, notes, progress)
+    stars = stars if settings.train_on else with_orbits()
+    manifest, tables = _contents(sample, stars, models, inputs, settings, orbit_model, notes)
+    progress("Writing the store", 0, 1)
+    manifest = write_store(Path(target), manifest, tables, overwrite)
+    if checkpoints:
+        # A run without orbit errors keeps the checkpoints of an interrupted run with them.
+        checkpoints.remove(keep=None if settings.orbit_errors else ERRORS_JOB)
+    progress("Writing the store", 1, 1)
+    return manifest
+
+
+def store_in_memory(
+    catalog: Catalog,
+    *,
+    joins: Sequence[Catalog] = (),
+    settings: Settings | None = None,
+    potential: Any = None,
+    progress: Progress = silent,
+) -> MemoryStore:
+    """Make the store that `precompute` would write, without a file and with one M at first.
+
+    Parameters
+    ----------
+    catalog, joins, settings, potential, progress
+        As for `precompute`.
+
+    Returns
+    -------
+    Store
+        It has the model nearest to M=4, and fits each other M when that is first asked for.
+    """
+    sources = catalog_sources(catalog, joins)
+    orbit_model, settings = _choose_orbit_model(settings or Settings(), potential, progress)
+    sample = select_stars(sources[0], joins=sources[1:], settings=settings, progress=progress)
+    if settings.orbit_errors:
+        rows_with_errors(_astrometry(sample))
+    notes = list(sample.notes)
+    stars = _with_orbits(sample, orbit_model, settings, Runner(None, None, progress), notes)
+    fitter, counts = _prepare_fits(stars, sample.elements, settings, notes)
+    while True:
+        first = min(counts, key=lambda m: abs(m - PAPERS_CHANNEL_COUNT))
+        try:
+            models = {first: fitter.fit(first, progress)}
+            break
+        except InputError as error:
+            if settings.channels or first == counts[0]:
+                raise
+            counts = counts[: counts.index(first)]
+            notes.append(f"There is no M={first} or more, because {error}.")
+    notes += _withheld_notes(stars, fitter.elements, models)
+    inputs = [InputFile.of(source) for source in sources]
+    manifest, tables = _contents(sample, stars, models, inputs, settings, orbit_model, notes)
+    # Saved views and refits tell stores apart by this.
+    identity = MemoryTable(stars, "").fingerprint()[1] + settings.model_dump_json()
+    manifest.files[STARS_FILE] = sha256(identity.encode()).hexdigest()
+    possible = [m for m in counts if m <= len(fitter.elements) - SPARE_ELEMENTS]
+    return MemoryStore(manifest, tables, sample.positions, possible, fitter.fit)
+
+
+def _contents(
+    sample: StarSample,
+    stars: pd.DataFrame,
+    models: Mapping[int, FittedModel],
+    inputs: list[InputFile],
+    settings: Settings,
+    orbit_model: OrbitModel,
+    notes: list[str],
+) -> tuple[Manifest, dict[str, pd.DataFrame]]:
+    """Return a store's manifest, without checksums, and its tables by their files' names."""
     tables = {}
     for n_channels, model in models.items():
         tables[fits_file(n_channels)] = model.fits
         tables[patterns_file(n_channels)] = model.patterns.reset_index()
-    tables[STARS_FILE] = stars if settings.train_on else with_orbits()
-    statuses = tables[STARS_FILE]["orbit_status"].value_counts()
+    tables[STARS_FILE] = stars
+    statuses = stars["orbit_status"].value_counts()
     summary = None
     if not isinstance(table := orbit_model.potential, str):
         tables[POTENTIAL_FILE] = pd.DataFrame({"potential": table.values.ravel()})
@@ -124,22 +196,13 @@ def precompute(
         models={m: model.summary for m, model in models.items()},
         versions={library: version(library) for library in _LIBRARIES},
     )
-    progress("Writing the store", 0, 1)
-    manifest = write_store(Path(target), manifest, tables, overwrite)
-    if checkpoints:
-        # A run without orbit errors keeps the checkpoints of an interrupted run with them.
-        checkpoints.remove(keep=None if settings.orbit_errors else ERRORS_JOB)
-    progress("Writing the store", 1, 1)
-    return manifest
+    return manifest, tables
 
 
-def _fit_models(
-    stars: pd.DataFrame,
-    elements: Sequence[str],
-    settings: Settings,
-    notes: list[str],
-    progress: Progress,
-) -> dict[int, FittedModel]:
+def _prepare_fits(
+    stars: pd.DataFrame, elements: Sequence[str], settings: Settings, notes: list[str]
+) -> tuple[Fitter, list[int]]:
+    """Return what fits these stars, and the values of M that are asked for."""
     counts = sorted(set(settings.channels or DEFAULT_CHANNEL_COUNTS))
     elements = chosen_elements(elements, settings.fit_elements)
     if settings.channels:
@@ -152,6 +215,17 @@ def _fit_models(
     notes += [f"In the fit: {trend}." for trend in fitter.corrections.describe_trends(stars)]
     if floored := fitter.count_floored():
         notes.append(f"Errors raised to the floor of {settings.error_floor} dex: {floored:,}.")
+    return fitter, counts
+
+
+def _fit_models(
+    stars: pd.DataFrame,
+    elements: Sequence[str],
+    settings: Settings,
+    notes: list[str],
+    progress: Progress,
+) -> dict[int, FittedModel]:
+    fitter, counts = _prepare_fits(stars, elements, settings, notes)
     models: dict[int, FittedModel] = {}
     for done, n_channels in enumerate(counts):
         progress("Fitting channels", done, len(counts))
@@ -162,16 +236,16 @@ def _fit_models(
                 raise
             notes.append(f"M stops at {max(models)}, because {error}.")
             break
-    notes += _withheld_notes(stars, elements, {m: model.fits for m, model in models.items()})
+    notes += _withheld_notes(stars, fitter.elements, models)
     progress("Fitting channels", len(counts), len(counts))
     return models
 
 
 def _withheld_notes(
-    stars: pd.DataFrame, elements: Sequence[str], fits: Mapping[int, pd.DataFrame]
+    stars: pd.DataFrame, elements: Sequence[str], models: Mapping[int, FittedModel]
 ) -> list[str]:
     """Say how many stars lose their fractions at each M, and which elements they lack most."""
-    withheld = {m: table["f1"].isna() & table["chi2"].notna() for m, table in fits.items()}
+    withheld = {m: x.fits["f1"].isna() & x.fits["chi2"].notna() for m, x in models.items()}
     counts = [f"{lost.sum():,} at M={m}" for m, lost in withheld.items() if lost.any()]
     if not counts:
         return []

@@ -23,7 +23,9 @@ from nmf_core.channels.coefficients import SPARE_ELEMENTS, project
 from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.channels.gaps import GapEstimator, Gaps, fit_statuses, missing_sets
 from nmf_core.channels.measurements import Measurements
+from nmf_core.channels.support import caveat_sentences
 from nmf_core.columns import abundance_column, describe, error_column, fraction_columns
+from nmf_core.display import Summary, counted, readable
 from nmf_core.errors import AdvisedError, Audience, InputError
 from nmf_core.export import by_topic, provenance
 from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
@@ -38,6 +40,7 @@ _STARS_PER_SET = 1000
 _FIT_STATUS = "fit_status"
 
 
+@readable
 @dataclass(frozen=True)
 class Projected:
     """The stars of a catalogue on a store's channels.
@@ -57,6 +60,13 @@ class Projected:
     stars: pd.DataFrame
     notes: list[str]
     cost: pd.DataFrame
+
+    def _summary(self) -> Summary:
+        stars, record = self.stars, self.stars.attrs
+        shown = ["star_id", *fraction_columns(record["M"]), "chi2_red", _FIT_STATUS]
+        facts = {"with a fit": int(stars["chi2"].count()), "notes": self.notes}
+        title = f"{counted(len(stars), record['synthetic'])} on {record['M']} channels"
+        return Summary(title, facts | {"stars": stars[shown]}, caveat_sentences(record["caveats"]))
 
 
 def project_catalog(

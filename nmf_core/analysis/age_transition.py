@@ -22,6 +22,7 @@ from nmf_core.analysis.inputs import (
 from nmf_core.analysis.mean_trends import HEIGHT_EDGES, height_bins
 from nmf_core.arrays import Floats
 from nmf_core.compiled import kernel
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 
 _GRID_POINTS = 81
@@ -77,6 +78,7 @@ class TransitionSettings:
 DEFAULT_TRANSITION = TransitionSettings()
 
 
+@readable
 @dataclass(frozen=True)
 class Transition:
     """The age at which a quantity changes fastest.

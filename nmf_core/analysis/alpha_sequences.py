@@ -24,6 +24,7 @@ from nmf_core.analysis.inputs import (
 from nmf_core.arrays import Floats, Mask
 from nmf_core.channels.measurements import ERROR_FLOOR, Measurements, element_symbols
 from nmf_core.channels.model import ChannelModel
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.limits import MIN_GROUP_SIZE, PAPERS_CHANNEL_COUNT
 
@@ -163,6 +164,7 @@ def alpha_valley(
     return float(grid[depth == depth.max()].mean())
 
 
+@readable
 @dataclass(frozen=True)
 class BasisTransfer:
     """How well the patterns of the low-α stars fit each population.

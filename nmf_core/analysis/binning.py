@@ -20,6 +20,7 @@ from nmf_core.analysis.inputs import (
 )
 from nmf_core.arrays import Floats, Integers
 from nmf_core.compiled import kernel
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 
 OUTSIDE = -1
@@ -108,6 +109,7 @@ class Bins:
 AUTOMATIC = Bins()
 
 
+@readable
 @dataclass(frozen=True)
 class Axis:
     """Bins with known edges. Each holds its lower edge, and the last its upper edge too.

@@ -26,6 +26,7 @@ from nmf_core.analysis.inputs import (
 from nmf_core.analysis.maps import MIN_STARS_PER_CELL, BinnedMap, Plane
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import ERROR_FLOOR
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX
 from nmf_core.parallel import thread_map
@@ -42,6 +43,7 @@ METAL_POOR = -0.6
 METAL_RICH = 0.3
 
 
+@readable
 @dataclass(frozen=True)
 class Chi2Summary:
     """A summary of the distribution of reduced χ².
@@ -212,6 +214,7 @@ def failure_rate(
     return _rates(values, {chi2_max: chi2 >= chi2_max}, bins, level)[chi2_max]
 
 
+@readable
 @dataclass(frozen=True)
 class FailureMap:
     """Where the stars that fail the χ² cut lie in angular momentum and eccentricity.

@@ -24,6 +24,7 @@ from nmf_core.analysis.inputs import (
 from nmf_core.analysis.maps import BinnedMap, count_map
 from nmf_core.analysis.recovery import Noise, dispersion_columns, noise_variance
 from nmf_core.arrays import Floats, Integers
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.grouping import NO_GROUP, Groups
 from nmf_core.limits import MAX_GROUPS, MIN_GROUP_SIZE
@@ -32,6 +33,7 @@ STARS_PER_POINT = 5
 PATH_SMOOTHING = 2.5
 
 
+@readable
 @dataclass(frozen=True)
 class MonoAge:
     """How many groups have no measurable spread in age.
@@ -183,6 +185,7 @@ def mono_age(
     return MonoAge(1 - len(resolved) / len(groups), median, groups)
 
 
+@readable
 @dataclass(frozen=True)
 class Paths:
     """Each group's smoothed path through a plane.
@@ -212,6 +215,7 @@ class Paths:
         return xs, ys
 
 
+@readable
 @dataclass(frozen=True)
 class PathTest:
     """The groups' paths beside those of the same stars with shuffled labels.

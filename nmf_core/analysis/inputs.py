@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nmf_core.arrays import Floats, Mask
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 
 Table = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike
@@ -39,6 +40,7 @@ def element_table(
     return {element: column(name.format(element.lower())) for element in elements}
 
 
+@readable
 @dataclass(frozen=True)
 class AgeWindow:
     """The ages that lie within limits, and the number of stars that this leaves out.

@@ -19,11 +19,13 @@ from nmf_core.analysis.inputs import (
 )
 from nmf_core.arrays import Floats, Integers
 from nmf_core.compiled import kernel
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 
 MIN_STARS_PER_CELL = 3
 
 
+@readable
 @dataclass(frozen=True)
 class BinnedMap:
     """One value for each cell of a rectangular grid.
@@ -220,6 +222,7 @@ def mean_maps(
     return maps
 
 
+@readable
 @dataclass(frozen=True)
 class ResidualMaps:
     """Maps of the fit's residuals and of quantities that might explain them, on one grid.

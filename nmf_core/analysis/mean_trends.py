@@ -21,6 +21,7 @@ from nmf_core.analysis.inputs import (
 )
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.naming import AGB, CORE_COLLAPSE, EARLY, LATE, TYPE_IA
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 
 STARS_PER_BIN = 800
@@ -129,6 +130,7 @@ def trend_by_height(
     return pd.concat(tables, ignore_index=True)
 
 
+@readable
 @dataclass(frozen=True)
 class Crossover:
     """Where the mean prompt and delayed fractions cross.
@@ -273,6 +275,7 @@ def crossover(
     return Crossover(best, tuple(separations), trend, *intervals[best])
 
 
+@readable
 @dataclass(frozen=True)
 class VerticalTrend:
     """The mean fractions against vertical motion, with a straight line through each.

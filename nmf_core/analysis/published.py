@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats, Mask
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 
 
@@ -62,6 +63,7 @@ class Condition:
         return met & np.isfinite(values)
 
 
+@readable
 @dataclass(frozen=True)
 class SampleMask:
     """The stars of one of the papers' samples.

@@ -20,6 +20,7 @@ from nmf_core.analysis.inputs import (
 from nmf_core.analysis.maps import MIN_STARS_PER_CELL, BinnedMap, mean_maps
 from nmf_core.analysis.mode_search import ModeProblem, search_modes
 from nmf_core.arrays import Floats, Mask
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 
@@ -59,6 +60,7 @@ class ModeFit:
         return np.asarray(np.einsum("md,mdr->mr", self.amplitudes, waves))
 
 
+@readable
 @dataclass(frozen=True)
 class RadialModes:
     """The channels' radial profiles, and their fits with each number of modes.
@@ -293,6 +295,7 @@ def radial_modes(
     return RadialModes(stack_tables(tables), _scores(fits, shared), fits, width)
 
 
+@readable
 @dataclass(frozen=True)
 class DiscResiduals:
     """What the radial models leave unexplained in the plane of the disc.

@@ -16,6 +16,7 @@ from nmf_core.analysis.inputs import (
 )
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import thread_map
 
@@ -36,6 +37,7 @@ _ROUNDING = 1e-6
 """The smallest error, as a share of the spread, since columns are stored in single precision."""
 
 
+@readable
 @dataclass(frozen=True)
 class SubsetComparison:
     """How two subsets of stars differ.

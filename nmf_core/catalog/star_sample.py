@@ -41,6 +41,7 @@ from nmf_core.catalog.quantities import (
 )
 from nmf_core.catalog.sample_settings import CutSet, FileSettings, SampleSettings
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
+from nmf_core.display import Summary, counted, readable
 from nmf_core.errors import Advice, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
 from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
@@ -48,6 +49,7 @@ from nmf_core.io.table_reader import SizeLimit
 from nmf_core.parallel import Progress, silent
 
 
+@readable
 @dataclass(frozen=True)
 class StarSample:
     """The stars that `select_stars` chose, with a record of how they were chosen.
@@ -86,6 +88,16 @@ class StarSample:
     joins: list[JoinResult]
     remarks: list[Note]
     synthetic: bool
+
+    def _summary(self) -> Summary:
+        facts = {
+            "rows removed": {cut.name: cut.removed for cut in self.cuts if cut.removed},
+            "elements": " ".join(self.elements),
+            "notes": self.notes,
+            "stars": self.stars,
+        }
+        title = f"{counted(len(self.stars), self.synthetic)} from {self.rows:,} rows"
+        return Summary(f"{title} of {self.readings[0].file}", facts, self.warnings)
 
     @property
     def notes(self) -> list[str]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from nmf_core.catalog import CarriedColumn, CutResult, JoinResult, Reading
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.support import Support, label_caveats
+from nmf_core.display import Summary, counted, readable
 from nmf_core.errors import InputError
 from nmf_core.io.files import MANIFEST_FILE, STORE_FORMAT, sha256
 from nmf_core.io.memory_table import CatalogSource
@@ -95,6 +96,7 @@ class PotentialSummary(BaseModel, frozen=True):
     """False if it rises without limit; `energy` then has galpy's zero point."""
 
 
+@readable
 class Manifest(BaseModel, frozen=True):
     """What a store holds and how it was made: the content of its manifest.json.
 
@@ -131,7 +133,7 @@ class Manifest(BaseModel, frozen=True):
     versions : dict
         The version of each library that was used.
     files : dict
-        The SHA-256 of each Parquet file.
+        The SHA-256 of each Parquet file. A store in memory has one, of its stars and settings.
     """
 
     format: str = STORE_FORMAT
@@ -160,6 +162,16 @@ class Manifest(BaseModel, frozen=True):
     def _default_to_every_distance(cls, settings: Any) -> Any:
         """Set `min_parallax_snr` to 0 where it is absent, as release 0.1.0 used every distance."""
         return {"min_parallax_snr": 0} | settings if isinstance(settings, dict) else settings
+
+    def _summary(self) -> Summary:
+        facts = {
+            "made from": f"{self.rows:,} rows of {self.inputs[0].name}",
+            "rows removed": {cut.name: cut.removed for cut in self.cuts if cut.removed},
+            "elements": " ".join(self.elements),
+            "stars with orbits": self.orbits.get("ok", 0),
+            "M": tuple(self.models),
+        }
+        return Summary(f"Store of {counted(self.stars, self.synthetic)}", facts, self.warnings)
 
     @property
     def expected_files(self) -> list[str]:

@@ -13,7 +13,9 @@ import pandas as pd
 
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import Measurements, is_measured
+from nmf_core.channels.support import caveat_sentences
 from nmf_core.columns import abundance_column, describe, error_column, fraction_columns
+from nmf_core.display import Summary, readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import ProgressReporter
 from nmf_core.settings import Recipe
@@ -84,6 +86,7 @@ class StarColumns:
         return Measurements.of_columns(values, errors, tuple(elements))
 
 
+@readable
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedModel:
     """A model's patterns and its fit to each star of a table.
@@ -114,8 +117,17 @@ class FittedModel:
     fits: pd.DataFrame
     training: Mask | None = None
 
-    def __repr__(self) -> str:
-        return f"<FittedModel: M = {len(self.patterns)}, {len(self.fits):,} stars>"
+    def _summary(self) -> Summary:
+        summary, chi2_red = self.summary, self.fits["chi2_red"]
+        channels = dict(zip(self.patterns.index, summary.names, strict=True))
+        facts = {
+            "channels": channels,
+            "stars with fractions": summary.stars,
+            "median reduced χ²": float(chi2_red.median()),
+            "patterns": self.patterns.round(3),
+        }
+        title = f"Model with M={len(channels)} of {len(self.fits):,} stars"
+        return Summary(title, facts, caveat_sentences(summary.caveats))
 
     @cached_property
     def elements(self) -> tuple[str, ...]:

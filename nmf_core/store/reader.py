@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import Measurements
 from nmf_core.columns import CARRIED, Column, describe, fraction_columns
+from nmf_core.display import Summary, readable
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, PAPERS_CHANNEL_COUNT
 from nmf_core.orbits import OrbitModel
@@ -66,10 +67,11 @@ def open_store(path: str | Path, *, mapped: bool = False) -> "Store":
     pa.default_memory_pool().release_unused()
     store = Store(folder, manifest, tables, [pages for _, pages in read if pages])
     if manifest.format_version == 1:
-        _check_manifest_against_tables(store)
+        _check_manifest_against_tables(store, folder)
     return store
 
 
+@readable
 class Store:
     """Stars, their orbits and one channel model for each M. Make one with `open_store`.
 
@@ -78,8 +80,8 @@ class Store:
 
     Attributes
     ----------
-    path : Path
-        The store's folder.
+    path : Path or None
+        The store's folder; None for a store in memory.
     manifest : Manifest
         What the store holds and how it was made.
     elements : tuple of str
@@ -94,7 +96,7 @@ class Store:
 
     def __init__(
         self,
-        path: Path,
+        path: Path | None,
         manifest: Manifest,
         tables: Mapping[str, pd.DataFrame],
         maps: Sequence[mmap.mmap] = (),
@@ -122,9 +124,14 @@ class Store:
     def __len__(self) -> int:
         return len(self._columns)
 
-    def __repr__(self) -> str:
-        kind = "synthetic stars" if self.manifest.synthetic else "stars"
-        return f"<Store {self.path}: {len(self):,} {kind}, M = {list(self.channel_counts)}>"
+    def _summary(self) -> Summary:
+        made, model = self.manifest._summary(), self.fitted()._summary()
+        facts = {"folder": str(self.path or "none: it is in memory"), **made.facts}
+        facts["M"] = (*self.channel_counts, *self.refits)
+        facts |= {
+            f"{k} at M={self.default_channels}": model.facts[k] for k in ("channels", "patterns")
+        }
+        return Summary(made.title, facts, [*made.warnings, *model.warnings])
 
     @property
     def stars(self) -> pd.DataFrame:
@@ -446,13 +453,13 @@ class Store:
         return empty | ({"abs_z"} if "z" in empty else set())
 
 
-def _check_manifest_against_tables(store: Store) -> None:
+def _check_manifest_against_tables(store: Store, folder: Path) -> None:
     """Refuse a manifest whose counts, errors or corrections do not give the stored chi^2.
 
     Format 1 has no checksum of its manifest, so this stands in for one.
     """
     if store.manifest.stars != len(store):
-        raise damaged(store.path, "the number of stars in its manifest is not that of its tables")
+        raise damaged(folder, "the number of stars in its manifest is not that of its tables")
     rows = slice(_STARS_TO_CHECK)
     for n_channels in store.channel_counts:
         model = store.fitted(n_channels)
@@ -463,7 +470,7 @@ def _check_manifest_against_tables(store: Store) -> None:
         # Rounding to float32 moves a chi^2 by far less; an unfitted star compares as False.
         if np.mean(abs(chi2 - fits["chi2"]) > 0.05 * (1 + chi2)) > 0.01:
             raise damaged(
-                store.path,
+                folder,
                 f"the error floor and corrections in its manifest do not give the stored chi^2 "
                 f"at M={n_channels}",
             )

@@ -126,7 +126,7 @@ class Fitter:
             raise InputError(
                 f"There is a zero point for {', '.join(absent)}, which the stars lack."
             )
-        self._columns, self._elements = columns, elements
+        self._columns, self.elements = columns, elements
         self._recipe, self._training = recipe, training
         self.corrections = Corrections(
             zero_points={x: shift for x, shift in recipe.zero_points if x in elements},
@@ -152,7 +152,7 @@ class Fitter:
         recipe, training = self._recipe, self._training
         model = ChannelModel(
             n_channels,
-            elements=self._elements,
+            elements=self.elements,
             shift=recipe.shift,
             solver=recipe.solver,
             error_floor=recipe.error_floor,
@@ -192,7 +192,7 @@ class Fitter:
         # Both can change with M, which decides the stars that have enough elements.
         key = model.elements_, model.global_offset_
         if key not in self._support_tests:
-            stars = self._training_stars.of_elements(np.isin(self._elements, model.elements_ or ()))
+            stars = self._training_stars.of_elements(np.isin(self.elements, model.elements_ or ()))
             self._support_tests[key] = SupportTest(
                 stars, recipe.error_floor, model.global_offset_, recipe.seed
             )
@@ -216,7 +216,7 @@ class Fitter:
             raise InputError(f"Removing trends needs {', '.join(absent)}, which the stars lack.")
         rows = slice(None) if self._training is None else self._training
         return learn_trends(
-            ((x, columns.column(abundance_column(x))[rows]) for x in self._elements),
+            ((x, columns.column(abundance_column(x))[rows]) for x in self.elements),
             columns.column("fe_h")[rows],
             columns.column("mg_fe")[rows],
             {name: columns.column(name)[rows] for name in parameters},

@@ -14,6 +14,7 @@ from nmf_core.channels.least_squares import BLOCKS_PER_TASK, LANES, Blocks
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.naming import match_channels
 from nmf_core.channels.solvers import tighten
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, chunks, silent, thread_map
 from nmf_core.store import Model, Store
@@ -40,6 +41,7 @@ _BIAS_MARGIN = 4 / 3
 """Stars regenerated from biased patterns show only about three quarters of a planted bias."""
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class PatternBands:
     """Error bands of the patterns. Each table has rows f1..fM and a column for each element.

@@ -16,6 +16,7 @@ from nmf_core.analysis.mean_trends import (
     prompt_names,
 )
 from nmf_core.arrays import Floats, Integers, Mask
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Model, Store
@@ -45,6 +46,7 @@ _CROSSOVER_BINS = 40
 _BALANCE_NAME = "SN II − delayed"
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class ErrorBudget:
     """The mean fractions and their trends, with an error from each source.

@@ -14,6 +14,7 @@ from nmf_core.arrays import Floats, Integers
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.naming import match_channels
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.store import Model, Store
 from nmf_core.store.models import pattern_frame
@@ -28,6 +29,7 @@ SAME_PATTERN = 0.9
 _MIN_SHARED_ELEMENTS = 3
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class ModelComparison:
     """Two models side by side, with their channels matched.
@@ -97,6 +99,7 @@ def compare_models(store: Store, first: Model, second: Model, rows: Rows = None)
     return compare(one, other, numbers)
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class Splitting:
     """Each model's patterns as mixtures of the next model's.

@@ -14,6 +14,7 @@ from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.solvers import MIN_FINDS
 from nmf_core.channels.validation import compare_scores, held_out_squares
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
@@ -42,6 +43,7 @@ _SPARE_ELEMENTS_TO_TEST = SPARE_ELEMENTS + 1
 _SIDES = ("train", "test")
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class ChannelChoice:
     """The held-out error of each number of channels, and which numbers the stars support.
@@ -148,6 +150,7 @@ def choose_channels(
     )  # fmt: skip
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class Transfer:
     """How patterns learned on one population fit another.
@@ -254,6 +257,7 @@ def split_half(
     return train_and_test(store, model, *halves, progress=progress)
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class Omissions:
     """How the channels change when each element in turn is left out.

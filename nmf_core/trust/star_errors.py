@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.analysis.inputs import require_stars
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.orbits import Status
 from nmf_core.orbits.conventions import QUANTITIES
@@ -16,6 +17,7 @@ from nmf_core.trust.subsamples import Rows, distinct_rows, require_count, row_nu
 _ORBITS_PER_STEP = 4000  # few enough that a page can cancel promptly
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class OrbitErrors:
     """Errors of orbital quantities, from redrawing each star's astrometry.

@@ -16,6 +16,7 @@ from nmf_core.channels.corrections import (
     plane_terms,
 )
 from nmf_core.columns import abundance_column, describe
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Model, Store
@@ -30,6 +31,7 @@ _STARS_FOR_NOTABLE = 20_000
 _TrendResult = tuple[Mapping[str, object], pd.DataFrame]
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class ParameterTrends:
     """Trends of fractions and residuals with stellar parameters, at fixed [Fe/H] and [Mg/Fe].
@@ -177,6 +179,7 @@ def _trends(
     )
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class PlaneShare:
     """The share of each fraction's variance that [Fe/H] and [Mg/Fe] explain.

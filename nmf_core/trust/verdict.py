@@ -9,6 +9,7 @@ import pandas as pd
 
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.columns import describe
+from nmf_core.display import Summary, readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
 from nmf_core.store import Model, Store
@@ -37,6 +38,7 @@ _SMALL_CHANGE = 0.05
 """In a mean fraction. About the error of one star's fraction."""
 
 
+@readable
 @dataclass(frozen=True, eq=False)
 class Verdict:
     """How far each channel can be trusted, and which conclusions survive.
@@ -58,6 +60,11 @@ class Verdict:
     channels: pd.DataFrame
     conclusions: list[str]
     budget: ErrorBudget
+
+    def _summary(self) -> Summary:
+        rows = self.channels.to_dict("records")
+        own = {"{channel} ({name})".format_map(r): "{grade}. {text}".format_map(r) for r in rows}
+        return Summary("Verdict on each channel", own | {"conclusions": self.conclusions})
 
     def __str__(self) -> str:
         rows = self.channels.to_dict("records")
