@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from nmf_core.errors import InputError
     from nmf_core.grouping import group_stars
     from nmf_core.orbits import Frame, compute_orbits
+    from nmf_core.processes.process_model import ProcessModel
     from nmf_core.store import Store, open_store
 
 __all__ = [
     "ChannelModel",
     "Frame",
     "InputError",
+    "ProcessModel",
     "Store",
     "compute_orbits",
     "group_stars",
@@ -25,6 +27,7 @@ _MODULES = {
     "ChannelModel": "channels.model",
     "Frame": "orbits",
     "InputError": "errors",
+    "ProcessModel": "processes.process_model",
     "Store": "store",
     "compute_orbits": "orbits",
     "group_stars": "grouping",

@@ -18,6 +18,9 @@ SYMBOLS = tuple(re.findall("[A-Z][a-z]?",
 AMPLITUDES = ("A_cc", "A_Ia")
 """The columns of the two-process model's amplitudes."""
 
+ANOMALIES, PROCESSES = "Anomalies", "Two processes"
+"""The topics of the columns that a store computes on first use."""
+
 CARRIED = "Catalogue"
 """The topic of columns that were carried over from an input file."""
 
@@ -74,6 +77,13 @@ _TOPICS: dict[str, list[tuple[str, str, str, str]]] = {
         ("amplitude", "Amplitude", "dex", "Sum of the star's coefficients f"),
         ("offset", "Offset", "dex", "Subtracted from the star's [X/H] before the fit"),
         ("group", "Group", "", "k-means group of the fractions, from 0; none if the star is cut"),
+    ],
+    ANOMALIES: [
+        ("anomaly", "Largest anomaly", "", "The star's anomaly of the largest size, with its sign"),
+    ],
+    PROCESSES: [
+        ("A_cc", "A_cc", "", "Core-collapse amplitude of the two-process model; the Sun has 1"),
+        ("A_Ia", "A_Ia", "", "Type Ia amplitude of the two-process model; the Sun has 1"),
     ],
     "Position and velocity": [
         ("R", "R", "kpc", "Galactocentric cylindrical radius"),
@@ -165,6 +175,20 @@ _FAMILIES = [
     (f"e_{_X}_h", "[{}/H] error", "dex", "Error of [{}/H]", "Errors"),
     (f"{_X}_h_model", "[{}/H] model", "dex", "[{}/H] that the channels generate", "Model"),
     (f"{_X}_h_resid", "[{}/H] residual", "dex", "Measured - model [{}/H]", "Residuals"),
+    (
+        f"{_X}_h_anomaly",
+        "{} anomaly",
+        "",
+        "Measured [{}/H] - what the star's other elements predict, in standard deviations",
+        ANOMALIES,
+    ),
+    (
+        f"{_X}_h_process_resid",
+        "[{}/H] two-process residual",
+        "dex",
+        "Measured [{}/H] - that of the two-process model",
+        PROCESSES,
+    ),
 ]
 
 
@@ -197,9 +221,20 @@ def is_ours(name: str) -> bool:
     A few names are taken only in a table that has that column, so check the table's names too.
     """
     lower = name.lower()
-    if lower in map(str.lower, _UNRESERVED):
+    if lower in map(str.lower, _UNRESERVED) or is_on_demand(name):
         return False
     return lower in map(str.lower, _FIXED) or describe(lower).topic != CARRIED
+
+
+def is_on_demand(name: str) -> bool:
+    """Return whether a name, in any case, is that of a column which takes time on first use."""
+    lower = name.lower()
+    return lower in map(str.lower, AMPLITUDES) or describe(lower).topic in (ANOMALIES, PROCESSES)
+
+
+def anomaly_column(element: str) -> str:
+    """Return the name of the column of an element's anomalies, such as mn_h_anomaly."""
+    return f"{abundance_column(element)}_anomaly"
 
 
 def abundance_column(element: str) -> str:

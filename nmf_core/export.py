@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.arrays import Floats, Integers
-from nmf_core.columns import CARRIED, describe, is_ours
+from nmf_core.columns import ANOMALIES, CARRIED, PROCESSES, describe, is_on_demand, is_ours
 from nmf_core.errors import InputError
 from nmf_core.grouping import NO_GROUP, Groups
 from nmf_core.io.files import check_outside_stores, sha256
@@ -24,8 +24,8 @@ from nmf_core.store import Model, Store
 __all__ = ["check_output", "export", "pattern_table", "star_table", "write_csv", "write_table"]
 
 _TOPICS = (
-    "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Residuals", "Star",
-    "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
+    "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Residuals", ANOMALIES,
+    PROCESSES, "Star", "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
 )  # fmt: skip
 
 
@@ -320,7 +320,7 @@ class _ExportedColumns:
 
 
 def _is_usual(name: str) -> bool:
-    return name != "abs_z" and describe(name).topic != "Residuals"
+    return name != "abs_z" and describe(name).topic != "Residuals" and not is_on_demand(name)
 
 
 def _columns_read(selection: Selection | None, model: Model) -> set[str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 LAYERS = {
-    "nmf_core": """arrays errors limits columns parallel compiled sky io grouping channels orbits
-        selection catalog settings store analysis trust star export projection precompute""",
+    "nmf_core": """arrays errors limits columns parallel compiled sky io grouping channels
+        anomalies processes orbits selection catalog settings store analysis trust discovery star
+        export projection precompute""",
     "decoded_app": """limiter dataset demo state charts figures explore report notebook
         panel_compat dashboard server cli""",
 }

@@ -123,7 +123,14 @@ class SupportTest:
 
 
 def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressReporter) -> Floats:
-    """Predict each abundance from the star's others, and return min(z^2, 25) of the misses.
+    """Return min(z^2, 25) of the `held_out_misses`, where z is a miss over its error."""
+    return np.minimum(
+        (held_out_misses(patterns, stars, reporter) / stars.read()[1]) ** 2, MAX_SQUARE
+    )
+
+
+def held_out_misses(patterns: Floats, stars: Measurements, reporter: ProgressReporter) -> Floats:
+    """Predict each abundance from the star's others, and return measured minus predicted.
 
     The others are fitted with f >= 0 and a free offset. The shift cannot stand in for that offset:
     it passes the noise of the lowest element to all the rest, and a further channel can follow it.
@@ -139,26 +146,25 @@ def held_out_squares(patterns: Floats, stars: Measurements, reporter: ProgressRe
     Returns
     -------
     array, (stars, elements)
-        z is the miss over the measurement's error. NaN where there is no measurement, and for
-        stars that cannot be fitted with M channels.
+        In dex. NaN where there is no measurement, and for stars that cannot be fitted with M
+        channels.
     """
     n_channels, n_elements = patterns.shape
     usable = ScreenedStars(stars, n_channels, 0.0)
     # From a level far below the star, a flat pattern that is not negative acts as a free offset.
     blocks = pack(stars, usable.lowest - _OFFSET_RANGE, 0.0, usable.rows)
     basis = np.vstack([patterns, np.full(n_elements, 1 / n_elements)])
-    squares = np.empty_like(blocks.values)
+    misses = blocks.values.copy()
     for hidden in range(n_elements):
         reporter.update()
         weights = blocks.weights.copy()
         weights[:, hidden] = 0
         coefficients, _ = solve(Blocks(blocks.values, weights), basis)
-        misses = blocks.values[:, hidden] - np.einsum("m,bms->bs", basis[:, hidden], coefficients)
-        squares[:, hidden] = blocks.weights[:, hidden] * misses**2
-    squares[blocks.weights == 0] = np.nan
+        misses[:, hidden] -= np.einsum("m,bms->bs", basis[:, hidden], coefficients)
+    misses[blocks.weights == 0] = np.nan
     placed = np.full(stars.shape, np.nan)
-    placed[usable.rows] = unpack(squares)[: len(usable.rows)]
-    return np.minimum(placed, MAX_SQUARE)
+    placed[usable.rows] = unpack(misses)[: len(usable.rows)]
+    return placed
 
 
 def held_out_error(patterns: Floats, stars: Measurements, error_floor: float) -> float:

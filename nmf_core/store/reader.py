@@ -33,11 +33,13 @@ from nmf_core.store.manifest import (
     read_manifest,
 )
 from nmf_core.store.models import FittedModel, Model, StarColumns
+from nmf_core.store.on_demand import OnDemandColumns
 from nmf_core.store.storage import read_table
 
 if TYPE_CHECKING:
     from nmf_core.channels.model import ChannelModel
     from nmf_core.grouping import Groups
+    from nmf_core.processes.process_model import ProcessModel
 
 _STARS_TO_MAP = 1_000_000
 _STARS_TO_CHECK = 2000
@@ -120,6 +122,7 @@ class Store:
             )
             for m, summary in manifest.models.items()
         }
+        self.on_demand = OnDemandColumns(self.fitted())
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -163,9 +166,11 @@ class Store:
         Returns
         -------
         list of str
-            The names that `column` takes.
+            The names that `column` takes. They include the anomalies and the columns of the
+            two-process model, which are computed on first use.
         """
-        return [name for name in self.fitted(n_channels).column_names if name not in self._empty]
+        names = [name for name in self.fitted(n_channels).column_names if name not in self._empty]
+        return [*names, *self.on_demand.names]
 
     def column(self, name: str, n_channels: Model | None = None) -> Floats:
         """Return a numeric column, stored or derived.
@@ -183,9 +188,10 @@ class Store:
             In the unit that `describe` gives; NaN where a star has no value.
         """
         model = self.fitted(n_channels)
-        if name not in model.column_names:
+        source = self.on_demand if name in self.on_demand.names else model
+        if source is model and name not in model.column_names:
             raise InputError(f"this store has no column {name!r} at M={self.resolve(n_channels)}")
-        values = model.column(name)
+        values = source.column(name)
         values.flags.writeable = False
         return values
 
@@ -360,6 +366,16 @@ class Store:
             A refit with this recipe gives the same model.
         """
         return self.fitted(n_channels).recipe
+
+    def process_model(self) -> "ProcessModel":
+        """Return the two-process model behind the columns A_cc and A_Ia.
+
+        Returns
+        -------
+        ProcessModel
+            Fitted to the store's abundances, after any zero points and trends are removed.
+        """
+        return copy(self.on_demand.process_model())
 
     def model(self, n_channels: Model | None = None) -> "ChannelModel":
         """Return a model as an estimator, which treats other stars as it did the store's.

@@ -1,0 +1,1 @@
+"""How far each of a star's abundances lies from what its other abundances predict."""
