@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 LAYERS = {
-    "nmf_core": """arrays errors limits columns parallel compiled sky io grouping channels
+    "nmf_core": """arrays display errors limits columns parallel compiled sky io grouping channels
         anomalies processes orbits selection catalog settings store analysis trust discovery star
         export projection precompute""",
     "decoded_app": """limiter dataset demo state charts figures explore report notebook

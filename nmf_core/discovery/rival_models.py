@@ -12,6 +12,7 @@ from nmf_core.channels.corrections import plane_terms
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.validation import held_out_misses
 from nmf_core.columns import AMPLITUDES
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent
 from nmf_core.processes.process_model import ProcessModel
@@ -29,6 +30,7 @@ _MARGIN, _SIGNIFICANCE = 0.03, 3
 """A model wins if its error is lower by this share, and by this many standard errors."""
 
 
+@readable
 @dataclass(frozen=True)
 class ModelContest:
     """How well three models predict abundances that they were not shown.

@@ -14,6 +14,7 @@ from nmf_core.channels.measurements import HIGHEST_ABUNDANCE, LOWEST_ABUNDANCE, 
 from nmf_core.columns import abundance_column, error_column
 from nmf_core.compiled import kernel
 from nmf_core.discovery.unusual import smallest_first
+from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import chunks, thread_map
 from nmf_core.store import Store
@@ -31,6 +32,7 @@ _INTERLOPER = 4
 """A member's value this many robust sigma from the cluster's median is left out of the mean."""
 
 
+@readable
 @dataclass(frozen=True)
 class Twins:
     """The best matches to a star or a cluster.

@@ -122,7 +122,7 @@ class Store:
             )
             for m, summary in manifest.models.items()
         }
-        self.on_demand = OnDemandColumns(self.fitted())
+        self.on_demand = OnDemandColumns(self._models[self.default_channels])
 
     def __len__(self) -> int:
         return len(self._columns)
