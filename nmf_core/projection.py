@@ -29,6 +29,7 @@ from nmf_core.display import Summary, counted, readable
 from nmf_core.errors import AdvisedError, Audience, InputError
 from nmf_core.export import by_topic, provenance
 from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
+from nmf_core.offsets import OffsetSource, Scale, measure_scale
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
 from nmf_core.store.manifest import InputFile
@@ -55,11 +56,14 @@ class Projected:
     cost : DataFrame
         How far each common set of missing elements moves these stars' fractions. Empty if no
         fitted star lacks an element.
+    scale : Scale
+        Each element's offset from the store's scale, with its error, and what was subtracted.
     """
 
     stars: pd.DataFrame
     notes: list[str]
     cost: pd.DataFrame
+    scale: Scale
 
     def _summary(self) -> Summary:
         stars, record = self.stars, self.stars.attrs
@@ -76,6 +80,7 @@ def project_catalog(
     *,
     joins: Sequence[Catalog] = (),
     settings: SampleSettings | None = None,
+    offsets: OffsetSource = "common",
     size_limit: SizeLimit | None = None,
     require_fit: bool = True,
     audience: Audience = "project",
@@ -91,9 +96,12 @@ def project_catalog(
     n_channels : int or str, optional
         The M of a stored model, or the key of a refit.
     joins : sequence of paths or tables
-        Tables with more columns, matched by id.
+        Tables with more columns, matched by id or, with a `match_radius`, by position.
     settings : Settings, optional
         How to read the files. Its zero points and elements' floors replace the store's.
+    offsets : {"common", "population", "none"}
+        How to put the abundances on the store's scale: by the stars that it has too, by its stars
+        of like parameters, which erases real differences as well, or not at all.
     size_limit : SizeLimit, optional
         A larger file is refused while it is read.
     require_fit : bool
@@ -110,6 +118,7 @@ def project_catalog(
     n_channels = store.resolve(n_channels)
     model, files = store.fitted(n_channels), catalog_sources(catalog, joins)
     elements, trends = model.elements, model.summary.corrections.parameters
+    fixed = settings.zero_points if settings else {}
     settings = _projection_settings(store.manifest.settings, settings)
     needed = model.recipe.n_channels + SPARE_ELEMENTS
     to_read, fewest = (elements, needed) if require_fit else (store.elements, 1)
@@ -117,8 +126,11 @@ def project_catalog(
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
     absent = [] if require_fit else [name for name in trends if name not in sample.stars]
+    scale = measure_scale(store, sample.stars, offsets, radius=settings.match_radius, fixed=fixed)
+    shifts = {abundance_column(x): value for x, value in scale.subtracted.items()}
     stars = sample.stars.assign(
-        **{name: np.float32("nan") for name in [*wanted, *absent] if name not in sample.stars}
+        **{name: sample.stars[name] - value for name, value in shifts.items()},
+        **{name: np.float32("nan") for name in [*wanted, *absent] if name not in sample.stars},
     )
     measured = StarColumns(stars)
     abundances, sigma = measured.measurements(elements).read()
@@ -134,25 +146,33 @@ def project_catalog(
     columns |= fits | _orbits(stars.drop(columns=list(sample.carried), errors="ignore"), store)
     if synthetic := sample.synthetic or store.manifest.synthetic:
         columns["synthetic"] = np.ones(len(stars), np.bool_)
-    table = by_topic(columns)
+    record = _scale_columns(scale, len(stars))
+    for name in columns.keys() & record.keys():
+        columns[f"cat_{name}"] = columns.pop(name)
+    table = by_topic(columns).assign(**record)
 
     units = {name: describe(name).unit for name in columns}
     units |= {name: carried.unit for name, carried in sample.carried.items() if name in columns}
+    units |= {f"{name}_offset": "dex" for name in shifts}
+    meanings = {f"{n}_offset": f"Subtracted from the table's own {n}" for n in shifts}
+    meanings["scale_status"] = "Whether the abundances were put on the store's scale, and how"
     table.attrs = provenance(store, n_channels) | {
         "synthetic": synthetic,
         "projected": {
             "inputs": [InputFile.of(file).model_dump() for file in files],
             "settings": settings.model_dump(mode="json"),
+            "scale": scale.record(),
         },
         "units": {name: unit for name, unit in units.items() if unit},
-        "meanings": {},
+        "meanings": meanings,
     }
     notes = _reading_notes(sample, audience) + _missing_notes(elements, missing)
     notes += fraction_notes(table, store.channels(n_channels))
     notes += _status_notes(table.get("orbit_status"), "an orbit")
+    notes.append(scale.describe())
     if not absent:
-        notes += _scale_notes(store, n_channels, sample, sigma[~missing])
-    return Projected(table, notes, cost)
+        notes += _model_notes(store, n_channels, sample, sigma[~missing])
+    return Projected(table, notes, cost, scale)
 
 
 def fraction_notes(table: pd.DataFrame, channels: Sequence[str]) -> list[str]:
@@ -182,6 +202,7 @@ def _projection_settings(stored: SampleSettings, given: SampleSettings | None) -
         distances=given.distances,
         min_parallax_snr=given.min_parallax_snr,
         velocities=given.velocities,
+        match_radius=given.match_radius,
         cuts="none",
         zero_points=stored.zero_points | given.zero_points,
         error_floors=stored.error_floors | given.error_floors,
@@ -272,6 +293,14 @@ def _missing_cost(
     )
 
 
+def _scale_columns(scale: Scale, n_stars: int) -> dict[str, Any]:
+    """Record the scale in columns, which unlike `attrs` reach a CSV file."""
+    columns: dict[str, Any] = {"scale_status": pd.array([scale.status] * n_stars, "str")}
+    for element, value in scale.subtracted.items():
+        columns[f"{abundance_column(element)}_offset"] = np.full(n_stars, value, np.float32)
+    return columns
+
+
 def _orbits(stars: pd.DataFrame, store: Store) -> dict[str, Any]:
     """Compute orbits as the store did, or only Galactic coordinates if there is no distance."""
     if not {"ra", "dec"} <= set(stars.columns):
@@ -326,8 +355,8 @@ def _status_notes(statuses: "pd.Series[str] | None", lack: str) -> list[str]:
     return [f"Stars without {lack}: {'; '.join(reasons)}."] if reasons else []
 
 
-def _scale_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) -> list[str]:
-    """Say what the model does to the abundances, and what could put them on another scale."""
+def _model_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) -> list[str]:
+    """Say what the model does to the abundances and their errors."""
     notes = []
     floor, corrections = store.recipe(model).error_floor, store.summary(model).corrections
     if corrections.added_error:
@@ -337,12 +366,6 @@ def _scale_notes(store: Store, model: Model, sample: StarSample, sigma: Floats) 
     if corrections.zero_points:
         notes.append(f"The model takes zero points off {', '.join(corrections.zero_points)}.")
     notes += [f"In the fit: {trend}." for trend in corrections.describe_trends(sample.stars)]
-    survey = sample.readings[0].survey
-    if survey is None or survey not in [reading.survey for reading in store.manifest.readings[:1]]:
-        notes.append(
-            "If these abundances come from another analysis than the store's, offsets between the "
-            "two scales move the fractions and raise χ²; zero_points in the settings remove them."
-        )
     if store.manifest.synthetic and not sample.synthetic:
         notes.append("The store's channels are synthetic, so these fractions mean nothing real.")
     return notes

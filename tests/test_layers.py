@@ -10,7 +10,7 @@ import pytest
 LAYERS = {
     "nmf_core": """arrays display errors limits columns parallel compiled sky io grouping channels
         anomalies processes orbits selection catalog settings store analysis trust discovery star
-        export projection precompute""",
+        export offsets projection precompute""",
     "decoded_app": """limiter dataset demo state charts figures explore report notebook
         panel_compat dashboard server cli""",
 }

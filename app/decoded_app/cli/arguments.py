@@ -124,6 +124,13 @@ def _add_project(parser: ArgumentParser) -> None:
     _add_model(parser)
     _add_join(parser)
     add("--config", type=Path, metavar="FILE.toml", help="how to read the files; cuts are ignored")
+    add(
+        "--offsets",
+        choices=["common", "population", "none"],
+        default="common",
+        help="measure offsets from the store's scale on stars in common (the default) or on its "
+        "stars of like parameters, which erases real differences too; none subtracts nothing",
+    )
 
 
 def _add_report(parser: ArgumentParser) -> None:

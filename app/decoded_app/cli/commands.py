@@ -116,7 +116,12 @@ def run_project(options: Namespace) -> None:
     if options.match_radius is not None:
         settings = settings.model_copy(update={"match_radius": options.match_radius})
     projected = project_catalog(
-        store, options.catalog, options.n_channels, joins=options.join, settings=settings
+        store,
+        options.catalog,
+        options.n_channels,
+        joins=options.join,
+        settings=settings,
+        offsets=options.offsets,
     )
     write_table(projected.stars, output)
     print(describe_projection(output, projected))

@@ -87,6 +87,8 @@ def describe_projection(path: Path, projected: "Projected") -> str:
     """Say what a projection read, withheld and wrote, with the caveats of its model."""
     stars, attrs = projected.stars, projected.stars.attrs
     lines = [f"Note: {note}" for note in projected.notes]
+    if projected.scale.is_checked:
+        lines += ["", *_describe_offsets(projected.scale.offsets)]
     if len(projected.cost):
         lines += ["", *_describe_cost(projected)]
     kind = "SYNTHETIC stars" if attrs["synthetic"] else "stars"
@@ -145,6 +147,15 @@ def _describe_model(n_channels: int, model: ModelSummary, n_stars: int) -> str:
     for label, clause in model.caveats.items():
         line += f"\n     {label.upper()}: {clause}"
     return line
+
+
+def _describe_offsets(offsets: pd.DataFrame) -> list[str]:
+    headings = ["stars", "[X/H]", "error", "[X/Fe]", "error", "subtracted"]
+    signed = dict.fromkeys(["offset", "offset_fe", "subtracted"], "{:+z.3f}".format)
+    table = offsets.rename_axis(None).to_string(
+        header=headings, formatters=signed, float_format="%.3f", na_rep="-", col_space=8
+    )
+    return ["This table's abundances less the store's, in dex:", table]
 
 
 def _describe_cost(projected: "Projected") -> list[str]:
