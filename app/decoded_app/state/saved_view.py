@@ -23,6 +23,7 @@ from decoded_app.state.snapshot import (
 )
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_state import ViewState
+from nmf_core.columns import is_on_demand
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA
@@ -87,9 +88,11 @@ class SavedView(Choices, frozen=True):
 
     @property
     def may_be_slow(self) -> bool:
-        """Whether showing it may take a fit, a clustering or the errors of every star."""
+        """Whether showing it may take a fit, a clustering or a column that is slow to make."""
         columns = self.model_dump_json(include=_HOLDING_COLUMNS)
-        return bool(self.refits or self.upload or re.search(r"e_f[0-9]|group", columns))
+        names = set(re.findall(r"\b[A-Za-z]\w{0,24}\b", columns))
+        slow = re.search(r"e_f[0-9]|group", columns) or any(map(is_on_demand, names))
+        return bool(self.refits or self.upload or slow)
 
     def to_file(self) -> bytes:
         """Return the content of a view file, or raise an InputError if it is too large."""

@@ -30,7 +30,7 @@ from decoded_app.state.view_spec import (
     next_view,
     opening_planes,
 )
-from nmf_core.columns import CARRIED, depends_on_model, describe
+from nmf_core.columns import ANOMALIES, CARRIED, PROCESSES, depends_on_model, describe
 from nmf_core.errors import InputError
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
 from nmf_core.selection import FORMULA, InGroup, Selection
@@ -48,7 +48,7 @@ _COLOUR_MODES = {
 _DERIVED = "Derived"
 _TOPICS = (
     _DERIVED, "Channels", "Fit", "Position and velocity", "Orbit", "Star", "[X/Fe]", "[X/H]",
-    "Residuals", "Model", "Errors", "Astrometry", CARRIED,
+    ANOMALIES, PROCESSES, "Residuals", "Model", "Errors", "Astrometry", CARRIED,
 )  # fmt: skip
 _FREE_TEXT_OPTIONS = {"search"}
 _LONGEST_KEY = 200
