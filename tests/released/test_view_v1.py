@@ -59,8 +59,8 @@ def test_no_field_is_lost():
     for plane in expected["planes"]:
         plane |= {"kind": "map", "more": [], "frame": "galactic"}
         plane["x"]["bin"] = plane["y"]["bin"] = None
-    for subset in expected["subsets"]:
-        subset["colour"] = 0
+    for place, subset in enumerate(expected["subsets"]):
+        subset["colour"] = place
     assert json.loads(again) == expected
 
 
@@ -110,4 +110,11 @@ LABELS = {
 def test_every_label_becomes_the_key_of_the_same_choice(name):
     labels = LABELS[name].split(", ")
     keys = [getattr(SavedView.from_token(link_with(**{name: label})), name) for label in labels]
-    assert keys == list(ViewState.param[name].objects)
+    current = ViewState.param[name].get_range()
+    assert keys == [current["Guide" if label == "Learn" else label] for label in labels]
+
+
+def test_the_learn_page_opens_on_the_same_chapter():
+    for chosen, chapter in (({}, "ready_made_views"), ({"Learn": "glossary"}, "glossary")):
+        saved = SavedView.from_token(link_with(page="Learn", figures=chosen))
+        assert saved.figures[saved.page] == chapter

@@ -1,9 +1,13 @@
-"""Changes to a visitor's selection, subsets and refits, with undo and redo."""
+"""Changes to a visitor's selection, subsets, derived columns and refits."""
 
+import ast
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
+from keyword import iskeyword
 from typing import Any, Literal, NamedTuple
 
 from param.parameterized import batch_call_watchers
@@ -24,6 +28,7 @@ from decoded_app.state.view_state import COLUMN, EXPLORE, ViewState
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
 from nmf_core.selection import (
+    FORMULA,
     AnyOf,
     Complement,
     IdList,
@@ -36,6 +41,7 @@ from nmf_core.selection import (
 )
 from nmf_core.selection.expression import RESERVED
 from nmf_core.selection.ids import qualified_id
+from nmf_core.selection.operators import CONSTANTS, FUNCTIONS
 from nmf_core.selection.syntax import set_text
 from nmf_core.store import FittedModel
 from nmf_core.trust import Recipe
@@ -45,21 +51,44 @@ Combination = Literal["only", "and", "or", "without"]
 _DEFINITION = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)\s*=(?!=)")
 
 
-def _scope(state: ViewState) -> Scope:
-    """Return what the names in a filter mean. A subset's name stands for its set of stars."""
-    subsets = {subset.name: set_text(subset.selection.text()) for subset in state.subsets}
-    return Scope(
-        state.dataset, state.model, state.k, state.snapshot.chi2_max, subsets | state.derived
-    )
+def subsets_by_alias(snapshot: Snapshot) -> dict[str, Subset]:
+    """Return the subsets by their names in filters, such as thick_disc for "thick disc".
+
+    An older view may hold a name whose alias means something else, which it then keeps meaning.
+    """
+    taken = {*snapshot.dataset.column_names(snapshot.model), *snapshot.derived, *RESERVED}
+    aliases = {_alias(subset.name): subset for subset in snapshot.subsets}
+    exact = {subset.name: subset for subset in snapshot.subsets if subset.name.isidentifier()}
+    return {name: subset for name, subset in aliases.items() if name not in taken} | exact
+
+
+def _alias(name: str) -> str:
+    """Turn a name into one word, as Python's parser would read it."""
+    word = "_".join(re.findall(r"\w+", unicodedata.normalize("NFKC", name)))
+    return word if word.isidentifier() else f"_{word}"
+
+
+def _in_scope(state: ViewState, text: str) -> tuple[str, Scope]:
+    """Return a filter with the words of subsets' names joined, and what its names mean."""
+    subsets = subsets_by_alias(state.snapshot)
+    for alias, subset in sorted(subsets.items(), key=lambda item: -len(item[0])):
+        words = subset.name.split()
+        # Only words that would be a mistake side by side: "not poor" already means something.
+        if len(words) > 1 and alias == "_".join(words) and not any(map(iskeyword, words)):
+            spaced = r"(?<![\w.'\"])" + r"\s+".join(words) + r"(?![\w.'\"])"
+            text = re.sub(spaced, alias, text)
+    sets = {alias: set_text(subset.selection.text()) for alias, subset in subsets.items()}
+    chi2_max = state.snapshot.chi2_max
+    return text, Scope(state.dataset, state.model, state.k, chi2_max, sets | state.derived)
 
 
 def enter(state: ViewState, text: str) -> None:
-    """Add a filter or, given "name = expression", define a column."""
+    """Add a filter or, given "name = expression", define or correct a column."""
     if definition := _DEFINITION.match(text):
         # Blanks in place of the name, so that a mistake keeps its place.
-        _define(state, definition[1], " " * definition.end() + text[definition.end() :])
+        define(state, definition[1], " " * definition.end() + text[definition.end() :])
     else:
-        state.add_part(Part(selection=where(text, _scope(state)), label=text.strip()))
+        state.add_part(Part(selection=where(*_in_scope(state, text)), label=text.strip()))
 
 
 def select_ids(state: ViewState, text: str) -> list[str]:
@@ -93,7 +122,8 @@ def save_subset(state: ViewState, name: str) -> None:
         raise InputError(f"There can be {MOST_SUBSETS} subsets; remove one first.")
     if not state.parts:
         raise InputError("Select some stars first.")
-    state.subsets = (*state.subsets, Subset(name=name, selection=_current(state)))
+    subset = Subset(name=name, selection=_current(state)).apart_from(state.subsets)
+    state.subsets = (*state.subsets, subset)
 
 
 def use_subset(state: ViewState, subset: Subset, how: Combination) -> None:
@@ -123,22 +153,63 @@ def _complement(selection: Selection) -> Selection:
     return Complement(part=selection)
 
 
-def _define(state: ViewState, name: str, text: str) -> None:
-    if is_ours(name) or name in state.store.column_names():
+def define(state: ViewState, name: str, text: str) -> None:
+    """Define a derived column, or correct the one that has this name."""
+    columns = state.store.column_names()
+    if is_ours(name) or name in columns:
         raise InputError(f"{name} is a column already. To compare it with something, write ==.")
-    _check_name(state, name)
-    if len(state.derived) >= MOST_DERIVED:
-        raise InputError(f"There can be {MOST_DERIVED} derived columns; remove one first.")
-    state.derived = state.derived | {name: compile_expression(text, _scope(state)).text}
+    if name not in state.derived:
+        _check_name(state, name)
+        if len(state.derived) >= MOST_DERIVED:
+            raise InputError(f"There can be {MOST_DERIVED} derived columns; remove one first.")
+    term = compile_expression(*_in_scope(state, text))
+    names = {node.id for node in ast.walk(term.node) if isinstance(node, ast.Name)}
+    if names <= {*FUNCTIONS, *CONSTANTS}:
+        meant = next(iter(get_close_matches(name.lower(), columns, 1)), "fe_h")
+        raise InputError(
+            f"This would define a column {name} that is the same for every star. "
+            f"To select stars, write a comparison, such as {meant} < {term.text[:20]}."
+        )
+    before = state.derived.get(name, term.text)
+    changes = _after_correction(state, name, before, term.text) if before != term.text else {}
+    state.param.update(derived=state.derived | {name: term.text}, **changes)
+
+
+def _after_correction(state: ViewState, name: str, before: str, after: str) -> dict[str, Any]:
+    """Move axes and colours to a column's new formula. Selections keep their stars, and say so."""
+
+    def follow(column: Any) -> Any:
+        return FORMULA + after if column == FORMULA + before else column
+
+    def relabel(part: Part) -> Part:
+        if before not in part.selection.text():
+            return part
+        label = re.sub(rf"\b{re.escape(name)}\b", lambda _: f"({before[:100]})", part.label)
+        return Part(selection=part.selection, label=label, slot=part.slot)
+
+    planes = tuple(plane.with_columns(follow) for plane in state.planes)
+    return {
+        "parts": tuple(map(relabel, state.parts)),
+        "planes": planes,
+        "zooms": {n: window for n, window in state.zooms.items() if planes[n] == state.planes[n]},
+        "colour_column": follow(state.colour_column),
+        "options": {
+            option: "\n".join(map(follow, value.split("\n"))) if isinstance(value, str) else value
+            for option, value in state.options.items()
+        },
+    }
 
 
 def _check_name(state: ViewState, name: str) -> None:
     """Names stand for their stars in expressions and become columns of exports."""
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"A name has 1 to {LONGEST_NAME} characters.")
-    taken = [*state.derived, *(s.name for s in state.subsets), *state.store.stars.columns]
-    if name.lower() in map(str.lower, taken) or name in RESERVED or is_ours(name):
+    alias = _alias(name)
+    taken = [*state.derived, *(_alias(s.name) for s in state.subsets), *state.store.stars.columns]
+    if {name.lower(), alias.lower()} & set(map(str.lower, taken)) or alias in RESERVED:
         raise InputError(f"The name {name} is taken.")
+    if is_ours(alias):
+        raise InputError(f"The name {name} is taken by the column {alias}.")
 
 
 def _current(state: ViewState) -> Selection:

@@ -14,6 +14,7 @@ from typing import Any, Final, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from decoded_app.dataset import Dataset
+from decoded_app.state.pages import GUIDE
 from decoded_app.state.snapshot import (
     Choices,
     Name,
@@ -284,7 +285,8 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
 
     The labels of pages, colour modes and drag tools become keys. Selections stay as they are,
     and so keep their stars: a `not` does not become a `complement`. `Part` adds the missing M to
-    its labels. A link that had no room for its upload counts as withholding it.
+    its labels. Subsets keep the colours of their places. A link that had no room for its upload
+    counts as withholding it.
     """
 
     def key(label: str) -> str:
@@ -296,6 +298,13 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
             fields[name] = key(fields[name])
     if isinstance(figures := fields.get("figures"), dict):
         fields["figures"] = {key(page): figure for page, figure in figures.items()}
+    if isinstance(subsets := fields.get("subsets"), list):
+        fields["subsets"] = [
+            subset | {"colour": place} if isinstance(subset, dict) else subset
+            for place, subset in enumerate(subsets)
+        ]
+    if fields.get("page") == GUIDE and isinstance(fields.setdefault("figures", {}), dict):
+        fields["figures"].setdefault(GUIDE, "ready_made_views")  # which that page opened on
     left_out = fields.get("left_out")
     if isinstance(left_out, list) and "the uploaded stars" in left_out:
         others = [label for label in left_out if label != "the uploaded stars"]

@@ -25,6 +25,8 @@ MOST_DERIVED = 20
 MOST_COLOUR_RANGES = 20
 CHI2_LIMITS = (0.01, 1e6)
 _LONGEST_LABEL = 60
+_STARS_PER_GROUP = 30
+_ROUND_GROUP_COUNTS = (MIN_GROUPS, 5, 10, 20, 50, 100, 200, 500, 1000, DEFAULT_GROUPS)
 _MODELS_SUFFIX = re.compile(r" at (M=[0-9]+|R[0-9]+)(( and |, )(M=[0-9]+|R[0-9]+|k=[0-9,]+))*$")
 _CUT = Size(terms=3, depth=2, characters=100)
 
@@ -59,11 +61,18 @@ class Subset(BaseModel, frozen=True):
     selection: Selection
     overlaid: bool = False
     colour: Annotated[int, Field(ge=0)] = 0
+    """A place in the palette, which it keeps whatever happens to other subsets."""
 
     @cached_property
     def models(self) -> str:
         """The models that its stars were chosen at, such as "M=4"; empty if none matters."""
         return ", ".join(map(model_label, model_references(self.selection.text())[0]))
+
+    def apart_from(self, others: Iterable["Subset"]) -> Self:
+        """Return the subset with its own colour or, if another has that, the first free one."""
+        taken = {other.colour for other in others}
+        colour = next(each for each in (self.colour, *range(len(taken) + 1)) if each not in taken)
+        return self.model_copy(update={"colour": colour})
 
 
 class Layout(BaseModel, frozen=True):
@@ -196,6 +205,18 @@ class Snapshot(Choices, frozen=True, arbitrary_types_allowed=True):
     def without_layout(self) -> Self:
         """Return a copy with a blank layout, which leaves what a figure's stars depend on."""
         return self.replace(**dict(Layout.model_construct(planes=())))
+
+
+def opening_k(store: Store) -> int:
+    """Return a round number of groups that leaves each enough stars for its medians.
+
+    Most figures of groups need orbits, so only the stars with one count, unless they are too few
+    for ten groups.
+    """
+    with_orbits = store.manifest.orbits.get("ok", 0)
+    stars = with_orbits if with_orbits >= 10 * _STARS_PER_GROUP else len(store)
+    enough = (k for k in _ROUND_GROUP_COUNTS if k * _STARS_PER_GROUP <= stars)
+    return max(enough, default=MIN_GROUPS)
 
 
 def suggested_names(store: Store, model: Model) -> dict[str, str]:

@@ -121,6 +121,8 @@ class ViewState(param.Parameterized):
         super().__init__(dataset=stored, model=store.default_channels, planes=opening_planes(store))
         self.stored = stored
         self._snapshot: Snapshot | None = None
+        self._followed: dict[object, tuple[tuple[str, ...], Model, tuple[str, ...]]] = {}
+        """By control: the columns that `set_model` gave it, and the model and columns chosen."""
         if "fe_h" in store.column_names():
             self.colour_column = "fe_h"
 
@@ -133,7 +135,7 @@ class ViewState(param.Parameterized):
     @property
     def snapshot(self) -> Snapshot:
         """An immutable copy of the choices, which is the same object until one changes."""
-        values, last = {name: getattr(self, name) for name in _IN_SNAPSHOT}, self._snapshot
+        values, last = {name: getattr(self, name) for name in IN_SNAPSHOT}, self._snapshot
         if last is None or any(getattr(last, name) is not value for name, value in values.items()):
             last = self._snapshot = Snapshot.model_construct(**values)
         return last
@@ -150,7 +152,7 @@ class ViewState(param.Parameterized):
             if last != previous:
                 callback()
 
-        self.param.watch(compare, _IN_SNAPSHOT)
+        self.param.watch(compare, IN_SNAPSHOT)
 
     def menu(self, name: str) -> dict[str, dict[Any, str]]:
         """Return the labels of a parameter's possible values, by heading and then by value."""
@@ -180,39 +182,44 @@ class ViewState(param.Parameterized):
                 setattr(self, name, value)
 
     def set_model(self, model: Model) -> None:
-        """Change M. Colours and axes stay with the channel of the same name, where there is one."""
-        before, after = (suggested_names(self.store, m) for m in (self.model, model))
-        moved = {old: new for old in before for new in after if before[old] == after[new]}
-        for old in before:
-            unclaimed = [new for new in after if new not in moved.values()]
-            moved.setdefault(old, old if old in unclaimed else (unclaimed or list(after))[0])
-        moved |= {f"e_{old}": f"e_{new}" for old, new in moved.items()}
-        available = self.dataset.column_names(model)
+        """Change M. Colours and axes stay with the channel of the same name, where there is one.
 
-        def follow(name: str) -> str:
-            return moved.get(
-                name, name if name in available or not depends_on_model(name) else "chi2_red"
-            )
+        Those that have none take another channel, until a model that has theirs is chosen again.
+        """
+        snapshot, columns = self.snapshot, self.dataset.column_names(self.model)
 
-        pair, snapshot = (follow(self.colour_channel), follow(self.colour_minus)), self.snapshot
-        columns = self.dataset.column_names(self.model)
+        def follow(control: object, *names: str) -> tuple[str, ...]:
+            shown, origin, chosen = self._followed.get(control, ((), self.model, names))
+            if shown != names or origin not in self.dataset.models:
+                origin, chosen = self.model, names
+            shown = _matching_columns(self.dataset, origin, model, chosen)
+            self._followed[control] = shown, origin, chosen
+            return shown
+
+        def follow_plane(view: int, plane: ViewSpec) -> ViewSpec:
+            names = iter(follow(view, *(axis.name for axis in plane.axes)))
+            return plane.with_columns(lambda _: next(names))
+
+        options = {
+            name: "\n".join(dict.fromkeys(follow(name, *value.split("\n"))))
+            for name, value in self.options.items()
+            if isinstance(value, str)
+            and name not in _FREE_TEXT_OPTIONS
+            and set(value.split("\n")).intersection(columns)
+        }
+        pair = *follow("channel", self.colour_channel), *follow("minus", self.colour_minus)
         self.param.update(
             model=model,
             **self._colour_pair(self.colour_mode, model, *pair),
-            colour_column=follow(self.colour_column),
-            options={
-                name: follow(value)
-                if value in columns and name not in _FREE_TEXT_OPTIONS
-                else value
-                for name, value in self.options.items()
-            },
+            colour_column=follow("column", self.colour_column)[0],
+            options=self.options | options,
             zooms={
                 view: window
                 for view, window in self.zooms.items()
                 if self.planes[view].kind != MIXTURE
                 and not any(column.n_channels for column in snapshot.references(self.planes[view]))
             },
-            planes=tuple(plane.with_columns(follow) for plane in self.planes),
+            planes=tuple(follow_plane(*each) for each in enumerate(self.planes)),
         )
 
     def set_plane(self, view: int, plane: ViewSpec) -> None:
@@ -321,7 +328,31 @@ class ViewState(param.Parameterized):
         return {"colour_channel": channel, "colour_minus": minus}
 
 
-_IN_SNAPSHOT = [name for name in Snapshot.model_fields if name in ViewState.param]
+IN_SNAPSHOT = [name for name in Snapshot.model_fields if name in ViewState.param]
+
+
+def _matching_columns(
+    dataset: Dataset, origin: Model, model: Model, names: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Return the columns at `model` that best stand for these at `origin`.
+
+    Different channels stay different for as long as the model has enough of them.
+    """
+    before, after = (suggested_names(dataset.store, m) for m in (origin, model))
+    namesakes = {old: new for old in before for new in after if before[old] == after[new]}
+    namesakes |= {old: old for old in before if before[old] == after.get(old)}
+    wanted = [name.removeprefix("e_") for name in names if name.removeprefix("e_") in before]
+    moved: dict[str, str] = {}
+    for old in sorted(dict.fromkeys(wanted), key=lambda channel: channel not in namesakes):
+        unclaimed = [new for new in after if new not in namesakes.values()]
+        ranked = [namesakes.get(old), old if old in unclaimed else None, *unclaimed, *after]
+        moved[old] = next((new for new in ranked if new and new not in moved.values()), "f1")
+    moved |= {f"e_{old}": f"e_{new}" for old, new in moved.items()}
+    available = dataset.column_names(model)
+    return tuple(
+        moved.get(name, name if name in available or not depends_on_model(name) else "chi2_red")
+        for name in names
+    )
 
 
 def column_choices(snapshot: Snapshot) -> dict[str, dict[str, str]]:
