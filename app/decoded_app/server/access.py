@@ -88,6 +88,16 @@ def allows_origin(request: HTTPServerRequest, origin: str) -> bool:
     return False
 
 
+def is_at_this_machine(request: HTTPServerRequest) -> bool:
+    """Return whether a visitor may use this machine's desktop programs, such as TOPCAT.
+
+    A proxy's visitors can seem local. `allows_origin` turns them away only from a server that has
+    no login and is not public, so on any other server nobody counts as being here.
+    """
+    is_shared = pn.config.basic_auth or pn.config.oauth_provider or password_file() or is_public()
+    return not is_shared and _seems_local(request)
+
+
 def is_loopback(host: str) -> bool:
     """Return whether a name or an address is this machine's own."""
     try:

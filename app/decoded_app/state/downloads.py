@@ -1,7 +1,7 @@
 """A view's stars, patterns and script, ready to download."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -24,9 +24,11 @@ def shown_selection(snapshot: Snapshot) -> Selection | None:
     return AllOf(parts=tuple(parts)) if parts else None
 
 
-def shown_stars(snapshot: Snapshot, errors: bool = False) -> pd.DataFrame:
-    """Return the stars on the screen, with an export's columns."""
-    return star_table(snapshot.store, errors=errors, **export_arguments(snapshot))
+def shown_stars(
+    snapshot: Snapshot, errors: bool = False, columns: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """Return the stars on the screen, with an export's columns or the given ones."""
+    return star_table(snapshot.store, errors=errors, columns=columns, **export_arguments(snapshot))
 
 
 def export_arguments(snapshot: Snapshot) -> dict[str, Any]:
