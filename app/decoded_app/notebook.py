@@ -12,7 +12,7 @@ import pandas as pd
 from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.dataset import Dataset
-from decoded_app.figures.gallery import FIGURES, current_figure
+from decoded_app.figures.gallery import FIGURES, current_figure, figure_options
 from decoded_app.state.actions import enter
 from decoded_app.state.downloads import shown_stars
 from decoded_app.state.saved_view import LARGEST_FILE, SavedView, restore, save
@@ -146,7 +146,7 @@ class View:
             chart = LinkedChart.of(state.snapshot, (1 if plane is None else plane) - 1).draw()
         else:
             chosen.check(options)
-            chart = chosen.chart(state.snapshot, state.options | options)
+            chart = chosen.chart(state.snapshot, figure_options(chosen, state.options) | options)
         return replace(chart.zoomed(zoom or {}), synthetic=state.store.manifest.synthetic)
 
     def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:

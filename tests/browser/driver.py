@@ -12,6 +12,8 @@ from tempfile import TemporaryFile
 
 from playwright.sync_api import expect, sync_playwright
 
+from decoded_app.state.pages import PAGES, SECTIONS
+
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 LAPTOP = {"width": 1366, "height": 768}
@@ -198,7 +200,12 @@ class Dashboard(Plots):
 
     def show(self, page, figure):
         """Open a figure and wait until it, or the reason why there is none, is shown."""
-        self.page.locator("nav").get_by_text(page, exact=True).click()
+        key = next(key for key, other in PAGES.items() if other.label == page)
+        section = next(name for name, other in SECTIONS.items() if key in other.pages)
+        self.page.locator(f"nav [data-section={section}], nav [data-page={key}]").click()
+        tab = self.page.locator(f".pages [data-page={key}]")
+        tab.click()
+        expect(tab).to_have_attribute("aria-pressed", "true")
         button = self.page.locator(".figures").get_by_text(figure, exact=True)
         button.click()
         expect(button).to_have_attribute("aria-pressed", "true")

@@ -14,7 +14,7 @@ from decoded_app.charts import matplotlib_figure as paper
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.colours import channel_colours
 from decoded_app.charts.layers import flatten
-from decoded_app.dashboard.figure_page import PreparedChart
+from decoded_app.dashboard.chart_grid import PreparedChart
 from decoded_app.figures.figure import FigureOptions
 from decoded_app.figures.gallery import FIGURES, PAPER_FIGURES
 from decoded_app.notebook import open_view

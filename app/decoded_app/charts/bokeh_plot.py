@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,10 @@ _LOG_TICKS = """
     const { start, end } = cb_data, decades = Math.log10(end / start), ticks = []
     if (!(decades > 0 && decades < Infinity)) return []
     if (decades < 0.7) {
-      const unit = 10 ** Math.floor(Math.log10((end - start) / 3))
-      return [0.1, 0.5, 0.9].map((at) => unit * Math.round((start + at * (end - start)) / unit))
+      const unit = 10 ** Math.floor(Math.log10((end - start) / 4))
+      const step = unit * [1, 2, 5, 10].find((size) => (end - start) / (size * unit) < 5)
+      for (let n = Math.ceil(start / step); n * step <= end; n++) ticks.push(n * step)
+      return ticks
     }
     const stride = Math.ceil(decades / 7), first = stride * Math.floor(Math.log10(start) / stride)
     const steps = decades > 2.5 ? [1] : decades > 1.5 ? [1, 3] : [1, 2, 5]
@@ -44,7 +47,9 @@ _SLICES = """
     const { start, stop } = this.data
     for (let i = 0; i < start.length; i++) yield all.data[side].slice(start[i], stop[i])
 """
-_CLICK_RADIUS = 8  # pixels
+# In pixels
+_CLICK_RADIUS, _LETTER = 8, 6.2
+_TICK_SPACING = {"x": 62, "y": 42}
 
 
 class Canvas:
@@ -139,9 +144,11 @@ class PreparedPlot:
     plot: Plot
     layers: Layers
     data: dict[str, Columns]
+    ink: str
+    """The colour of texts, and of a marked group's outline."""
 
     @classmethod
-    def of(cls, plot: Plot) -> "PreparedPlot":
+    def of(cls, plot: Plot, ink: str = INK) -> "PreparedPlot":
         """Turn a plot's marks into the columns of each Bokeh layer."""
         layers = flatten(plot)
         vertices, lines = _joined([stroke for stroke in layers.strokes if not stroke.dashed])
@@ -154,18 +161,22 @@ class PreparedPlot:
             "dashes": _strokes([stroke for stroke in layers.strokes if stroke.dashed]),
             "texts": {k: [getattr(text, k) for text in layers.texts] for k in ("x", "y", "text")},
         }
-        return cls(plot, layers, data)
+        return cls(plot, layers, data, ink)
 
 
 class LivePlot(Canvas):
-    """A Bokeh plot that can show any `Plot`, and calls `on_group` when a group is clicked."""
+    """A Bokeh plot that can show any `Plot`.
 
-    def __init__(self, on_group: Callable[[int], None]) -> None:
+    A click calls `on_group` with the group under it, or None. `on_zoom` is called when the visitor
+    has moved the axes or reset them.
+    """
+
+    def __init__(self, on_group: Callable[[int | None], None], on_zoom: Callable[[], None]) -> None:
         super().__init__(min_border=5, min_border_left=38, min_border_right=10)
-        self._on_group = on_group
+        self._on_group, self._on_zoom = on_group, on_zoom
         self._shown: PreparedPlot | None = None
         self._unzoomed: list[Limits] = []
-        self._size, self._ticks, self._draws = [0, 0], 5, 0
+        self._size, self._draws = [0, 0], 0
         lines = {"xs": "xs", "ys": "ys", "line_color": "colour", "line_width": "width"}
         self._vertices = models.ColumnDataSource({"x": [], "y": []})
         slices = {
@@ -178,7 +189,7 @@ class LivePlot(Canvas):
         }
         dots = {"x": "x", "y": "y", "size": "size", "fill_color": "colour"}
         patch = models.Patches(xs="xs", ys="ys", fill_color="colour", line_color=None)
-        font = {"text_font": {"value": FONT}, "text_font_size": "11px", "text_color": INK}
+        font = {"text_font": {"value": FONT}, "text_font_size": "11px"}
         text = models.Text(x="x", y="y", text="text", x_offset=4, text_baseline="middle", **font)
         self._layers = {"map": self.add_image()} | {
             name: self.add_layer(name, glyph, *columns)
@@ -194,6 +205,12 @@ class LivePlot(Canvas):
                 ("texts", text, ("x", "y", "text")),
             )
         }
+        ring = models.Scatter(x="x", y="y", size=13, fill_color=None, line_width=2)
+        path = models.MultiLine(xs="xs", ys="ys", line_width=3)
+        self._marks = (
+            self.add_layer("ring", ring, "x", "y"),
+            self.add_layer("path", path, "xs", "ys"),
+        )
         nearest: dict[str, Any] = {"limit": 1, "sort_by": "distance"}
         self._hovers = {
             "map": self.add_hover(self._layers["map"], {"@value": "Number.isFinite(value)"}),
@@ -203,16 +220,21 @@ class LivePlot(Canvas):
         wheel = models.WheelZoomTool()
         self.plot.add_tools(models.PanTool(), wheel)
         self.plot.toolbar.active_scroll = wheel
-        self.plot.on_event(events.Tap, self._select_group)
-        self.plot.on_event(events.DoubleTap, lambda _: self._reset_view())
+        self.plot.on_event(events.Tap, lambda event: on_group(self._group_at(event)))
+        self.plot.on_event(events.DoubleTap, self._on_double_click)
+        self.plot.on_event(events.RangesUpdate, lambda _: on_zoom())
         for side in ("inner_width", "inner_height"):
             self.plot.on_change(side, self._resize)
+        for axis in self._axes.values():
+            axis.major_label_policy = models.NoOverlap(min_distance=2)
 
-    def draw(self, prepared: PreparedPlot, ticks: int) -> None:
-        """Show another plot, with about this many ticks in x."""
-        self._ticks = ticks
+    def draw(self, prepared: PreparedPlot) -> None:
+        """Show another plot."""
         self._shown, plot = prepared, prepared.plot
-        self._reset_view()
+        self.set_zoom(None)
+        self._layers["texts"].glyph.text_color = prepared.ink
+        for layer in self._marks:
+            layer.glyph.line_color = prepared.ink
         self._draws += 1
         data, lines = prepared.data, prepared.data["lines"]
         if len(lines["start"]):
@@ -241,35 +263,55 @@ class LivePlot(Canvas):
         x, y = ((float(r.start), float(r.end)) for r in (self.plot.x_range, self.plot.y_range))
         return None if [x, y] == self._unzoomed else (x, y)
 
-    def _reset_view(self) -> None:
+    def set_zoom(self, zoom: tuple[Limits, Limits] | None) -> None:
+        """Move to these limits in x and y, or to the plot's own. The ticks suit the plot's size."""
         if self._shown is None:
             return
         plot, limits = self._shown.plot, [self._shown.layers.x, self._shown.layers.y]
         if plot.square and all(self._size):
             limits = equal_spans(limits, self._size)
         self._unzoomed = limits
-        for side, spec, ends in zip("xy", (plot.x, plot.y), limits, strict=True):
-            self.set_axis(side, ends, spec.log, spec.names, self._ticks if side == "x" else 5)
+        axes = zip("xy", (plot.x, plot.y), zoom or limits, self._size, strict=True)
+        for side, spec, ends, pixels in axes:
+            ticks = min(max(round((pixels or 200) / _TICK_SPACING[side]), 3), 8)
+            self.set_axis(side, ends, spec.log, spec.names, ticks)
+        lengths = list(map(len, plot.x.names))
+        needed = max((_LETTER * (a + b) / 2 + 4 for a, b in pairwise(lengths)), default=0)
+        is_crowded = 0 < self._size[0] < needed * len(lengths)
+        self._axes["x"].major_label_orientation = "vertical" if is_crowded else "horizontal"
+
+    def mark_group(self, group: int | None) -> None:
+        """Outline a group's point and path, or none."""
+        if self._shown is None:
+            return
+        layers = self._shown.layers
+        points = [(d.x[n], d.y[n]) for d in layers.dots for n in np.flatnonzero(d.group == group)]
+        paths = [stroke for stroke in layers.strokes if stroke.group == group]
+        fill(self._marks[0], {"x": [x for x, _ in points], "y": [y for _, y in points]})
+        fill(self._marks[1], {"xs": [path.x for path in paths], "ys": [path.y for path in paths]})
 
     def _resize(self, attr: str, old: int, new: int) -> None:
         self._size[attr == "inner_height"] = new
-        if self._shown and self._shown.plot.square and self.zoom is None:
-            self._reset_view()
+        self.set_zoom(self.zoom)
 
-    def _select_group(self, event: Any) -> None:
-        """Select the group whose point or path is nearest to the click."""
+    def _on_double_click(self, _: object) -> None:
+        self.set_zoom(None)
+        self._on_zoom()
+        self._on_group(None)  # its first click may have marked one
+
+    def _group_at(self, event: Any) -> int | None:
+        """Return the group whose point or path is nearest to a click, if any is near."""
         if self._shown is None:
-            return
+            return None
         layers = self._shown.layers
         marks = [(dots.x, dots.y, dots.group) for dots in layers.dots]
         marks += [_points_along(stroke) for stroke in layers.strokes if stroke.group != NO_GROUP]
         if not marks:
-            return
+            return None
         x, y, groups = (np.concatenate(column) for column in zip(*marks, strict=True))
         distances = np.hypot(self._pixels("x", x, event.x), self._pixels("y", y, event.y))
         near = np.flatnonzero((distances <= _CLICK_RADIUS) & (groups != NO_GROUP))
-        if len(near):
-            self._on_group(int(groups[near[distances[near].argmin()]]))
+        return int(groups[near[distances[near].argmin()]]) if len(near) else None
 
     def _pixels(self, side: str, values: Floats, origin: float) -> Floats:
         assert self._shown is not None

@@ -102,6 +102,8 @@ class Map:
     """What the cells' counts are counts of."""
     rgba: Integers | None = None
     """Each cell's own colour, in place of the scale's."""
+    fade: bool = False
+    """Whether cells with few stars are paler, as suits a map of means."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,22 @@ class LegendEntry:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What a chart shows, in words: a lead sentence or, with a heading, a card."""
+
+    text: str
+    heading: str = ""
+    grade: str = ""
+    """A word for a card's badge, such as "robust", "qualified" or "fragile"."""
+    colour: str = ""
+    """Of the card's edge."""
+
+    def __str__(self) -> str:
+        grade = f", {self.grade}" if self.grade else ""
+        return f"{self.heading}{grade}: {self.text}" if self.heading else self.text
+
+
+@dataclass(frozen=True)
 class GridCell:
     """A plot in the grid, without the labels and the colour bar that a neighbour shows."""
 
@@ -244,6 +262,8 @@ class Chart:
         A note that is also printed on picture files, which have no caption.
     synthetic : bool
         Whether the stars are simulated, which every picture then says.
+    findings : sequence of Finding
+        What the chart shows, which the dashboard writes above the plots.
     """
 
     caption: str
@@ -256,6 +276,7 @@ class Chart:
     is_draft: bool = False
     warning: str = ""
     synthetic: bool = False
+    findings: Sequence[Finding] = ()
 
     def __repr__(self) -> str:
         plots = f"{len(self.plots)} plot{'s' * (len(self.plots) != 1)}"

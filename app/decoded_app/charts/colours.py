@@ -6,6 +6,7 @@ from itertools import chain, cycle
 
 import colorcet
 import numpy as np
+from bokeh.palettes import interp_palette
 from matplotlib.ticker import MaxNLocator
 
 from nmf_core.arrays import Floats, Integers
@@ -14,12 +15,25 @@ from nmf_core.channels import naming
 INK, MUTED, FAINT, RULE = "#1d2733", "#5c6773", "#a9b1bb", "#d5dae0"
 FONT = "Roboto, Helvetica, Arial, sans-serif"
 UPLOAD_COLOUR = "#EE3377"
-SUBSET_COLOURS = ("#111111", "#CC3311", "#33BBEE", "#AA3377", "#EE7733", "#777777")
+SUBSET_COLOURS = (
+    "#E8384F", "#00A5CF", "#A463F2", "#F28500", "#4DA82F", "#E55FC4", "#A67C52", "#7C8BA1",
+)  # fmt: skip
+"""Each can be seen on a light page and on a dark one."""
 MAX_POINTS = 1500
 """Up to this many stars are drawn as points; more become a map."""
 NO_VALUE = (176, 182, 191)
 _BACKGROUND_GREYS = np.linspace([233, 235, 239], [196, 201, 209], 32).astype(np.uint8)
 _DENSITY_PALETTE = tuple(colorcet.bmy[:240])
+SIGNED_PALETTE = tuple(colorcet.coolwarm)
+RATE_PALETTE = interp_palette(["#e6e9ed", "#AA3377", "#3d0a28"], 256)
+_DARK_PALETTES: dict[tuple[str, ...], tuple[str, ...]] = {
+    SIGNED_PALETTE: interp_palette(["#8fc2ff", "#3f73c9", "#3b424d", "#c9503f", "#ffab8f"], 256),
+    RATE_PALETTE: interp_palette(["#39414d", "#c2458d", "#ffd6ec"], 256),
+}
+"""For palettes whose least striking colour has to be the one nearest to the page's."""
+_DARK_PAGE, _DARK_INK = np.array([[17, 22, 29], [240, 244, 250]])
+_LUMA = np.array([0.2126, 0.7152, 0.0722])
+_MOST_CHROMA_OF_GREY = 30
 
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 _CHANNEL_COLOURS = {
@@ -55,6 +69,7 @@ class Scale:
     bar: ColourBar
     to_rgb: Callable[[Floats], Integers]
     """From (values, n) finite numbers to (n, 3) colours."""
+    log: bool = False
 
     def rgba(self, values: Floats) -> Integers:
         """Turn (values, n) numbers into (n, 4) colour bytes, grey where a value is missing."""
@@ -105,7 +120,38 @@ def palette_scale(
         places = np.clip((drawn - low) / (high - low) * len(table), 0, len(table) - 1)
         return table[places.astype(np.intp)]
 
-    return Scale(ColourBar(title, tuple(palette), low, high, _ticks(low, high, log)), to_rgb)
+    return Scale(ColourBar(title, tuple(palette), low, high, _ticks(low, high, log)), to_rgb, log)
+
+
+def on_dark(colour: str) -> str:
+    """Return what stands for a mark's colour on a dark page: greys swap, and dark hues lighten."""
+    rgb = rgb_table([colour])
+    is_grey = np.ptp(rgb) <= _MOST_CHROMA_OF_GREY
+    return _names(swap_greys(rgb) if is_grey else _lightened(rgb, 100))[0]
+
+
+def swap_greys(rgb: Integers) -> Integers:
+    """Turn (..., 3) greys for a white page into those that stand out as much on a dark one."""
+    ink = 1 - (rgb @ _LUMA)[..., None] / 255
+    return np.asarray(_DARK_PAGE + ink**0.85 * (_DARK_INK - _DARK_PAGE), np.uint8)
+
+
+def dark_scale(scale: Scale) -> Scale:
+    """Return a scale from `palette_scale` in colours that can all be seen on a dark page."""
+    bar = scale.bar
+    palette = _DARK_PALETTES.get(bar.palette) or _names(_lightened(rgb_table(bar.palette), 52))
+    return palette_scale(bar.title, palette, bar.low, bar.high, scale.log)
+
+
+def _lightened(rgb: Integers, least: float) -> Integers:
+    """Mix white into dark colours, so that black gets the luma `least` and their order stays."""
+    luma = (rgb @ _LUMA)[:, None]
+    wanted = np.maximum(luma, least + 0.35 * luma)
+    return np.asarray(rgb + (255 - rgb) * (wanted - luma) / np.maximum(255 - luma, 1), np.uint8)
+
+
+def _names(rgb: Integers) -> list[str]:
+    return [f"#{colour.tobytes().hex()}" for colour in rgb]
 
 
 def rgb_table(palette: Sequence[str]) -> Integers:

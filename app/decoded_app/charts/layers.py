@@ -1,7 +1,7 @@
 """A plot as limits and five layers of simple shapes, which Bokeh and Matplotlib draw alike."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +21,14 @@ from decoded_app.charts.chart import (
     Text,
     Tracks,
 )
-from decoded_app.charts.colours import rgb_table
+from decoded_app.charts.colours import dark_scale, on_dark, rgb_table, swap_greys
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.grouping import NO_GROUP
 
 _MARGIN = 0.04
+_HEADROOM = 0.13
+"""The share of a plot's span in y that is added above its marks for each line of its note."""
+_STARS_FOR_FULL_COLOUR, _PALEST = 20, 0.15
 _SHORTEST_TRACK = 0.01
 """As a share of the span of all tracks. A shorter one might cover no pixel, so it gets a dot."""
 
@@ -97,6 +100,28 @@ def flatten(plot: Plot) -> Layers:
     return layers
 
 
+def dark_plot(plot: Plot) -> Plot:
+    """Return a plot in the colours for a dark page."""
+
+    def dark(mark: Mark) -> Mark:
+        if isinstance(mark, Map) and mark.rgba is not None and plot.scale is None:
+            greys = np.dstack([swap_greys(mark.rgba[..., :3]), mark.rgba[..., 3]])
+            return replace(mark, rgba=greys)
+        if isinstance(mark, Line | Band | Bars | Points | Rule):
+            return replace(mark, colour=on_dark(mark.colour))
+        return mark
+
+    return replace(
+        plot, marks=list(map(dark, plot.marks)), scale=plot.scale and dark_scale(plot.scale)
+    )
+
+
+def fading_notes(plots: Sequence[Plot]) -> list[str]:
+    """Say what a pale cell means, if any of these plots fades its cells."""
+    fades = any(isinstance(mark, Map) and mark.fade for plot in plots for mark in plot.marks)
+    return [f"Cells fade as they hold fewer than {_STARS_FOR_FULL_COLOUR} stars."] * fades
+
+
 def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:
     """Widen the limits in x or in y, so that the face-on disc looks round in this frame."""
     spans = np.max(np.ptp(limits, axis=1) / size) * np.array(size)
@@ -142,6 +167,9 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
             filled = np.isfinite(values)
             pixels = np.zeros((*values.shape, 4), np.uint8)
             pixels[filled] = _scaled(plot, values[filled])
+            if mark.fade:
+                weights = np.minimum(mark.cells.counts[filled] / _STARS_FOR_FULL_COLOUR, 1)
+                pixels[filled, 3] = np.round(255 * (_PALEST + (1 - _PALEST) * weights))
             layers.image = Image(mark, pixels)
         case Text():
             layers.texts.append(mark)
@@ -190,6 +218,8 @@ def _limits(layers: Layers, rules: list[Rule], plot: Plot, side: str) -> Limits:
     ends = np.array([values.min(), values.max()])
     ends = np.log10(ends) if spec.log else ends
     ends += np.array([-1, 1]) * (margin * np.ptp(ends) if np.ptp(ends) else 0.5)
+    if side == "y" and plot.note and not layers.image:
+        ends[1] += _HEADROOM * (plot.note.count("\n") + 1.7) * np.ptp(ends)
     low, high = (10**ends if spec.log else ends).tolist()
     return low if spec.low is None else spec.low, high if spec.high is None else spec.high
 

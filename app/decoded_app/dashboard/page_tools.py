@@ -1,4 +1,4 @@
-"""The sidebar on a page of figures: the figure's options and the page's tools."""
+"""What sits with a figure: its options, and its page's tools for exports, uploads and refits."""
 
 from base64 import b64decode
 from collections.abc import Callable
@@ -12,11 +12,12 @@ import pandas as pd
 import param
 from param.parameterized import batch_call_watchers
 
-from decoded_app.dashboard.components import ColumnLayout, Template, stack
+from decoded_app.dashboard.components import stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.session import Session, StarCounts
-from decoded_app.figures.figure import ColumnOption, NameOption, SubsetOption
-from decoded_app.figures.gallery import current_figure, sample_selection
+from decoded_app.figures.figure import ColumnOption, ColumnsOption, NameOption, SubsetOption
+from decoded_app.figures.gallery import current_figure, figure_options, option_key, sample_selection
+from decoded_app.figures.model_comparison import compared_model
 from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
 from decoded_app.state.downloads import shown_patterns, shown_selection, shown_stars
 from decoded_app.state.snapshot import Part, Snapshot, model_label
@@ -27,6 +28,7 @@ from nmf_core.errors import InputError
 from nmf_core.selection import Scope, compile_expression
 from nmf_core.trust import Recipe, recipe_toml
 
+STYLES = "figure_page.css"
 _REFITTING = "Refitting"
 _DETRENDED = {"teff": "T_eff", "logg": "log g", "snr": "S/N"}
 _FORMATS = {"fits": "FITS", "parquet": "Parquet", "csv": "CSV", "ecsv": "ECSV"}
@@ -37,36 +39,52 @@ _LONGEST_ARGUMENT = 128 * 1024
 """In bytes: what Linux allows one argument of a command."""
 
 
-def figure_sidebar(session: Session) -> ColumnLayout:
-    """Build the open figure's options, above the tools of its page."""
-    state = session.state
-    layout = stack(Controls(state, _option_fields, state.set_option).layout)
-    builders = {
-        "sample": _sample_tools,
-        "stars": _star_tools,
-        "your_stars": _upload_tools,
-        "refit": refit_tools,
-    }
-    tools = cache(lambda page: [builders[page](session)] if page in builders else [])
+class PageTools:
+    """The open figure's `options`, and its page's `toolbar` above it or `form` beside it."""
 
-    def show_tools() -> None:
-        layout[1:] = tools(state.page)
+    def __init__(self, session: Session) -> None:
+        state = self._state = session.state
+        self.options = Controls(state, option_fields, self._set_option, inline=True).layout
+        self.toolbar, self.form = stack(), stack()
+        self._build = cache(lambda page: _TOOLS[page][1](session))
 
-    show_tools()
-    state.watch(show_tools, lambda snapshot: snapshot.page)
-    return layout
+    def show(self, page: str) -> list[str]:
+        """Show a page's tools, building them the first time, and name the parts that hold them."""
+        if page not in _TOOLS:
+            return []
+        part, tools = _TOOLS[page][0], self._build(page)
+        if tools not in (holder := getattr(self, part)).objects:
+            holder.objects = [tools]
+        return [part]
+
+    def _set_option(self, name: str, value: Any) -> None:
+        state = self._state
+        figure = current_figure(state.page, state.figures)
+        if figure is None or name not in figure.options:
+            state.choose(name, value)
+            return
+        if value and isinstance(figure.options[name], ColumnsOption):
+            chosen = figure_options(figure, state.options)[name].splitlines()
+            kept = [other for other in chosen if other != value]
+            value = "\n".join(kept if value in chosen else [*kept, value])
+        state.set_option(option_key(figure, name), value)
 
 
-def _option_fields(state: ViewState) -> Rows:
+def option_fields(state: ViewState) -> Rows:
+    """Return the fields of the open figure's options, with k if it draws groups."""
     figure = current_figure(state.page, state.figures)
     if figure is None:
         return []
-    values = figure.values(state.options)
-    return [
-        [Field(option, values[name], _option_menu(state.snapshot, option, values[name]))]
+    snapshot, values = state.snapshot, figure_options(figure, state.options)
+    if "other_model" in values:
+        values["other_model"] = compared_model(snapshot, values["other_model"])
+    fields = [Field.of(state, "k")] if figure.uses_groups else []
+    fields += [
+        Field(option, values[name], _option_menu(snapshot, option, values[name]))
         for name, option in figure.options.items()
         if (option.precedence or 0) >= 0
     ]
+    return [[field] for field in fields]
 
 
 def _option_menu(snapshot: Snapshot, option: Any, value: Any) -> dict[str, dict[Any, str]] | None:
@@ -78,10 +96,13 @@ def _option_menu(snapshot: Snapshot, option: Any, value: Any) -> dict[str, dict[
     menu: dict[str, dict[Any, str]] = {"": {"": option.placeholder} if option.placeholder else {}}
     if isinstance(option, ColumnOption):
         menu |= column_choices(snapshot)
+        if isinstance(option, ColumnsOption) and "\n" in value:
+            menu[""][value] = ", ".join(map(snapshot.symbol, value.splitlines()))
     elif isinstance(option, SubsetOption):
         menu[""] |= {subset.name: f"“{subset.name}”" for subset in snapshot.subsets}
     else:
-        menu[""] |= {model: model_label(model) for model in snapshot.dataset.models}
+        others = [model for model in snapshot.dataset.models if model != snapshot.model]
+        menu[""] |= {model: model_label(model) for model in others or [snapshot.model]}
     # A chosen value that is gone stays in the menu, so that no other seems to be chosen.
     if not any(value in labels for labels in menu.values()):
         menu[""][value] = f"{value} (gone)"
@@ -117,29 +138,22 @@ def refit_tools(session: Session) -> Any:
         }
 
     parameters = {n: label for n, label in _DETRENDED.items() if n in state.store.column_names()}
-    form = session.template("refit.html", on_action).bind(state, context)
+    form = session.template("refit.html", on_action, css=STYLES).bind(state, context)
     state.watch(form.reset_fields, context)
     return form
 
 
-def _sample_tools(session: Session) -> Any:
-    """Build the buttons that select the papers' samples."""
-    state = session.state
-
-    def select(message: dict[str, Any]) -> None:
-        sample = SAMPLES[message["sample"]]
-        selection, caveat = sample_selection(sample, state.store, state.model)
-        label = f"{sample.name} (in part)" if caveat else sample.name
-        state.param.update(parts=(Part(selection=selection, label=label),), notice=caveat)
-
-    buttons = session.template("samples.html", select)
-    buttons.fill(samples=SAMPLES)
-    return buttons
+def select_sample(state: ViewState, key: str) -> None:
+    """Select one of the papers' samples, or as much of it as the store has columns for."""
+    sample = SAMPLES[key]
+    selection, caveat = sample_selection(sample, state.store, state.model)
+    label = f"{sample.name} (in part)" if caveat else sample.name
+    state.param.update(parts=(Part(selection=selection, label=label),), notice=caveat)
 
 
 def _star_tools(session: Session) -> Any:
     """Build the forms that export stars and select them by id, and the selection's text."""
-    state, shown = session.state, Template("expression.html")
+    state = session.state
 
     def draw(unknown: list[str]) -> None:
         selection = shown_selection(state.snapshot)
@@ -154,7 +168,9 @@ def _star_tools(session: Session) -> Any:
         listed = "\n".join(unknown)
         if len(listed) > _LONGEST_SHOWN:
             listed = listed[:_LONGEST_SHOWN].rpartition("\n")[0] + "\n… and more"
-        shown.fill(unknown=unknown, listed=listed, expression=text, portable=portable)
+        form.fill(
+            formats=_FORMATS, unknown=unknown, listed=listed, expression=text, portable=portable
+        )
 
     def on_action(message: dict[str, Any]) -> None:
         if message["action"] == "ids":
@@ -181,11 +197,10 @@ def _star_tools(session: Session) -> Any:
     def expression(snapshot: Snapshot) -> object:
         return [shown_selection(snapshot)] if snapshot.page == "stars" else None
 
-    form = session.template("exports.html", on_action)
-    form.fill(formats=_FORMATS)
+    form = session.template("exports.html", on_action, css=STYLES)
     draw([])
     state.watch(lambda: draw([]) if state.page == "stars" else None, expression)
-    return stack(form, shown)
+    return form
 
 
 def _follow_selection(state: ViewState) -> None:
@@ -234,3 +249,11 @@ def _download_table(
 
     if suffix in _FORMATS:
         session.messenger.download(f"{stem}.{suffix}", make)
+
+
+_TOOLS: dict[str, tuple[str, Callable[[Session], Any]]] = {
+    "stars": ("toolbar", _star_tools),
+    "your_stars": ("form", _upload_tools),
+    "refit": ("form", refit_tools),
+}
+"""By page: the part of `PageTools` that holds them, and what builds them."""

@@ -83,7 +83,9 @@ class StarPanel:
 def _star_choices(snapshot: Snapshot) -> Snapshot:
     """Return the part of a snapshot that a star's summary depends on."""
     options = {key: row for key, row in snapshot.options.items() if key in ("star", "own_star")}
-    return snapshot.without_layout().replace(options=options)
+    return snapshot.without_layout().replace(
+        options=options, page=snapshot.page, figures=snapshot.figures
+    )
 
 
 def _abundance_plot(fit: pd.DataFrame) -> dict[str, Any] | None:

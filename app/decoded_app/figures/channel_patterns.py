@@ -29,17 +29,20 @@ from nmf_core.analysis.inputs import all_finite
 
 @figure("patterns", "Patterns", work=None)
 def patterns(stars: Stars) -> Chart:
-    """Plot each channel's pattern, with its error band."""
+    """Plot each channel's pattern, as bars, with their errors."""
     store, model = stars.store, stars.model
     table, ready = store.patterns(model), stars.bands(model)
     bands = ready.get(model)
-    marks, places = list[Mark](), range(table.shape[1])
+    elements = tuple(table.columns)
+    highest = 1.06 * (bands.high if bands else table).to_numpy().max()
+    x, y = AxisSpec("", names=elements), AxisSpec("Share", low=0, high=highest)
+    count, plots = Count.of(stars.training_size(model)), []
     for channel, colour in stars.colours.items():
-        marks += common.pattern_band(bands, channel, list(table.columns), colour)
-        marks.append(Line(places, table.loc[channel], colour, stars.label(channel), width=1.2))
-        marks.append(Points(places, table.loc[channel], colour, size=4))
+        interval = common.pattern_interval(bands, channel, elements)
+        marks = common.pattern_marks(table.loc[channel], colour, interval)
+        plots.append(Plot(x, y, marks, stars.label(channel), count=count))
     tables = {"patterns": table}
-    notes = ["There are too few stars for error bands." if ready else common.BANDS_PENDING]
+    notes = ["There are too few stars for error bars." if ready else common.BANDS_PENDING]
     if bands:
         tables |= {
             "band low": bands.low,
@@ -52,13 +55,13 @@ def patterns(stars: Stars) -> Chart:
             f"Entries above 0.02 have a median bootstrap error of {typical:.1%}.",
             bands.caveat or "",
         ]
-    x, count = AxisSpec("", names=tuple(table.columns)), Count.of(stars.training_size(model))
     return Chart(
-        f"Each element's share of the {len(table)} patterns, with bands of one bootstrap error "
-        f"and the shift's bias, as learned on {star_count(stars.training_size(model))} whatever "
-        "the selection.",
-        [Plot(x, AxisSpec("Share of the pattern"), marks, count=count)],
+        f"Each element's share of the {len(table)} patterns, as learned on "
+        f"{star_count(stars.training_size(model))} whatever the selection, with error bars of one "
+        "bootstrap error and the shift's bias.",
+        plots,
         {name: shares.reset_index(names="channel") for name, shares in tables.items()},
+        columns=1 if len(plots) < 4 else 2,
         notes=notes,
         is_draft=not ready,
     )

@@ -130,6 +130,7 @@ def fraction_maps(stars: Stars, planes: str, least: int) -> Chart:
             layer = scatter.layer(channel, least)
             plot = scatter.plot(layer, common.value_scale("", layer.values), stars.label(channel))
             found.append((f"{channel} in {scatter.name}", plot, layer))
+        common.require_drawn([layer for *_, layer in found])
         return found
 
     rows, notes = common.collect_available(row, _PLANES[planes])
@@ -145,6 +146,7 @@ def dominant_channel(stars: Stars, against: str) -> Chart:
     shares = analysis.dominant_shares(fractions)
 
     def row(name: str) -> tuple[str, list[Plot], pd.DataFrame]:
+        stars.require(name)
         x = stars.axis(name)
         table = analysis.dominant_histograms(stars[name], fractions, bins=analysis.Bins(log=x.log))
         plots = [

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import colorcet
 import numpy as np
 import pandas as pd
 from bokeh.palettes import Viridis256
@@ -12,6 +11,7 @@ from bokeh.palettes import Viridis256
 from decoded_app.charts.chart import (
     AxisSpec,
     Band,
+    Bars,
     Chart,
     Count,
     Line,
@@ -26,6 +26,7 @@ from decoded_app.charts.colours import (
     INK,
     MAX_POINTS,
     MUTED,
+    SIGNED_PALETTE,
     Scale,
     central_range,
     density_scale,
@@ -38,6 +39,7 @@ from nmf_core.analysis.inputs import all_finite, require_stars
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import describe
 from nmf_core.errors import InputError
+from nmf_core.limits import MIN_GROUPS
 from nmf_core.parallel import thread_map
 from nmf_core.trust import OrbitErrors, PatternBands
 
@@ -46,9 +48,11 @@ Result = TypeVar("Result")
 
 
 _FEW_GROUPS = 20
+_STARS_TO_SPARE = 3
+"""Most groups are large enough if the mean one is this many times the least size."""
 ALERT = "#AA3377"
 """The colour of failures and highlights, which no channel has."""
-BANDS_PENDING = "The bands are on the way."
+BANDS_PENDING = "The error bars are on the way."
 
 
 def collect_available(
@@ -81,6 +85,7 @@ def split_by(table: pd.DataFrame, column: str = "name") -> dict[Any, pd.DataFram
 
 def values_in_window(stars: Stars, name: str, oldest: float) -> Floats:
     """Return a column, with NaN for ages outside 0 to `oldest`."""
+    stars.require(name)
     return analysis.age_window(stars[name], (0, oldest)).age if name == "age" else stars[name]
 
 
@@ -90,8 +95,10 @@ class StarLayer:
 
     mark: Map | Points
     values: Floats
+    """Those that its colour scale should cover."""
     table: pd.DataFrame
     count: Count
+    why_empty: str = ""
 
 
 class Scatter:
@@ -114,6 +121,7 @@ class Scatter:
         self.x, self.y = stars.axis(x), stars.axis(y)
         self._columns = columns or (stars[x], stars[y])
         self._stars, self._needed = stars, () if columns else (x, y)
+        stars.require(*self._needed)
         self._square = (x, y) == ("x", "y")
         self._placed: Mask = all_finite(*self._columns)
         count = int(np.count_nonzero(self._placed))
@@ -137,16 +145,17 @@ class Scatter:
         shown = self._placed & np.isfinite(values)
         if self._cells and np.count_nonzero(shown) > MAX_POINTS:
             average = self._cells.median if median else self._cells.mean
-            return _map_layer(average(values, least), *needed)
+            return mean_layer(average(values, least), least, *needed)
         x, y, own = (column[shown] for column in (*self._columns, values))
         table = pd.DataFrame({"x": x, "y": y, "stars": 1, "value": own})
         points = Points(x, y, size=4, values=own, stars=self._stars.ids_by_row(shown))
-        return StarLayer(points, own, table, Count.of(len(own), columns=needed))
+        lack = "" if len(own) else f"None of these stars has {self._stars.choices.symbol(name)}."
+        return StarLayer(points, own, table, Count.of(len(own), columns=needed), lack)
 
     def plot(self, layer: StarLayer, scale: Scale | None, title: str = "", *over: Mark) -> Plot:
         """Plot a layer, with any other marks over it."""
         marks = [layer.mark, *over]
-        return Plot(self.x, self.y, marks, title, "", scale, self._square, layer.count)
+        return Plot(self.x, self.y, marks, title, layer.why_empty, scale, self._square, layer.count)
 
     def density(self, title: str = "", *over: Mark) -> tuple[Plot, StarLayer]:
         """Plot where the stars are, and return the plot and its layer."""
@@ -157,8 +166,29 @@ class Scatter:
             points = Points(x, y, INK, size=3, stars=self._stars.ids_by_row(self._placed))
             layer = StarLayer(points, np.ones(len(x)), table, count)
             return self.plot(layer, None, title, *over), layer
-        layer = _map_layer(self._cells.count(), *self._needed)
+        cells = self._cells.count()
+        layer = StarLayer(Map(cells), cells.values, cells.table(), map_count(cells, *self._needed))
         return self.plot(layer, count_scale(layer.values), title, *over), layer
+
+
+def mean_layer(cells: analysis.BinnedMap, least: int, *columns: str) -> StarLayer:
+    """Make a layer of means, whose cells fade as they hold fewer stars.
+
+    The fuller half of the cells sets the range of colours, which noise would otherwise stretch.
+    """
+    filled = np.isfinite(cells.values)
+    values, counts = cells.values[filled], cells.counts[filled]
+    fuller = values[counts >= np.median(counts)] if len(values) else values
+    why_empty = "" if len(values) else f"No cell holds {least:,} or more stars with a value."
+    return StarLayer(
+        Map(cells, fade=True), fuller, cells.table(), map_count(cells, *columns), why_empty
+    )
+
+
+def require_drawn(layers: Sequence[StarLayer]) -> None:
+    """Raise an InputError with the reason, if none of these layers has anything to draw."""
+    if all(layer.why_empty for layer in layers):
+        raise InputError(layers[0].why_empty)
 
 
 def cells_per_side(stars: int) -> int:
@@ -181,7 +211,7 @@ def value_scale(title: str, *values: Any, log: bool = False) -> Scale:
 def signed_scale(title: str, *values: Any) -> Scale:
     """Return a diverging colour scale, centred on 0, that covers most of the values."""
     reach = central_range(np.sort(np.abs(_finite(values))))[1]
-    return palette_scale(title, colorcet.coolwarm, -reach, reach)
+    return palette_scale(title, SIGNED_PALETTE, -reach, reach)
 
 
 def count_scale(*counts: Floats) -> Scale:
@@ -219,14 +249,21 @@ def trend_marks(trend: pd.DataFrame, colour: str, label: str = "") -> list[Mark]
     return [Band(x, mean - error, mean + error, colour), Line(x, mean, colour, label)]
 
 
-def pattern_band(
-    bands: PatternBands | None, channel: str, elements: Sequence[str], colour: str, scale: float = 1
-) -> list[Mark]:
-    """Draw a pattern's error band, if there is one."""
+def pattern_interval(
+    bands: PatternBands | None, channel: str, elements: Sequence[str], scale: float = 1
+) -> tuple[Floats, Floats] | None:
+    """Return the ends of a pattern's error bars, if it has any."""
     if bands is None:
-        return []
-    low, high = (scale * table.loc[channel, list(elements)] for table in (bands.low, bands.high))
-    return [Band(range(len(elements)), low, high, colour, 0.35)]
+        return None
+    low, high = (table.loc[channel, list(elements)].to_numpy() for table in (bands.low, bands.high))
+    return scale * low, scale * high
+
+
+def pattern_marks(shares: "pd.Series[float]", colour: str, interval: Any) -> list[Mark]:
+    """Draw a pattern as a bar for each element, with the error bars of `pattern_interval`."""
+    places = np.arange(len(shares))
+    errors = [Points(places, shares, size=2.5, interval=interval)] if interval else []
+    return [Bars(places, 0 * places, shares, colour), *errors]
 
 
 def abundance_marks(star: pd.DataFrame) -> list[Mark]:
@@ -312,11 +349,16 @@ def are_few_groups(groups: int, k: int) -> bool:
     return groups < min(_FEW_GROUPS, k / 2)
 
 
-def group_notes(stars: Stars, sizes: "pd.Series[int]", members: int) -> list[str]:
-    """Suggest a lower k where few groups can be drawn."""
-    if not are_few_groups(len(sizes), stars.choices.k):
+def group_notes(stars: Stars, plots: Iterable[Plot], members: int) -> list[str]:
+    """Suggest a k that suits these stars, if the plots have few groups."""
+    counts = (plot.count for plot in plots if plot.count and plot.count.groups is not None)
+    count = max(counts, key=lambda count: count.groups or 0)
+    if not are_few_groups(count.groups or 0, stars.choices.k):
         return []
-    return [f"Few groups have {members} of these stars with these values: try a lower k."]
+    having = int(np.count_nonzero(all_finite(*(stars[name] for name in count.columns))))
+    suited = max(having // (_STARS_TO_SPARE * members), MIN_GROUPS)
+    few = f"Few groups have {members} of the {star_count(having)} with these values"
+    return [f"{few}: try k = {suited:,}."] if suited < stars.choices.k else []
 
 
 def age_notes(stars: Stars, oldest: float, *needed: str) -> list[str]:
@@ -332,10 +374,6 @@ def exact_input_notes(errors: OrbitErrors) -> list[str]:
     """Say which inputs of the orbits had no error, and for how many stars."""
     exact = [f"{describe(name).label} ({n:,})" for name, n in errors.taken_as_exact.items() if n]
     return [f"Taken as exact, as no error is given: {', '.join(exact)}."] if exact else []
-
-
-def _map_layer(cells: analysis.BinnedMap, *columns: str) -> StarLayer:
-    return StarLayer(Map(cells), cells.values, cells.table(), map_count(cells, *columns))
 
 
 def _widened(bins: analysis.Bins, values: Floats, others: Floats) -> analysis.Bins:

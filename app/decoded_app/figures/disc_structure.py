@@ -5,7 +5,6 @@ from decoded_app.charts.chart import (
     Chart,
     Count,
     Line,
-    Map,
     Mark,
     Plot,
     Points,
@@ -32,6 +31,7 @@ def vertical_motion(
 ) -> Chart:
     """Plot each channel's mean fraction against the energy of vertical motion."""
     place = f"at {inner_radius:g} < R < {outer_radius:g} and |z| < {vertical_height:g} kpc"
+    stars.require("R")
     ring = (stars["R"] > inner_radius) & (stars["R"] < outer_radius)
     stars = stars.where(ring & (stars["abs_z"] < vertical_height), f"lies {place}")
     found = analysis.vertical_trend(
@@ -143,19 +143,11 @@ def face_on_residuals(
         least=least,
     )
     x, y = stars.axis("x"), stars.axis("y")
-    plots = [
-        Plot(
-            x,
-            y,
-            [Map(cells)],
-            f"Δ {stars.label(name)}",
-            "",
-            common.signed_scale("", cells.values),
-            square=True,
-            count=common.map_count(cells, "x", "y", name),
-        )
-        for name, cells in found.maps.items()
-    ]
+    plots = []
+    for name, cells in found.maps.items():
+        layer, title = common.mean_layer(cells, least, "x", "y", name), f"Δ {stars.label(name)}"
+        scale = common.signed_scale("", layer.values)
+        plots.append(Plot(x, y, [layer.mark], title, layer.why_empty, scale, True, layer.count))
     if found.gradient is not None:
         slope = f"{found.gradient:+.4f} ± {found.gradient_error:.4f} dex/kpc"
         notes.append(f"The line taken from these stars' [Fe/H] has a slope of {slope}.")
@@ -169,6 +161,7 @@ def face_on_residuals(
 
 
 def _near_the_plane(stars: Stars, height: float) -> Stars:
+    stars.require("abs_z")
     return stars.where(stars["abs_z"] < height, f"lies at |z| < {height:g} kpc")
 
 

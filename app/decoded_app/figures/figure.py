@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import param
 
 from decoded_app.charts.chart import Chart
+from decoded_app.charts.layers import fading_notes
 from decoded_app.charts.table_view import Arrangement
 from decoded_app.dataset import Work
 from decoded_app.figures.figure_stars import Stars, flag_unrepresentative
@@ -50,6 +51,11 @@ class Figure:
         _, *names = inspect.signature(self.draw).parameters
         return {name: FigureOptions.param[name] for name in names}
 
+    @property
+    def uses_groups(self) -> bool:
+        """Whether the figure depends on k."""
+        return "members" in self.options
+
     def values(self, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Return each option's chosen value, or its default if that is missing or invalid."""
         return {
@@ -83,6 +89,7 @@ class Figure:
         size = len(dataset) if self.work == "fit" else len(rows)
         with dataset.reserve(self.work, size, progress) if self.work else nullcontext():
             chart = flag_unrepresentative(self.draw(stars, **self.values(options)), stars)
+        chart = replace(chart, notes=[*chart.notes, *fading_notes(chart.plots)])
         return chart.with_doubt(dataset.store.summary(choices.model).doubt)
 
 
@@ -111,6 +118,10 @@ class ColumnOption(NameOption):
     """The name of a column."""
 
 
+class ColumnsOption(ColumnOption):
+    """The names of any number of columns, one to a line."""
+
+
 class SubsetOption(NameOption):
     """The name of one of the visitor's subsets."""
 
@@ -129,8 +140,8 @@ def _choice(label: str, values: dict[str, str]) -> "param.Selector[str]":
 class FigureOptions(param.Parameterized):
     """Every option of the figures.
 
-    A figure has those that its function takes as arguments, and figures that share an option share
-    its value. Saved views and scripts hold the names, so they never change.
+    A figure has those that its function takes as arguments, and the figures of one page share their
+    values. Saved views and scripts hold the names, so they never change.
     """
 
     # Shared by several pages
@@ -152,6 +163,7 @@ class FigureOptions(param.Parameterized):
     first = SubsetOption("These stars", "The selection")
     second = SubsetOption("Against", "All other stars")
     control = _choice("Control", {"All of them": "all", "Matched in [Fe/H], [Mg/Fe]": "matched"})
+    also_compare = ColumnsOption("Also compare (add or remove)", "No other columns")
     histogram_of = ColumnOption("Column", "The usual ones")
     search = param.String(label="Search")
 
@@ -218,7 +230,7 @@ class FigureOptions(param.Parameterized):
     )
 
     # Refit
-    other_model = ModelOption("Compare with", "The nearest stored M")
+    other_model = ModelOption("Compare with")
     train = SubsetOption("Train on", "The selection")
     test = SubsetOption("Test on", "All other stars")
 

@@ -94,6 +94,14 @@ class Stars:
                 "many elements to be given fractions."
             )
 
+    def require(self, *names: str) -> None:
+        """Raise an InputError that names the first of these columns that none of the stars has."""
+        for name in names:
+            if not np.isfinite(self[name]).any():
+                what = "an orbit" if is_orbital(name) else f"a value of {self.choices.symbol(name)}"
+                what = "an age" if name == "age" else what
+                raise InputError(f"None of these stars has {what}.")
+
     def has(self, name: str) -> bool:
         """Return whether a column is available."""
         return name in self._available or name.startswith(FORMULA)

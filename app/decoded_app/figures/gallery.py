@@ -1,5 +1,6 @@
 """All figures by page, and which of them make the 30 figures of Ness et al. (2026, I and II)."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -92,6 +93,56 @@ PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
 }
 """By the keys of `state.pages.PAGES`."""
 FIGURES = {figure.key: figure for figures in PAGE_FIGURES.values() for figure in figures}
+
+
+PREVIEWS = {
+    "cuts": ("bars", "How many stars each cut removes"),
+    "coverage": ("map", "Where the stars lie in the Galaxy, and in [Fe/H] and [Mg/Fe]"),
+    "distributions": ("bars", "Histograms of the usual columns, or of any other"),
+    "median_errors": ("points", "How well each element is measured"),
+    "fit_rate": ("points", "The share of well-fitted stars against any column"),
+    "chi2_by_circularity": ("map", "The quality of the fit by the orbit's shape and [Mg/Fe]"),
+    "failures_by_orbit": ("map", "The share of failures by L_z, eccentricity and [Fe/H]"),
+    "failures_by_element": ("lines", "The elements that spoil the metal-poor and metal-rich fits"),
+    "residuals_in_the_galaxy": ("map", "Each element's residual in R and z"),
+    "residuals_in_abundances": ("map", "Each element's residual in [Fe/H] and [Mg/Fe]"),
+    "possible_causes": ("map", "Temperature, gravity and S/N in the same planes"),
+    "mean_fractions": ("lines", "Each channel's mean against abundance, place and age"),
+    "star_fractions": ("points", "The scatter of the stars' fractions about those means"),
+    "fraction_maps": ("map", "Each channel across the disc and the abundance plane"),
+    "dominant_channel": ("bars", "Where the stars lie in which each channel is the largest"),
+    "transition": ("lines", "The age at which SN Ia take over from SN II most quickly"),
+    "vertical_motion": ("lines", "The fractions against the energy of vertical motion"),
+    "radial_modes": ("lines", "The radial profiles, fitted with damped waves"),
+    "face_on_residuals": ("map", "What the radial profiles leave, seen from above"),
+    "group_medians": ("points", "Where each group lies in the planes of the actions"),
+    "dispersions": ("points", "The scatter in abundances and age within each group"),
+    "paths": ("lines", "Each group's track in R and [Fe/H], and in L_z and eccentricity"),
+    "height_paths": ("lines", "Each group's height against R, beside shuffled groups"),
+    "alpha_sequences": ("points", "The orbits of the high-α and the low-α groups"),
+    "low_alpha_basis": ("bars", "Whether channels learned on low-α stars fit the high-α ones"),
+}
+"""For each figure of the gallery, its kind of plot and what it shows."""
+_PAGE_OF = {figure.key: page for page, figures in PAGE_FIGURES.items() for figure in figures}
+_PAGES_WITH_OPTION = Counter(
+    name for figures in PAGE_FIGURES.values() for name in {n for f in figures for n in f.options}
+)
+
+
+def option_key(figure: Figure, name: str) -> str:
+    """Return the key under which a view keeps an option of a figure.
+
+    The figures of one page share their options. One that other pages have too is kept for each
+    page, as in "trends.least". The star that is open is the same everywhere.
+    """
+    is_per_page = _PAGES_WITH_OPTION[name] > 1 and name != "star"
+    return f"{_PAGE_OF[figure.key]}.{name}" if is_per_page else name
+
+
+def figure_options(figure: Figure, saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a figure's options in a view. One that is saved without a page holds for all."""
+    keys = {name: option_key(figure, name) for name in figure.options}
+    return figure.values({**saved, **{n: saved[key] for n, key in keys.items() if key in saved}})
 
 
 def current_figure(page: str, chosen: Mapping[str, str]) -> Figure | None:

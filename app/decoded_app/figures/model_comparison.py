@@ -17,18 +17,19 @@ from decoded_app.charts.chart import (
     Text,
     star_count,
 )
-from decoded_app.charts.colours import MUTED, channel_colours
+from decoded_app.charts.colours import INK, MUTED, channel_colours
 from decoded_app.charts.table_view import TableView
 from decoded_app.figures.common_plots import (
     BANDS_PENDING,
     Scatter,
     needing_fractions,
-    pattern_band,
+    pattern_interval,
+    pattern_marks,
     split_by,
 )
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
-from decoded_app.state.snapshot import model_label
+from decoded_app.state.snapshot import Snapshot, model_label
 from nmf_core import trust
 from nmf_core.errors import InputError
 from nmf_core.store import Model
@@ -50,24 +51,24 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
         models, found = _compared(stars, other_model)
     bands = stars.bands(*models)
     is_draft = len(bands) < len(models)
-    store, places = stars.store, range(len(found.elements))
+    store, places = stars.store, np.arange(len(found.elements))
 
     def marks(side: int, channel: str) -> list[Mark]:
         model, shares = models[side], found.patterns[side].loc[channel]
-        colour = MUTED if side else stars.colours[channel]
-        # Both are drawn summing to 1 over the elements that they share, and so are their bands.
+        # Both are drawn summing to 1 over the elements that they share, and so are their errors.
         total = store.patterns(model).loc[channel, list(found.elements)].sum() or 1
-        band = pattern_band(bands.get(model), channel, found.elements, colour, 1 / total)
-        label = model_label(model) if side else ""
-        return [*band, Line(places, shares, colour, label, dashed=bool(side))]
+        interval = pattern_interval(bands.get(model), channel, found.elements, 1 / total)
+        if side:  # beside the middle of the bar, where the other model's error bar is
+            return [Points(places + 0.2, shares, INK, model_label(model), 7, interval)]
+        return pattern_marks(shares, stars.colours[channel], interval)
 
-    x, y = AxisSpec("", names=found.elements), AxisSpec("Share of the pattern")
+    x, y = AxisSpec("", names=found.elements), AxisSpec("Share", low=0)
     learned = [stars.training_size(model) for model in models]
     plots = [
         Plot(
             x,
             y,
-            marks(1, pair["second"]) + marks(0, pair["first"]),
+            marks(0, pair["first"]) + marks(1, pair["second"]),
             _pair_title(stars, pair),
             count=Count.of(learned),
         )
@@ -81,7 +82,7 @@ def compared_patterns(stars: Stars, other_model: Model) -> Chart:
     caveats = [f"{model_label(m)}: {own.caveat}" for m, own in bands.items() if own and own.caveat]
     rescaled = any(len(store.patterns(m).columns) > len(found.elements) for m in models)
     return Chart(
-        f"The patterns of {first} over those of {second}, with error bands; they were "
+        f"The patterns of {first} (bars) and of {second} (dots), with error bars; they were "
         f"learned on {learned[0]:,} and {star_count(learned[1])}.",
         plots,
         {"channels": found.channels}
@@ -170,13 +171,24 @@ def splitting(stars: Stars) -> Chart:
     return needing_fractions(chart)
 
 
-def _compared(stars: Stars, other: Model) -> tuple[tuple[Model, Model], trust.ModelComparison]:
-    store, model = stars.store, stars.model
-    if other == "":
-        stored = [m for m in store.channel_counts if m != model]
-        other = min(stored, key=lambda m: abs(m - len(stars.channels) - 0.1), default=model)
+def compared_model(choices: Snapshot, chosen: Model) -> Model:
+    """Return the model that is set against the open one: `chosen`, unless it is empty or the same.
+
+    A visitor who goes back from a refit to the model that it was compared with gets the refit.
+    """
+    store, model = choices.store, choices.model
+    if chosen not in ("", model):
+        return chosen
+    if chosen and (refits := [key for key in store.refits if key != model]):
+        return refits[-1]
+    stored = [m for m in store.channel_counts if m != model]
+    return min(stored, key=lambda m: abs(m - len(choices.channel_names) - 0.1), default=model)
+
+
+def _compared(stars: Stars, chosen: Model) -> tuple[tuple[Model, Model], trust.ModelComparison]:
+    store, model, other = stars.store, stars.model, compared_model(stars.choices, chosen)
     if other == model:
-        raise InputError("Choose another model to compare with, or refit this one.")
+        raise InputError("This store has one model: refit it to have another to compare with.")
     stars.require_some()
     return (model, other), trust.compare_models(store, model, other, stars.rows)
 

@@ -80,6 +80,7 @@ def distributions(stars: Stars, histogram_of: str) -> Chart:
     """Plot the histograms of one column, or of the usual ones."""
 
     def distribution(name: str) -> tuple[str, Plot, pd.DataFrame]:
+        stars.require(name)
         axis, values = stars.axis(name), stars[name]
         table = analysis.histogram(values, bins=analysis.Bins(log=axis.log))
         note = f"median {np.median(values[np.isfinite(values)]):.4g}"

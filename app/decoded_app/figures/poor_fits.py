@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-from bokeh.palettes import interp_palette
 
 from decoded_app.charts.chart import (
     AxisSpec,
@@ -18,7 +17,7 @@ from decoded_app.charts.chart import (
     Rule,
     star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED, palette_scale
+from decoded_app.charts.colours import FAINT, INK, MAX_POINTS, MUTED, RATE_PALETTE, palette_scale
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter, StarLayer, split_by, stars_in
 from decoded_app.figures.figure import figure
@@ -38,6 +37,7 @@ _GALAXY, _CHEMISTRY = ("R", "z"), ("fe_h", "mg_fe")
 def fit_rate(stars: Stars, rate_against: str, chi2_good: float) -> Chart:
     """Plot the share of well-fitted stars against a column."""
     x, thresholds = stars.axis(rate_against), sorted({chi2_good, stars.choices.chi2_limit})
+    stars.require(rate_against)
     table = analysis.fit_rate(
         stars[rate_against], stars["chi2_red"], thresholds=thresholds, bins=analysis.Bins(log=x.log)
     )
@@ -61,6 +61,7 @@ def chi2_by_circularity(stars: Stars, least: int) -> Chart:
     """Map reduced χ² by orbital circularity and [Mg/Fe]."""
     scatter = Scatter(stars, "mg_fe", "eta")
     layer = scatter.layer("chi2_red", least)
+    common.require_drawn([layer])
     what = "Reduced χ²" if scatter.is_sparse else "Mean reduced χ²"
     return Chart(
         f"{what} by orbital circularity and [Mg/Fe], for {star_range(layer.count.stars)}.",
@@ -74,16 +75,15 @@ def failures_by_orbit(
     stars: Stars, low_L_z: float, high_ecc: float, metal_poor: float, metal_rich: float
 ) -> Chart:
     """Plot the share of failed fits by L_z, eccentricity and [Fe/H]."""
+    stars.require("L_z")
     L_z, ecc, chi2, limit = stars["L_z"], stars["ecc"], stars["chi2_red"], stars.choices.chi2_limit
     found = analysis.failure_map(L_z, ecc, chi2, chi2_max=limit, low_L_z=low_L_z, high_ecc=high_ecc)
     placed, rules = all_finite(L_z, ecc, chi2), [Rule(x=low_L_z), Rule(y=high_ecc)]
     x, y = stars.axis("L_z"), stars.axis("ecc")
     if placed.sum() > MAX_POINTS:
-        scale = palette_scale(
-            "Share that fails", interp_palette(["#e6e9ed", ALERT, "#3d0a28"], 256), 0, 1
-        )
+        scale = palette_scale("Share that fails", RATE_PALETTE, 0, 1)
         count = common.map_count(found.rate, "L_z", "ecc")
-        plane = Plot(x, y, [Map(found.rate), *rules], scale=scale, count=count)
+        plane = Plot(x, y, [Map(found.rate, fade=True), *rules], scale=scale, count=count)
     else:
         failed = Points(L_z[found.failed_rows], ecc[found.failed_rows], ALERT, "failure")
         marks: list[Mark] = [Points(L_z[placed], ecc[placed], FAINT, size=4), failed, *rules]
@@ -171,9 +171,9 @@ def possible_causes(stars: Stars, least: int) -> Chart:
 
     def row(plane: tuple[str, str]) -> dict[str, tuple[Plot, StarLayer]]:
         scatter = Scatter(stars, *plane)
-        return {
-            f"{name} in {scatter.name}": _cause_plot(stars, scatter, name, least) for name in causes
-        }
+        found = {f"{n} in {scatter.name}": _cause_plot(stars, scatter, n, least) for n in causes}
+        common.require_drawn([layer for _, layer in found.values()])
+        return found
 
     rows, notes = common.collect_available(row, [_GALAXY, _CHEMISTRY])
     found = {name: cause for causes_in_plane in rows for name, cause in causes_in_plane.items()}
@@ -202,6 +202,7 @@ def _residual_maps(stars: Stars, plane: tuple[str, str], least: int, shared: boo
     scatter = Scatter(stars, *plane)
     columns = [f"{element.lower()}_h_resid" for element in stars.elements]
     layers = thread_map(lambda name: scatter.layer(name, least), columns)
+    common.require_drawn(layers)
     scale = common.signed_scale("dex", *(layer.values for layer in layers)) if shared else None
     plots = [
         scatter.plot(layer, scale or common.signed_scale("", layer.values), element)

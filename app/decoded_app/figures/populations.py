@@ -19,27 +19,26 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, INK, background_greys
-from decoded_app.charts.table_view import TableView
+from decoded_app.charts.table_view import TableColumn, TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.star_details import StarSummary
+from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.uploads import Upload
 from nmf_core import analysis
 from nmf_core.analysis import compare_subsets
 from nmf_core.analysis.alpha_sequences import transfer_basis
 from nmf_core.channels.model import ChannelModel
-from nmf_core.columns import describe
 from nmf_core.errors import InputError
 
 _MATCHING = ("fe_h", "mg_fe")
-_MAX_LISTED_COLUMNS = 20
 _ALPHA_PLANES = [("J_R", "J_z"), ("L_z", "J_z"), ("fe_h", "J_z"), ("mg_fe", "J_z")]
-_MAX_LISTED_STARS = 200
 
 
 @figure("two_subsets", "Two subsets")
-def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
+def two_subsets(stars: Stars, first: str, second: str, control: str, also_compare: str) -> Chart:
     """Rank the differences between two sets of stars."""
     ours, passing = (
         stars.subset(first),
@@ -57,11 +56,15 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
         "Abundances": [name for name in abundances if stars.has(name)],
         "Residuals": [f"{x}_h_resid" for x in symbols],
     }
+    usual = {name for names in kinds.values() for name in names}
+    if others := [n for n in also_compare.splitlines() if stars.has(n) and n not in usual]:
+        kinds["Your columns"] = others
     match = {name: everyone[name] for name in _MATCHING} if control == "matched" else None
     columns = {n: everyone[n] for names in kinds.values() for n in names if n not in (match or ())}
     found = compare_subsets(columns, ours, stars.subset(second) if second else passing, match=match)
     table = found.table
-    plots = [_ranking(kind, table[table["name"].isin(names)]) for kind, names in kinds.items()]
+    ranked = {kind: table[table["name"].isin(names)] for kind, names in kinds.items()}
+    plots = [_ranking(stars, kind, rows) for kind, rows in ranked.items() if len(rows)]
     notes = ["An effect is the difference of the means over the stars' scatter; bars are 1σ."]
     if found.shared and second:
         notes.append(f"The {star_count(found.shared)} in both count only as the first.")
@@ -76,7 +79,7 @@ def two_subsets(stars: Stars, first: str, second: str, control: str) -> Chart:
         {"comparison": table},
         columns=1,
         notes=notes,
-        table_view=_comparison_table(table.head(_MAX_LISTED_COLUMNS)),
+        table_view=_comparison_table(stars, table),
     )
 
 
@@ -87,6 +90,7 @@ def alpha_sequences(
     """Plot the medians of the high-α and of the low-α groups."""
     labels, line = stars.groups, analysis.AlphaLine(alpha_level, alpha_slope)
     coordinates = {name: stars[name] for plane in _ALPHA_PLANES for name in plane}
+    stars.require(*coordinates)
     medians = analysis.group_medians(
         labels, coordinates, {"colour": stars[groups_by]}, least=members
     )
@@ -111,7 +115,7 @@ def alpha_sequences(
         plots,
         {"groups": table.rename(columns={"colour": colour})},
         columns=len(_ALPHA_PLANES),
-        notes=common.group_notes(stars, table["stars"], members),
+        notes=common.group_notes(stars, plots, members),
     )
 
 
@@ -206,17 +210,42 @@ def upload_over_the_disc(stars: Stars) -> Chart:
 @figure("guest_fits", "Their fits", about_fit_quality=True)
 def upload_fits(stars: Stars) -> Chart:
     """List the uploaded stars' fractions with their errors, or why they have none."""
-    upload = _upload(stars)
-    found = upload.projected(stars.store, stars.model)
-    table = found.stars.head(_MAX_LISTED_STARS)
-    cells = table.filter(["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"])
-    for name in stars.channels:
-        text = table[name].map("{:z.3f}".format) + table[f"e_{name}"].map(" ± {:.3f}".format)
-        cells[name] = text.where(table[name].notna(), "–")
-    first = f"first {_MAX_LISTED_STARS} of the " if len(found.stars) > _MAX_LISTED_STARS else ""
-    table_view = TableView.of(cells, {name: stars.label(name) for name in cells.columns})
-    caption = f"The {first}{star_count(len(found.stars))} of {upload.name}."
-    return Chart(caption, [], {"stars": found.stars}, notes=found.notes, table_view=table_view)
+    upload, store, model = _upload(stars), stars.store, stars.model
+    found = upload.projected(store, model)
+    table = found.stars
+
+    def column(name: str) -> TableColumn:
+        if name in stars.channels:
+            return TableColumn(name, name, table[name], table[f"e_{name}"])
+        own = table[name] if name in table else pd.Series(upload.column(store, model, name))
+        return TableColumn(name, stars.label(name), own)
+
+    usual = ["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"]
+    table_view = TableView(
+        [column(name) for name in usual if name in table],
+        np.arange(len(table)),
+        actions=[{"action": "own_star", "row": row} for row in range(len(table))],
+        more=column,
+    )
+    caption = f"The {star_count(len(table))} of {upload.name}: click a heading to sort, or a star."
+    return Chart(caption, [], {"stars": table}, notes=found.notes, table_view=table_view)
+
+
+def upload_summary(choices: Snapshot) -> StarSummary | None:
+    """Summarise the uploaded star that the option "own_star" names; None if it names none."""
+    row, stars = choices.options.get("own_star"), Stars(choices, np.arange(0))
+    if choices.upload is None or not isinstance(row, int):
+        return None
+    table = choices.upload.projected(choices.store, choices.model).stars
+    if not 0 <= row < len(table):
+        return None
+    values = table.iloc[row].to_dict()
+    fit = pd.DataFrame({"element": stars.elements})
+    for name, template in {"measured": "{}_h", "sigma": "e_{}_h", "residual": "{}_h_resid"}.items():
+        fit[name] = [float(values.get(template.format(x.lower()), np.nan)) for x in stars.elements]
+    fit["generated"] = fit["measured"] - fit["residual"]
+    name = values["star_id"] if pd.notna(values.get("star_id")) else f"Row {row + 1:,}"
+    return StarSummary.of(stars, str(name), values, fit=fit, notes=[], links={})
 
 
 @figure("missing_elements", "Missing elements", about_fit_quality=True)
@@ -242,9 +271,12 @@ def missing_elements(stars: Stars) -> Chart:
     )
 
 
-def _ranking(kind: str, table: pd.DataFrame) -> Plot:
+def _ranking(stars: Stars, kind: str, table: pd.DataFrame) -> Plot:
     effect, error = table["effect"], table["effect_error"]
-    labels = tuple(map(_short_label, table["name"]))
+    labels = tuple(
+        name.split("_")[0].capitalize() if kind == "Residuals" else stars.choices.symbol(name)[:16]
+        for name in table["name"]
+    )
     points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
     count = Count.of(table["stars_first"], f"against {star_range(table['stars_second'])}")
     return Plot(
@@ -252,21 +284,17 @@ def _ranking(kind: str, table: pd.DataFrame) -> Plot:
     )
 
 
-def _short_label(name: str) -> str:
-    return name.split("_")[0].capitalize() if name.endswith("_resid") else describe(name).label
-
-
-def _comparison_table(table: pd.DataFrame) -> TableView:
-    def with_errors(name: str, digits: int) -> list[str]:
-        pairs = zip(table[name], table[f"{name}_error"], strict=True)
-        return [f"{value:+.{digits}f} ± {error:.{digits}f}" for value, error in pairs]
-
-    cells = {
-        "Column": [describe(name).label for name in table["name"]],
-        "Difference": with_errors("difference", 4),
-        "Effect": with_errors("effect", 2),
+def _comparison_table(stars: Stars, table: pd.DataFrame) -> TableView:
+    headings = {
+        "name": "Column",
+        "effect": "Effect",
+        "difference": "Difference",
+        "mean_first": "Mean of these",
+        "mean_second": "Mean of the others",
     }
-    return TableView.of(pd.DataFrame(cells), labels="Column")
+    cells = table[[*headings, "effect_error", "difference_error"]]
+    cells = cells.assign(name=table["name"].map(stars.choices.symbol))
+    return TableView.of(cells, headings, labels="name")
 
 
 def _chi2_plots(

@@ -55,7 +55,7 @@ class StarSummary:
 
     @classmethod
     def of(cls, stars: Stars, name: str, values: Mapping[Any, Any], **fields: Any) -> "StarSummary":
-        """Summarise a star from the values of its columns, which include the fractions' errors."""
+        """Summarise a star from the values of its columns, with e_f1 and so on and fit_status."""
         known = {key: value for key, value in values.items() if pd.notna(value)}
         numbers = [
             (stars.label(key), TableColumn(key, key, pd.Series([known[key]])).text(np.r_[0])[0])
@@ -67,6 +67,8 @@ class StarSummary:
             for f, colour in stars.colours.items()
             if f in known
         ]
+        if (status := values["fit_status"]) != FIT_OK:
+            fields["notes"] = [*fields["notes"], f"Its fractions are missing or unsure: {status}."]
         return cls(name, float(known.get("chi2_red", np.nan)), numbers, fractions, **fields)
 
 
@@ -80,8 +82,7 @@ def star_summary(choices: Snapshot) -> StarSummary | None:
     values, notes = {name: own[name][0] for name in names}, _selection_notes(own)
     if np.isfinite(values["f1"]):
         values |= trust.fraction_errors(store, model, own.rows).iloc[0].to_dict()
-    if (status := store.fit_status(model, own.rows)[0]) != FIT_OK:
-        notes.append(f"Its fractions are missing or unreliable: {status}.")
+    values["fit_status"] = store.fit_status(model, own.rows)[0]
     fit, links = star_fit(store, row, model), star_links(store, row)
     return StarSummary.of(own, own.ids[0], values, fit=fit, notes=notes, links=links, row=row)
 
@@ -145,7 +146,7 @@ def star(stars: Stars, star: int) -> Chart:
     """Show one star's fit, fractions, orbit and neighbours."""
     store, model = stars.store, stars.model
     if not 0 <= star < len(store):
-        raise InputError("Click a row of the table, or a single star in an Explore view.")
+        raise InputError("Click a row of the table, paste an id above, or click a star on Explore.")
     own = stars.at_rows(np.array([star]))
     fit, fitted = star_fit(store, star, model), bool(np.isfinite(own["chi2_red"][0]))
     plots, tables, notes, table_view = _fit_plots(stars, fit), {"fit": fit}, [], None

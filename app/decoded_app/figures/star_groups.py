@@ -33,6 +33,7 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
     carried = {key: stars[name] for name, key in colours.items()}
 
     def column(plane: tuple[str, str]) -> tuple[Scatter, pd.DataFrame, Count]:
+        stars.require(*plane)
         coordinates = {"x": stars[plane[0]], "y": stars[plane[1]]}
         table = analysis.group_medians(labels, coordinates, carried, least=members)
         return Scatter(stars, *plane), table, common.group_count(table, *plane)
@@ -45,19 +46,19 @@ def group_medians(stars: Stars, medians_by: str, members: int) -> Chart:
         for scatter, table, count in found:
             points = Points(table["x"], table["y"], values=table[key], groups=table["group"])
             plots.append(Plot(scatter.x, scatter.y, [points], scale=scale, count=count))
-    sizes = max((table["stars"] for _, table, _ in found), key=len)
     return Chart(
         f"The density of {density}, and below it the medians of {common.groups_in(plots)}.",
         plots,
         {scatter.name: table for scatter, table, _ in found},
         columns=len(found),
-        notes=notes + common.group_notes(stars, sizes, members),
+        notes=notes + common.group_notes(stars, plots, members),
     )
 
 
 @figure("dispersions", "Dispersions")
 def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest: float) -> Chart:
     """Plot each group's intrinsic scatter in [Fe/H], [Mg/Fe] and age."""
+    stars.require("age")
     age, labels, limits = stars["age"], stars.groups, (0.0, oldest)
     errors = {"fe_h": stars["e_fe_h"], "mg_fe": np.hypot(stars["e_mg_h"], stars["e_fe_h"])}
     tables = {
@@ -108,7 +109,7 @@ def dispersions(stars: Stars, groups_by: str, noise: Noise, members: int, oldest
             for name, table in tables.items()
         },
         columns=len(plots),
-        notes=notes + common.group_notes(stars, tables["fe_h"]["stars"], members),
+        notes=notes + common.group_notes(stars, plots, members),
     )
 
 
@@ -137,7 +138,7 @@ def paths(stars: Stars, per_point: int, path_smooth: float, members: int, oldest
     planes = [("R", "fe_h", _path_colour(stars)), ("L_z", "ecc", "abs_z")]
     found, notes = common.collect_available(trace, planes)
     plots = [plot for _, plot, _, _ in found]
-    notes += common.group_notes(stars, found[0][2].groups["stars"], members)
+    notes += common.group_notes(stars, plots, members)
     return Chart(
         f"Smoothed running means, one for each group, through {common.groups_in(plots)}.",
         plots,
@@ -188,7 +189,7 @@ def height_paths(
         plots.append(Plot(x, y, [tracks], title, scale=by_time, count=count))
         count = replace(count, bins=common.cell_size(cells))
         plots.append(Plot(x, y, [Map(cells, "points"), ridge], title, scale=by_share, count=count))
-    notes += common.group_notes(stars, found.paths.groups["stars"], members)
+    notes += common.group_notes(stars, plots, members)
     notes += common.age_notes(stars, oldest, *needed) if null == "age" else []
     notes += _colour_notes(stars, found.paths, colour, members, oldest)
     if len(found.paths.groups) == 1:
@@ -244,6 +245,7 @@ def _path_colour(stars: Stars) -> str:
 
 def _path_sampling(stars: Stars, per_point: int, members: int) -> tuple[int, int, list[str]]:
     """Raise the stars per point and per group until every path can be drawn in full."""
+    stars.require("R")
     notes = []
     if (fewest := ceil(np.count_nonzero(np.isfinite(stars["R"])) / _MAX_PATH_POINTS)) > per_point:
         per_point = fewest

@@ -223,6 +223,15 @@ def _labels(state: ViewState) -> str:
 
 
 _ZERO_POINT = re.compile(r"([A-Za-z]{1,2})\s*[=:]?\s*([-+−]?[0-9]*\.?[0-9]+)")
+_FORM_RULES = {
+    "elements": "Tick the elements to fit.",
+    "n_channels": "The number of channels must be a whole number from 1 to 20.",
+    "seed": "The seed must be a whole number from 0, of up to 18 digits.",
+    "error_floor": "The error floor must be a number from 0 to 1 dex.",
+    "added_error": "The added error must be a number from 0 to 1 dex.",
+    "zero_points": "A zero point needs an element's symbol and a number from −1 to 1 dex.",
+}
+"""What a `Recipe` asks of each field that is typed in or ticked."""
 _PLAIN_FIELDS = ("n_channels", "error_floor", "added_error", "shift", "solver", "seed")
 
 
@@ -244,8 +253,10 @@ def read_recipe(state: ViewState, form: Mapping[str, Any]) -> Recipe:
     try:
         return Recipe.model_validate(fields)
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{str(problem['loc'][0]).replace('_', ' ')}: {problem['msg']}") from None
+        field = str(error.errors()[0]["loc"][0])
+        raise InputError(
+            _FORM_RULES.get(field, "Reload the page: its form is out of date.")
+        ) from None
 
 
 def add_refit(state: ViewState, refit: FittedModel) -> None:

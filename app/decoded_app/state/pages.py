@@ -21,7 +21,7 @@ class Section:
     """By their keys. Saved views hold these, so a released key never changes."""
 
 
-EXPLORE, GUIDE = "explore", "learn"
+EXPLORE, GALLERY, GUIDE = "explore", "gallery", "learn"
 
 SECTIONS = {
     "explore": Section(
@@ -55,6 +55,7 @@ SECTIONS = {
         "Figures",
         "The papers' figures, for the stars that you select",
         {
+            GALLERY: Page("Gallery", "Every figure follows the selection, M and the cut."),
             "sample": Page("Sample", "Which stars are these?"),
             "failures": Page("Failures", "Which stars do the channels fail to generate?"),
             "residuals": Page(

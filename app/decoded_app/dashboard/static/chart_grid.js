@@ -1,3 +1,7 @@
+const TABLE_SHARE = 0.36 // of the width, for a table beside plots
+const NARROW = 860 // pixels; in less, the table lies below the plots
+const RESIZE_DELAY = 120 // milliseconds
+
 const text = (className, label) => element("div", className, element("span", "", ...typeset(label)))
 
 const colourBar = (bar) => element("div", "bar", colourRamp(bar), text("upright", bar.title))
@@ -8,36 +12,52 @@ function legendKey({ label, colour, style }) {
   return element("span", "key", swatch, element("span", "", ...typeset(label)))
 }
 
+function finding({ text, heading, grade, colour }) {
+  if (!heading) return element("p", "lead", ...typeset(text))
+  const badge = element("span", "grade", grade)
+  badge.dataset.grade = grade
+  const card = element("section", "card", element("h3", "", element("span", "", ...typeset(heading)), badge), element("p", "", ...typeset(text)))
+  card.style.borderLeftColor = colour
+  return card
+}
+
 // Each plot takes three tracks each way, so that labels which a row or column lacks take no room.
 export function render({ model, view }) {
   layOutBeforeMeasuring(view)
   const slots = model.get_child("plots").map((plot) => element("div", "slot", plot))
   const grid = element("div", "grid", ...slots)
-  const legend = element("div", "keys"), message = element("div", "message")
-  const plots = element("div", "plots", legend, grid)
+  const findings = element("div", "findings"), legend = element("div", "keys"), message = element("div", "message")
+  const plots = element("div", "plots", findings, legend, grid)
   const listing = element("div", "beside", model.get_child("listing"))
   const chart = element("div", "chart", plots, listing, message), progress = element("div", "progress")
+  chart.style.setProperty("--table", `${100 * TABLE_SHARE}%`)
 
   const draw = () => {
-    const { cells, columns } = model.content
+    const { cells, columns, widest, heights = [0, 0] } = model.content
     const place = (item, cell, row, column) => {
-      item.style.gridArea = `${3 * Math.floor(cell / columns) + row} / ${3 * (cell % columns) + column}`
+      item.style.gridArea = `${3 * cell.row + row} / ${3 * cell.column + column}`
       return item
     }
     grid.querySelectorAll(":scope > :not(.slot)").forEach((label) => label.remove())
-    grid.style.gridTemplate = `repeat(${Math.ceil(cells.length / columns) || 1}, auto minmax(105px, 1fr) auto)
-      / repeat(${columns}, auto minmax(${columns > 6 ? 150 : 110}px, 1fr) auto)`
-    slots.forEach((slot, cell) => { place(slot, cell, 2, 2).hidden = cell >= cells.length })
-    cells.forEach(({ title, count, note, x, y, bar }, cell) => grid.append(
-      place(element("div", "title", text("", title), text("stars", count)), cell, 1, 2),
-      place(text("note", note), cell, 2, 2),
-      place(text("across", x), cell, 3, 2),
-      place(text("upright", y), cell, 2, 1),
-      ...(bar ? [place(colourBar(bar), cell, 2, 3)] : []),
+    const sizes = { rows: 1 + Math.max(0, ...cells.map(({ row }) => row)), columns, widest: `${widest * columns}px`, low: `${heights[0]}px`, high: `${heights[1]}px` }
+    for (const [name, value] of Object.entries(sizes)) grid.style.setProperty(`--${name}`, value)
+    slots.forEach((slot, number) => {
+      slot.hidden = number >= cells.length
+      if (!slot.hidden) place(slot, cells[number], 2, 2)
+    })
+    cells.forEach((cell) => grid.append(
+      place(element("div", "title", text("", cell.title), text("stars", cell.count)), cell, 1, 2),
+      place(text("note", cell.note), cell, 2, 2),
+      place(text("across", cell.x), cell, 3, 2),
+      place(text("upright", cell.y), cell, 2, 1),
+      ...(cell.bar ? [place(colourBar(cell.bar), cell, 2, 3)] : []),
     ))
+    findings.replaceChildren(...model.content.findings.map(finding))
     legend.replaceChildren(...model.content.legend.map(legendKey))
     message.replaceChildren(element("p", "", ...typeset(model.content.message)))
-    plots.hidden = !cells.length
+    grid.hidden = !cells.length
+    plots.hidden = !cells.length && !findings.children.length
+    chart.classList.toggle("no-plots", !cells.length)
     listing.hidden = !model.content.listed
     message.hidden = !model.content.message
   }
@@ -45,11 +65,33 @@ export function render({ model, view }) {
     chart.classList.toggle("busy", model.busy)
     progress.textContent = model.progress
   }
+
+  // The server lays the plots out. Its first message also tells it that the grid has been built.
+  let timer = null, reported = null
+  const reportSize = () => {
+    const width = chart.clientWidth, narrow = width < NARROW
+    const height = getComputedStyle(chart).position === "static" ? 0 : chart.clientHeight
+    if (!width || !chart.isConnected || reported === `${width} ${height}`) return
+    reported = `${width} ${height}`
+    chart.classList.toggle("narrow", narrow)
+    const beside = narrow ? [width, height * (1 - TABLE_SHARE)] : [width * (1 - TABLE_SHARE), height]
+    model.send_msg({ action: "size", alone: [width, height], beside })
+  }
+  new ResizeObserver(() => {
+    clearTimeout(timer)
+    if (reported) timer = setTimeout(reportSize, RESIZE_DELAY)
+    else reportSize()
+  }).observe(chart)
+  // Where there is more to see below, the wheel scrolls to it, and zooms only with Ctrl.
+  plots.addEventListener("wheel", (event) => {
+    const scrolls = plots.scrollHeight > plots.clientHeight + 1 || chart.clientHeight > innerHeight
+    if (scrolls && !event.ctrlKey) event.stopPropagation()
+  }, { capture: true, passive: true })
+
   model.on("progress", showProgress)
   model.on("content", draw)
   model.on("busy", showProgress)
   draw()
   showProgress()
-  model.send_msg({ action: "ready" })
   return element("div", "", chart, progress)
 }
