@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from math import ceil, floor, log2
 from threading import Lock
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -135,26 +134,25 @@ class SignedStars:
 
     def sums(self, grid: CellGrid, x: Floats, y: Floats) -> CellSums:
         """Sum the stars into a grid, given float32 coordinates of all stars."""
-        shape = (len(self._weighted), grid.rows, grid.columns)
-        counts, totals, known = np.zeros(shape[1:]), np.zeros(shape), np.zeros(shape)
-        if len(self._signs):
-            warm_up()
-            stars = {"x": self._take(x), "y": self._take(y), "counts": self._signs}
-            for index, weighted in enumerate(self._weighted):
-                counts, totals[index], known[index] = _sum_columns(grid, stars | weighted)
-            if not self._weighted:
-                (counts,) = _sum_columns(grid, stars)
+        warm_up()
+        x, y = self._take(x), self._take(y)
+        counts = _sum_weights(grid, x, y, self._signs)
+        totals, known = np.empty((2, len(self._weighted), *counts.shape))
+        for index, (weighted, lacking) in enumerate(self._weighted):
+            totals[index] = _sum_weights(grid, x, y, weighted)
+            known[index] = counts - _sum_weights(grid, x[lacking], y[lacking], self._signs[lacking])
         return CellSums(counts.astype(np.int64), totals, known)
 
-    def _weigh(self, values: Floats, step: float | None) -> dict[str, Floats]:
-        known = np.isfinite(values)
-        totals = np.where(known, values, np.float32(0))
+    def _weigh(self, values: Floats, step: float | None) -> tuple[Floats, Integers]:
+        """Return the signed values, and the places of the stars that lack one."""
+        weighted = values / np.float32(step or 1)
+        lacking = np.flatnonzero(~np.isfinite(weighted))
+        weighted[lacking] = 0
         if step:
-            totals /= step
-            np.rint(totals, out=totals)
-            totals *= step
-        totals *= self._signs
-        return {"totals": totals, "known": self._signs * known}
+            np.rint(weighted, out=weighted)
+            weighted *= step
+        weighted *= self._signs
+        return weighted, lacking[self._signs[lacking] != 0]
 
     def _take(self, column: Floats) -> Floats:
         """Return the rows of a column, once for all the views that share it."""
@@ -176,18 +174,21 @@ def warm_up() -> None:
 
 @cache
 def _compile() -> None:
-    grid, column = CellGrid(Window((0, 1), (0, 1)), 2, 2), np.zeros(2, np.float32)
-    for names in (("counts",), ("counts", "totals", "known")):
-        _sum_columns(grid, dict.fromkeys(("x", "y", *names), column))
+    _sum_weights(CellGrid(Window((0, 1), (0, 1)), 2, 2), *np.zeros((3, 2), np.float32))
 
 
-def _sum_columns(grid: CellGrid, columns: dict[str, Floats]) -> list[Floats]:
-    """Sum each column but x and y. Datashader compiles again for any other names or types."""
+def _sum_weights(grid: CellGrid, x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Sum weights in each cell, always by the same names and types: others would compile anew.
+
+    A call for each sum is quicker than one `ds.summary`, whose xarray Dataset takes 3 ms to build.
+    """
     import datashader as ds  # slow to import
 
+    if not len(weights):
+        return np.zeros((grid.rows, grid.columns))
     shifts = np.multiply(grid.cell, _EDGE_TOLERANCE * grid.is_aligned)
-    x, y = (np.array([grid.window.x, grid.window.y], np.float64) - shifts[:, None]).tolist()
-    canvas = ds.Canvas(grid.columns, grid.rows, tuple(x), tuple(y))
-    sums: dict[str, Any] = {name: ds.sum(name) for name in columns if name not in "xy"}
-    cells = canvas.points(pd.DataFrame(columns, copy=False), "x", "y", ds.summary(**sums))
-    return [np.nan_to_num(cells.variables[name].values, copy=False) for name in sums]
+    across, up = (np.array([grid.window.x, grid.window.y], np.float64) - shifts[:, None]).tolist()
+    canvas = ds.Canvas(grid.columns, grid.rows, tuple(across), tuple(up))
+    stars = pd.DataFrame({"x": x, "y": y, "weight": weights}, copy=False)
+    cells = canvas.points(stars, "x", "y", ds.sum("weight")).values
+    return np.where(np.isnan(cells), 0.0, cells)

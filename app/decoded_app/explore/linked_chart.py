@@ -60,29 +60,41 @@ class LinkedChart:
         picture = Painter(scene).paint(self.view.viewport(scene), None)
         if picture.notice:
             raise InputError(picture.notice)
-        plots = [_plot(picture, index) for index in range(len(picture.panels))]
-        tables, stars = _tables(picture), stars_text(snapshot)
+        plots, tables = panel_plots(picture), _tables(picture)
         if snapshot.show_groups:
             _add_group_medians(picture, snapshot.k, plots, tables)
-        if self.view.spec.kind == CORNER:
-            sides = range(len(self.view.columns))
-            drawn = iter(plots)
-            plots = [next(drawn) if column <= row else _BLANK for row in sides for column in sides]
-        # Entries in the legend come from labelled marks.
-        keys: list[Mark] = [
-            Points([], [], entry.colour, entry.label)
-            if entry.style == "dot"
-            else Line([], [], entry.colour, entry.label, entry.style == "dashed")
-            for entry in picture.legend
-        ]
-        plots[0] = replace(plots[0], marks=[*plots[0].marks, *keys])
-        notes = [
-            note for note in (stars, *picture.key, picture.note, *_explanations(picture)) if note
-        ]
-        caption = f"{self.view.title}, for {star_count(picture.in_view)} in view."
         columns = len(self.view.columns) if self.view.spec.kind == CORNER else 1
+        if columns > 1:
+            # One colour bar, where it takes no room from the other panels.
+            bars = [None] * (len(plots) - 1) + [picture.scale]
+            drawn = (replace(plot, scale=bar) for plot, bar in zip(plots, bars, strict=True))
+            sides = range(columns)
+            plots = [next(drawn) if column <= row else _BLANK for row in sides for column in sides]
+        notes = [stars_text(snapshot), *picture.key, picture.note, *explanations(picture)]
+        notes = list(filter(None, notes))
+        caption = f"{self.view.title}, for {star_count(picture.in_view)} in view."
         chart = Chart(caption, plots, tables, columns, notes)
-        return chart.with_doubt(scene.dataset.store.summary(scene.model).doubt)
+        return marked(chart, snapshot)
+
+
+def marked(chart: Chart, snapshot: Snapshot) -> Chart:
+    """Return a chart that says so if its stars are synthetic, or their channels are in doubt."""
+    store = snapshot.store
+    chart = replace(chart, synthetic=store.manifest.synthetic)
+    return chart.with_doubt(store.summary(snapshot.model).doubt)
+
+
+def panel_plots(picture: Picture, name_stars: bool = False) -> list[Plot]:
+    """Return a plot for each of a view's panels, in the columns' own values."""
+    first, *others = (_plot(picture, index, name_stars) for index in range(len(picture.panels)))
+    # A chart's legend lists its labelled marks.
+    keys: list[Mark] = [
+        Points([], [], entry.colour, entry.label)
+        if entry.style == "dot"
+        else Line([], [], entry.colour, entry.label, entry.style == "dashed")
+        for entry in picture.legend
+    ]
+    return [replace(first, marks=[*first.marks, *keys]), *others]
 
 
 def stars_text(snapshot: Snapshot) -> str:
@@ -97,7 +109,8 @@ def stars_text(snapshot: Snapshot) -> str:
     return f"{chosen}; {model_label(snapshot.model)}; {cut}."
 
 
-def _explanations(picture: Picture) -> list[str]:
+def explanations(picture: Picture) -> list[str]:
+    """Return what a reader needs to be told of a view's greys, fading and projection."""
     notes = []
     if picture.underlay or picture.faded:
         notes.append("Grey: all stars.")
@@ -110,15 +123,19 @@ def _explanations(picture: Picture) -> list[str]:
     return notes
 
 
-def _plot(picture: Picture, index: int) -> Plot:
+def _plot(picture: Picture, index: int, name_stars: bool) -> Plot:
     panel, behind = picture.panels[index], picture.background.panels[index]
     subplot, grey = behind.subplot, behind.grey if picture.underlay or picture.faded else None
+    scale = picture.scale if subplot.y else None
     marks: list[Mark] = []
     images = [layer for layer in (grey, panel.stars) if isinstance(layer, np.ndarray)]
     cells = _cells(subplot, panel.sums.counts)
     if images:
         marks.append(Map(cells, rgba=_over(images)))
-    drawn = [_points(layer, 3) for layer in (grey, panel.stars) if isinstance(layer, StarDots)]
+    drawn: list[Mark] = [_points(grey, 3)] if isinstance(grey, StarDots) else []
+    if isinstance(panel.stars, StarDots):
+        rows, dots = panel.stars.rows, _points(panel.stars, 3)
+        drawn.append(_named(dots, picture.scene, rows, bool(scale)) if name_stars else dots)
     drawn += [*panel.curves, *(m for each in picture.panel_overlays[index] for m in each.marks)]
     drawn += picture.guides if len(picture.panels) == 1 else []
     marks += [_in_values(mark, subplot) for mark in drawn]
@@ -131,9 +148,7 @@ def _plot(picture: Picture, index: int) -> Plot:
     bins = cell_size(cells) if sized and not x.hidden else ""
     if sized and picture.viewport.spec.kind == SKY:
         bins = f"cells of {np.prod(subplot.grid.cell):.2g} deg²"
-    stars = behind.percentiles.among(picture.scene.chosen)[0].sum() if behind.percentiles else None
-    count = Count.of(panel.in_view if stars is None else int(stars), bins)
-    scale = picture.scale if subplot.y else None
+    count = Count.of(panel.in_view, bins)
     return Plot(x, y, marks, scale=scale, square=picture.viewport.request.is_square, count=count)
 
 
@@ -162,8 +177,16 @@ def _in_values(mark: Mark, subplot: Subplot) -> Mark:
     return mark
 
 
-def _points(dots: StarDots, size: float) -> Mark:
+def _points(dots: StarDots, size: float) -> Points:
     return Points(dots.x, dots.y, size=size, rgba=dots.rgba)
+
+
+def _named(points: Points, scene: Scene, rows: Integers, coloured: bool) -> Points:
+    """Give points their stars' ids, and the value that colours them if there is just one."""
+    ids, values = scene.dataset.star_ids(rows), scene.values(rows)
+    if len(values) == 1 and coloured:
+        points = replace(points, values=values[0])
+    return replace(points, stars=dict(zip(rows.tolist(), ids, strict=True)))
 
 
 def _cells(subplot: Subplot, counts: Integers) -> BinnedMap:

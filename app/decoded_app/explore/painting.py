@@ -15,7 +15,6 @@ from decoded_app.explore.aggregation import CellSums, SignedStars, in_window
 from decoded_app.explore.curves import Overlay, RunningPercentiles
 from decoded_app.explore.scene import Scene, cached_by_dataset
 from decoded_app.explore.viewport import Subplot, Viewport
-from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import MEDIANS, POINTS, SKY, ViewAxis, Window
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.limits import MIN_GROUP_SIZE
@@ -198,14 +197,16 @@ class Picture:
         for overlays in zip(*self.panel_overlays, strict=True):
             worst = min(overlays, key=lambda each: each.in_view)
             off, lacking = worst.known - worst.in_view, worst.stars - worst.known
-            is_upload = isinstance(worst.source.stars, Upload)
+            is_upload = worst.source.is_upload
             parts = [f"{off:,} off the axes"] * (
                 off > _MANY_OFF_AXES * worst.known * (not is_upload)
             )
             parts += [f"{lacking:,} without values"] * bool(
                 lacking and (is_upload or not worst.known)
             )
-            if parts:
+            if not worst.stars:
+                notes.append(f"{worst.source.name}: no star passes the cut.")
+            elif parts:
                 notes.append(f"{worst.source.name}: of {worst.stars:,}, {' and '.join(parts)}.")
         return " ".join(notes)
 
@@ -353,25 +354,32 @@ class Painter:
             lines += curves.histogram(subplot, counts, SELECTED_COLOUR, 0.45)
             return PanelPicture(sums, in_view, None, lines, 1)
         if behind.percentiles:
-            edges, (_, found) = behind.percentiles.edges, behind.percentiles.among(self._chosen)
+            per_bin, found = behind.percentiles.among(self._chosen)
+            in_view = int(per_bin.sum())  # a star above or below the view counts in a median too
+            edges = behind.percentiles.edges
             lines += curves.median_curves(subplot, edges, found, SELECTED_COLOUR, 2)
         if as_points:
-            return PanelPicture(sums, in_view, self._points(behind, counts, scale), lines, 1)
+            rows = np.flatnonzero(self._chosen & behind.inside)
+            dots = star_dots(self._scene, behind, rows, counts, scale)
+            return PanelPicture(sums, in_view, dots, lines, 1)
         pixels, solid_from = _colour_cells(sums, scale, fades) if scale else (None, 1)
         return PanelPicture(sums, in_view, pixels, lines, solid_from)
-
-    def _points(self, behind: PanelBackground, counts: Integers, scale: Scale | None) -> StarDots:
-        rows = np.flatnonzero(self._chosen & behind.inside)
-        x, y = behind.x[rows], behind.y[rows]
-        if scale is None:
-            colour = (*bytes.fromhex(SELECTED_COLOUR[1:]), 130)
-            return StarDots(x, y, np.full((len(rows), 4), colour, np.uint8), rows)
-        values = self._scene.values(rows) or [counts[behind.subplot.grid.cells(x, y)]]
-        return StarDots(x, y, scale.rgba(np.array(values, float)), rows)
 
     def _overlays(self, behind: PanelBackground) -> list[Overlay]:
         scene, edges = self._scene, behind.percentiles.edges if behind.percentiles else None
         return [Overlay.of(scene, source, behind.subplot, edges) for source in scene.overlays]
+
+
+def star_dots(
+    scene: Scene, behind: PanelBackground, rows: Integers, counts: Integers, scale: Scale | None
+) -> StarDots:
+    """Colour the stars in these rows as points. Their density is that of the cells' `counts`."""
+    x, y = behind.x[rows], behind.y[rows]
+    if scale is None:
+        colour = (*bytes.fromhex(SELECTED_COLOUR[1:]), 130)
+        return StarDots(x, y, np.full((len(rows), 4), colour, np.uint8), rows)
+    values = scene.values(rows) or [counts[behind.subplot.grid.cells(x, y)]]
+    return StarDots(x, y, scale.rgba(np.array(values, float)), rows)
 
 
 def _summed(scene: Scene) -> tuple[str, tuple[str, ...]]:

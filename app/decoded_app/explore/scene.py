@@ -1,8 +1,8 @@
 """What the linked views have in common: their stars, their colours and what is drawn over them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, wraps
+from dataclasses import dataclass, replace
+from functools import wraps
 from math import log10
 from threading import Lock
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -58,7 +58,7 @@ def cached_by_dataset(
     def lookup(dataset: Dataset, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         key = (*args, *kwargs.items())
         with lock:
-            cache = caches.setdefault(dataset, LRUCache(64))
+            cache = caches.setdefault(dataset, LRUCache(32))
             if key in cache:
                 return cache[key]
         result = compute(dataset, *args, **kwargs)
@@ -110,6 +110,9 @@ class Colouring:
 
         It is set by all stars, so that a colour keeps its meaning under any selection.
         """
+        return _cached_scale(dataset, self, most_per_cell if self.mode == DENSITY else 1)
+
+    def _scale(self, dataset: Dataset, most_per_cell: int) -> Scale:
         colours = channel_colours(dataset.store.names(self.model))
         if self.mode in (DOMINANT, BLEND):
             return self._by_channel(colours, dataset.mean_fractions(self.model, np.inf, None))
@@ -159,6 +162,11 @@ class OverlaySource:
     colour: str
     stars: Selection | Upload
 
+    @property
+    def is_upload(self) -> bool:
+        """Whether the stars are a visitor's own, and not the store's."""
+        return isinstance(self.stars, Upload)
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -170,8 +178,8 @@ class Scene:
     selection: Selection | None
     colouring: Colouring
     overlays: tuple[OverlaySource, ...]
-    is_dragged: bool = field(default=False, compare=False)
-    """Whether the last of the selection's parts is a brush that is still being dragged."""
+    dragged: Part | None = None
+    """A brush that is still being dragged, which is the last of the selection's parts."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, dragged: Part | None = None) -> "Scene":
@@ -187,16 +195,25 @@ class Scene:
             others = (part for part in snapshot.parts if part.slot != dragged.slot)
             snapshot = snapshot.replace(parts=(*others, dragged))
         stars = snapshot.dataset, snapshot.model, snapshot.chi2_max, snapshot.selection
-        return cls(*stars, Colouring.of(snapshot), tuple(overlays), dragged is not None)
+        return cls(*stars, Colouring.of(snapshot), tuple(overlays), dragged)
 
-    @cached_property
+    @property
     def chosen(self) -> Mask:
-        """The selected stars that pass the cut. A drag's steps stay out of the shared caches."""
-        if not (self.is_dragged and isinstance(self.selection, AllOf)):
+        """The selected stars that pass the cut."""
+        # Before Python 3.12 a cached_property has one lock, which a slow selection would hold
+        # against every other visitor.
+        if "_chosen" not in vars(self):
+            vars(self)["_chosen"] = self._find_chosen()
+        return cast(Mask, vars(self)["_chosen"])
+
+    def _find_chosen(self) -> Mask:
+        """Evaluate the selection. A drag's steps stay out of the caches that visitors share."""
+        if not (self.dragged and isinstance(self.selection, AllOf)):
             return self.mask(self.selection)
-        *others, dragged = self.selection.parts
-        settled = self.mask(AllOf(parts=tuple(others)) if others else None)
-        return settled & dragged.mask(cast(Source, _CachedFormulas(self.dataset)))
+        others, slot = self.selection.parts[:-1], self.dragged.slot
+        names = [column.name for column in slot] if isinstance(slot, tuple) else []
+        brushed = self.dragged.selection.mask(cast(Source, _BrushedColumns(self.dataset, names)))
+        return self.mask(AllOf(parts=others) if others else None) & brushed
 
     @property
     def steps(self) -> tuple[float | None, ...]:
@@ -225,21 +242,24 @@ class Scene:
 
 
 @cached_by_dataset
+def _cached_scale(dataset: Dataset, colouring: Colouring, most_per_cell: int) -> Scale:
+    return colouring._scale(dataset, most_per_cell)
+
+
+@cached_by_dataset
 def _exact_steps(dataset: Dataset, colouring: Colouring) -> tuple[float | None, ...]:
     return tuple(map(exact_step, colouring.values(lambda n: dataset.values(n, colouring.model))))
 
 
 @dataclass(frozen=True)
-class _CachedFormulas:
+class _BrushedColumns:
     """The columns that a brush reads, without working out a derived one at each step of a drag."""
 
     dataset: Dataset
+    names: list[str]
 
-    def column_names(self, n_channels: Model | None) -> "_CachedFormulas":
-        return self
-
-    def __contains__(self, name: str) -> bool:
-        return True
+    def column_names(self, n_channels: Model | None) -> list[str]:
+        return self.names
 
     def column(self, name: str, n_channels: Model | None) -> Floats:
         read = self.dataset.values if name.startswith(FORMULA) else self.dataset.column

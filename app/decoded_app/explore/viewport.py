@@ -15,7 +15,6 @@ from decoded_app.explore import projections
 from decoded_app.explore.aggregation import CellGrid, aligned_cells, count_cells, in_window
 from decoded_app.explore.scene import Scene, cached_by_dataset
 from decoded_app.state.snapshot import Snapshot
-from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import (
     CORNER,
     FRAMES,
@@ -307,9 +306,7 @@ def _peak(dataset: Dataset, model: Model, chi2_max: float, x: ViewAxis, grid: Ce
 def _default_limits(scene: Scene, axis: ViewAxis) -> Limits:
     """Return limits that hold nearly all stars of the store, and of each uploaded table."""
     samples = [scene.dataset.sample(axis.name, scene.model, axis.log)]
-    uploaded = (
-        scene.overlay_column(s, axis) for s in scene.overlays if isinstance(s.stars, Upload)
-    )
+    uploaded = (scene.overlay_column(s, axis) for s in scene.overlays if s.is_upload)
     samples += [np.sort(values[np.isfinite(values)]) for values in uploaded]
     ranges = [plausible_limits(axis, _without_outliers(each)) for each in samples if len(each)]
     if not ranges:
