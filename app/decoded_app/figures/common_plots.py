@@ -163,7 +163,9 @@ class Scatter:
             x, y = (column[self._placed] for column in self._columns)
             table = pd.DataFrame({"x": x, "y": y, "stars": 1})
             count = Count.of(len(x), columns=self._needed)
-            points = Points(x, y, INK, size=3, stars=self._stars.ids_by_row(self._placed))
+            # Columns that are handed in can be those of other stars.
+            ids = self._stars.ids_by_row(self._placed) if self._needed else None
+            points = Points(x, y, INK, size=3, stars=ids)
             layer = StarLayer(points, np.ones(len(x)), table, count)
             return self.plot(layer, None, title, *over), layer
         cells = self._cells.count()
