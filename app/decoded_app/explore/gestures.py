@@ -134,7 +134,10 @@ def _outer_boundary(pixels: Floats) -> Floats:
 def _simplified(pixels: Floats) -> Floats:
     """Drop the vertices that move a lasso by under a pixel, or by more if too many are left."""
     line, tolerance = shapely.LineString([*pixels, pixels[0]]), _LASSO_TOLERANCE
-    while len(kept := shapely.get_coordinates(line.simplify(tolerance, False))) > _MOST_VERTICES:
+    while (
+        len(kept := shapely.get_coordinates(line.simplify(tolerance, preserve_topology=False)))
+        > _MOST_VERTICES
+    ):
         tolerance *= 1.3
     return np.asarray(kept[:-1])
 

@@ -83,7 +83,7 @@ def _to_hammer(offset: Floats, latitude: Floats) -> tuple[Floats, Floats]:
 
 
 def _from_hammer(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    across, up = np.asarray(x) / (-2 * _POLE), np.asarray(y) / _POLE
+    across, up = np.clip([x / (-2 * _POLE), y / _POLE], -2, 2)
     inside = 1 - across**2 - up**2
     inside = np.where(inside >= 0, inside, np.nan)
     root = np.sqrt(1 + inside)
