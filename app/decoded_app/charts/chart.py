@@ -262,6 +262,8 @@ class Chart:
         A note that is also printed on picture files, which have no caption.
     synthetic : bool
         Whether the stars are simulated, which every picture then says.
+    footnote : str
+        Small print under a picture, such as the selection that it shows.
     findings : sequence of Finding
         What the chart shows, which the dashboard writes above the plots.
     """
@@ -276,6 +278,7 @@ class Chart:
     is_draft: bool = False
     warning: str = ""
     synthetic: bool = False
+    footnote: str = ""
     findings: Sequence[Finding] = ()
 
     def __repr__(self) -> str:

@@ -13,10 +13,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, LegendEntry, Limits
+from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, LegendEntry, Limits, Plot
 from decoded_app.charts.colours import MUTED, ColourBar
 from decoded_app.charts.layers import Layers, flatten
 
@@ -100,13 +101,21 @@ def _figure(chart: Chart) -> ChartFigure:
     grid = chart.grid(aspect=1.4, most_columns=4)
     columns, legend = len(grid[0]), chart.legend
     named = max(len("".join(cell.plot.x.names)) for cell in grid[0])
-    wide = columns > 1 or named > 12 or grid[0][0].plot.y.names
+    panoramic = columns == 1 and _is_panoramic(grid[0][0].plot)
+    wide = columns > 1 or named > 12 or grid[0][0].plot.y.names or panoramic
     width = max(_PAGE_WIDTH if wide else _COLUMN_WIDTH, 1.6 * columns)
     per_row = max(1, int(15 * width / (8 + max((len(entry.label) for entry in legend), default=0))))
-    height = len(grid) * np.clip(0.8 * width / columns, 1.55, 2.9)
+    height = len(grid) * np.clip(0.8 * width / columns, 1.55, 3.4 if panoramic else 2.9)
     warnings = [line for text in chart.warnings for line in textwrap.wrap(text, int(16 * width))]
     height += 0.18 * (-(-len(legend) // per_row) + len(warnings)) + 0.14 * len(grid)
-    figure = ChartFigure((width, height), layout="constrained")
+    footnote = textwrap.wrap(chart.footnote, int(22 * width * 9 / _points(9)))
+    foot = len(footnote) * _points(8) / 72 + 0.04 * bool(footnote)
+    height += foot
+    above_foot = (0, foot / height, 1, 1 - foot / height)
+    figure = ChartFigure((width, height), layout=ConstrainedLayoutEngine(rect=above_foot))
+    if footnote:
+        small = {"ha": "center", "va": "bottom", "fontsize": _points(6.5), "color": MUTED}
+        figure.text(0.5, 0.04 / height, _typeset("\n".join(footnote)), **small)
     places = figure.add_gridspec(len(grid), columns)
     for row, cells in enumerate(grid):
         for column, cell in enumerate(cells):
@@ -114,11 +123,20 @@ def _figure(chart: Chart) -> ChartFigure:
     if legend:
         labels = [_typeset(entry.label) for entry in legend]
         options = {"ncols": per_row, "frameon": False, "fontsize": _points(8)}
+        options["bbox_to_anchor"] = above_foot
         figure.legend(map(_legend_handle, legend), labels, loc="outside lower center", **options)
     if warnings:
         text = _typeset("\n".join(warnings))
         figure.suptitle(text, color="#8a4b00", fontsize=_points(8), fontweight="bold")
     return figure
+
+
+def _is_panoramic(plot: Plot) -> bool:
+    """Return whether a plot to one scale is much wider than high, as a map of the sky is."""
+    if not plot.square:
+        return False
+    layers = flatten(plot)
+    return bool(np.ptp(layers.x) > 1.6 * np.ptp(layers.y))
 
 
 def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:

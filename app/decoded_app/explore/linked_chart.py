@@ -73,7 +73,7 @@ class LinkedChart:
         notes = [stars_text(snapshot), *picture.key, picture.note, *explanations(picture)]
         notes = list(filter(None, notes))
         caption = f"{self.view.title}, for {star_count(picture.in_view)} in view."
-        chart = Chart(caption, plots, tables, columns, notes)
+        chart = Chart(caption, plots, tables, columns, notes, footnote=" ".join(notes))
         return marked(chart, snapshot)
 
 
