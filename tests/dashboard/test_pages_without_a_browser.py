@@ -13,7 +13,7 @@ from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.controls import Controls, Field
 from decoded_app.dashboard.explore_page import ExplorePage
 from decoded_app.dashboard.session import Session
-from decoded_app.dashboard.shell import model_fields
+from decoded_app.dashboard.sidebar import model_fields
 from decoded_app.dataset import Dataset
 from decoded_app.state import actions
 from decoded_app.state.view_state import ViewState

@@ -22,7 +22,7 @@ from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 from tests.figures.test_figures import view_of
 
-TABLES_ONLY = {"table", "guest_fits", "missing_elements", "ready_made_views", "glossary"}
+TABLES_ONLY = {"table", "guest_fits", "missing_elements"}
 CAPTION_COUNTS_BEYOND_AXES = {
     "fraction_errors", "compared_fractions", "train_and_test", "split_in_half",
     "guests_over_the_disc",

@@ -26,7 +26,7 @@ from nmf_core.settings import Settings
 pytestmark = pytest.mark.filterwarnings("error")
 
 NEED_AN_UPLOAD = {"guests_over_the_disc", "guest_fits", "missing_elements"}
-WHATEVER_THE_SELECTION = {"cuts", "patterns", "star", "ready_made_views", "glossary"}
+WHATEVER_THE_SELECTION = {"cuts", "patterns", "star"}
 OWN_REASONS = {
     "train_and_test": "No star has the values needed for learning the patterns.",
     "two_subsets": "The first subset has no stars, and a comparison needs 3.",
@@ -74,8 +74,7 @@ def test_a_full_store_supports_every_figure(store, key):
     chart = outcome(view_of(store, "fe_h > -0.5"), key)
     assert not isinstance(chart, str), chart
     assert chart.plots or chart.table_view.rows(0, 1)
-    if key not in ("ready_made_views", "glossary"):
-        assert re.search(r"([0-9]|one) (low-α )?stars?", chart.caption)
+    assert re.search(r"([0-9]|one) (low-α )?stars?", chart.caption)
     if chart.tables:
         numbers = pd.read_csv(io.BytesIO(chart_files(chart, ["csv"], True)["csv"]), dtype=str)
         own = numbers["table"].isin(chart.tables)

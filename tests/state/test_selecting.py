@@ -5,7 +5,8 @@ from numpy.testing import assert_array_equal
 
 from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
-from decoded_app.state.actions import TOURS, History, open_tour
+from decoded_app.state.examples import TOURS, open_tour
+from decoded_app.state.history import History
 from decoded_app.state.snapshot import Part
 from nmf_core import InputError
 from nmf_core.selection import Scope, where

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from decoded_app.figures.gallery import FIGURES, PAGE_FIGURES
-from decoded_app.state.pages import GUIDE
+from decoded_app.state.pages import GALLERY, GUIDE
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import DIFFERENCE, EXPLORE, ViewState
 
@@ -39,7 +39,7 @@ def test_a_watcher_hears_once_of_each_change_to_what_it_selects(state):
 
 
 def test_the_pages_on_offer_are_those_that_have_figures(state):
-    assert set(state.menu("page")[""]) == {EXPLORE, GUIDE, *PAGE_FIGURES}
+    assert set(state.menu("page")[""]) == {EXPLORE, GALLERY, GUIDE, *PAGE_FIGURES}
     state.show_star(3)
     assert FIGURES[state.figures[state.page]] in PAGE_FIGURES[state.page]
 

@@ -1,4 +1,4 @@
-"""The menu that finds a column by its name, its meaning or an everyday word."""
+"""Finding a column by its name, its meaning or an everyday word: in a menu, and in a filter."""
 
 import json
 import re
@@ -6,10 +6,13 @@ import re
 import param
 
 from decoded_app.dashboard.components import Component, read_scripts, read_styles
+from decoded_app.state.actions import subsets_by_alias
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState, column_choices, menu_key
 from nmf_core.columns import SYMBOLS
 from nmf_core.selection import FORMULA
+from nmf_core.selection.operators import FUNCTIONS
+from nmf_core.selection.syntax import column_text
 
 _ELEMENT_NAMES = """
     lithium beryllium boron carbon nitrogen oxygen fluorine neon sodium magnesium aluminium silicon
@@ -78,16 +81,33 @@ def column_entries(snapshot: Snapshot) -> list[dict[str, str]]:
                 "words": "",
             }
         meaning = snapshot.store.describe(name).meaning
-        return described | {"name": name, "meaning": meaning, "words": everyday_words(name)}
+        return described | {
+            "name": column_text(name, None),
+            "meaning": meaning,
+            "words": everyday_words(name),
+        }
 
     topics = column_choices(snapshot).items()
     return [entry(topic, *column) for topic, labels in topics for column in labels.items()]
 
 
+def _other_names(snapshot: Snapshot) -> list[dict[str, str]]:
+    """Describe the subsets and the functions, which a filter can hold besides columns."""
+    subsets = subsets_by_alias(snapshot).items()
+    names = [(alias, subset.name, "Your subset") for alias, subset in subsets]
+    names += [(f"{name}(", name, "A function") for name in (*FUNCTIONS, "missing")]
+    fields = "name", "label", "meaning"
+    return [dict(zip(fields, each, strict=True), key="", topic="", words="") for each in names]
+
+
 class ColumnPicker(Component):
-    """One menu for a whole page, which any script opens with `pickColumn` of pick_column.js."""
+    """One menu for a whole page, which any script opens with `pickColumn` of pick_column.js.
+
+    It also completes names in any template's text field that has `data-complete`.
+    """
 
     entries = param.String(doc="`column_entries` as JSON, sent again only when it changes")
+    other_names = param.String(doc="The same for the other names that a filter can hold")
     css = read_styles("column_picker.css")
     script = read_scripts("typeset.js", "column_picker.js")
 
@@ -98,8 +118,11 @@ class ColumnPicker(Component):
         state.watch(self._list_columns, _what_decides_the_columns)
 
     def _list_columns(self) -> None:
-        self.entries = json.dumps(column_entries(self._state.snapshot), ensure_ascii=False)
+        snapshot = self._state.snapshot
+        self.entries = json.dumps(column_entries(snapshot), ensure_ascii=False)
+        self.other_names = json.dumps(_other_names(snapshot), ensure_ascii=False)
 
 
 def _what_decides_the_columns(snapshot: Snapshot) -> object:
-    return snapshot.dataset, snapshot.model, snapshot.derived, snapshot.renamed
+    subsets = [subset.name for subset in snapshot.subsets]
+    return snapshot.dataset, snapshot.model, snapshot.derived, snapshot.renamed, subsets

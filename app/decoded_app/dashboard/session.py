@@ -1,13 +1,12 @@
-"""What one visitor's pages share: the star counts, long jobs, downloads and saved views.
+"""What one visitor's pages share: the star counts, undo, long jobs and downloads.
 
 Files travel over the page's own connection, so no address exposes them.
 """
 
 import logging
-from base64 import b64decode
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -22,7 +21,8 @@ from decoded_app.dashboard.column_picker import ColumnPicker
 from decoded_app.dashboard.components import Action, ColumnLayout, Component, Template, read_scripts
 from decoded_app.dashboard.tasks import BackgroundTask
 from decoded_app.explore.scene import Scene
-from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
+from decoded_app.state.history import History
+from decoded_app.state.pages import PAGES
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState
 from nmf_core.errors import InputError
@@ -32,16 +32,10 @@ Result = TypeVar("Result")
 _LOG = logging.getLogger(__name__)
 _CHUNK_BYTES = 4_000_000
 """Bokeh's limit for a message is 20 MiB."""
+_MOST_WAITING = 20
 _NOT_STORED = (
     "This browser would not store what the link leaves out, so a reload would lose it: "
     "use Save view."
-)
-_ADDRESS_DELAY_MS = 200
-"""The address waits, so that it never holds up a repaint."""
-_OPENING = "Opening the view"
-_UPLOAD_WITHHELD = (
-    "This view was made with an uploaded table, which it does not include. "
-    "To see those stars, upload the table on the Your stars page."
 )
 
 
@@ -50,7 +44,16 @@ class Session:
 
     def __init__(self, state: ViewState, document: Document) -> None:
         self.state, self.document = state, document
-        self.counts, self.messenger = CountsView(state), Messenger(document, state)
+        self.history, self.counts = History(state), CountsView(state)
+        self.messenger = Messenger(document, state, self.history)
+
+    def banner(self) -> Template:
+        """Return a banner that shows the state's notice until it is dismissed."""
+        state = self.state
+        banner = Template("banner.html", lambda _: state.param.update(notice=""))
+        banner.fill(text=state.notice)
+        state.param.watch(lambda _: banner.fill(text=state.notice), "notice")
+        return banner
 
     def root(self, *parts: Any, **params: Any) -> ColumnLayout:
         """Return the outermost layout: `parts`, with the messenger and the column picker."""
@@ -87,31 +90,31 @@ class StarCounts:
 
 
 class CountsView:
-    """The top of the sidebar: the counts, and the parts of the selection."""
+    """The top of the sidebar: how many stars are shown, and how many the cut hides."""
 
     def __init__(self, state: ViewState) -> None:
         self._state = state
-        self.layout = Template("counts.html", self._on_action, min_height=66)
+        self.layout = Template("counts.html", css="sidebar.css", min_height=70)
 
     def draw(self, counts: StarCounts) -> None:
         """Show counts that were made for the current state."""
         state = self._state
-        self.layout.fill(failed=False, cut=state.use_chi2_cut, counts=counts, parts=state.parts)
+        facts = {"cut": state.use_chi2_cut, "has_selection": bool(state.parts)}
+        self.layout.fill(failed=False, counts=counts, total=len(state.store), **facts)
 
     def fail(self) -> None:
         """Say, in place of the counts, that the views could not be drawn."""
         self.layout.fill(failed=True)
 
-    def _on_action(self, message: dict[str, Any]) -> None:
-        self._state.remove_part(message["part"])
-
 
 class Messenger(Component):
-    """Runs the visitor's one long job, and carries files and the address to and from the tab."""
+    """Runs the visitor's one long job, and talks to the tab about its files, address and keys."""
 
     status = param.String(doc="Shown at the foot of the window, with a button to cancel")
     running = param.String(doc="The title of the job that is under way")
+    waiting = param.Integer(0, doc="How many downloads wait for that job")
     address = param.Dict({}, doc="The link's token, and the revision of the view stored with it")
+    place = param.Dict({}, doc="The page and figure for the tab's history, and whether to add it")
     needs_stored_view = param.Boolean(False, doc="Whether the tab must send its stored view")
     ready = param.Boolean(False, doc="Whether the tab listens, and has sent any stored view")
     dark = param.Boolean(False, doc="Whether the tab shows the dark theme")
@@ -119,9 +122,12 @@ class Messenger(Component):
         "typeset.js", "bokeh_compat.js", "chunked_messages.js", "view_storage.js", "messenger.js"
     )
 
-    def __init__(self, document: Document, state: ViewState) -> None:
+    def __init__(self, document: Document, state: ViewState, history: History) -> None:
         super().__init__(self._on_action)
-        self._doc, self._state = document, state
+        self._doc, self._state, self._history = document, state, history
+        self._downloads: deque[tuple[str, Callable[[], bytes]]] = deque()
+        """Those that wait for their turn."""
+        self._is_going_back, self._views_opened = False, 0
         self._job: BackgroundTask | None = None
         self._on_stored_view: Callable[[bytes], None] | None = None
         self._revision = 0
@@ -145,15 +151,29 @@ class Messenger(Component):
                 _LOG.exception("%s failed", title)
                 self._state.notice = f"{title} failed. The server's log says why."
             self.running = ""
+            self._start_next_download()
 
         self.running, self.status = title, f"{title}…"
         job = self._job = BackgroundTask(self._doc, lambda text: setattr(self, "status", text))
         job.start(work, done)
 
     def download(self, file_name: str, make: Callable[[], bytes]) -> None:
-        """Make a file off the event loop, and have the browser download it."""
+        """Make a file off the event loop, and have the browser download it.
+
+        It waits for any job that is under way, so `make` must not read the live state.
+        """
         name = ("synthetic_" if self._state.store.manifest.synthetic else "") + file_name
-        self.run(f"Writing {name}", lambda _: make(), partial(self._send_chunks, name=name))
+        if len(self._downloads) >= _MOST_WAITING:
+            self._state.notice = f"{_MOST_WAITING} downloads are waiting, so {name} is not made."
+            return
+        self._downloads.append((name, make))
+        self._start_next_download()
+
+    def _start_next_download(self) -> None:
+        if self._downloads and not (self._job or self._on_stored_view):
+            name, make = self._downloads.popleft()
+            self.run(f"Writing {name}", lambda _: make(), partial(self._send_chunks, name=name))
+        self.waiting = len(self._downloads)
 
     def download_chart(self, stem: str, suffix: str, draw: Callable[[], Chart]) -> None:
         """Draw a chart off the event loop, and have the browser download it in a format."""
@@ -164,6 +184,38 @@ class Messenger(Component):
 
         if suffix in FORMATS:
             self.download(f"{stem}.{suffix}", make)
+
+    def start_browser_history(self) -> None:
+        """From here on, give each page and figure that is opened an entry in the tab's history."""
+        self._note_place()
+        self._state.watch(self._note_place, lambda now: (now.page, now.figures.get(now.page)))
+        self._state.param.watch(self._note_opened_view, "views_opened", precedence=1)
+        self._note_opened_view()
+
+    def _note_opened_view(self, *_: object) -> None:
+        self._views_opened = self._state.views_opened
+
+    def _note_place(self) -> None:
+        state = self._state
+        if not self._is_going_back:
+            self.place = {
+                "page": state.page,
+                "figure": state.figures.get(state.page),
+                # A slow link opens after the first page, to which Back should not lead.
+                "is_new": bool(self.place) and state.views_opened == self._views_opened,
+                "number": self.place.get("number", 0) + 1,  # so that a repeated place is sent too
+            }
+
+    def _go_to(self, page: str, figure: str | None) -> None:
+        """Open the page to which Back or Forward has led. Every other choice stays as it is."""
+        figures = {key: each for key, each in self._state.figures.items() if key != page}
+        self._is_going_back = True
+        try:
+            self._state.param.update(
+                page=page, figures=figures | ({page: figure} if figure else {})
+            )
+        finally:
+            self._is_going_back = False
 
     def set_address(self, token: str, stored: bytes | None = None) -> None:
         """Show a link in the address bar. `stored` replaces the view stored with it in the tab."""
@@ -188,113 +240,14 @@ class Messenger(Component):
                 if then:
                     then(message["stored"].encode())
                 self.ready = True
+                self._start_next_download()
+            case "go" if message["page"] in PAGES:
+                self._go_to(message["page"], message["figure"])
+            case "undo":
+                self._history.undo()
+            case "redo":
+                self._history.redo()
             case "not stored":
                 self._state.notice = _NOT_STORED
             case "cancel" if self._job:
                 self._job.cancelled, self.status = True, "Cancelling…"
-
-
-class ViewSharing:
-    """The address bar, and the buttons that save and open a view.
-
-    An upload goes only into the visitor's own browser, and into a file that is asked for with it.
-    """
-
-    def __init__(self, session: Session) -> None:
-        self._session, self._state = session, session.state
-        self._outdated = self._scheduled = False
-        self._left_out = tuple[str, ...]()
-        self._stored: dict[str, Any] = {}
-        fixed = {"manifest": session.state.store.manifest, "limit": LARGEST_FILE}
-        self.layout = Template("saved_view.html", self._on_action).bind(
-            session.state, lambda snapshot: fixed | {"upload": snapshot.upload}
-        )
-
-    def open_link(self, token: str) -> None:
-        """Open a link's view: at once, unless that may hold up other visitors."""
-        try:
-            link = SavedView.from_token(token)
-        except InputError as error:
-            self._state.notice = f"{error} This is the opening view."
-            return
-        if link.left_out or link.upload_withheld:
-            self._session.messenger.request_stored_view(
-                lambda stored: self._open(lambda: _complete_link(link, stored))
-            )
-        elif link.may_be_slow:
-            self._open(lambda: link)
-        else:
-            self._apply(restore(link, self._state.stored))
-
-    def start_updating_address(self) -> None:
-        """From here on, write every change of the state to the address bar."""
-        self._state.watch(self._note_change)
-        self._session.messenger.param.watch(self._schedule, ["ready", "running"])
-
-    def _note_change(self) -> None:
-        self._outdated = True
-        self._schedule()
-
-    def _schedule(self, *_: object) -> None:
-        if self._outdated and not self._scheduled:
-            self._scheduled = True
-            self._session.document.add_timeout_callback(self._write_address, _ADDRESS_DELAY_MS)
-
-    def _write_address(self) -> None:
-        self._scheduled, messenger = False, self._session.messenger
-        if not messenger.ready or messenger.running == _OPENING:
-            return  # the address may hold the only copy of the view that is being opened
-        self._outdated = False
-        whole = save(self._state, with_upload=True)
-        link, stored = whole.for_link(), None
-        lacking = " and ".join(link.left_out)
-        if set(link.left_out) - set(self._left_out):
-            self._add_notice(f"A link has no room for {lacking}: to share all, use Save view.")
-        self._left_out = link.left_out
-        if (missing := link.missing(whole)) != self._stored:
-            self._stored = missing
-            try:
-                stored = whole.to_file() if missing else b""
-            except InputError as error:
-                stored = b""
-                self._add_notice(f"{error} Until then, a reload loses {lacking}.")
-        messenger.set_address(link.token(), stored)
-
-    def _add_notice(self, text: str) -> None:
-        """Add to the banner, whose text may be a warning about the view just opened."""
-        if text not in self._state.notice:
-            self._state.notice = f"{self._state.notice} {text}".lstrip()
-
-    def _on_action(self, message: dict[str, Any]) -> None:
-        name = message["value"]
-        if message["action"] == "save":
-            saved = save(self._state, with_upload="upload" in message)
-            if saved.upload_withheld:
-                self._add_notice('Your upload is not in this file: see "Save view with my upload".')
-            stem = "view_with_upload" if saved.upload else "view"
-            self._session.messenger.download(f"{stem}.json", saved.to_file)
-        elif "content" in message:
-            self._open(lambda: SavedView.from_file(b64decode(message["content"]), name))
-        else:
-            self._state.notice = f"{name} is over {LARGEST_FILE // 10**6} MB, so it is no view."
-
-    def _open(self, read: Callable[[], SavedView]) -> None:
-        stored = self._state.stored
-        self._session.messenger.run(
-            _OPENING, lambda progress: restore(read(), stored, progress), self._apply
-        )
-
-    def _apply(self, restored: Restored) -> None:
-        state, values, notices = self._state, restored.values, restored.problems
-        if restored.upload_withheld:
-            values = values | {"upload": state.upload}
-            notices = notices if state.upload else [*notices, _UPLOAD_WITHHELD]
-        state.param.update(**values, views_opened=state.views_opened + 1, notice=" ".join(notices))
-
-
-def _complete_link(link: SavedView, stored: bytes) -> SavedView:
-    """Add what the link leaves out, which its own tab still has after a reload."""
-    with suppress(InputError):
-        missing = link.missing(SavedView.from_file(stored))
-        return link.model_copy(update=missing | {"left_out": (), "upload_withheld": False})
-    return link

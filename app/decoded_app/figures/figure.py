@@ -159,13 +159,12 @@ class FigureOptions(param.Parameterized):
     table_page = param.Integer(0, precedence=-1)
     star = param.Integer(-1, precedence=-1)
 
-    # Compare, Sample and Learn
+    # Compare and Sample
     first = SubsetOption("These stars", "The selection")
     second = SubsetOption("Against", "All other stars")
     control = _choice("Control", {"All of them": "all", "Matched in [Fe/H], [Mg/Fe]": "matched"})
     also_compare = ColumnsOption("Also compare (add or remove)", "No other columns")
     histogram_of = ColumnOption("Column", "The usual ones")
-    search = param.String(label="Search")
 
     # Channels
     chi2_bandwidth = param.Number(BANDWIDTH, bounds=(0.01, 2), label="Kernel width in ln χ²")

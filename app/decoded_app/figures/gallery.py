@@ -89,7 +89,6 @@ PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
         populations.upload_fits,
         populations.missing_elements,
     ),
-    "learn": (overview.ready_made_views, overview.glossary),
 }
 """By the keys of `state.pages.PAGES`."""
 FIGURES = {figure.key: figure for figures in PAGE_FIGURES.values() for figure in figures}

@@ -1,4 +1,4 @@
-"""Figures on what a store holds: its cuts, its coverage and its columns."""
+"""Figures on what a store holds: its cuts, its coverage and its errors."""
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,11 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import FAINT, MUTED
-from decoded_app.charts.table_view import TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import Scatter, StarLayer, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
-from decoded_app.state.actions import TOURS
 from nmf_core import analysis
-from nmf_core.errors import InputError
 
 _USUAL_COLUMNS = ("fe_h", "mg_fe", "teff", "logg", "snr", "age", "R", "z", "distance")
 
@@ -110,33 +107,3 @@ def median_errors(stars: Stars) -> Chart:
         [Plot(x, y, [points], count=Count.of(table["stars"]))],
         {"errors": table},
     )
-
-
-@figure("ready_made_views", "Ready-made views")
-def ready_made_views(stars: Stars) -> Chart:
-    """List the ready-made views, each of which a click opens."""
-    cells = [(name, tour.about, tour.where) for name, tour in TOURS.items()]
-    table_view = TableView.of(
-        pd.DataFrame(cells, columns=["View", "What it asks", "Its filter"]),
-        actions=[{"action": "tour", "name": name} for name in TOURS],
-    )
-    return Chart(
-        "Click a view to open it. Undo brings your selection back.", [], {}, table_view=table_view
-    )
-
-
-@figure("glossary", "Glossary")
-def glossary(stars: Stars, search: str) -> Chart:
-    """List the columns whose name, label or meaning has all the words of `search`."""
-    store = stars.store
-    names = dict.fromkeys([*stars.dataset.column_names(stars.model), *store.stars, "group"])
-    columns = [store.describe(name) for name in names]
-    rows = [(c.name, stars.label(c.name), c.topic, c.meaning) for c in columns]
-    rows += [(name, name, "Derived", text) for name, text in stars.choices.derived.items()]
-    words = search.lower().split()
-    found = [row for row in rows if all(word in " ".join(row).lower() for word in words)]
-    if not found:
-        raise InputError("No column has all of these words.")
-    table = pd.DataFrame(found, columns=["Name", "Label", "Topic", "Meaning"])
-    caption = f"{len(found):,} of the {len(rows):,} columns, by their names in filters and exports."
-    return Chart(caption, [], {"glossary": table}, table_view=TableView.of(table, labels="Label"))

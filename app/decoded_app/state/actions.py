@@ -3,12 +3,10 @@
 import ast
 import re
 import unicodedata
-from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
 from difflib import get_close_matches
 from keyword import iskeyword
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from param.parameterized import batch_call_watchers
 from pydantic import ValidationError
@@ -23,8 +21,7 @@ from decoded_app.state.snapshot import (
     Subset,
     require_room,
 )
-from decoded_app.state.view_spec import ViewSpec
-from decoded_app.state.view_state import COLUMN, EXPLORE, ViewState
+from decoded_app.state.view_state import ViewState
 from nmf_core.columns import is_ours
 from nmf_core.errors import InputError
 from nmf_core.selection import (
@@ -287,135 +284,3 @@ def discard_unused(state: ViewState, running: Recipe | None = None) -> None:
         dataset = dataset.with_refit(key, refits[key])
     renamed = tuple(entry for entry in state.renamed if entry[0] in dataset.models)
     state.param.update(dataset=dataset, renamed=renamed)
-
-
-@dataclass(frozen=True)
-class Tour:
-    """A ready-made view: a question, its filter, and the planes and colour that answer it."""
-
-    about: str
-    where: str
-    planes: tuple[tuple[str, str], ...]
-    colour: str
-    cut: bool = True
-
-
-TOURS = {
-    "The α valley": Tour(
-        "The few stars between the two α sequences: do their fractions jump, or join the two?",
-        "abs(mg_fe - (0.12 - 0.13 * min(fe_h, 0))) < 0.025",
-        (("fe_h", "mg_fe"), ("mg_fe", "f1"), ("age", "mg_fe"), ("R", "z")),
-        "f1",
-    ),
-    "Accreted stars": Tour(
-        "Metal-poor stars with little Al, as dwarf galaxies make them, with the χ² cut lifted: "
-        "do the disc's channels fit them?",
-        "fe_h < -0.6 and al_fe < 0",
-        (("fe_h", "al_fe"), ("fe_h", "chi2_red"), ("L_z", "energy"), ("L_z", "ecc")),
-        "chi2_red",
-        cut=False,
-    ),
-    "The outer disc": Tour(
-        "Stars beyond 11 kpc: which channels gain outward, and does the disc flare?",
-        "R > 11 and abs(z) < 3",
-        (("R", "z"), ("x", "y"), ("R", "fe_h"), ("R", "f1"), ("fe_h", "mg_fe")),
-        "fe_h",
-    ),
-}
-
-
-def open_tour(state: ViewState, name: str) -> None:
-    """Open one of `TOURS` on the Explore page."""
-    tour = TOURS[name]
-    try:
-        selection = where(tour.where, Scope(state.dataset, state.model))
-        state.dataset.check_column(tour.colour, state.model)
-    except InputError as error:
-        raise InputError(f"This store lacks a column for that view. {error}") from None
-    available = set(state.store.column_names(state.model))
-    wanted = [ViewSpec.of(x, y) for x, y in tour.planes]
-    usable = [p for p in (*wanted, *state.planes) if {p.x.name, p.y.name} <= available]
-    planes = (*dict.fromkeys(usable), *state.planes)[: max(len(state.planes), len(wanted))]
-    state.param.update(
-        page=EXPLORE,
-        parts=(Part(selection=selection, label=name),),
-        use_chi2_cut=tour.cut,
-        colour_mode=COLUMN,
-        colour_column=tour.colour,
-        planes=planes,
-        zooms={},
-        maximised=None,
-    )
-
-
-_MOST_STEPS = 100
-
-
-class History:
-    """Undo and redo of the selection, the subsets and the derived columns.
-
-    Undo never removes a subset that came with an opened view.
-    """
-
-    def __init__(self, state: ViewState) -> None:
-        self._state = state
-        self._past: deque[_Step] = deque(maxlen=_MOST_STEPS)
-        self._future: deque[_Step] = deque(maxlen=_MOST_STEPS)
-        self._present, self._refits = _Step.of(state.snapshot), state.store.refits
-        self._views_opened = state.views_opened
-        state.param.watch(self._record, [*_Step._fields, "dataset", "views_opened"])
-
-    def undo(self) -> None:
-        """Go back one change, if there is one."""
-        self._move(self._past, self._future)
-
-    def redo(self) -> None:
-        """Make the last undone change again."""
-        self._move(self._future, self._past)
-
-    def _record(self, *_: object) -> None:
-        state, before, now = self._state, self._present, _Step.of(self._state.snapshot)
-        if state.views_opened != self._views_opened:
-            self._forget()
-            if any(before):
-                self._past.append(before.merged_with(now))
-        elif now != before:
-            self._past.append(before)
-            self._future.clear()
-        if any(state.store.refits.get(key) is not refit for key, refit in self._refits.items()):
-            self._forget()  # earlier selections may depend on a refit that is gone
-        self._present, self._refits = now, state.store.refits
-        self._views_opened = state.views_opened
-
-    def _forget(self) -> None:
-        self._past.clear()
-        self._future.clear()
-
-    def _move(self, source: "deque[_Step]", target: "deque[_Step]") -> None:
-        if source:
-            target.append(self._present)
-            self._present = source.pop()
-            self._state.param.update(**self._present._asdict())
-
-
-class _Step(NamedTuple):
-    """The fields of a snapshot that undo restores."""
-
-    parts: tuple[Part, ...]
-    subsets: tuple[Subset, ...]
-    derived: Mapping[str, str]
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "_Step":
-        return cls(*(getattr(snapshot, name) for name in cls._fields))
-
-    def merged_with(self, opened: "_Step") -> "_Step":
-        """Return this step with the subsets and columns of the view that replaced it."""
-        taken = {name.lower() for name in (*opened.derived, *(s.name for s in opened.subsets))}
-        subsets = [subset for subset in self.subsets if subset.name.lower() not in taken]
-        derived = [item for item in self.derived.items() if item[0].lower() not in taken]
-        return _Step(
-            self.parts,
-            (*opened.subsets, *subsets)[:MOST_SUBSETS],
-            dict([*opened.derived.items(), *derived][:MOST_DERIVED]),
-        )

@@ -1,4 +1,5 @@
 const GAP = 6 // pixels between a menu and its anchor or the window's edge
+const MOST_COMPLETIONS = 7
 
 const tokens = (text) => text.toLowerCase().match(/[\p{L}\d]+/gu) ?? []
 
@@ -34,7 +35,7 @@ function placeBeside(menu, anchor) {
   menu.style.bottom = below ? "auto" : `${innerHeight - box.top + GAP}px`
 }
 
-// A list of entries, one of which the arrow keys or the pointer have reached.
+// A list of entries, one of which the arrow keys have reached.
 function optionList(onChoose) {
   const list = element("div", "options")
   let rows = [], active = -1
@@ -47,12 +48,11 @@ function optionList(onChoose) {
     list.dispatchEvent(Object.assign(new Event("activate"), { row: rows[active] }))
   }
   const show = (entries, index, headings) => {
-    rows = entries.map((entry, place) => {
+    rows = entries.map((entry) => {
       const label = element("span", "label", ...typeset(entry.label))
       const row = element("div", "option", label, element("code", "", entry.name), element("small", "", entry.meaning))
       Object.assign(row, { role: "option", id: `${Math.random()}`, onclick: () => onChoose(entry) })
       row.dataset.key = entry.key
-      row.onpointermove = () => activate(place)
       return row
     })
     const heading = ({ topic }, place) => (headings && topic && topic !== entries[place - 1]?.topic ? [element("div", "topic", topic)] : [])
@@ -117,9 +117,51 @@ function searchMenu(entries) {
   return { menu, open }
 }
 
+// Suggests names for the word before the caret of any text field that has data-complete.
+function completionMenu(entries) {
+  let field = null, start = 0
+  const close = () => {
+    menu.hidePopover()
+    field?.setAttribute("aria-expanded", "false")
+    field = null
+  }
+  const accept = ({ name }) => {
+    const rest = field.value.slice(field.selectionStart).match(/^[\p{L}\d_]*/u)[0]
+    field.setSelectionRange(start, field.selectionStart + rest.length)
+    document.execCommand("insertText", false, name) // unlike setRangeText, this can be undone, and counts as an edit
+    close()
+  }
+  const options = optionList(accept)
+  const menu = element("div", "popover column-menu completions", options.list, element("small", "muted", "Tab completes; ↓ chooses"))
+  menu.popover = "manual"
+  options.list.addEventListener("activate", ({ row }) => { if (field) field.ariaActiveDescendantElement = row ?? null })
+  const suggest = (input) => {
+    const word = input.value.slice(0, input.selectionStart).slice(-100).match(/(?<![\p{L}\d_."'])\p{L}[\p{L}\d_]*$/u)?.[0]
+    const found = word && !["and", "or", "not"].includes(word) ? search(entries().filter(({ name }) => name), word) : []
+    if (!found.length) return close()
+    field = input
+    start = input.selectionStart - word.length
+    input.setAttribute("aria-expanded", "true")
+    menu.showPopover()
+    placeBeside(menu, input)
+    options.show(found.slice(0, MOST_COMPLETIONS), -1)
+  }
+  const handle = (event) => {
+    if (event.type === "input") return suggest(event.target)
+    if (!field || ["Shift", "Control", "Alt", "Meta"].includes(event.key)) return
+    const completes = event.key === "Tab" && !event.shiftKey
+    if (completes) (options.list.querySelector("[aria-selected=true]") ?? options.list.firstChild).click()
+    if (completes || options.press(event)) event.preventDefault()
+    else close()
+  }
+  return { menu, handle }
+}
+
 export function render({ model }) {
   const entries = () => JSON.parse(model.entries)
-  const picker = searchMenu(entries), root = element("div", "", picker.menu)
+  const picker = searchMenu(entries)
+  const completions = completionMenu(() => [...entries(), ...JSON.parse(model.other_names)])
+  addEventListener("completename", ({ detail }) => completions.handle(detail))
   addEventListener("pickcolumn", ({ detail }) => picker.open(detail))
-  return root
+  return element("div", "", picker.menu, completions.menu)
 }

@@ -1,4 +1,5 @@
 const RETRY_INTERVAL = 2000 // milliseconds
+const ADDRESS_DELAY = 400 // milliseconds, within which the address follows a change
 const MAX_RELOADS = 3 // in a row, before the visitor is asked
 const RECOVERY_TIME = 20_000 // milliseconds; a page that is used after this long has recovered
 
@@ -43,11 +44,45 @@ function followAddress(model) {
     for (const [earlier, key] of keys) if (earlier < revision && keys.delete(earlier) && key) deleteView(key)
   }
   model.on("address", show)
+  addEventListener("popstate", show) // an older entry holds the view as it was then
   return async (revision, blob) => {
     const fail = () => void model.send_msg({ action: "not stored" })
     keys.set(revision, blob.size ? await storeView(blob).catch(fail) : null)
     show()
   }
+}
+
+// Back and Forward move between pages and figures, and leave the selection alone.
+function followPlace(model) {
+  const show = () => {
+    const { page, figure, is_new: isNew } = model.place
+    if (page) history[isNew ? "pushState" : "replaceState"]({ ...history.state, place: { page, figure } }, "")
+  }
+  model.on("place", show)
+  addEventListener("popstate", ({ state }) => state?.place && model.send_msg({ action: "go", ...state.place }))
+  show()
+}
+
+function listenForUndo(model) {
+  addEventListener("keydown", (event) => {
+    const key = event.key?.toLowerCase(), [target] = event.composedPath()
+    if (!(event.ctrlKey || event.metaKey) || event.altKey || !(key === "z" || (key === "y" && event.ctrlKey))) return
+    if (target.matches?.("textarea, input:read-write")) return // a text field undoes its own typing
+    event.preventDefault()
+    model.send_msg({ action: key === "y" || event.shiftKey ? "redo" : "undo" })
+  })
+}
+
+// The clipboard is closed to pages that are served without HTTPS, except on this machine.
+async function copyLink({ detail: button }) {
+  await new Promise((resolve) => setTimeout(resolve, ADDRESS_DELAY))
+  try {
+    await navigator.clipboard.writeText(location.href)
+  } catch {
+    return prompt("Copy this link", location.href)
+  }
+  button.textContent = "Copied"
+  setTimeout(() => { button.textContent = "Copy link" }, 1500)
 }
 
 function download(name, blob) {
@@ -63,11 +98,17 @@ export function render({ model }) {
   const toast = element("div", "toast", text, cancel)
   let connected = true
   const show = () => {
-    text.textContent = model.status
+    text.textContent = model.status + (model.waiting ? ` (${model.waiting} more to download)` : "")
     toast.hidden = connected && !model.status
   }
   cancel.onclick = () => model.send_msg({ action: "cancel" })
   model.on("status", show)
+  model.on("waiting", show)
+  toast.role = "status"
+  followPlace(model)
+  listenForUndo(model)
+  addEventListener("copylink", copyLink)
+  addEventListener("toggletools", () => document.documentElement.toggleAttribute("data-tools"))
 
   const onViewReceived = followAddress(model)
   let chunks = []
