@@ -1,5 +1,7 @@
 """Figures on how far each channel can be trusted: the choice of M, errors and systematics."""
 
+from math import floor, log10
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from decoded_app.charts.chart import (
     Bars,
     Chart,
     Count,
+    Finding,
     Line,
     Mark,
     Plot,
@@ -25,9 +28,11 @@ from decoded_app.figures.common_plots import ALERT, Scatter, split_by
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import FRACTIONS, Stars
 from nmf_core import analysis, trust
+from nmf_core.columns import describe
 from nmf_core.trust.subsamples import subsample
 
 _MAX_STARS_FOR_ERRORS = 20_000
+_ORBIT_COLUMNS = ["R", "L_z", "J_R", "J_z", "ecc", "z_max"]
 
 
 @figure("choosing_m", "Choosing M", about_fit_quality=True, work="fit")
@@ -71,8 +76,8 @@ def choosing_m(stars: Stars, seed: int) -> Chart:
         ],
         {"choice": table},
         columns=3,
+        findings=[Finding(found.sentence)],
         notes=[
-            found.sentence,
             "An M is supported if its error is within 5% plus two standard errors of the lowest.",
         ],
     )
@@ -94,12 +99,23 @@ def fraction_errors(stars: Stars) -> Chart:
         )
         maps.append(Scatter(some, channel, f"e_{channel}", (some[channel], own)).density()[0])
     tables["medians"] = errors.median().rename_axis("column").reset_index(name="median")
+    medians = dict(zip(stars.channels, errors.median(), strict=True))
+    listed = ", ".join(f"{error:.3f} in {channel}" for channel, error in medians.items())
+    finding = f"A typical star's fractions have errors of {listed}."
+    shares = {f: error / spread for f, error in medians.items() if (spread := np.std(some[f])) > 0}
+    if shares:
+        worst = max(shares, key=shares.__getitem__)
+        finding += (
+            f" They blur {stars.label(worst)} most, where they are {shares[worst]:.0%} of the "
+            "scatter between these stars."
+        )
     chart = Chart(
         "Errors of the fractions, from the measurement errors and any missing elements with the "
         f"patterns held fixed, for {common.subsample_text(len(some), len(fitted))}.",
         spreads + maps,
         tables,
         columns=len(spreads),
+        findings=[Finding(finding)],
         notes=["They are also columns, e_f1 and so on, for colours, filters and exports."],
     )
     return common.needing_fractions(chart)
@@ -127,12 +143,19 @@ def orbit_errors(stars: Stars) -> Chart:
         "median_error": "Median error",
         "error_90": "90th percentile",
     }
+    typical = found.summary.set_index("quantity")["median_error"].reindex(_ORBIT_COLUMNS).dropna()
+    listed = ", ".join(
+        f"{error:,.{max(0, 1 - floor(log10(error or 1)))}f} {describe(str(name)).unit}".strip()
+        + f" in {describe(str(name)).label}"
+        for name, error in typical.items()
+    )
     return Chart(
         f"Errors of orbits, from {found.draws} draws of the astrometry of "
         f"{common.subsample_text(found.stars, found.available)}.",
-        [plot(name) for name in ("R", "L_z", "J_R", "J_z", "ecc", "z_max")],
+        [plot(name) for name in _ORBIT_COLUMNS],
         {"summary": found.summary, "stars": found.error.assign(star_id=drawn.ids)},
         columns=2,
+        findings=[Finding(f"A typical orbit has errors of {listed}.")],
         notes=common.exact_input_notes(found),
         table_view=TableView.of(summary[list(headings)], headings, labels="quantity"),
     )
@@ -185,6 +208,7 @@ def stellar_parameters(stars: Stars) -> Chart:
         [plot for pair in zip(curves, ranks, strict=True) for plot in pair],
         {"trends": found.table, "curves": found.curves},
         columns=2,
+        findings=[Finding(found.sentence)],
         notes=notes,
     )
 
@@ -212,6 +236,7 @@ def leaving_out(stars: Stars) -> Chart:
         ],
         {"elements": found.elements, "channels": found.channels},
         columns=1,
+        findings=[Finding(found.sentence)],
         notes=[f"Without {', '.join(doubted)} the channels are not determined."]
         * bool(len(doubted)),
     )
@@ -233,6 +258,7 @@ def explained(stars: Stars) -> Chart:
         f"{star_count(found.stars)}.",
         [Plot(x, AxisSpec("Explained (%)", low=0, high=106), marks, count=Count.of(found.stars))],
         {"explained": found.table},
+        findings=[Finding(found.sentence)],
         notes=["The rest holds both what other elements add and their measurement noise."],
     )
     return common.needing_fractions(chart)
