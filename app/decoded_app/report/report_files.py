@@ -7,6 +7,7 @@ import warnings
 from base64 import b64encode
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import starmap
 from math import isfinite
 from pathlib import Path
 
@@ -32,6 +33,9 @@ _SUFFIXES = ("pdf", "png", "csv")
 _MARK = '<meta name="generator" content="decoded-abundances report">'
 _CHECKSUMS = "\n<!-- The SHA-256 of this report's files: {} -->\n"
 _SECONDS_TO_COPY = 60
+_FURTHER_FIGURES = {"A.1": PaperFigure("verdict"), "A.2": PaperFigure("error_budget")}
+"""What the papers do not have. The page opens with the first two."""
+_MOST_ROWS = 60
 _HOW_TO_ADD = " To add them, run decoded precompute again and --join a file that has them."
 
 
@@ -103,12 +107,13 @@ def write_report(
 
 
 def blank_entries() -> list[ReportEntry]:
-    """Return an entry, still without its chart, for each of the papers' figures."""
-    return [
+    """Return an entry, still without its chart, for each figure of the report."""
+    papers = [
         ReportEntry(number + ("ab"[place] if len(sources) > 1 else ""), source)
         for number, sources in PAPER_FIGURES.items()
         for place, source in enumerate(sources)
     ]
+    return [*papers, *starmap(ReportEntry, _FURTHER_FIGURES.items())]
 
 
 def fill_entry(entry: ReportEntry, choices: Snapshot) -> ReportEntry:
@@ -154,7 +159,8 @@ def _unchanged_files(folder: Path) -> set[str]:
         checksums = dict(re.findall(r'"(.*?)": "(.*?)"', listed[1]))
         own = [f for f in files if f.name in checksums and sha256(f) == checksums[f.name]]
     else:  # release 0.1.0 listed none, and wrote its page last
-        names, written = _file_names(), page.stat().st_mtime + _SECONDS_TO_COPY
+        names = [name for name in _file_names() if name.startswith("I")]
+        written = page.stat().st_mtime + _SECONDS_TO_COPY
         own = [file for file in files if file.name in names and file.stat().st_mtime < written]
     return {PAGE_FILE, *(file.name for file in own)}
 
@@ -164,7 +170,11 @@ def _draw(
 ) -> dict[str, str]:
     """Write the figures' files, and return their previews in base 64."""
     drawn, images = [entry for entry in entries if entry.chart], dict[str, str]()
-    jobs = (delayed(chart_files)(entry.chart, [*_SUFFIXES, "webp"], synthetic) for entry in drawn)
+    jobs = (
+        delayed(chart_files)(chart, [*_SUFFIXES, "webp"] if chart.plots else ["csv"], synthetic)
+        # A table can hold functions that read the store, which cannot be sent to a process.
+        for chart in (replace(entry.chart, table_view=None) for entry in entries if entry.chart)
+    )
     # Processes, because Matplotlib holds the GIL.
     workers = Parallel(
         -1, return_as="generator", initializer=exit_with_parent, initargs=(os.getpid(),)
@@ -173,7 +183,7 @@ def _draw(
         # joblib replaces a worker that has grown, which does no harm.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         for entry, files in zip(drawn, workers(jobs), strict=True):
-            images[entry.number] = b64encode(files.pop("webp")).decode()
+            images[entry.number] = b64encode(files.pop("webp", b"")).decode()
             for suffix, content in files.items():
                 (folder / f"{entry.stem}.{suffix}").write_bytes(content)
             progress("Drawing", len(images), len(drawn))
@@ -190,6 +200,7 @@ def _page(entries: list[ReportEntry], images: dict[str, str], choices: Snapshot)
         choices=choices,
         entries=entries,
         images=images,
+        most_rows=_MOST_ROWS,
         headlines=headlines(choices),
         doubt=summary.doubt,
         trends=summary.corrections.describe_trends(choices.store.stars),
