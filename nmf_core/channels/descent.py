@@ -275,7 +275,8 @@ def _add_curvature(patterns: Floats, w: Floats, f: Floats, factor: Floats, packe
     Both factors are symmetric, so `packed` holds their lower triangles only.
     """
     n_channels, n_elements = patterns.shape
-    absorbed = np.empty((n_elements, n_channels, LANES))
+    # Padded with zeros, so that four channels at a time can be summed.
+    absorbed = np.zeros((n_elements, -(-n_channels // 4) * 4, LANES))
     for k in range(n_elements):
         for m in range(n_channels):
             entry = patterns[m, k]
@@ -283,16 +284,19 @@ def _add_curvature(patterns: Floats, w: Floats, f: Floats, factor: Floats, packe
                 absorbed[k, m, s] = entry * w[k, s]
         forward_substitute(factor, absorbed[k])
     pairs = pair_products(f)
-    q = np.empty((n_elements, LANES))
+    q = np.empty((packed_index(n_elements, 0), LANES))
     for k in range(n_elements):
         for j in range(k + 1):
-            diagonal = 1.0 if j == k else 0.0
+            pair, diagonal = packed_index(k, j), 1.0 if j == k else 0.0
             for s in range(LANES):
-                q[j, s] = diagonal * w[k, s]
-            for m in range(n_channels):
+                q[pair, s] = diagonal * w[k, s]
+            for m in range(0, len(absorbed[k]), 4):
                 for s in range(LANES):
-                    q[j, s] -= absorbed[k, m, s] * absorbed[j, m, s]
-        add_inner_products(q[: k + 1], pairs, packed[packed_index(k, 0) :])
+                    total = q[pair, s]
+                    for step in range(4):
+                        total -= absorbed[k, m + step, s] * absorbed[j, m + step, s]
+                    q[pair, s] = total
+    add_inner_products(q, pairs, packed)
 
 
 @kernel

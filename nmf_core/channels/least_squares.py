@@ -179,12 +179,22 @@ def block_matmul(mixtures: Floats, rows: Floats) -> Floats:
 @kernel
 def add_inner_products(left: Floats, right: Floats, sums: Floats) -> None:
     """Add `left @ right.T` to `sums`, for rows of LANES stars."""
-    for i in range(len(left)):
-        for j in range(len(right)):
-            total = 0.0
+    last_left, last_right = len(left) - 1, len(right) - 1
+    # Two rows by four to a loop, as loading the rows is what takes the time.
+    for i in range(0, len(left), 2):
+        i1 = min(i + 1, last_left)
+        for j in range(0, len(right), 4):
+            j1, j2, j3 = min(j + 1, last_right), min(j + 2, last_right), min(j + 3, last_right)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
             for s in range(LANES):
-                total += left[i, s] * right[j, s]
-            sums[i, j] += total
+                a, b = left[i, s], left[i1, s]
+                r0, r1, r2, r3 = right[j, s], right[j1, s], right[j2, s], right[j3, s]
+                a0, a1, a2, a3 = a0 + a * r0, a1 + a * r1, a2 + a * r2, a3 + a * r3
+                b0, b1, b2, b3 = b0 + b * r0, b1 + b * r1, b2 + b * r2, b3 + b * r3
+            totals = (a0, a1, a2, a3), (b0, b1, b2, b3)
+            for p in range(i1 - i + 1):
+                for q in range(j3 - j + 1):
+                    sums[i + p, j + q] += totals[p][q]
 
 
 @kernel
