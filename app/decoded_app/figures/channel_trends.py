@@ -14,6 +14,7 @@ from decoded_app.charts.chart import (
     AxisSpec,
     Chart,
     Count,
+    Finding,
     Line,
     Mark,
     Plot,
@@ -283,7 +284,8 @@ def planted_transition(stars: Stars, planted: float, age_kernel: float, oldest: 
         f"{stars_in(plots)}.",
         plots,
         {"steps": table},
-        notes=[f"A step at {planted:g} Gyr {outcome}.", *common.age_notes(stars, oldest, "e_age")],
+        findings=[Finding(f"A step at {planted:g} Gyr {outcome}.")],
+        notes=common.age_notes(stars, oldest, "e_age"),
     )
 
 

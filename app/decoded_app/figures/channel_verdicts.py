@@ -49,7 +49,9 @@ def verdict(stars: Stars, zero_point: float, added_error: float) -> Chart:
     )
     budget = found.budget
     cards = [
-        Finding(row["text"], stars.label(row["channel"]), row["grade"], stars.colours[row["channel"]])
+        Finding(
+            row["text"], stars.label(row["channel"]), row["grade"], stars.colours[row["channel"]]
+        )
         for row in found.channels.to_dict("records")
     ]
     chart = Chart(
@@ -77,14 +79,13 @@ def error_budget(stars: Stars, zero_point: float, added_error: float) -> Chart:
     headings |= {"status": "Its sign", "limited_by": "Most against it"}
     results = [_result_label(stars, row) for row in table.to_dict("records")]
     judged = table["status"][table["status"] != ""]
+    finding = f"{sum(judged == SURVIVES)} of these {len(judged)} results survive all errors."
     chart = Chart(
         f"The error budget of the mean fractions of {star_count(budget.stars)}, and of their "
         "trends.",
         [],
         {"budget": table, "changes": budget.changes},
-        findings=[
-            Finding(f"{sum(judged == SURVIVES)} of the {len(judged)} conclusions survive all errors.")
-        ] * bool(len(judged)),
+        findings=[Finding(finding)] if len(judged) else [],
         notes=[f"{_TRENDS_NOTE} A dash means that too few stars allow the test."],
         table_view=TableView.of(
             table.assign(result=results)[list(headings)], headings, labels="result"
@@ -96,7 +97,8 @@ def error_budget(stars: Stars, zero_point: float, added_error: float) -> Chart:
 def _result_label(stars: Stars, row: dict[object, str]) -> str:
     subject = row["name"] if row["channel"] == BALANCE else stars.label(row["channel"])
     known = {MEAN: "mean", CROSSOVER: "[Mg/Fe] where 0"}
-    return f"{subject}: {known.get(row['quantity']) or 'with ' + stars.choices.symbol(row['quantity'])}"
+    what = known.get(row["quantity"]) or f"with {stars.choices.symbol(row['quantity'])}"
+    return f"{subject}: {what}"
 
 
 def _offsets(stars: Stars) -> dict[str, float]:
@@ -136,4 +138,6 @@ def _trends_plot(stars: Stars, budget: trust.ErrorBudget) -> list[Plot]:
         marks.append(Points(places, own["value"], colour, "", 4, (own["low"], own["high"])))
         marks.append(Points(places[sure], own["value"][sure], colour, size=10))
     x = AxisSpec("Trend with", names=tuple(map(stars.choices.symbol, names)))
-    return [Plot(x, AxisSpec("Change of the mean fraction"), marks, count=Count.of(trends["stars"]))]
+    return [
+        Plot(x, AxisSpec("Change of the mean fraction"), marks, count=Count.of(trends["stars"]))
+    ]

@@ -27,6 +27,7 @@ from nmf_core.analysis.radial import PAPERS_MODE_COUNT, SEPARATE, SHARED
 from nmf_core.errors import InputError
 from nmf_core.limits import MIN_GROUP_SIZE
 from nmf_core.parallel import Progress, silent
+from nmf_core.trust.budget import EXTRA_ERROR, ZERO_POINT
 
 MAX_MODES = 9
 
@@ -227,6 +228,10 @@ class FigureOptions(param.Parameterized):
     alpha_slope = param.Number(
         DEFAULT_ALPHA_LINE.slope, bounds=(-2, 2), label="α line: slope at [Fe/H] < 0"
     )
+
+    # Verdict
+    zero_point = param.Number(ZERO_POINT, bounds=(0.001, 1), label="Zero points off by (dex)")
+    added_error = param.Number(EXTRA_ERROR, bounds=(0.001, 1), label="Errors lack (dex)")
 
     # Refit
     other_model = ModelOption("Compare with")

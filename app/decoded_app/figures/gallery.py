@@ -10,6 +10,7 @@ from typing import Any
 from decoded_app.figures import (
     channel_patterns,
     channel_trends,
+    channel_verdicts,
     disc_structure,
     model_comparison,
     overview,
@@ -30,6 +31,7 @@ PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
     "stars": (star_details.table, star_details.star),
     "compare": (populations.two_subsets,),
     "sample": (overview.cuts, overview.coverage, overview.distributions, overview.median_errors),
+    "verdict": (channel_verdicts.verdict, channel_verdicts.error_budget),
     "channels": (
         channel_patterns.patterns,
         channel_patterns.chi2_against_m,

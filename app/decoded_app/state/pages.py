@@ -42,13 +42,14 @@ SECTIONS = {
         "Model",
         "What the channels are, and how far to trust them",
         {
+            "verdict": Page("Verdict", "Which channels and conclusions survive a referee?"),
             "channels": Page(
                 "Channels", "What are the channels, and how well do they generate the abundances?"
             ),
             "refit": Page(
                 "Refit", "Do other stars, elements or assumptions give the same channels?"
             ),
-            "trust": Page("Trust", "How far can each channel be trusted?"),
+            "trust": Page("Trust", "What does each single check find?"),
         },
     ),
     "figures": Section(
