@@ -283,9 +283,24 @@ def read_settings(path: str | Path) -> Settings:
         # As JSON, strict validation takes lists for tuples but not true or "3" for numbers.
         return Settings.model_validate_json(json.dumps(content, default=str), strict=True)
     except ValidationError as error:
-        # A misspelt key can make other things look wrong.
-        first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_misplaced(content) or _explain(first)}") from None
+        raise InputError(
+            f"{path}: {_misplaced(content) or _explain(_first_fault(error))}"
+        ) from None
+
+
+def changed_settings(settings: Settings, keys: Mapping[str, Any]) -> Settings:
+    """Return a copy with other values, or raise an InputError that names the first wrong key."""
+    if isinstance(keys.get("channels"), int):
+        keys = {**keys, "channels": (keys["channels"],)}
+    try:
+        return Settings(**(dict(settings) | dict(keys)))
+    except ValidationError as error:
+        raise InputError(_explain(_first_fault(error))) from None
+
+
+def _first_fault(error: ValidationError) -> Any:
+    """Prefer a misspelt key, which can make other things look wrong."""
+    return min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
 
 
 def _misplaced(content: dict[str, Any]) -> str | None:
@@ -309,7 +324,7 @@ def _explain(fault: Any) -> str:
         hint = did_you_mean(keys[-1], known) or f"; the keys there are {listed}"
         return f"unknown key {where}{hint}"
     expected = fault["msg"].replace("an object", "a table").replace("valid ", "")
-    return f"{where} = {json.dumps(fault['input'])[:60]}: {expected}"
+    return f"{where} = {json.dumps(fault['input'], default=str)[:60]}: {expected}"
 
 
 def _table_of(keys: Sequence[str]) -> type[BaseModel]:

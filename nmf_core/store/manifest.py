@@ -165,13 +165,18 @@ class Manifest(BaseModel, frozen=True):
 
     def _summary(self) -> Summary:
         facts = {
-            "made from": f"{self.rows:,} rows of {self.inputs[0].name}",
+            "made from": self.origin,
             "rows removed": {cut.name: cut.removed for cut in self.cuts if cut.removed},
             "elements": " ".join(self.elements),
             "stars with orbits": self.orbits.get("ok", 0),
             "M": tuple(self.models),
         }
         return Summary(f"Store of {counted(self.stars, self.synthetic)}", facts, self.warnings)
+
+    @property
+    def origin(self) -> str:
+        """The catalogue and its number of rows, in words."""
+        return f"{self.rows:,} rows of {self.inputs[0].name}"
 
     @property
     def expected_files(self) -> list[str]:

@@ -15,9 +15,9 @@ import pandas as pd
 import psutil
 import pytest
 
+from decoded_app.figures.script import python_script
 from decoded_app.notebook import open_view
 from decoded_app.report import report_files as writer
-from decoded_app.state.downloads import python_script
 from nmf_core import InputError, open_store
 from nmf_core.export import write_table
 from nmf_core.io.download import download_table

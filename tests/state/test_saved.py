@@ -11,10 +11,10 @@ from pandas.testing import assert_frame_equal
 
 from decoded_app.cli import main
 from decoded_app.dataset import Dataset
+from decoded_app.figures.script import python_script
 from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit, discard_unused
-from decoded_app.state.downloads import python_script
 from decoded_app.state.saved_view import LONGEST_LINK, SavedView, restore, save
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import ViewAxis, ViewSpec, Window
@@ -189,7 +189,7 @@ def test_an_upload_leaves_only_when_it_is_asked_for(view, state, store, tmp_path
     for content in ((tmp_path / "view.json").read_bytes(), SavedView.from_token(link).to_file()):
         assert json.loads(content) == plain | {"upload_withheld": True}
     assert open_view(store, link=link).state.upload is None
-    assert save(state).token() == link  # which is what a script holds
+    assert save(state).token() == link
 
 
 def test_a_refit_that_a_running_one_is_trained_on_is_not_discarded(view, state, store):

@@ -27,8 +27,8 @@ from decoded_app.figures.gallery import (
     paper_numbers,
 )
 from decoded_app.figures.populations import upload_summary
+from decoded_app.figures.script import python_script
 from decoded_app.figures.star_details import StarSummary, star_summary
-from decoded_app.state.downloads import python_script
 from decoded_app.state.pages import GALLERY, section_of
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.analysis import SAMPLES

@@ -1,9 +1,11 @@
-"""A view's stars, patterns and script, ready to download."""
+"""A view's stars and patterns, ready to download."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from decoded_app.state.saved_view import save
@@ -18,7 +20,7 @@ from nmf_core.selection.syntax import MAX_UNQUOTED_LENGTH
 def shown_selection(snapshot: Snapshot) -> Selection | None:
     """Return the selection and the chi^2 cut as one: the stars that are on the screen."""
     parts: list[Selection] = [snapshot.selection] if snapshot.selection else []
-    if snapshot.chi2_max < float("inf"):
+    if snapshot.chi2_max < inf:
         chi2_red = column_text("chi2_red", snapshot.model)
         parts.append(Expression(expression=f"{chi2_red} < {snapshot.chi2_max!r}"))
     return AllOf(parts=tuple(parts)) if parts else None
@@ -28,7 +30,19 @@ def shown_stars(
     snapshot: Snapshot, errors: bool = False, columns: Sequence[str] | None = None
 ) -> pd.DataFrame:
     """Return the stars on the screen, with an export's columns or the given ones."""
-    return star_table(snapshot.store, errors=errors, columns=columns, **export_arguments(snapshot))
+    stars = star_table(snapshot.store, errors=errors, columns=columns, **export_arguments(snapshot))
+    stars.attrs["hidden_by_cut"] = hidden_by_cut(snapshot)
+    return stars
+
+
+def hidden_by_cut(snapshot: Snapshot) -> int:
+    """Count the selected stars that the chi^2 cut hides."""
+    masks = (
+        snapshot.dataset.mask(snapshot.model, cut, snapshot.selection)
+        for cut in (inf, snapshot.chi2_max)
+    )
+    selected, shown = map(np.count_nonzero, masks)
+    return int(selected - shown)
 
 
 def export_arguments(snapshot: Snapshot) -> dict[str, Any]:
