@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+PROGRAMS := chromium nginx topcat Xvfb xdotool fitsverify
+PACKAGES := chromium fonts-dejavu-core nginx-light topcat xvfb xdotool fitsverify
 
 .PHONY: install run test test-fast lint docs bench check-image check-installs browser
 
@@ -32,13 +34,13 @@ check-image: .venv/dev.stamp browser
 check-installs: .venv/dev.stamp browser
 	$(BIN)/python -m tests.release.check_installs $(or $(PYTHONS),$(PYTHON))
 
-# The system's Chromium is used if there is one. Root on Debian installs it, and nginx for the
-# proxy's test; others get Playwright's.
+# Root on Debian installs the programs that the tests drive. Others get Playwright's Chromium if
+# they have none, and the tests that need another missing program are skipped.
 browser: .venv/dev.stamp
-	@command -v chromium >/dev/null \
-	|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
-	     && apt-get update && apt-get install -y chromium fonts-dejavu-core nginx-light; } \
-	|| $(BIN)/playwright install chromium
+	@missing=$$(for name in $(PROGRAMS); do command -v $$name >/dev/null || echo $$name; done); \
+	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release; then \
+	  apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y $(PACKAGES); \
+	elif ! command -v chromium >/dev/null; then $(BIN)/playwright install chromium; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
