@@ -1,14 +1,16 @@
 """The errors that mean "the input is at fault", and suggestions for misspelt names."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Literal
+from typing import Any, Literal
 
-Audience = Literal["python", "precompute", "project", "upload"]
-"""Where a message is shown: in Python, by one of two commands, or on the page of uploads."""
+Audience = Literal["python", "python-project", "precompute", "project", "upload"]
+"""Where a message is shown: by one of two commands, by their functions, or on the page."""
 
-_COMPLETE_SETTINGS = "Complete these lines in a settings file, and pass it with --config"
+_COMPLETE_SETTINGS = "Complete these lines in a settings file, and pass it"
+_OPTION = re.compile(r"--([a-z]+(?:-[a-z]+)*)(?: (none|[\d.]*\d)\b)?")
 
 
 class InputError(ValueError):
@@ -26,34 +28,83 @@ class InputError(ValueError):
         return text if "\n" in text or text.endswith((".", "?")) else f"{text}."
 
 
+class ColumnError(InputError):
+    """A fault in the cells of one column, which need not stop a job that can do without it."""
+
+    def __init__(self, column: str, cause: str) -> None:
+        super().__init__(f"column {column} {cause}")
+        self.column = column
+
+    def __reduce__(self) -> tuple[type[InputError], tuple[object, ...]]:
+        return InputError, self.args
+
+
+@dataclass(frozen=True)
+class Ambiguity:
+    """What is unclear about a table's columns, and how to settle it.
+
+    Attributes
+    ----------
+    cause : str
+        What is unclear.
+    line : str
+        The line of a settings file that settles it. A ? in it is for the user to fill in.
+    edit : str
+        How to settle it in the table itself.
+    setting : str
+        The setting that takes a typed answer, with dots between its keys, such as
+        ``columns.distance.unit``.
+    answers : dict
+        The likely answers by their labels, each as changes for `SampleSettings.updated`.
+    """
+
+    cause: str
+    line: str
+    edit: str
+    setting: str
+    answers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
+
+
 @dataclass(frozen=True)
 class Advice:
     """What a user can do about an error or a note, kept apart by where it can be done."""
 
     precompute: str = ""
-    """Sentences on options and settings that only `decoded precompute` has."""
+    """Sentences on options and settings that only the building of a store has."""
+    project: str = ""
+    """Sentences that hold only where stars are projected."""
     command: str = ""
-    """Sentences on those that `decoded project` has too."""
+    """Sentences on the options and settings of both."""
     settings: str = ""
-    """Lines for a settings file, which both commands take."""
+    """Lines for a settings file, which both take."""
     edit: str = ""
-    """Sentences on changing the table, which is all that an upload can do."""
+    """Sentences on changing the table, for the page."""
     python: str = ""
-    """Sentences on a function's arguments. Without them, Python gets the advice of `precompute`."""
+    """Sentences on a function's arguments, where they are not named after the options."""
+    questions: tuple[Ambiguity, ...] = ()
+    """What `settings` asks, as data for a form."""
 
     def text(self, audience: Audience) -> str:
-        """Return the part that `audience` can act on. It may be empty."""
-        if audience == "python":
-            return self.python or self.text("precompute")
-        if audience == "upload":
-            parts = [self.edit]
-            if self.command or self.settings:
-                parts.append("`decoded project` takes settings for this, and shows which.")
-        else:
-            parts = [self.precompute if audience == "precompute" else "", self.command]
-            if self.settings:
-                parts.append(f"{_COMPLETE_SETTINGS}:\n\n{self.settings}")
-        return " ".join(filter(None, parts))
+        """Return the part that `audience` can act on, in its own terms. It may be empty."""
+        in_python = audience.startswith("python")
+        if in_python and self.python:
+            return self.python
+        own = self.precompute if audience in ("precompute", "python") else self.project
+        text = f"{own} {self.edit if audience == 'upload' else self.command}".strip()
+        if in_python:
+            text = _OPTION.sub(_as_argument, text.replace("a --config file", "the settings"))
+        if self.settings and audience != "upload":
+            how = "as settings=read_settings(FILE)" if in_python else "with --config"
+            text += f" {_COMPLETE_SETTINGS} {how}:\n\n{self.settings}"
+        return text.strip()
+
+
+def _as_argument(option: re.Match[str]) -> str:
+    """Write an option of the command line as the setting of the same name."""
+    name, value = option[1].replace("-", "_"), option[2]
+    if name == "join":
+        return name
+    return f"`{name}={value!r}`" if value == "none" else f"`{name}{f'={value}' if value else ''}`"
 
 
 class AdvisedError(InputError):

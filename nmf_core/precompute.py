@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nmf_core.catalog import StarSample, select_stars
+from nmf_core.catalog import Requirements, StarSample, select_stars
 from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.model import check_channel_count
 from nmf_core.columns import abundance_column
-from nmf_core.errors import InputError
-from nmf_core.io.memory_table import Catalog, MemoryTable, catalog_sources
+from nmf_core.errors import Audience, InputError
+from nmf_core.io.memory_table import Catalog, CatalogSource, MemoryTable, catalog_sources
 from nmf_core.limits import DEFAULT_CHANNEL_COUNTS, PAPERS_CHANNEL_COUNT
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
@@ -50,6 +50,7 @@ def precompute(
     potential: Any = None,
     overwrite: bool = False,
     scheduler: str | None = None,
+    audience: Audience = "python",
     progress: Progress = silent,
 ) -> Manifest:
     """Build the store `target`. An earlier one stays whole until the new one is complete.
@@ -70,6 +71,8 @@ def precompute(
         Whether to replace an earlier store.
     scheduler : str, optional
         The address of a Dask cluster on which to compute the orbits and their errors.
+    audience : {"python", "precompute"}, optional
+        Whether advice in errors and notes names arguments or the command's options.
     progress : callable, optional
         Called with the stage's name, the units done and the units in all.
 
@@ -86,9 +89,7 @@ def precompute(
     checkpoints = Checkpoints(unfinished) if long_job else None
     check_scheduler(scheduler, long_job=long_job)
     orbit_model, settings = _choose_orbit_model(settings, potential, progress)
-    sample = select_stars(files[0], joins=files[1:], settings=settings, progress=progress)
-    if settings.orbit_errors:
-        rows_with_errors(_astrometry(sample))  # refuses before any long work
+    sample = _select(files, settings, audience, progress)
     inputs = [InputFile.of(file) for file in files]
     notes = list(sample.notes)
     runner = Runner(checkpoints, scheduler, progress)
@@ -113,13 +114,14 @@ def store_in_memory(
     joins: Sequence[Catalog] = (),
     settings: Settings | None = None,
     potential: Any = None,
+    audience: Audience = "python",
     progress: Progress = silent,
 ) -> MemoryStore:
     """Make the store that `precompute` would write, without a file and with one M at first.
 
     Parameters
     ----------
-    catalog, joins, settings, potential, progress
+    catalog, joins, settings, potential, audience, progress
         As for `precompute`.
 
     Returns
@@ -129,9 +131,7 @@ def store_in_memory(
     """
     sources = catalog_sources(catalog, joins)
     orbit_model, settings = _choose_orbit_model(settings or Settings(), potential, progress)
-    sample = select_stars(sources[0], joins=sources[1:], settings=settings, progress=progress)
-    if settings.orbit_errors:
-        rows_with_errors(_astrometry(sample))
+    sample = _select(sources, settings, audience, progress)
     notes = list(sample.notes)
     stars = _with_orbits(sample, orbit_model, settings, Runner(None, None, progress), notes)
     fitter, counts = _prepare_fits(stars, sample.elements, settings, notes)
@@ -153,6 +153,25 @@ def store_in_memory(
     manifest.files[STARS_FILE] = sha256(identity.encode()).hexdigest()
     possible = [m for m in counts if m <= len(fitter.elements) - SPARE_ELEMENTS]
     return MemoryStore(manifest, tables, sample.positions, possible, fitter.fit)
+
+
+def _select(
+    sources: Sequence[CatalogSource], settings: Settings, audience: Audience, progress: Progress
+) -> StarSample:
+    """Select the stars, and refuse before any long work a table that the job cannot use."""
+    largest = max(settings.channels) if settings.channels else min(DEFAULT_CHANNEL_COUNTS)
+    needs = Requirements(n_channels=largest, columns=settings.detrend or ())
+    sample = select_stars(
+        sources[0],
+        joins=sources[1:],
+        settings=settings,
+        needs=needs,
+        audience=audience,
+        progress=progress,
+    )
+    if settings.orbit_errors:
+        rows_with_errors(_astrometry(sample))
+    return sample
 
 
 def _contents(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,23 @@ import pandas as pd
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.catalog import (
     Reading,
+    Requirements,
     SampleSettings,
     SizeLimit,
     StarSample,
-    TableTooLargeError,
     select_stars,
 )
-from nmf_core.catalog.catalog_file import CatalogFile
-from nmf_core.catalog.cuts import ALWAYS_READ
-from nmf_core.channels.coefficients import SPARE_ELEMENTS, project
+from nmf_core.catalog.elements import ALWAYS_READ
+from nmf_core.channels.coefficients import project
 from nmf_core.channels.fraction_errors import total_errors
 from nmf_core.channels.gaps import GapEstimator, Gaps, fit_statuses, missing_sets
 from nmf_core.channels.measurements import Measurements
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.columns import abundance_column, describe, error_column, fraction_columns
 from nmf_core.display import Summary, counted, readable
-from nmf_core.errors import AdvisedError, Audience, InputError
+from nmf_core.errors import Audience
 from nmf_core.export import by_topic, provenance
-from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
+from nmf_core.io.memory_table import Catalog, catalog_sources
 from nmf_core.offsets import OffsetSource, Scale, measure_scale
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
@@ -39,6 +37,8 @@ _MAX_MISSING_SETS = 5
 _STARS_PER_SET = 1000
 
 _FIT_STATUS = "fit_status"
+_CUTS = ("cuts", "cut_bad_stars", "limits", "max_missing")
+"""The settings that a projection ignores."""
 
 
 @readable
@@ -83,7 +83,7 @@ def project_catalog(
     offsets: OffsetSource = "common",
     size_limit: SizeLimit | None = None,
     require_fit: bool = True,
-    audience: Audience = "project",
+    audience: Audience = "python-project",
 ) -> Projected:
     """Fit each star of any table that `precompute` reads, without its quality cuts.
 
@@ -107,7 +107,7 @@ def project_catalog(
     require_fit : bool
         Whether a table that lacks columns which the model needs is an error. Otherwise its stars
         are returned with NaN fractions, and the reason in `fit_status`.
-    audience : {"project", "upload"}
+    audience : {"python-project", "project", "upload"}
         Where the notes and errors are shown, which decides the advice that they give.
 
     Returns
@@ -120,9 +120,17 @@ def project_catalog(
     elements, trends = model.elements, model.summary.corrections.parameters
     fixed = settings.zero_points if settings else {}
     settings = _projection_settings(store.manifest.settings, settings)
-    needed = model.recipe.n_channels + SPARE_ELEMENTS
-    to_read, fewest = (elements, needed) if require_fit else (store.elements, 1)
-    sample = _read_stars(files[0], files[1:], settings, to_read, fewest, size_limit, audience)
+    needs = Requirements(store.elements)
+    if require_fit:
+        needs = Requirements(elements, model.recipe.n_channels, trends)
+    sample = select_stars(
+        files[0],
+        joins=files[1:],
+        settings=settings,
+        needs=needs,
+        size_limit=size_limit,
+        audience=audience,
+    )
 
     wanted = [name(x) for x in elements for name in (abundance_column, error_column)]
     absent = [] if require_fit else [name for name in trends if name not in sample.stars]
@@ -166,7 +174,7 @@ def project_catalog(
         "units": {name: unit for name, unit in units.items() if unit},
         "meanings": meanings,
     }
-    notes = _reading_notes(sample, audience) + _missing_notes(elements, missing)
+    notes = _reading_notes(sample) + _missing_notes(elements, missing)
     notes += fraction_notes(table, store.channels(n_channels))
     notes += _status_notes(table.get("orbit_status"), "an orbit")
     notes.append(scale.describe())
@@ -192,50 +200,12 @@ def fraction_notes(table: pd.DataFrame, channels: Sequence[str]) -> list[str]:
 def _projection_settings(stored: SampleSettings, given: SampleSettings | None) -> SampleSettings:
     """Combine `given`, which says how to read the files, with the store's corrections."""
     given = given or SampleSettings()
-    return SampleSettings(
-        survey=given.survey,
-        carry=given.carry,
-        columns=given.columns,
-        joined=given.joined,
-        elements=given.elements,
-        flag_bits=given.flag_bits,
-        distances=given.distances,
-        min_parallax_snr=given.min_parallax_snr,
-        velocities=given.velocities,
-        match_radius=given.match_radius,
-        cuts="none",
-        zero_points=stored.zero_points | given.zero_points,
-        error_floors=stored.error_floors | given.error_floors,
-    )
-
-
-def _read_stars(
-    catalog: CatalogSource,
-    joins: Sequence[CatalogSource],
-    settings: SampleSettings,
-    elements: Sequence[str],
-    needed: int,
-    size_limit: SizeLimit | None,
-    audience: Audience,
-) -> StarSample:
-    """Read those of `elements` that the catalogue has, unless the settings choose others."""
-    read = partial(select_stars, catalog, joins=joins, settings=settings, size_limit=size_limit)
-    too_few = False
-    try:
-        if settings.elements is not None:
-            return read()
-        mapping = CatalogFile(catalog, settings, size_limit=size_limit).mapping
-        offered = [element for element in elements if mapping.element_columns(element)]
-        too_few = len(offered) < needed
-        # Asking for all of them gives the error that says what the file has instead.
-        return read(elements=elements if too_few else offered)
-    except InputError as error:
-        if isinstance(error, AdvisedError):
-            error.audience = audience
-        if too_few and not isinstance(error, TableTooLargeError):
-            count = f"any {needed}" if needed > 1 else "some"
-            error.prefix(f"these channels need {count} of their elements. ")
-        raise
+    reading = {
+        name: getattr(given, name) for name in SampleSettings.model_fields if name not in _CUTS
+    }
+    reading["zero_points"] = stored.zero_points | given.zero_points
+    reading["error_floors"] = stored.error_floors | given.error_floors
+    return SampleSettings(**reading, cuts="none")
 
 
 def _fit(
@@ -311,8 +281,8 @@ def _orbits(stars: pd.DataFrame, store: Store) -> dict[str, Any]:
     return {name: orbits[name] for name in orbits.columns}
 
 
-def _reading_notes(sample: StarSample, audience: Audience) -> list[str]:
-    """Say how the files were read, with the advice that `audience` can act on."""
+def _reading_notes(sample: StarSample) -> list[str]:
+    """Say how the files were read, with the advice that their audience can act on."""
     notes = [_columns_taken(reading) for reading in sample.readings]
     notes += [
         f"{join.matched:,} of the {len(sample.stars):,} stars are in {join.file}, by {join.key}."
@@ -320,7 +290,9 @@ def _reading_notes(sample: StarSample, audience: Audience) -> list[str]:
     ]
     if repeats := sample.rows - len(sample.stars):
         notes.append(f"Rows left out as repeats of a star that is kept: {repeats:,}.")
-    return notes + [note.text(audience) for note in sample.remarks if not note.precompute_only]
+    return notes + [
+        note.text(sample.audience) for note in sample.remarks if not note.precompute_only
+    ]
 
 
 def _columns_taken(reading: Reading) -> str:

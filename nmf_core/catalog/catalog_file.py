@@ -1,8 +1,9 @@
 """One catalogue file, read into our columns and units."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nmf_core.arrays import Floats
-from nmf_core.catalog.column_mapping import ColumnIndex, ColumnMapping
+from nmf_core.arrays import Floats, Integers
+from nmf_core.catalog.column_mapping import ColumnMapping
+from nmf_core.catalog.column_names import ColumnIndex
 from nmf_core.catalog.column_sources import (
     ColumnSource,
     carried_values,
@@ -23,7 +25,6 @@ from nmf_core.catalog.column_sources import (
     possible_values,
 )
 from nmf_core.catalog.diagnostics import (
-    Ambiguity,
     ColumnOrigin,
     Note,
     Notes,
@@ -31,32 +32,38 @@ from nmf_core.catalog.diagnostics import (
     ambiguity_error,
     settings_advice,
     toml_string,
-    unit_ambiguity,
 )
+from nmf_core.catalog.long_tables import LongTableReader, is_long, without_long_columns
 from nmf_core.catalog.quantities import (
     NUMERIC_IDS,
+    OPTIONAL,
     VALUE_OF,
+    are_degrees,
     dtype_of,
     refuse_rounded,
     without_fill,
     without_sentinels,
 )
 from nmf_core.catalog.sample_settings import FileSettings
-from nmf_core.errors import Advice, InputError
+from nmf_core.errors import Advice, Ambiguity, ColumnError, InputError
 from nmf_core.io.format_detection import file_errors, open_table
 from nmf_core.io.memory_table import CatalogSource
 from nmf_core.io.table_reader import (
     NO_LIMIT,
     FileColumn,
     SizeLimit,
-    TableTooLargeError,
     parse_bit_masks,
     parse_ids,
+    parse_names,
     without_limits,
 )
 from nmf_core.parallel import Progress
 
-_TEXT_KINDS = ("id", "carried")
+_TEXT_KINDS = ("id", "name", "carried")
+_ANGLES = {"ra": "h:m:s", "dec": "d:m:s"}
+_PREVIEW_ROWS = 100_000
+_LARGEST_ERROR_IN_ARCSEC = 0.005
+"""Of a parallax or a proper motion. A larger typical error shows that the unit is mas."""
 
 
 class CatalogFile:
@@ -77,12 +84,17 @@ class CatalogFile:
         self.section = f"joined.{toml_string(path.name)}." if joined else ""
         """What precedes the name of a table of this file's settings."""
         with file_errors(path):
-            self._table = open_table(path, size_limit or NO_LIMIT)
+            is_wanted = bool if joined else partial(_has_abundances, settings=settings)
+            self._table = open_table(path, size_limit or NO_LIMIT, is_wanted)
             self.header = ColumnIndex(self._table.fields)
-            self.mapping = ColumnMapping(self.header, settings)
+            if not joined and is_long(self.header, settings):
+                self._table = LongTableReader(self._table, settings)
+                self.header = ColumnIndex(self._table.fields)
+            self.mapping = ColumnMapping(self.header, without_long_columns(settings), joined)
             self.sources = self.mapping.star_columns()
             """What will be read. Callers add to it and take from it."""
         self._marked_rows = False
+        self._previews: dict[FileColumn, pa.Array] = {}
         self._impossible: dict[str, int] = {}
         self._limits: Counter[str] = Counter()
         self._notes = Notes()
@@ -123,6 +135,32 @@ class CatalogFile:
         titles = [profile.title for profile in self.mapping.profiles]
         return Reading(file=self.path.name, survey=" with ".join(titles) or None, columns=origins)
 
+    def positions(self, rows: Integers) -> Integers:
+        """Return where the rows that were read lie in the table. A long table gives the first."""
+        return self._table.first_rows[rows] if isinstance(self._table, LongTableReader) else rows
+
+    def require(self, names: Iterable[str]) -> None:
+        """Have a fault in any of these columns stop the run, since the job needs them."""
+        for name in names:
+            for needed in {name, VALUE_OF.get(name, name)} & self.sources.keys():
+                if needed.removeprefix("e_") not in OPTIONAL:
+                    self.sources[needed] = replace(self.sources[needed], optional=False)
+
+    def preview(self, fields: Sequence[FileColumn]) -> list[pa.Array]:
+        """Return the first rows of some columns. One that cannot be read is empty or null."""
+        wanted, unreadable = [f for f in dict.fromkeys(fields) if f not in self._previews], []
+        while wanted:
+            try:
+                self._previews |= zip(wanted, self._table.whole(wanted, _PREVIEW_ROWS), strict=True)
+                break
+            except ColumnError as error:
+                faulty = [field for field in wanted if field.name == error.column] or wanted
+                unreadable += faulty
+                wanted = [field for field in wanted if field not in faulty]
+        rows = max(map(len, self._previews.values()), default=0)
+        self._previews |= dict.fromkeys(unreadable, pa.nulls(rows, pa.float64()))
+        return [self._previews[field] for field in fields]
+
     def raise_ambiguities(self, further: Sequence[Ambiguity] = (), precompute: str = "") -> None:
         """Raise one error for all unclear columns, and drop the optional ones among them.
 
@@ -130,16 +168,15 @@ class CatalogFile:
         """
         for name, source in list(self.sources.items()):
             if source.optional and source.ambiguity and name in self.sources:
-                self._do_without(name, source.ambiguity)
+                self._do_without(name, source.ambiguity.cause, [source.ambiguity])
         if ambiguities := [*(s.ambiguity for s in self.sources.values() if s.ambiguity), *further]:
             with file_errors(self.path):
                 raise ambiguity_error(ambiguities, self.section, precompute if further else "")
 
-    def _do_without(self, name: str, ambiguity: Ambiguity) -> None:
-        self._notes.warn(
-            f"{ambiguity.cause}, so it was not used", settings_advice([ambiguity], self.section)
-        )
-        for column in (name, f"e_{name}"):
+    def _do_without(self, name: str, cause: str, questions: Sequence[Ambiguity] = ()) -> None:
+        advice = settings_advice(questions, self.section)
+        self._notes.warn(f"{cause}, so it was not used" if questions else cause, advice)
+        for column in (name, f"e_{name}", f"{name}_limit"):
             self.sources.pop(column, None)
 
     def read(self, progress: Progress) -> pd.DataFrame:
@@ -156,7 +193,8 @@ class CatalogFile:
                 if source.is_error:
                     self._add_errors(columns, name, parts.pop(name), ambiguities)
                 else:
-                    columns[name] = self._values(name, parts.pop(name), ambiguities)
+                    columns[name] = self._values(name, parts.pop(name))
+            self._clear_doubts(columns)
         self.raise_ambiguities(ambiguities)
         columns = {name: values for name, values in columns.items() if name in self.sources}
         self._void_limits(columns)
@@ -165,17 +203,31 @@ class CatalogFile:
         return pd.DataFrame(columns, copy=False)
 
     def _gather_possible(self, report: Callable[[float], None]) -> dict[str, list[Any]]:
-        """Gather every source, or else all but the optional ones."""
-        try:
-            return self._gather(report)
-        except InputError as error:
-            optional = [name for name, source in self.sources.items() if source.optional]
-            if not optional or isinstance(error, TableTooLargeError):
-                raise
-            names = ", ".join(self.sources.pop(name).fields[0].name for name in optional)
-            self._notes.add(f"{names} went unused, because {error.args[0]}")
-        self._limits.clear()
-        return self._gather(report)
+        """Gather every source, leaving out the optional ones that cannot be read."""
+        while True:
+            try:
+                return self._gather(report)
+            except ColumnError as error:
+                if not self._recover(error):
+                    raise
+                self._limits.clear()
+
+    def _recover(self, error: ColumnError) -> bool:
+        """Read a faulty column in another way or not at all, and return whether that is allowed."""
+        faulty = {
+            n: s for n, s in self.sources.items() if error.column in (f.name for f in s.fields)
+        }
+        for name in faulty.keys() & _ANGLES.keys():
+            source = faulty[name]
+            is_assumed = source.basis == "customary" and source.unit != _ANGLES[name]
+            if is_assumed and is_sexagesimal(self.preview(source.fields)[0], error.column):
+                self.sources[name] = replace(source, unit=_ANGLES[name])
+                return True
+        if not faulty or not all(source.optional for source in faulty.values()):
+            return False
+        for name in faulty:
+            self._do_without(name, f"{name} went unused, because {error.args[0]}")
+        return True
 
     def _gather(self, report: Callable[[float], None]) -> dict[str, list[Any]]:
         """For each source, the whole of each of its fields."""
@@ -194,6 +246,8 @@ class CatalogFile:
                 source = self.sources[name]
                 if source.kind == "id":
                     store.append(parse_ids(column, field.name, numeric=name in NUMERIC_IDS))
+                elif source.kind == "name":
+                    store.append(parse_names(column, field.name))
                 elif source.kind == "carried":
                     store.append(column)
                 else:
@@ -211,6 +265,8 @@ class CatalogFile:
             dtype = np.bool_ if source.is_boolean else dtype_of(source.setting)
             is_text = source.kind in _TEXT_KINDS
             parts[name].append(pa.chunked_array(store) if is_text else np.frombuffer(store, dtype))
+            if source.kind == "id":
+                refuse_rounded(parts[name][0], source.fields[0].name)
         return parts
 
     def _decoded(
@@ -226,20 +282,18 @@ class CatalogFile:
             if source.kind == "flag":
                 cause = f"column {field.name} holds signs or words, not flags that are 0 if good"
                 line = f"{_as_signs(source)}  # if blank means good; or {source.setting} = false"
-                raise ambiguity_error([Ambiguity(cause, line)], self.section) from None
-            if source.setting not in ("ra", "dec") or source.basis == "settings":
-                raise
-            angles = {"ra": "h:m:s", "dec": "d:m:s"}
-            if not is_sexagesimal(column, field.name):
-                raise
-            ambiguities = [
-                unit_ambiguity(name, self.sources[name].fields, "is not in decimal degrees", unit)
-                for name, unit in angles.items()
-                if name in self.sources and self.sources[name].unit != unit
-            ]
-            raise ambiguity_error(ambiguities, self.section) from None
+                limit = f"columns.{source.setting.removesuffix('_flags')}_limit.column"
+                question = Ambiguity(
+                    cause,
+                    line,
+                    "Write 0 in it for a good value.",
+                    limit,
+                    {"Blank means good": {limit: field.name}},
+                )
+                raise ambiguity_error([question], self.section) from None
+            raise
 
-    def _values(self, ours: str, parts: list[Any], ambiguities: list[Ambiguity]) -> Any:
+    def _values(self, ours: str, parts: list[Any]) -> Any:
         source = self.sources[ours]
         raw, name = parts[0], source.fields[0].name
         if source.kind == "flag" and raw.all():
@@ -250,20 +304,18 @@ class CatalogFile:
         if source.is_boolean:
             return np.logical_or.reduce(parts)
         if source.kind == "id":
-            refuse_rounded(raw, name)
             ids = without_fill(raw, source.setting)
             self._impossible[name] = ids.null_count - raw.null_count
             return pd.Series(ids, dtype="str")
+        if source.kind == "name":
+            return pd.Series(raw, dtype="str")
         if source.kind == "carried":
             return carried_values(raw.combine_chunks(), name)
         if source.kind == "raw":
             return without_sentinels(raw, positive_too=False)
         values = in_our_unit(source, raw)
         if ambiguity := check_customary_unit(source, values):
-            if source.optional:
-                self.sources[ours] = replace(source, ambiguity=ambiguity)
-            else:
-                ambiguities.append(ambiguity)
+            self.sources[ours] = replace(source, ambiguity=ambiguity)
         values = possible_values(source, values)
         self._count_impossible(source, raw, values)
         return values
@@ -273,6 +325,10 @@ class CatalogFile:
     ) -> None:
         source, values = self.sources[name], columns[name.removeprefix("e_")]
         if len(parts) == 2:
+            is_renamed = source.fields[1].name.endswith("_lc")
+            if is_renamed and np.sum(parts[0] > parts[1]) > np.sum(parts[0] < parts[1]):
+                parts.reverse()
+                source = self.sources[name] = replace(source, fields=source.fields[::-1])
             kind = kind_of_pair(source, parts, values)
             choice = self.settings.columns.get(source.setting)
             if kind is None and choice and choice.named:
@@ -281,7 +337,7 @@ class CatalogFile:
                 )
             elif kind is None:
                 if name in VALUE_OF:
-                    self._do_without(name, _pair_ambiguity(source))
+                    self._do_without(name, _pair_ambiguity(source).cause, [_pair_ambiguity(source)])
                 else:  # the fit cannot do without an abundance's error
                     ambiguities.append(_pair_ambiguity(source))
                 return
@@ -292,6 +348,19 @@ class CatalogFile:
         columns[name] = error_values(source, parts, values)
         if len(parts) == 1:
             self._count_impossible(source, parts[0], columns[name])
+
+    def _clear_doubts(self, columns: dict[str, Any]) -> None:
+        """Keep the customary unit where other columns show that the values only look unusual."""
+        clear = []
+        if {"ra", "dec"} <= columns.keys() and any(self.sources[n].ambiguity for n in _ANGLES):
+            clear += list(_ANGLES) if are_degrees(columns["ra"], columns["dec"]) else []
+        for name in ("parallax", "pmra", "pmdec"):
+            doubt = self.sources[name].ambiguity if f"e_{name}" in columns else None
+            is_small = doubt and any(unit.startswith("arcsec") for unit in doubt.answers)
+            if is_small and pd.Series(columns[f"e_{name}"]).median() > _LARGEST_ERROR_IN_ARCSEC:
+                clear.append(name)
+        for name in clear:
+            self.sources[name] = replace(self.sources[name], ambiguity=None)
 
     def _void_limits(self, columns: dict[str, Any]) -> None:
         for sign, source in self.sources.items():
@@ -308,6 +377,18 @@ class CatalogFile:
         self._impossible[source.fields[0].name] = int(lost)
 
 
+def _has_abundances(fields: Sequence[FileColumn], settings: FileSettings) -> bool:
+    """Whether a table is one of stars' abundances, and not of clusters or of their atmospheres."""
+    header = ColumnIndex(fields)
+    elements = {x.element for x in header.abundances.values() if x.scale or len(x.element) == 2}
+    named = [name for choice in settings.columns.values() for name in choice.named]
+    if named:
+        return all(header.matching(name) for name in named) and (
+            len(named) > 1 or len(elements) > 1
+        )
+    return len(elements) > 1 or is_long(header, settings)
+
+
 def _as_signs(flag: ColumnSource) -> str:
     """The setting that reads a column of flags as one in which blank means good."""
     return f"{flag.setting.removesuffix('_flags')}_limit = {toml_string(flag.fields[0].name)}"
@@ -322,6 +403,11 @@ def _pair_ambiguity(source: ColumnSource) -> Ambiguity:
         f"{source.setting} = {{ ? = [{', '.join(map(toml_string, names))}] }}"
         "  # between, for bounds; mean_of, for errors",
         f"Replace the pair by one column {source.setting}.",
+        f"columns.{source.setting}.column",
+        {
+            "Bounds": {f"columns.{source.setting}.between": names},
+            "Errors": {f"columns.{source.setting}.mean_of": names},
+        },
     )
 
 

@@ -4,94 +4,42 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from nmf_core.catalog.column_names import ColumnIndex
 from nmf_core.catalog.column_sources import ColumnSource, ColumnSources, SourceKind, with_unit
-from nmf_core.catalog.diagnostics import Ambiguity, toml_string
+from nmf_core.catalog.diagnostics import toml_string
 from nmf_core.catalog.quantities import (
     ERROR_OF,
     IDS,
     MARKS,
     OPTIONAL,
     QUANTITIES,
+    SCALES,
+    SURVEY_IDS,
     UVW,
-    flag_column,
-    limit_column,
-    tidy_unit,
 )
 from nmf_core.catalog.sample_settings import FileSettings, SampleSettings
 from nmf_core.catalog.surveys import (
-    ABUNDANCE_SIGNS,
     ERROR_PATTERNS,
-    FLAG_PATTERNS,
     LIMIT_SIGNS,
     SURVEYS,
     USUAL_ALIASES,
     VELOCITY_NAMES,
     ColumnAlias,
     profiles_for,
-    ratio_aliases,
 )
-from nmf_core.columns import abundance_column, error_column
-from nmf_core.errors import InputError, did_you_mean
+from nmf_core.columns import SYMBOLS
+from nmf_core.errors import Ambiguity, InputError
 from nmf_core.io.table_reader import FileColumn
 
-_RATIO = re.compile(r"\[\s*([a-z ]{1,6})/\s*(h|fe)\s*\]", re.IGNORECASE)
-_LOG_G = re.compile(r"log\s*\(g\)", re.IGNORECASE)
-_NAME_WITH_UNIT = re.compile(r"([\w ./]*?\w)\s*[(\[](.+)[)\]]")
-# No hyphen: V-H is a colour, not vanadium.
-_PUNCTUATION = re.compile(r"[\s_./]+")
-
 _NOTHING = ColumnAlias("")
-
-
-def split_name(name: str) -> tuple[str, str]:
-    """Split a column's name into a key and a unit.
-
-    `e_[Mg/H] (dex)` and `e__Mg_H_` both have the key e_mg_h.
-    """
-    bare, unit = _LOG_G.sub("logg", _RATIO.sub(r"_\1_\2_", name.strip())), ""
-    if match := _NAME_WITH_UNIT.fullmatch(bare):
-        bare, unit = match.groups()
-    return _PUNCTUATION.sub("_", bare).strip("_").lower(), unit
-
-
-class ColumnIndex:
-    """A file's columns, by keys that ignore letter case and punctuation."""
-
-    def __init__(self, fields: Sequence[FileColumn]) -> None:
-        self.fields: list[FileColumn] = []
-        self.by_key: dict[str, list[FileColumn]] = {}
-        for field in fields:
-            key, unit = split_name(field.name)
-            self.fields.append(replace(field, unit=tidy_unit(unit or field.unit)))
-            self.by_key.setdefault(key, []).append(self.fields[-1])
-
-    def __str__(self) -> str:
-        """For messages about absent columns, whose cause is often a line above the real header."""
-        listed = ", ".join(repr(field.name[:30]) for field in self.fields[:4])
-        return f"its header reads {listed}{', ...' if len(self.fields) > 4 else ''}"
-
-    def matching(self, name: str) -> list[FileColumn]:
-        """Return the columns of exactly this name, or else those with the same key."""
-        exact = [field for field in self.fields if field.name.strip() == name.strip()]
-        return exact or self.by_key.get(split_name(name)[0], [])
-
-    def named(self, name: str, setting: str) -> FileColumn:
-        """Return the one column that `setting` names, or raise `InputError`."""
-        fields = self.matching(name)
-        if not fields:
-            hint = did_you_mean(name, (field.name for field in self.fields))
-            raise InputError(f"{setting} names {name!r}, but there is no such column{hint}")
-        if len(fields) > 1:
-            names = " and ".join(repr(field.name) for field in fields)
-            raise InputError(f"{setting} names {name!r}, which fits {names} alike")
-        return fields[0]
+_SYMBOL_KEYS = {symbol.lower() for symbol in SYMBOLS}
 
 
 class ColumnMapping:
     """Finds our columns in a file: by the settings, then the survey's profile, then usual names."""
 
-    def __init__(self, header: ColumnIndex, settings: FileSettings) -> None:
-        self.header = header
+    def __init__(self, header: ColumnIndex, settings: FileSettings, joined: bool = False) -> None:
+        self.header, self._joined = header, joined
         self.profiles = profiles_for(header.by_key, settings.survey)
         self.survey = next((p for p in self.profiles if p.name in SURVEYS), None)
         self._choices = settings.columns
@@ -114,14 +62,17 @@ class ColumnMapping:
         found: dict[str, ColumnSource | None] = {}
         for name in (*IDS, *MARKS):
             kind: SourceKind = "id" if name in IDS else "mark"
-            found[name], _ = self._find(name, self._aliases(name), kind)
+            found[name], _ = self.find(name, self._aliases(name), kind)
+        if not (self.survey or self._joined or found["star_id"] or "star_id" in self._choices):
+            names, _ = self.find("name", self._aliases("name"), "name")
+            found["name"] = names and replace(names, alternatives=(), ambiguity=None)
         for name in (name for name in QUANTITIES if name not in UVW):
-            found[name], found[f"e_{name}"] = self._measurement(name, self._aliases(name))
+            found[name], found[f"e_{name}"] = self.measurement(name, self._aliases(name))
             if self._chosen.get(f"e_{name}") and not found[name]:
                 raise InputError(f"columns.e_{name} is given, but no column was found for {name}")
             if (value := found[name]) and name in ERROR_OF and name not in OPTIONAL:
-                keys = [split_name(value.fields[0].name)[0]]
-                found[f"{name}_limit"] = self._signs(f"{name}_limit", _beside(keys, LIMIT_SIGNS))
+                keys = [self.header.key(value.fields[0].name)]
+                found[f"{name}_limit"] = self.signs(f"{name}_limit", self.beside(keys, LIMIT_SIGNS))
         return self._marked_optional(_present(found))
 
     def velocity_columns(self) -> ColumnSources:
@@ -130,51 +81,44 @@ class ColumnMapping:
             found: dict[str, ColumnSource | None] = {}
             for name in UVW:
                 aliases = [ColumnAlias(pattern.format(name.lower()))]
-                found[name], found[f"e_{name}"] = self._measurement(name, aliases)
+                found[name], found[f"e_{name}"] = self.measurement(name, aliases)
             # A unit that is not a speed, such as mag or dex, leaves no conversion.
             if all((s := found[name]) and (s.conversion or name in self._choices) for name in UVW):
                 return self._marked_optional(_present(found))
         return {}
 
     def _marked_optional(self, sources: ColumnSources) -> ColumnSources:
+        """Mark what a job may do without. A file is joined for its columns, so they are needed."""
+        spare = {*OPTIONAL} if self._joined else {*QUANTITIES, "name"}
+        if not (self._joined or self.survey) and sources.keys() & {"star_id", "name"}:
+            spare |= {*SURVEY_IDS}
         return {
             name: replace(source, optional=True)
-            if name.removeprefix("e_") in OPTIONAL and name not in self._choices
+            if name.removeprefix("e_") in spare and name not in self._choices
             else source
             for name, source in sources.items()
         }
 
-    def element_columns(self, element: str) -> ColumnSources:
-        """Return an element's value, error and flags by their [X/H] names; nothing if absent."""
-        x = element.lower()
-        references = ["h"] if element == "Fe" else ["h", "fe"]
-        if self.survey and self.survey.over_iron:
-            references.reverse()
-        references = [y for y in references if f"{x}_{y}" in self._choices] or references
-        pairs = [self._measurement(f"{x}_{y}", ratio_aliases(element, y)) for y in references]
-        value, error = min(pairs, key=lambda pair: [source is None for source in pair])
-        if value is None:
-            return {}
-        # A flag is heeded whichever ratio it is named after.
-        keys = [split_name(value.fields[0].name)[0], value.setting, f"{x}_h", f"{x}_fe"]
-        if len(x) > 1:  # K_flag and l_V are of magnitudes
-            keys.append(x)
-        signs = self._signs(self._as_set(f"{value.setting}_limit"), _beside(keys, ABUNDANCE_SIGNS))
-        flags, _ = self._find(
-            self._as_set(f"{value.setting}_flags"), _beside(keys, FLAG_PATTERNS), "flag"
-        )
-        return _present(
-            {
-                abundance_column(element): self._checked_ratio(value),
-                error_column(element): error,
-                flag_column(element): flags,
-                limit_column(element): signs,
-            }
-        )
+    def is_free(self, key: str) -> bool:
+        """Return whether a column is neither named by the settings nor ignored by the survey."""
+        return key in self._free
 
-    def _as_set(self, name: str) -> str:
-        """The settings may name an abundance's error and flags after either ratio."""
-        twins = (re.sub(r"_(h|fe)(?=$|_flags$|_limit$)", y, name) for y in ("_h", "_fe"))
+    def without_settings(self) -> "ColumnMapping":
+        """Return the mapping that the columns' names alone would give."""
+        return ColumnMapping(self.header, FileSettings(survey="none"))
+
+    def beside(self, keys: Iterable[str], patterns: Sequence[str]) -> list[ColumnAlias]:
+        """Return the names of errors, flags or limits. s_fe and Eu are abundances, and no such."""
+        found = (pattern.format(key) for key in dict.fromkeys(keys) for pattern in patterns)
+        return [
+            ColumnAlias(key)
+            for key in found
+            if key in self._free and key not in self.header.abundances and key not in _SYMBOL_KEYS
+        ]
+
+    def as_set(self, name: str) -> str:
+        """Return the settings' key for an abundance's error or flags, which may be of any scale."""
+        twins = (re.sub(r"_(h|fe|logeps)(?=$|_flags$|_limit$)", f"_{y}", name) for y in SCALES)
         return next((twin for twin in twins if twin in self._choices), name)
 
     def _aliases(self, name: str) -> list[ColumnAlias]:
@@ -184,10 +128,11 @@ class ColumnMapping:
     def _chosen_unit(self, name: str) -> str | None:
         return self._choices[name].unit if name in self._choices else None
 
-    def _measurement(
-        self, name: str, aliases: Sequence[ColumnAlias]
+    def measurement(
+        self, name: str, aliases: Sequence[ColumnAlias], other_errors: Sequence[ColumnAlias] = ()
     ) -> tuple[ColumnSource | None, ColumnSource | None]:
-        value, alias = self._find(name, aliases, "number")
+        """Return a value and its error, with their units. `other_errors` are a last resort."""
+        value, alias = self.find(name, aliases, "number")
         if value is None:
             return None, None
         # The survey vouches for no column that the user has added.
@@ -199,18 +144,19 @@ class ColumnMapping:
         if alias in aliases and not (alias.unit or alias.error):
             # As for plx with parallax_error; but an error beside a rival column is that column's.
             keys += [s.key for s in aliases if s.key not in self.header.by_key and not s.unit]
-        error = self._error(self._as_set(f"e_{name}"), alias, keys)
+        error = self._error(self.as_set(f"e_{name}"), alias, keys, other_errors)
         if error is None:
             return value, None
         return value, with_unit(error, self._chosen_unit(error.setting), survey, value=value)
 
-    def _find(
+    def find(
         self, name: str, aliases: Sequence[ColumnAlias], kind: SourceKind
     ) -> tuple[ColumnSource | None, ColumnAlias]:
+        """Return the column that the settings name, or else the first alias that the file has."""
         if name in self._choices and self._choices[name].ignore:
             return None, _NOTHING
         if fields := self._chosen.get(name):
-            key = split_name(fields[0].name)[0]
+            key = self.header.key(fields[0].name)
             alias = next((known for known in aliases if known.key == key), ColumnAlias(key))
             return ColumnSource(name, kind, fields, bits=self._bits(name, kind, alias)), alias
         present = [alias for alias in aliases if alias.key and alias.key in self._free]
@@ -247,11 +193,17 @@ class ColumnMapping:
         cause = f"{len(fields)} columns are named {fields[0].name}, but for case and punctuation"
         names = " or ".join(toml_string(field.name) for field in fields)
         return fields[0], Ambiguity(
-            cause, f'{name} = "?"  # {names}', "Remove all but one of them."
+            cause,
+            f'{name} = "?"  # {names}',
+            "Remove all but one of them.",
+            f"columns.{name}.column",
+            {field.name: {f"columns.{name}.column": field.name} for field in fields},
         )
 
-    def _error(self, name: str, value: ColumnAlias, keys: Sequence[str]) -> ColumnSource | None:
-        aliases = [ColumnAlias(value.error), *_beside(keys, ERROR_PATTERNS)]
+    def _error(
+        self, name: str, value: ColumnAlias, keys: Sequence[str], others: Sequence[ColumnAlias]
+    ) -> ColumnSource | None:
+        aliases = [ColumnAlias(value.error), *self.beside(keys, ERROR_PATTERNS)]
         choice = self._choices.get(name)
         if choice and choice.value:
             return ColumnSource(name, "constant", constant=choice.value)
@@ -267,7 +219,8 @@ class ColumnMapping:
                     return ColumnSource(name, "between", sides, either_kind=True)
                 if bounds := self._all_of(value.bounds) or self._vizier_pair("b", value.key):
                     return ColumnSource(name, "between", bounds)
-        return self._find(name, aliases, "number")[0]
+                aliases = list(others[:1])
+        return self.find(name, aliases, "number")[0]
 
     def _all_of(self, keys: Sequence[str]) -> tuple[FileColumn, ...]:
         found = [self._free.get(key, []) for key in keys]
@@ -276,33 +229,19 @@ class ColumnMapping:
     def _vizier_pair(self, letter: str, key: str) -> tuple[FileColumn, ...]:
         """VizieR starts a lower error or bound with a small letter, an upper with a capital."""
         fields = sorted(self._free.get(f"{letter}_{key}", []), key=lambda f: f.name[0].isupper())
+        # Where names may not differ by case alone, it adds _lc to one, which may be either.
+        if len(fields) == 1 and (renamed := self._free.get(f"{letter}_{key}_lc")):
+            return fields[0], renamed[0]
         names = [field.name for field in fields]
         is_pair = names and names == [start + names[0][1:] for start in (letter, letter.upper())]
         return tuple(fields) if is_pair else ()
 
-    def _signs(self, name: str, aliases: Sequence[ColumnAlias]) -> ColumnSource | None:
+    def signs(self, name: str, aliases: Sequence[ColumnAlias]) -> ColumnSource | None:
+        """Return the columns that mark limits: the one that the settings name, or else all."""
         if name in self._choices:
-            return self._find(name, (), "sign")[0]
-        fields = [f for s in aliases for f in self._free.get(s.key, ())]
+            return self.find(name, (), "sign")[0]
+        fields = dict.fromkeys(f for s in aliases for f in self._free.get(s.key, ()))
         return ColumnSource(name, "sign", tuple(fields)) if fields else None
-
-    def _checked_ratio(self, value: ColumnSource) -> ColumnSource:
-        x, y = value.setting.split("_")
-        name, other = value.fields[0].name, f"{x}_{'h' if y == 'fe' else 'fe'}"
-        if split_name(name)[0] == other:
-            raise InputError(f"columns.{value.setting} names {name}, which is {other}")
-        # Where symbols are written as Mg, SI is more likely neutral sulphur than silicon.
-        capitals = re.match(r"[\W_]*([SN])I[_/]?(Fe|H)", name)
-        mixed = (re.match(r"[\W_]*[A-Z][a-z][_/](Fe|H)", f.name) for f in self.header.fields)
-        if not capitals or self._chosen.get(value.setting) or self.survey or not any(mixed):
-            return value
-        cause = f"column {name} may be {x.capitalize()} or neutral {capitals[1]}"
-        line = f"? = {toml_string(name)}  # {value.setting} or {x[0]}_{y}"
-        return replace(value, ambiguity=Ambiguity(cause, line))
-
-
-def _beside(keys: Iterable[str], patterns: Sequence[str]) -> list[ColumnAlias]:
-    return [ColumnAlias(pattern.format(key)) for key in dict.fromkeys(keys) for pattern in patterns]
 
 
 def _present(sources: dict[str, ColumnSource | None]) -> ColumnSources:

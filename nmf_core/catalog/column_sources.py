@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats
-from nmf_core.catalog.diagnostics import Ambiguity, unit_ambiguity
+from nmf_core.catalog.diagnostics import unit_ambiguity
 from nmf_core.catalog.quantities import (
     DISTANCES,
     MIN_VALUES_TO_CHECK,
@@ -27,7 +27,7 @@ from nmf_core.catalog.quantities import (
 )
 from nmf_core.catalog.surveys import Profile
 from nmf_core.columns import is_ours
-from nmf_core.errors import InputError
+from nmf_core.errors import Ambiguity, ColumnError, InputError
 from nmf_core.io.table_reader import (
     FileColumn,
     first_match,
@@ -39,8 +39,9 @@ from nmf_core.io.table_reader import (
 from nmf_core.orbits.conventions import ERROR_COLUMNS, ORBIT_COLUMNS
 
 SourceKind = Literal[
-    "id", "carried", "flag", "mark", "sign", "number", "mean_of", "between", "constant", "raw"
-]
+    "id", "name", "carried", "flag", "mark", "sign", "number", "mean_of", "between", "constant",
+    "raw",
+]  # fmt: skip
 UnitBasis = Literal["stated", "settings", "documented", "customary"]
 
 _ANGLE = (
@@ -85,6 +86,10 @@ class ColumnSource:
     """Whether the run goes on without the column if it is unclear or cannot be read."""
     either_kind: bool = False
     """Whether the names of a pair leave it open whether they are bounds or errors."""
+    solar: float = np.nan
+    """Of log epsilon, the Sun's value."""
+    iron: str = "fe_h"
+    """Of [X/Fe], our column that is added to it."""
 
     @property
     def over_iron(self) -> bool:
@@ -119,7 +124,10 @@ class ColumnSource:
         if self.bits is not None:
             bits = [str(n) for n in range(self.bits.bit_length()) if self.bits >> n & 1]
             return f"{names[0]} bit {' or '.join(bits)}" if bits else f"no bit of {names[0]}"
-        return f"{names[0]} + [Fe/H]" if self.over_iron else " or ".join(names)
+        if np.isfinite(self.solar):
+            return f"{names[0]} - {self.solar:.2f}"
+        iron = {"fe_h": "[Fe/H]", "fe1_h": "[Fe I/H]", "fe2_h": "[Fe II/H]"}[self.iron]
+        return f"{names[0]} + {iron}" if self.over_iron else " or ".join(names)
 
     def decode(self, field: FileColumn, column: pa.Array) -> NDArray[np.generic]:
         """Decode one batch of a numeric or logical column, still in the file's unit."""
@@ -152,12 +160,14 @@ def _sexagesimal(column: pa.Array, name: str, unit: str) -> Floats:
     parts = pc.extract_regex(text, _ANGLE)
     others = text.filter(parts.is_null())
     if not np.isnan(parse_numbers(others, name)).all():
-        raise InputError(f"column {name} is said to be sexagesimal, but holds plain numbers")
+        raise ColumnError(name, "is said to be sexagesimal, but holds plain numbers")
     if value := first_match(text.filter(parts.is_valid()), _OTHER_UNITS_MARK[unit]):
-        raise InputError(f"column {name} is said to be in {unit}, but holds {value!r}")
+        raise ColumnError(name, f"is said to be in {unit}, but holds {value!r}")
     whole, minutes, seconds = (
         parse_numbers(pc.struct_field(parts, part), name) for part in ("whole", "min", "sec")
     )
+    if unit == "h:m:s" and np.any(whole > 24):
+        raise ColumnError(name, f"is said to be in {unit}, but goes up to {np.nanmax(whole):g}")
     south = np.asarray(pc.match_substring_regex(text, r"^[^+\d]").fill_null(False))
     return np.asarray(np.where(south, -1, 1) * (whole + minutes / 60 + seconds / 3600))
 
@@ -247,7 +257,7 @@ def check_customary_unit(source: ColumnSource, values: Floats) -> Ambiguity | No
     if source.basis != "customary" and not (source.basis == "documented" and disputed):
         return None
     other = lookalike_unit(quantity_of(source.setting), values)
-    if other in (None, source.unit):
+    if other in (None, source.unit) or source.unit in SEXAGESIMAL:
         return None
     cause = f"may be in {other} rather than {source.unit}, going by its values"
     return unit_ambiguity(source.setting, source.fields, cause, f"{source.unit}, {other}")

@@ -11,17 +11,12 @@ from nmf_core.arrays import Integers, Mask
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.column_sources import ColumnSource, ColumnSources
 from nmf_core.catalog.diagnostics import (
-    Ambiguity,
     CutResult,
-    Note,
     Notes,
-    ambiguity_error,
-    toml_string,
 )
-from nmf_core.catalog.quantities import best_rows, flag_column, limit_column
+from nmf_core.catalog.quantities import best_rows, flag_column
 from nmf_core.catalog.sample_settings import CutSet, Limit, SampleSettings
-from nmf_core.channels.measurements import is_measured
-from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
+from nmf_core.columns import abundance_column, error_column
 from nmf_core.errors import Advice, AdvisedError, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
 
@@ -69,9 +64,6 @@ _Passes = Callable[[Any], Mask]
 _ElementTest = tuple[str, Callable[[str], str], _Passes]
 """Its name, the column that it reads for an element, and the test."""
 
-ALWAYS_READ = ("Mg", "Fe")
-"""The [Fe/H] cut and the alpha plane need these even where they are not fitted."""
-
 
 class CutRunner:
     """Applies the cuts in order to screened rows, and counts what each one removes."""
@@ -82,8 +74,7 @@ class CutRunner:
         self._costly_elements: tuple[str, Advice] | None = None
         self._lost_to_flags = np.zeros(len(rows), bool)
         self._kept = np.ones(len(rows), bool)
-        limits = PAPER_LIMITS[settings.cuts] | settings.limits
-        self._limits = {key: limit for key, limit in limits.items() if limit.cuts}
+        self._limits = active_limits(settings)
 
     def on_stars(self, columns: Mapping[str, str], cut_bad_stars: bool) -> None:
         """Apply the cuts on whole stars. `columns` maps a limit to its column where they differ."""
@@ -212,6 +203,12 @@ class CutRunner:
         )
 
 
+def active_limits(settings: SampleSettings) -> dict[str, Limit]:
+    """Return the papers' cuts as the settings change them, by the column that each tests."""
+    limits = PAPER_LIMITS[settings.cuts] | settings.limits
+    return {key: limit for key, limit in limits.items() if limit.cuts}
+
+
 def plan_limits(file: CatalogFile) -> dict[str, str]:
     """Have `file` read what its limits need, and return the column that each limit tests."""
     # An optional column may be dropped, and a limit on it must hold all the same.
@@ -230,105 +227,6 @@ def plan_limits(file: CatalogFile) -> dict[str, str]:
             if limit.cuts:
                 columns[key] = column
     return columns
-
-
-def parse_elements(asked: Sequence[str]) -> list[str]:
-    """Return chemical symbols in their usual letter case, by atomic number."""
-    symbols = [name.strip().capitalize() for name in asked]
-    unknown = [name for name, symbol in zip(asked, symbols, strict=True) if symbol not in SYMBOLS]
-    if unknown or not symbols:
-        cause = f"unknown element {unknown[0]!r}" if unknown else "no elements were asked for"
-        raise InputError(f"{cause}; give chemical symbols, such as {', '.join(ELEMENTS)}")
-    return [element for element in SYMBOLS if element in symbols]
-
-
-def plan_elements(file: CatalogFile, asked: Sequence[str] | None, notes: Notes) -> list[str]:
-    """Have `file` read the elements asked for, or else the papers', and return those to fit."""
-    offered = {x: sources for x in SYMBOLS if (sources := file.mapping.element_columns(x))}
-    used = [element for element in asked or ELEMENTS if element in offered]
-    absent = [element for element in asked or ELEMENTS if element not in offered]
-    if not used or (asked and absent):
-        raise _not_found(file, absent, offered, asked)
-    if not asked and (bare := _bare_symbols(file, absent)) and len(used) < len(bare):
-        raise ambiguity_error(bare, file.section)
-    for element in SYMBOLS:
-        if element in offered and (element in used or element in ALWAYS_READ):
-            file.sources |= offered[element]
-    if "Fe" not in offered and (ratios := _over_iron(file.sources)):
-        cause = f"{', '.join(ratios)} are given as [X/Fe], but no column of [Fe/H] was found"
-        raise ambiguity_error(
-            [Ambiguity(cause, 'fe_h = "?"', "Name that column fe_h.")], file.section
-        )
-    if absent:
-        notes.append(
-            Note(f"The catalogue has no column for {', '.join(absent)}.", precompute_only=True)
-        )
-    if unused := [element for element in offered if element not in used]:
-        cause = f"Also in the catalogue, for --elements: {', '.join(unused)}."
-        notes.append(Note(cause, precompute_only=True))
-    if _over_iron(file.sources):
-        notes.add(
-            "[X/H] is [X/Fe] + [Fe/H], with the error of [X/Fe] unchanged: what all of a star's "
-            "elements share drops out of the fit."
-        )
-    return used
-
-
-def missing_errors(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity]:
-    """Return a question for each of `elements` that has no column of errors."""
-    lacking = [x for x in elements if error_column(x) not in file.sources]
-    names = [f"e_{file.sources[abundance_column(x)].setting}" for x in lacking]
-    cause = (
-        f"no error column for {', '.join(lacking)}, such as {''.join(names[:1])}, and the fit is "
-        "weighted by the errors"
-    )
-    hint = "# its column, or { value = ? } for one error in dex for all stars"
-    edit = "Add a column of errors for each, or remove the element."
-    return [Ambiguity(cause, f'{name} = "?"  {hint}', edit) for name in names]
-
-
-def screen_abundances(
-    rows: pd.DataFrame, sources: ColumnSources, zero_points: Mapping[str, float], notes: Notes
-) -> None:
-    """Turn [X/Fe] into [X/H], and make value and error NaN wherever they are no measurement."""
-    present = [element for element in SYMBOLS if abundance_column(element) in rows]
-    counts = {}
-    # Iron first, so that a ratio to an unusable [Fe/H] is missing too.
-    for element in sorted(present, key=lambda x: x != "Fe"):
-        value, error, flag = abundance_column(element), error_column(element), flag_column(element)
-        given = rows[value].notna()
-        if sources[value].over_iron:
-            rows[value] += rows["fe_h"]
-        if limit_column(element) in rows:
-            rows[flag] = rows.pop(limit_column(element)) | rows.get(flag, False)
-        sigma = rows[error].to_numpy() if error in rows else np.ones(1)
-        measured = is_measured(rows[value].to_numpy(), sigma)
-        if flag in rows:
-            measured &= ~rows[flag].to_numpy()
-        counts[element] = (given & ~measured).sum()
-        for name in (value, error):
-            if name in rows:
-                rows[name] = rows[name].where(measured)
-    for element in present:
-        if shift := zero_points.get(element):
-            rows[abundance_column(element)] -= shift
-            notes.add(f"A zero point of {shift:g} dex was subtracted from [{element}/H].")
-    if screened := [f"{x} {counts[x]:,}" for x in present if counts[x]]:
-        notes.add(
-            "Abundances made missing before the cuts, being flagged, unphysical or without a "
-            f"valid error: {', '.join(screened)}."
-        )
-
-
-def measured_elements(rows: pd.DataFrame, elements: Sequence[str], notes: Notes) -> list[str]:
-    """Return the elements that some row has. Any other would fail every star."""
-    kept = [element for element in elements if rows[abundance_column(element)].notna().any()]
-    cause = "every value is missing, flagged, unphysical or without a valid error"
-    if not kept:
-        raise InputError(f"no element is measured: {cause}")
-    if dropped := [element for element in elements if element not in kept]:
-        notes.add(f"Dropped {', '.join(dropped)}: {cause}.")
-    return kept
 
 
 def apply_error_floors(stars: pd.DataFrame, floors: Mapping[str, float], notes: Notes) -> None:
@@ -379,40 +277,3 @@ def _plan_raw(file: CatalogFile, key: str, ours: ColumnSources, papers: Sequence
             raise InputError(f"under [limits], write {name} in place of {key}")
     file.sources[f"limit:{key}"] = ColumnSource("", "raw", (field,))
     return f"limit:{key}"
-
-
-def _not_found(
-    file: CatalogFile, absent: Sequence[str], offered: Mapping[str, ColumnSources], asked: object
-) -> InputError:
-    if bare := _bare_symbols(file, absent):
-        return ambiguity_error(bare, file.section)
-    has = f"it has {', '.join(offered)}" if offered else str(file.header)
-    if asked:
-        columns = ", ".join(map(abundance_column, absent))
-        return InputError(f"no column {columns} for the elements asked for, nor [X/Fe]; {has}")
-    return AdvisedError(
-        f"no [X/H] columns were found for the papers' elements, such as mg_h, [Mg/H] or MG_FE; "
-        f"{has}",
-        Advice(precompute="Choose them with --elements.")
-        if offered
-        else Advice(command="Name yours under [columns] in a --config file."),
-    )
-
-
-def _bare_symbols(file: CatalogFile, elements: Sequence[str]) -> list[Ambiguity]:
-    """Columns named Mg and so on. One letter alone is more often a magnitude or a velocity."""
-    cause = "columns named by an element alone may be [X/H] or [X/Fe]"
-    edit = "Rename them, as in [Mg/H] or [Mg/Fe]."
-    return [
-        Ambiguity(
-            cause,
-            f"{x}_? = {toml_string(fields[0].name)}  # {x}_h{f' or {x}_fe' * (x != 'fe')}",
-            edit,
-        )
-        for x in map(str.lower, elements)
-        if len(x) > 1 and (fields := file.header.by_key.get(x))
-    ]
-
-
-def _over_iron(sources: ColumnSources) -> list[str]:
-    return [x for x in SYMBOLS if (s := sources.get(abundance_column(x))) and s.over_iron]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from nmf_core.errors import Advice, AdvisedError, Audience
+from nmf_core.errors import Advice, AdvisedError, Ambiguity, Audience
 from nmf_core.io.table_reader import FileColumn
 
 
@@ -136,8 +136,8 @@ class Note:
 
         Parameters
         ----------
-        audience : {"precompute", "project", "upload"}, optional
-            The command or page that shows it.
+        audience : {"precompute", "project", "python", "python-project", "upload"}, optional
+            The command that shows it, that command's function, or the page.
 
         Returns
         -------
@@ -159,17 +159,6 @@ class Notes(list[Note]):
         self.append(Note(cause, advice or Advice(), is_warning=True))
 
 
-@dataclass(frozen=True)
-class Ambiguity:
-    """What is unclear about a column, and the line of settings that would settle it."""
-
-    cause: str
-    line: str
-    """For the table of columns. A ? in it is for the user to fill in, and is refused if left."""
-    edit: str = ""
-    """How to settle it in the table itself."""
-
-
 def toml_string(text: str) -> str:
     """Return `text` as a TOML string."""
     return json.dumps(text, ensure_ascii=False)
@@ -183,14 +172,20 @@ def unit_ambiguity(name: str, fields: Sequence[FileColumn], cause: str, units: s
         f"column {fields[0].name} {cause}",
         f'{name} = {{ {column}unit = "?" }}  # such as {units}; or {name} = false to do without',
         f"Rename the column to `{bare} [{likely}]` if that is its unit.",
+        f"columns.{name}.unit",
+        {unit: {f"columns.{name}.unit": unit} for unit in units.split(", ")},
     )
 
 
 def settings_advice(ambiguities: Sequence[Ambiguity], section: str, precompute: str = "") -> Advice:
     """Return the advice that settles all `ambiguities`. `section` precedes the table's name."""
+    questions = tuple(dict.fromkeys(ambiguities))
+    columns = [question.line for question in questions if question.setting.startswith("columns.")]
+    plain = [question.line for question in questions if question.line not in columns]
     return Advice(
         precompute=precompute,
-        settings="\n".join([f"[{section}columns]", *(ambiguity.line for ambiguity in ambiguities)]),
+        settings="\n".join([*plain, *([f"[{section}columns]"] if columns else []), *columns]),
+        questions=questions,
         edit=" ".join(dict.fromkeys(ambiguity.edit for ambiguity in ambiguities if ambiguity.edit)),
     )
 

@@ -142,7 +142,7 @@ class JoinPlan:
         if self._already_present:
             names = ", ".join(self._already_present)
             remarks.append(f"a join never overwrites, so its {names} went unused")
-        if any(self.file.mapping.element_columns(element) for element in ELEMENTS):
+        if any(x.scale and x.element in ELEMENTS for x in self.file.header.abundances.values()):
             remarks.append("its abundances went unused: they come from the main catalogue only")
         if not added:
             remarks.append("it added no column")

@@ -90,7 +90,7 @@ def add_distances(
         notes.add(
             "Distances that may be mostly the prior, with no parallax and parallax error to check "
             f"them by: {unchecked.sum():,}.",
-            Advice(command="--join a file with parallax and parallax_error to have them checked."),
+            Advice(command="To have them checked, --join a file with parallaxes and errors."),
         )
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf, pi
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from nmf_core.arrays import Floats
 from nmf_core.columns import SYMBOLS, abundance_column
-from nmf_core.errors import InputError
+from nmf_core.errors import ColumnError
 from nmf_core.io.table_reader import LOST_DIGITS
 
 SURVEY_IDS = ("sdss_id", "apogee_id", "gaia_id", "galah_id")
@@ -27,17 +28,24 @@ CORRELATIONS = ("pmra_pmdec_corr", "parallax_pmra_corr", "parallax_pmdec_corr")
 PARALLAX_CHECKS = ("parallax_dr2", "parallax_over_error")
 """Read only to judge the distances, and not stored."""
 OPTIONAL = (*UVW, *CORRELATIONS, *PARALLAX_CHECKS)
-"""A fault in one of these costs the column, not the run, unless the settings name it."""
+"""No job needs these, even from a joined file, unless the settings name them."""
+
+AbundanceScale = Literal["h", "fe", "logeps"]
+"""What a column of abundances holds: [X/H], [X/Fe] or log epsilon."""
+SCALES: tuple[AbundanceScale, ...] = ("h", "fe", "logeps")
+LONG_TABLE_COLUMNS = ("species", "x_h", "x_fe", "x_logeps", "x", "e_x", "x_limit")
+"""The settings' names for the columns of a table with a row for each star and element."""
 
 SEXAGESIMAL = {"h:m:s": 15.0, "d:m:s": 1.0}
 
 _NO_UNIT = {"", "-", "--", "---", "none", "unitless", "dimensionless"}
-_SOLAR_DEX = re.compile(r"dex|\[-\]|\[sun\]|sun|dex\((sun|1)?\)")
+_SOLAR_DEX = re.compile(r"\[(-|sun|dex)\]|sun|(dex|log|log10)(\((sun|1|-+)?\)|\[sun\])?")
 _CGS_DEX = re.compile(r"dex|cgs|((dex|log|log10)[(\[]|\[)(cgs|cm(/s|\.?s)(\^|\*\*)?\(?-?2\)?)[)\]]")
 # Not "[yr]": that is a logarithm to VizieR and plain years to many authors.
 _LOGARITHM = re.compile(r"(?:dex|log|log10)\s*\((.+)\)")
 _SPELLINGS = {
-    "degrees": "deg", "h": "hourangle", "hours": "hourangle", "kelvin": "K", "gyrs": "Gyr",
+    "deg": "deg", "degree": "deg", "degrees": "deg", "°": "deg", "mas/year": "mas/yr",
+    "h": "hourangle", "hours": "hourangle", "kelvin": "K", "gyrs": "Gyr",
     "parsecs": "pc", "km/sec": "km/s",
     # In any letter case: to astropy, myr is a thousandth of a year.
     "myr": "Myr", "myrs": "Myr", "gyr": "Gyr", "kpc": "kpc", "km/s": "km/s", "mas": "mas",
@@ -119,6 +127,8 @@ _ABUNDANCE = QuantitySpec("dex", -inf, inf, "dex")
 
 MIN_VALUES_TO_CHECK = 10
 _SUSPICIOUS_SHARE = 0.9
+_LARGEST_FIELD = 30
+"""In degrees."""
 
 
 def quantity_of(name: str) -> QuantitySpec:
@@ -138,10 +148,12 @@ def limit_column(element: str) -> str:
 
 def mappable_names() -> list[str]:
     """Return the keys that the settings accept under [columns]."""
-    ratios = [f"{x.lower()}_{y}" for x in SYMBOLS for y in ("h", "fe") if (x, y) != ("Fe", "fe")]
+    ratios = [f"{x.lower()}_{y}" for x in SYMBOLS for y in SCALES if (x, y) != ("Fe", "fe")]
     forms = ("{}", "e_{}", "{}_flags", "{}_limit")
     names = [*IDS, "flag_bad", *QUANTITIES, *VALUE_OF, *(f"{name}_limit" for name in ERROR_OF)]
-    return names + [form.format(ratio) for form in forms for ratio in ratios]
+    return [*names, *LONG_TABLE_COLUMNS] + [
+        form.format(ratio) for form in forms for ratio in ratios
+    ]
 
 
 def dtype_of(name: str) -> type[np.floating]:
@@ -158,6 +170,21 @@ def lookalike_unit(quantity: QuantitySpec, values: Floats) -> str | None:
         if np.mean((sizes >= low) & (sizes <= high)) > _SUSPICIOUS_SHARE:
             return unit
     return None
+
+
+def are_degrees(ra: Floats, dec: Floats) -> bool:
+    """Return whether small coordinates show, taken together, that they are in degrees."""
+    both = np.isfinite(ra + dec)
+    ra, dec = ra[both], dec[both]
+    if not len(ra):
+        return False
+    if lookalike_unit(QUANTITIES["ra"], ra) is None:
+        return True
+    if lookalike_unit(QUANTITIES["ra"], ra) == lookalike_unit(QUANTITIES["dec"], dec):
+        return False
+    # A cluster or a field is about round. In hours, its RA would span 15 times too little.
+    width, height = np.ptp(ra) * np.cos(np.radians(np.median(dec))), np.ptp(dec)
+    return bool(height < _LARGEST_FIELD and width > height / np.sqrt(15))
 
 
 @dataclass(frozen=True)
@@ -179,7 +206,7 @@ class UnitConversion:
 
 def tidy_unit(stated: str) -> str:
     """Return a stated unit without padding; empty if it only says that there is no unit."""
-    unit = stated.strip(' "')
+    unit = stated.strip(" \"'")
     return "" if unit.lower() in _NO_UNIT else unit
 
 
@@ -243,7 +270,7 @@ def refuse_rounded(ids: pa.ChunkedArray, column: str) -> None:
     spread = long.take(np.arange(0, len(long), 1 + len(long) // _IDS_TO_CHECK)).to_pylist()
     numbers = [text for text in dict.fromkeys(spread) if text.isdecimal() and len(text) < 20]
     if cause := _rounding(numbers):
-        raise InputError(f"column {column} holds ids such as {numbers[0]}, {cause}; {LOST_DIGITS}")
+        raise ColumnError(column, f"holds ids such as {numbers[0]}, {cause}; {LOST_DIGITS}")
 
 
 def star_ids(rows: pd.DataFrame) -> pd.Series:

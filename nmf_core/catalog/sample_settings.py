@@ -1,21 +1,33 @@
 """The settings that decide which stars and columns a sample has."""
 
-from collections.abc import Collection
+import json
+import re
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from nmf_core.arrays import Floats, Mask
-from nmf_core.catalog.quantities import mappable_names
+from nmf_core.catalog.abundance_scales import DEFAULT_SOLAR_SCALE, SolarScale
+from nmf_core.catalog.quantities import SCALES, AbundanceScale, mappable_names
 from nmf_core.catalog.surveys import SURVEYS
 from nmf_core.columns import SYMBOLS
-from nmf_core.errors import did_you_mean
+from nmf_core.errors import InputError, did_you_mean
 from nmf_core.sky import MAX_MATCH_RADIUS
 
 CutSet = Literal["paper2", "paper1", "none"]
 DistanceSource = Literal["r_med_geo", "distance", "r_med_photogeo", "r_est", "parallax"]
 
+_ORIGINS = ("column", "ignore", "value", "mean_of", "between")
 _Bits = list[Annotated[int, Field(ge=0, le=62)]]
 _Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 
@@ -92,8 +104,7 @@ class ColumnChoice(SettingsTable):
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        origins = [self.column, self.ignore, self.value, self.mean_of, self.between]
-        given = sum(origin is not None for origin in origins)
+        given = sum(getattr(self, origin) is not None for origin in _ORIGINS)
         if given > 1 or not (given or self.unit or self.bits is not None):
             raise ValueError(
                 "give one of column, value, mean_of and between, or a unit or bits alone"
@@ -160,8 +171,8 @@ class FileSettings(SettingsTable):
                 raise ValueError(f"{name} is not an error, so it takes a column and a unit only")
             if choice.bits is not None and name != "flag_bad" and not name.endswith("_flags"):
                 raise ValueError(f"{name} is not a column of flags, so it takes no bits")
-            if "_fe" in name.removeprefix("e_") and name.replace("_fe", "_h") in columns:
-                raise ValueError(f"give {name} or {name.replace('_fe', '_h')}, not both")
+            if twins := [twin for twin in _on_other_scales(name) if twin in columns]:
+                raise ValueError(f"give {twins[0]} or {name}, not both")
         return columns
 
 
@@ -182,6 +193,15 @@ class SampleSettings(FileSettings):
     flag_bits : list of int, optional
         The bits of an element's flags, counted from 0, that make its value missing. The default is
         all.
+    bare_symbols : {"h", "fe", "logeps"}, optional
+        Whether columns named only Mg, Ca and so on hold [X/H], [X/Fe] or log epsilon. By default
+        their values decide, if they can.
+    solar_scale : {"asplund2009", "asplund2021", "grevesse2007"}, optional
+        The Sun's abundances, with which log epsilon is converted to [X/H].
+    ions_over : {"Fe I", "Fe II"}, optional
+        The iron that a ratio such as [Ti II/Fe] is relative to, in a table that has both.
+    missing_error : float, optional
+        The error, in dex, of every abundance that has none.
     min_parallax_snr : float, optional
         A distance inferred from a parallax of fewer times its error is not used. 0 uses all.
     distances : sequence of str, optional
@@ -214,6 +234,10 @@ class SampleSettings(FileSettings):
     elements: tuple[str, ...] | None = None
     max_missing: NonNegativeInt | None = None
     flag_bits: _Bits | None = None
+    bare_symbols: AbundanceScale | None = None
+    solar_scale: SolarScale = DEFAULT_SOLAR_SCALE
+    ions_over: Literal["Fe I", "Fe II"] = "Fe I"
+    missing_error: Annotated[float, Field(gt=0, lt=1)] | None = None
     min_parallax_snr: Annotated[float, Field(ge=0)] = 2.0
     distances: Annotated[tuple[DistanceSource, ...], Field(min_length=1)] | None = None
     zero_points: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}
@@ -231,6 +255,71 @@ class SampleSettings(FileSettings):
     def _floor_elements(cls, floors: dict[str, float]) -> dict[str, float]:
         _refuse_unknown(floors, SYMBOLS)
         return floors
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """Return these settings with some of them changed, and checked as a settings file is.
+
+        Parameters
+        ----------
+        changes : dict
+            Values by setting, with dots between a setting's keys, as in
+            ``{"columns.distance.unit": "pc", "columns.age": False}``. None removes a setting. A
+            choice for a column replaces any earlier one that it contradicts.
+
+        Returns
+        -------
+        SampleSettings
+
+        Raises
+        ------
+        InputError
+            If a key is unknown or a value is wrong.
+        """
+        content = self.model_dump(mode="json", exclude_defaults=True)
+        for setting, value in changes.items():
+            *tables, key = path = setting.split(".")
+            if path[0] == "columns" and len(path) > 1 and value is not None:
+                _make_room(content.setdefault("columns", {}), path[1:], value)
+            table = content
+            for name in tables:
+                if not isinstance(table.get(name), dict):
+                    table[name] = {}
+                table = table[name]
+            table[key] = value
+            if value is None:
+                del table[key]
+        columns = content.get("columns")
+        if isinstance(columns, dict):
+            content["columns"] = {name: choice for name, choice in columns.items() if choice != {}}
+        try:
+            return self.model_validate_json(json.dumps(content), strict=True)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = fault["msg"].removeprefix("Value error, ")
+            raise InputError(f"{'.'.join(map(str, fault['loc']))}: {cause}") from None
+
+
+def _on_other_scales(name: str) -> list[str]:
+    """Return mg_fe and mg_logeps for mg_h, and likewise for its error, flags and limits."""
+    if not (match := re.fullmatch(r"((?:e_)?[a-z]+)_(h|fe|logeps)(_flags|_limit)?", name)):
+        return []
+    return [f"{match[1]}_{scale}{match[3] or ''}" for scale in SCALES if scale != match[2]]
+
+
+def _make_room(columns: dict[str, Any], path: list[str], value: Any) -> None:
+    """Remove the choices under [columns] that a new one, at `path`, contradicts."""
+    name, part = path[0], "".join(path[1:2])
+    for twin in _on_other_scales(name):
+        columns.pop(twin, None)
+    if part in ("", *_ORIGINS):
+        columns.pop(name, None)
+        for other, choice in list(columns.items()):
+            if isinstance(value, str) and choice in (value, {"column": value}):
+                del columns[other]
+    elif isinstance(columns.get(name), str):
+        columns[name] = {"column": columns[name]}
+    elif isinstance(columns.get(name), dict):
+        columns[name].pop("ignore", None)
 
 
 def _refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:

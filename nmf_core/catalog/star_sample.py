@@ -1,7 +1,7 @@
 """`select_stars`: the steps from catalogue files to a sample, in order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -9,18 +9,28 @@ from nmf_core.arrays import Integers
 from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.column_sources import CARRIED_PREFIX
 from nmf_core.catalog.cuts import (
-    ALWAYS_READ,
     PAPER_LIMITS,
     CutRunner,
+    active_limits,
     apply_error_floors,
-    measured_elements,
-    missing_errors,
-    parse_elements,
-    plan_elements,
     plan_limits,
-    screen_abundances,
 )
-from nmf_core.catalog.diagnostics import CarriedColumn, CutResult, JoinResult, Note, Notes, Reading
+from nmf_core.catalog.diagnostics import (
+    CarriedColumn,
+    CutResult,
+    JoinResult,
+    Note,
+    Notes,
+    Reading,
+    toml_string,
+)
+from nmf_core.catalog.elements import (
+    ALWAYS_READ,
+    ElementPlan,
+    Requirements,
+    measured_elements,
+    parse_elements,
+)
 from nmf_core.catalog.joins import JoinPlan, carried_columns, plan_carried
 from nmf_core.catalog.kinematics import (
     STORED_AS,
@@ -42,7 +52,7 @@ from nmf_core.catalog.quantities import (
 from nmf_core.catalog.sample_settings import CutSet, FileSettings, SampleSettings
 from nmf_core.columns import SYMBOLS, abundance_column, error_column
 from nmf_core.display import Summary, counted, readable
-from nmf_core.errors import Advice, InputError, did_you_mean
+from nmf_core.errors import Advice, AdvisedError, Audience, InputError, did_you_mean
 from nmf_core.io.format_detection import file_errors
 from nmf_core.io.memory_table import Catalog, CatalogSource, catalog_sources
 from nmf_core.io.table_reader import SizeLimit
@@ -63,7 +73,8 @@ class StarSample:
     rows : int
         The number of rows in the main file.
     positions : ndarray of int, (stars,)
-        Each star's row in the main file, counted from 0.
+        Each star's row in the main file, counted from 0. Where a star has a row for each element,
+        it is the first of them.
     readings : list of Reading
         How the main file was read, then each joined file.
     carried : dict of CarriedColumn
@@ -76,6 +87,8 @@ class StarSample:
         The notes and warnings, each with its cause and its advice apart.
     synthetic : bool
         Whether any input is marked as synthetic.
+    audience : str
+        Where `notes` and `warnings` are shown.
     """
 
     stars: pd.DataFrame
@@ -88,6 +101,7 @@ class StarSample:
     joins: list[JoinResult]
     remarks: list[Note]
     synthetic: bool
+    audience: Audience = "python"
 
     def _summary(self) -> Summary:
         facts = {
@@ -101,13 +115,13 @@ class StarSample:
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on what was absent, screened or chosen, with advice for `precompute`."""
-        return [note.text() for note in self.remarks if not note.is_warning]
+        """Sentences on what was absent, screened or chosen."""
+        return [note.text(self.audience) for note in self.remarks if not note.is_warning]
 
     @property
     def warnings(self) -> list[str]:
         """Sentences on what cost many stars, or a column that the user would expect."""
-        return [note.text() for note in self.remarks if note.is_warning]
+        return [note.text(self.audience) for note in self.remarks if note.is_warning]
 
 
 def select_stars(
@@ -117,7 +131,9 @@ def select_stars(
     settings: SampleSettings | None = None,
     cuts: CutSet | None = None,
     elements: Sequence[str] | None = None,
+    needs: Requirements | None = None,
     size_limit: SizeLimit | None = None,
+    audience: Audience = "python",
     progress: Progress = silent,
 ) -> StarSample:
     """Read a catalogue, screen and cut it, keep one row a star and add the joined files' columns.
@@ -125,7 +141,8 @@ def select_stars(
     Parameters
     ----------
     catalog : path, astropy Table or DataFrame
-        The main table. A file is FITS, Parquet, delimited text, a VOTable or a journal's table.
+        The main table. A file is FITS, Parquet, delimited text, a VOTable, a journal's table, a
+        workbook or a NumPy record array.
     joins : sequence of paths or tables
         Further tables, whose columns are added by star id, or by position if the settings give a
         `match_radius`.
@@ -135,8 +152,13 @@ def select_stars(
         Replaces the cuts of `settings`.
     elements : sequence of str, optional
         Chemical symbols, which replace the elements of `settings`.
+    needs : Requirements, optional
+        The elements and columns that the job needs. By default, any of the papers' elements.
     size_limit : SizeLimit, optional
         A larger file is refused while it is read.
+    audience : str, optional
+        Where errors and notes are shown, so that their advice names what exists there: "python",
+        "precompute", "project", "python-project" or "upload".
     progress : callable, optional
         Called with a stage's name, the work done and the total.
 
@@ -152,13 +174,33 @@ def select_stars(
         an option would help, and a `TableTooLargeError` if a file is beyond `size_limit`.
     """
     settings = _completed(settings or SampleSettings(), cuts, elements)
-    main, *others = files = _open(catalog_sources(catalog, joins), settings, size_limit)
+    try:
+        files = _open(catalog_sources(catalog, joins), settings, size_limit)
+        with file_errors(files[0].path):
+            plan = ElementPlan(files[0], settings, needs or Requirements())
+        return replace(read_sample(files, plan, settings, progress), audience=audience)
+    except AdvisedError as error:
+        error.audience = audience
+        raise
+
+
+def read_sample(
+    files: Sequence[CatalogFile],
+    elements: ElementPlan,
+    settings: SampleSettings,
+    progress: Progress = silent,
+) -> StarSample:
+    """Take the steps of `select_stars` on files that are open, the main catalogue first."""
+    main, *others = files
     notes = Notes()
 
     with file_errors(main.path):
-        used = plan_elements(main, settings.elements, notes)
+        without_errors = elements.check_header(notes)
     with_velocities = plan_velocities(files, notes)
-    main.raise_ambiguities(missing_errors(main, used), "--elements can leave an element out.")
+    main.require([*elements.needs.columns, *active_limits(settings), *(IDS if others else ())])
+    if any(file.settings.match_radius for file in files) and others:
+        main.require(["ra", "dec"])
+    main.raise_ambiguities(without_errors, "--elements can leave an element out.")
     limit_columns = plan_limits(main)
     plan_carried(files, notes)
     plans: list[JoinPlan] = []
@@ -169,9 +211,10 @@ def select_stars(
     rows = main.read(progress)
     notes += main.notes
     rows["star_id"] = star_ids(rows)
-    screen_abundances(rows, main.sources, settings.zero_points, notes)
     with file_errors(main.path):
-        used = measured_elements(rows, used, notes)
+        elements.check_values(rows)
+        elements.screen(rows, notes)
+        used = measured_elements(rows, elements.used, notes)
         cutter = CutRunner(rows, settings, notes)
         cutter.on_stars(limit_columns, _cuts_bad_stars(settings, main))
         cutter.on_elements(used)
@@ -189,10 +232,11 @@ def select_stars(
             {name: rows.pop(name).array.take(kept) for name in rows.columns}, index=kept, copy=False
         )
         used = measured_elements(stars, used, notes)
-    _note_doubtful_stars(stars, main, notes)
     apply_error_floors(stars, settings.error_floors, notes)
 
     join_results = [plan.add_to(stars, catalog_ids, progress, notes) for plan in plans]
+    _use_names(stars, main, notes)
+    _note_doubtful_stars(stars, main, notes)
     _note_late_joins(cutter.results, join_results, notes)
     if "parallax" in stars and (shift := settings.zero_points.get("parallax")):
         stars["parallax"] -= shift
@@ -213,7 +257,7 @@ def select_stars(
         stars=_stored(stars, used),
         elements=tuple(used),
         rows=len(catalog_ids),
-        positions=kept,
+        positions=main.positions(kept),
         readings=[file.reading for file in files],
         carried=carried_columns(files, stars),
         cuts=cutter.results,
@@ -282,6 +326,28 @@ def _without_unused_velocities(join: JoinResult, stars: pd.DataFrame) -> JoinRes
     return join.model_copy(update={"columns": kept})
 
 
+def _use_names(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -> None:
+    """Make the table's names the stars' ids, once any other id has merged and joined the rows."""
+    if "name" not in stars:
+        return
+    names, column = stars.pop("name"), main.sources["name"].fields[0].name
+    # A running number says less than a survey's id.
+    names = names.mask(stars["star_id"].notna() & names.str.isdecimal())
+    occurrence = names.groupby(names).cumcount() + 1
+    if repeats := (occurrence > 1).sum():
+        names = names.mask(occurrence > 1, names + "#" + occurrence.astype("Int64").astype("str"))
+        notes.add(
+            f"Rows that repeat a name in {column} were kept as stars of their own, with #2 and so "
+            f"on after the name: {repeats:,}.",
+            Advice(
+                command=f"To keep one row for each name, set star_id = {toml_string(column)} "
+                "under [columns].",
+                edit="To keep one row for each name, rename that column to star_id.",
+            ),
+        )
+    stars["star_id"] = names.fillna(stars["star_id"])
+
+
 def _note_doubtful_stars(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -> None:
     """Count the flagged and the possibly repeated stars that the selection lets through."""
     if "flag_bad" in stars and (bad := stars["flag_bad"].sum()):
@@ -294,7 +360,7 @@ def _note_doubtful_stars(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -
         notes.add(
             "No star has an id, so repeats cannot be told apart.",
             Advice(
-                command='If a column holds one, name it in the settings, as in star_id = "Name" '
+                command='If a column holds one, name it in the settings, as in star_id = "Label" '
                 "under [columns].",
                 edit="If a column holds one, rename it to star_id.",
             ),

@@ -64,8 +64,12 @@ def _plain(keys: str, unit: str = "") -> tuple[ColumnAlias, ...]:
 
 
 USUAL_ALIASES: dict[str, tuple[ColumnAlias, ...]] = {
-    # Not ID, Name or Star: they often restart in each cluster, and repeats are merged.
     "star_id": _plain("star_id"),
+    # Unlike an id, a name merges no rows, since it often starts again in each cluster.
+    "name": _plain(
+        "name star star_name starname starid object object_name objname target id identifier "
+        "designation simbad_name simbadname cname hd hip 2mass kic epic tic"
+    ),
     "sdss_id": _plain("sdss_id"),
     "apogee_id": _plain("apogee_id sdss4_apogee_id apogee"),
     "gaia_id": _plain(
@@ -116,23 +120,25 @@ ERROR_PATTERNS = (
     "{}err",
     "{}_unc",
     "{}_uncertainty",
+    "err{}",
+    "e{}",
+    "{}_e",
+    "unc_{}",
 )
+SCATTER_PATTERNS = (
+    "sig_{}", "sig{}", "sigma_{}", "sigma{}", "{}_sig", "{}_sigma", "s_{}", "s{}", "sd_{}", "{}_sd",
+    "std_{}", "{}_std", "rms_{}", "{}_rms",
+)  # fmt: skip
+"""An abundance's scatter from line to line, which is its error only where it has no other."""
 FLAG_PATTERNS = ("{}_flags", "{}_flag", "flag_{}")
 LIMIT_SIGNS = ("l_{}", "{}_limit")
 """Blank, 0 or false for an ordinary measurement."""
 # Beside an age or a distance these are more often a method's code or a confidence bound.
 ABUNDANCE_SIGNS = (
     *LIMIT_SIGNS, "f_{}", "limit_{}", "{}_lim", "lim_{}", "{}_ul", "ul_{}", "{}_ulim", "{}_uplim",
-    "{}_upper_limit", "{}_upperlimit", "{}_lower_limit", "{}_lowerlimit",
+    "{}_upper_limit", "{}_upperlimit", "{}_lower_limit", "{}_lowerlimit", "ul{}", "lim{}", "{}lim",
+    "{}_l", "uplim_{}", "upper_combined_{}", "upper_limit_{}",
 )  # fmt: skip
-
-
-def ratio_aliases(element: str, reference: str) -> tuple[ColumnAlias, ...]:
-    """Return the usual names of [element/reference], where the reference is h or fe."""
-    x = element.lower()
-    # Run together, a one-letter symbol over hydrogen is a molecule or a column density.
-    compact = f"{x}{reference}" if len(x + reference) > 2 else ""
-    return _plain(f"{x}_{reference} {compact}")
 
 
 _MILKY_WAY_MAPPER = Profile(

@@ -16,11 +16,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nmf_core.errors import InputError
+from nmf_core.errors import ColumnError, InputError
 from nmf_core.io.table_reader import (
     NO_LIMIT,
     START_BYTES,
     FileColumn,
+    HeaderTest,
     RowBatch,
     SizeLimit,
     TableReader,
@@ -56,9 +57,16 @@ class _TableOutline:
     has_rows: bool = False
     promised_rows: str | None = None
 
+    @property
+    def fields(self) -> list[FileColumn]:
+        return [
+            FileColumn(position, column.get("name") or column.get("ID", ""), column.get("unit", ""))
+            for position, column in enumerate(self.columns)
+        ]
+
 
 class VoTableReader(TableReader):
-    """Reads a VOTable's first table that has rows. Opening walks the file, to check its links.
+    """Reads one of a VOTable's tables that have rows. Opening walks the file, to check its links.
 
     Text cells stay text, because astropy would clip long ids and read some blanks as 0.
     """
@@ -69,12 +77,13 @@ class VoTableReader(TableReader):
             tables = [table for table in self._outlines(events) if table.has_rows]
         if not tables:
             raise InputError("the VOTable has no table with rows")
-        self._outline = tables[0]
-        self._note_other_tables(len(tables) - 1)
-        self.fields = [
-            FileColumn(position, column.get("name") or column.get("ID", ""), column.get("unit", ""))
-            for position, column in enumerate(self._outline.columns)
-        ]
+        self._tables, self._outline, self.fields = tables, tables[0], tables[0].fields
+
+    def choose_table(self, is_wanted: HeaderTest) -> None:
+        """Choose among the tables that were found when the file was opened."""
+        before = next((n for n, table in enumerate(self._tables) if is_wanted(table.fields)), 0)
+        self._outline, self.fields = self._tables[before], self._tables[before].fields
+        self._note_other_tables(before, len(self._tables) - before - 1)
 
     def _outlines(self, events: Iterator[_Event]) -> list[_TableOutline]:
         tables: list[_TableOutline] = []
@@ -175,6 +184,8 @@ class VoTableReader(TableReader):
                 tables_ended += 1
             elif tables_ended > self._outline.number:
                 return
+            elif tables_ended < self._outline.number:
+                continue
             elif tag == "TD":
                 row.append(data)
             elif tag == "TR":
@@ -207,7 +218,7 @@ class VoTableReader(TableReader):
             values = rows[rows.dtype.names[f.position]]
             values = values.squeeze(axis=1) if values.shape[1:] == (1,) else values
             if values.ndim > 1 or isinstance(values.data[0], np.ndarray):
-                raise InputError(f"column {f.name} holds arrays, not one value for each star")
+                raise ColumnError(f.name, "holds arrays, not one value for each star")
             columns.append(pa.array(values.data.copy(), mask=np.ma.getmaskarray(values).copy()))
         yield RowBatch(columns, 1)
 

@@ -1,4 +1,4 @@
-"""Reading FITS and Parquet tables in blocks, with their units.
+"""Reading FITS and Parquet tables in blocks, with their units, and NumPy's record arrays.
 
 astropy parses only the FITS headers, since it would hold every column of a gzipped file in memory.
 It is slow to import, so the functions that need it import it.
@@ -21,10 +21,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from nmf_core.errors import InputError
+from nmf_core.errors import ColumnError, InputError
+from nmf_core.io.memory_table import MemoryReader, MemoryTable
 from nmf_core.io.table_reader import (
     NO_LIMIT,
     FileColumn,
+    HeaderTest,
     RowBatch,
     SizeLimit,
     TableReader,
@@ -50,32 +52,35 @@ _FITS_BLOCK_BYTES = 2880
 
 
 class FitsReader(TableReader):
-    """Reads a FITS file's first table that has rows, binary or ASCII."""
+    """Reads a FITS table, binary or ASCII. Until another is chosen, it is the first with rows."""
 
     def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
-        from astropy.io import fits
-
         super().__init__(path, limit)
+        self._tables_before = 0
         with open_unpacked(path) as (content, _):
             header = next(self._tables_with_rows(content), None)
-            self._start = content.tell()
-        if header is None:
-            raise InputError("the FITS file has no table with rows; it may be truncated")
-        self._header = header
-        limit.check(rows=header.get("NAXIS2", 0))
-        try:
-            self._columns = list(_fits_columns(header))
-            units = _units_in_comments(header)
-            for position, column in enumerate(self._columns):
-                unit = header.get(f"TUNIT{position + 1}") or units.get(column.name, "")
-                self.fields.append(FileColumn(position, column.name, str(unit)))
-        except (KeyError, TypeError, ValueError, fits.VerifyError) as error:
-            raise InputError(f"the FITS table's header is damaged ({error})") from error
+            if header is None:
+                raise InputError("the FITS file has no table with rows; it may be truncated")
+            self._header, self._start = header, content.tell()
+        self._columns, self.fields = _fits_fields(header)
+
+    def choose_table(self, is_wanted: HeaderTest) -> None:
+        """Walk on through the headers only if the first table is not the one."""
+        if not is_wanted(self.fields):
+            with open_unpacked(self.path) as (content, _):
+                for before, header in enumerate(self._tables_with_rows(content)):
+                    columns, fields = _fits_fields(header)
+                    if before and is_wanted(fields):
+                        self._header, self._start = header, content.tell()
+                        self._columns, self.fields, self._tables_before = columns, fields, before
+                        break
+        self.limit.check(rows=self._header.get("NAXIS2", 0))
 
     def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         row_bytes, rows = self._header["NAXIS1"], self._header["NAXIS2"]
         step, size = max(1, self._batch_bytes // row_bytes), self.path.stat().st_size
         columns = [self._columns[field.position] for field in fields]
+        texts = self._variable_texts([c for c in columns if re.match(r"1?[PQ]A", c.form)])
         with open_unpacked(self.path) as (content, file):
             content.seek(self._start)
             for first in range(0, rows, step):
@@ -84,10 +89,37 @@ class FitsReader(TableReader):
                 if len(block) < expected:
                     found = first + len(block) // row_bytes
                     raise InputError(f"truncated: it ends after {found:,} of its {rows:,} rows")
-                yield RowBatch([c.decode(block, row_bytes) for c in columns], file.tell() / size)
+                cells = [
+                    texts[c].slice(first, step) if c in texts else c.decode(block, row_bytes)
+                    for c in columns
+                ]
+                yield RowBatch(cells, file.tell() / size)
             # Going on to the end also makes gzip verify its checksum.
             content.seek(self._start + self._header.data_size_padded)
-            self._note_other_tables(len(list(self._tables_with_rows(content))))
+            self._note_other_tables(self._tables_before, len(list(self._tables_with_rows(content))))
+
+    def _variable_texts(self, columns: Sequence["_FitsColumn"]) -> dict["_FitsColumn", pa.Array]:
+        """Have astropy read text of variable length, which lies in a heap after the rows."""
+        from astropy.io import fits
+
+        if not columns:
+            return {}
+        with open_unpacked(self.path) as (content, _):
+            content.seek(self._start)
+            data = content.read(self._header.data_size_padded)
+        if len(data) < self._header.data_size:
+            raise InputError("truncated: it ends within its table")
+        rows = fits.BinTableHDU.fromstring(self._header.tostring().encode() + data).data
+        # Many cells can point to one long text.
+        lengths = [np.asarray(rows)[column.name][:, 0].astype(float) for column in columns]
+        self.limit.check(unpacked_bytes=int(np.abs(lengths).sum()))
+        try:
+            return {
+                column: pa.array(["".join(np.asarray(cell)) for cell in rows[column.name]])
+                for column in columns
+            }
+        except (TypeError, ValueError) as error:
+            raise InputError(f"its text of variable length is damaged ({error})") from error
 
     def _tables_with_rows(self, content: IO[bytes]) -> Iterator["fits.Header"]:
         """Walk the headers, pausing at the start of each table's data."""
@@ -125,7 +157,7 @@ class ParquetReader(TableReader):
         """Return how many rows are sure to fit the limit once they are decoded."""
         for field in file.schema_arrow:
             if field.name in names and pa.types.is_nested(field.type):
-                raise InputError(f"column {field.name} holds arrays, not one value for each star")
+                raise ColumnError(field.name, "holds arrays, not one value for each star")
         groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
         size = widest_row = 0
         for position, column in enumerate(file.schema):
@@ -147,6 +179,23 @@ class ParquetReader(TableReader):
             )
         with source:
             yield pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+
+
+class RecordArrayReader(MemoryReader):
+    """Reads a NumPy .npy file of records. Pickled objects are never loaded."""
+
+    def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
+        from astropy.table import Table
+
+        try:
+            with open_unpacked(path) as (content, _):
+                records = np.lib.format.read_array(io.BytesIO(content.read()), allow_pickle=False)
+        except (ValueError, MemoryError) as error:  # a damaged header can promise any size
+            raise InputError(f"truncated, damaged or not of plain values ({error})") from error
+        if not records.dtype.names or records.ndim != 1:
+            raise InputError("this NumPy array has no named columns; save a record array")
+        limit.check(rows=len(records), columns=len(records.dtype.names))
+        super().__init__(MemoryTable(Table(records, copy=False), path.name), limit)
 
 
 @dataclass(frozen=True)
@@ -179,7 +228,7 @@ class _BinaryColumn(_FitsColumn):
         if (repeat, code) == (1, "X"):
             return pa.array(self._stored(block, row_bytes, "u1") >= 0x80)
         if code not in _FITS_DTYPES or repeat > 1:
-            raise InputError(f"column {self.name} holds arrays, not one value for each star")
+            raise ColumnError(self.name, "holds arrays, not one value for each star")
         values = self._stored(block, row_bytes, _FITS_DTYPES[code])
         if code == "L":
             return pa.array(values == b"T", mask=values == b"")
@@ -198,13 +247,28 @@ class _AsciiColumn(_FitsColumn):
         text = pa.array(self._stored(block, row_bytes, f"S{width}")).cast(pa.string())
         text = without_null(text, None if self.null is None else str(self.null))
         if decimals and (value := first_match(text, r"^[+-]?0*[1-9]\d*([EeDd].*)?$")):
-            raise InputError(
-                f"column {self.name} holds {value!r} in the format {self.form}, so its decimal "
-                "point may be implied; save the table as binary FITS"
+            raise ColumnError(
+                self.name,
+                f"holds {value!r} in the format {self.form}, so its decimal "
+                "point may be implied; save the table as binary FITS",
             )
         if (self.scale, self.zero) != (1, 0):
             return pa.array(parse_numbers(text, self.name) * self.scale + self.zero)
         return text
+
+
+def _fits_fields(header: "fits.Header") -> tuple[list[_FitsColumn], list[FileColumn]]:
+    """Return how each of a table's columns is stored, and its name and unit."""
+    from astropy.io import fits
+
+    try:
+        columns, units = list(_fits_columns(header)), _units_in_comments(header)
+        return columns, [
+            FileColumn(n, c.name, str(header.get(f"TUNIT{n + 1}") or units.get(c.name, "")))
+            for n, c in enumerate(columns)
+        ]
+    except (KeyError, TypeError, ValueError, fits.VerifyError) as error:
+        raise InputError(f"the FITS table's header is damaged ({error})") from error
 
 
 def _fits_columns(header: "fits.Header") -> Iterator[_FitsColumn]:

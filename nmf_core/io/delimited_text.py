@@ -5,6 +5,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nmf_core.errors import InputError
+from nmf_core.errors import ColumnError, InputError
 from nmf_core.io.table_reader import (
     MISSING_WORDS,
     NO_LIMIT,
@@ -38,7 +39,7 @@ _BLANK = re.compile(rf'[-=+\s"{_DELIMITERS}]*$')
 COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')
 _POINT_NUMBER = r"^\s*[-+−]?\d*\.\d+([eE][+-]?\d+)?\s*$"
 _COMMA_NUMBER = r"^\s*[-+−]?\d*,\d+([eE][+-]?\d+)?\s*$"
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eEdD][+-]?\d+)?")
+_NUMBER = re.compile(r"'?[-+−]?[.,]?\d[\d.,]*([eEdD][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _CELL_AMONG_SPACES = re.compile(r'"(?:[^"]|"")*"(?!\S)|\S+')
 
@@ -224,10 +225,15 @@ class CsvReader(TableReader):
 
     def __init__(self, path: Path, limit: SizeLimit = NO_LIMIT) -> None:
         super().__init__(path, limit)
-        with open_text(path) as (text, _):
+        self._read_header()
+
+    def _read_header(self) -> None:
+        with self._opened() as (text, _):
             self._header = self._find_header(self._header_lines(text))
-        self.fields = self._header.fields
-        self.notes += self._header.notes
+        self.fields, self.notes = self._header.fields, list(self._header.notes)
+
+    def _opened(self) -> AbstractContextManager[tuple[IO[str], IO[bytes]]]:
+        return open_text(self.path)
 
     def _header_lines(self, text: IO[str]) -> Iterator[str]:
         """Yield the lines, refusing too wide a one before it is split in every possible way."""
@@ -243,7 +249,7 @@ class CsvReader(TableReader):
 
     def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         size = self.path.stat().st_size
-        with open_text(self.path) as (text, file):
+        with self._opened() as (text, file):
             rows, held = [], 0
             for row in self._rows(islice(text, self._header.lines, None)):
                 rows.append(row)
@@ -331,9 +337,10 @@ class CsvReader(TableReader):
 
 def _with_points(text: pa.Array, field: FileColumn) -> pa.Array:
     if value := first_match(text, _POINT_NUMBER):
-        raise InputError(
-            f"column {field.name} holds {value.strip()!r} among numbers with decimal commas, so "
-            "its point may mark thousands; use one decimal mark and none for thousands"
+        raise ColumnError(
+            field.name,
+            f"holds {value.strip()!r} among numbers with decimal commas, so "
+            "its point may mark thousands; use one decimal mark and none for thousands",
         )
     is_number = pc.match_substring_regex(text, _COMMA_NUMBER)
     return pc.if_else(is_number, pc.replace_substring(text, ",", "."), text)

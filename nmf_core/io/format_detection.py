@@ -17,10 +17,18 @@ from nmf_core.io.archive_tables import (
     find_readme,
     has_byte_description,
 )
-from nmf_core.io.binary_tables import FitsReader, ParquetReader
+from nmf_core.io.binary_tables import FitsReader, ParquetReader, RecordArrayReader
 from nmf_core.io.delimited_text import CsvReader, EcsvReader
 from nmf_core.io.memory_table import CatalogSource, MemoryReader, MemoryTable
-from nmf_core.io.table_reader import NO_LIMIT, START_BYTES, SizeLimit, TableReader, open_unpacked
+from nmf_core.io.table_reader import (
+    NO_LIMIT,
+    START_BYTES,
+    HeaderTest,
+    SizeLimit,
+    TableReader,
+    open_unpacked,
+)
+from nmf_core.io.workbooks import WorkbookReader
 
 _GZIP_ERROR = cast(type[Exception], isal_zlib.error)  # its stubs call it an instance
 _DAMAGE = (OSError, EOFError, UnicodeError, _GZIP_ERROR, csv.Error, pa.ArrowException)
@@ -29,8 +37,7 @@ _RESAVE = "save the table as FITS, Parquet or CSV"
 _NOT_READ = {
     rb"(?is)\s*(<\?xml.*?)?<(!doctype html|html|head|body)": "a web page; download the table again",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the table with git lfs pull",
-    rb"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    rb"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    rb"\xd0\xcf\x11\xe0": "an old kind of workbook; save it as .xlsx or CSV",
     rb"(?s)BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x1f\x8b|.{257}ustar": "an archive; unpack it first",
     rb"\x89HDF": f"HDF5; {_RESAVE}",
     rb"\x89PNG|\xff\xd8\xff": f"a picture; {_RESAVE}",
@@ -41,7 +48,9 @@ _NOT_READ = {
 }
 
 
-def open_table(path: CatalogSource, limit: SizeLimit = NO_LIMIT) -> TableReader:
+def open_table(
+    path: CatalogSource, limit: SizeLimit = NO_LIMIT, is_wanted: HeaderTest = bool
+) -> TableReader:
     """Read a table's header, with the reader that suits the file's content whatever its name.
 
     Parameters
@@ -50,6 +59,8 @@ def open_table(path: CatalogSource, limit: SizeLimit = NO_LIMIT) -> TableReader:
         A local file, which may be gzipped, or a table in memory.
     limit : SizeLimit, optional
         A larger table raises `TableTooLargeError`, here or while its batches are read.
+    is_wanted : callable, optional
+        Of several tables in the file, the first whose columns pass this test is read.
 
     Returns
     -------
@@ -60,8 +71,9 @@ def open_table(path: CatalogSource, limit: SizeLimit = NO_LIMIT) -> TableReader:
         return MemoryReader(path, limit)
     reader = _reader_for(path)
     if limit != NO_LIMIT:
-        limit.check_file(path, is_text=issubclass(reader, CsvReader | FixedWidthReader))
+        limit.check_file(path, is_text=reader in (CsvReader, EcsvReader, FixedWidthReader))
     table = reader(path, limit)
+    table.choose_table(is_wanted)
     limit.check(columns=len(table.fields))
     return table
 
@@ -77,6 +89,10 @@ def _reader_for(path: Path) -> type[TableReader]:
         return FitsReader
     if start.startswith(b"PAR1"):
         return ParquetReader
+    if start.startswith(b"\x93NUMPY"):
+        return RecordArrayReader
+    if start.startswith(b"PK\x03\x04"):
+        return WorkbookReader
     if re.match(rb"(?s)\s*(?=<).*?<(\w+:)?VOTABLE", start):
         return VoTableReader
     if re.match(rb"\s*# %ECSV", start):

@@ -4,7 +4,7 @@ import io
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +16,13 @@ import pyarrow.compute as pc
 from isal import igzip
 from numpy.typing import NDArray
 
-from nmf_core.errors import InputError
+from nmf_core.errors import ColumnError, InputError
 
 _MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "?")
 _MISSING_IN_PRINT = ("-", "--", "---", "----", "–", "—", "...", "…", "\\nodata")
-MISSING_WORDS = frozenset(_MISSING + _MISSING_IN_PRINT)
+_DOTS = (". . .", "....", "⋯", "···", "\\ldots", "\\dots", "\\cdots")
+_ASTERISKS = tuple("*" * width for width in range(1, 13))
+MISSING_WORDS = frozenset(_MISSING + _MISSING_IN_PRINT + _DOTS + _ASTERISKS)
 """In lower case."""
 
 _PADDING = ' \t\xa0\u200b"\0'
@@ -99,6 +101,10 @@ class FileColumn:
     unit: str = ""
 
 
+HeaderTest = Callable[[Sequence[FileColumn]], bool]
+"""Says whether a table with these columns is the one that is looked for."""
+
+
 @dataclass(frozen=True)
 class RowBatch:
     """Consecutive rows of the fields asked for."""
@@ -117,6 +123,9 @@ class TableReader(ABC):
         # These two are complete only once the batches have been read.
         self.synthetic = False
         self.notes: list[str] = []
+
+    def choose_table(self, is_wanted: HeaderTest) -> None:  # noqa: B027
+        """Move to the file's first table that is wanted, if it has several and one of them is."""
 
     def batches(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         """Yield every row of `fields`, which may repeat, with null where the file marks a gap."""
@@ -140,6 +149,17 @@ class TableReader(ABC):
                 columns.append(column)
             yield RowBatch(columns, batch.fraction_read)
 
+    def whole(self, fields: Sequence[FileColumn], rows: int = sys.maxsize) -> list[pa.Array]:
+        """Return each of `fields` as one array, of its first `rows` cells at most."""
+        batches, count = [], 0
+        for batch in self.batches(fields):
+            batches.append(batch.columns)
+            if (count := count + len(batch.columns[0])) >= rows:
+                break
+        if not count:
+            raise InputError("the table has no rows")
+        return [pa.concat_arrays(parts)[:rows] for parts in zip(*batches, strict=True)]
+
     @abstractmethod
     def _read(self, fields: Sequence[FileColumn]) -> Iterator[RowBatch]:
         """`fields` are distinct and in the file's order."""
@@ -148,9 +168,10 @@ class TableReader(ABC):
         if note not in self.notes:
             self.notes.append(note)
 
-    def _note_other_tables(self, count: int) -> None:
-        if count:
-            self._note(f"only the first of its {count + 1} tables with rows was read")
+    def _note_other_tables(self, before: int, after: int) -> None:
+        if before or after:
+            which = f"number {before + 1}" if before else "the first"
+            self._note(f"only {which} of its {before + 1 + after} tables with rows was read")
 
     def _note_unended(self, last_line: str) -> None:
         if not last_line.endswith("\n"):
@@ -248,21 +269,27 @@ def parse_ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
         positive = pc.greater(cells, pa.scalar(0, cells.type))
         return pc.if_else(positive, cells, None).cast(pa.large_string())
 
-    text = _text(cells, column)
-    if pc.starts_with(text, "b'").true_count:  # as pandas writes a FITS table's byte strings
-        text = _text(pc.replace_substring_regex(text, r"^b'(.*)'$", r"\1"), column)
+    text = parse_names(cells, column)
     text = pc.if_else(pc.match_substring_regex(text, r"^(-\d+|0+)(\.\d*)?$"), None, text)
     if value := first_match(text, r"^(\d([.,]\d+[eE]\+?|[eE]\+)\d+|\d{16,}\.0*)$"):
-        raise InputError(f"column {column} holds {value!r}, an id that was rounded; {LOST_DIGITS}")
+        raise ColumnError(column, f"holds {value!r}, an id that was rounded; {LOST_DIGITS}")
     # pandas writes 123.0 for an integer column that has blanks.
     text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
-    if value := _first(text, pc.match_substring(text, "\ufffd")):
-        raise InputError(f"column {column} holds {value[:40]!r}; save the file as UTF-8")
     if not numeric:
         return text
     if value := _first(text, pc.invert(pc.ascii_is_decimal(text))):
-        raise InputError(f"column {column} holds {value[:40]!r}, which is not a whole number")
+        raise ColumnError(column, f"holds {value[:40]!r}, which is not a whole number")
     return pc.ascii_ltrim(text, "0")
+
+
+def parse_names(cells: pa.Array, column: str) -> pa.Array:
+    """Return stars' names as they are written, with null where blank."""
+    text = _text(cells, column)
+    if pc.starts_with(text, "b'").true_count:  # as pandas writes a FITS table's byte strings
+        text = _text(pc.replace_substring_regex(text, r"^b'(.*)'$", r"\1"), column)
+    if value := _first(text, pc.match_substring(text, "\ufffd")):
+        raise ColumnError(column, f"holds {value[:40]!r}; save the file as UTF-8")
+    return text
 
 
 def without_null(text: pa.Array, null: str | None) -> pa.Array:
@@ -287,21 +314,20 @@ def trimmed_text(column: pa.Array, name: str) -> pa.Array:
     try:
         text = pc.utf8_trim(column.cast(pa.large_string()), " \t\0")
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
-        raise InputError(f"column {name} holds neither a number nor text for each star") from error
+        raise ColumnError(name, "holds neither a number nor text for each star") from error
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def _parsed(text: pa.Array, column: str) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         return text.cast(pa.float64())
-    # The minus signs of typeset tables, and Fortran's exponents.
-    plain = pc.replace_substring_regex(text, "[−–]", "-")
+    # Typeset minus signs, a spreadsheet's apostrophe before a sign, and Fortran's exponents.
+    plain = pc.replace_substring_regex(text, r"[−–]|\$-\$", "-")
+    plain = pc.replace_substring_regex(plain, "^'", "")
     plain = pc.replace_substring_regex(plain, r"([\d.])[dD]([+-]?\d+)$", r"\1e\2")
     if value := _first(text, pc.invert(pc.match_substring_regex(plain, _NUMBER))):
         hints = (f"; {hint}" for pattern, hint in _HINTS.items() if re.fullmatch(pattern, value))
-        raise InputError(
-            f"column {column} holds {value[:40]!r}, which is not a number{next(hints, '')}"
-        )
+        raise ColumnError(column, f"holds {value[:40]!r}, which is not a number{next(hints, '')}")
     return plain.cast(pa.float64())
 
 
@@ -310,9 +336,10 @@ def _exact_integers(cells: pa.Array, column: str) -> pa.Array:
     given = values > 0
     exact = (values < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & (values == np.floor(values))
     if (inexact := values[given & ~exact]).size:
-        raise InputError(
-            f"column {column} holds ids as floating-point numbers, such as {inexact[0]}, "
-            f"which lose digits; {LOST_DIGITS}"
+        raise ColumnError(
+            column,
+            f"holds ids as floating-point numbers, such as {inexact[0]}, "
+            f"which lose digits; {LOST_DIGITS}",
         )
     return pa.array(np.where(given, values, 0).astype(np.int64))
 
@@ -322,8 +349,8 @@ def _text(cells: pa.Array, column: str) -> pa.Array:
     try:
         text = pc.utf8_trim(cells.cast(pa.large_string()), _PADDING)
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
-        raise InputError(
-            f"column {column} holds {cells.type}, not one number or name for each star"
+        raise ColumnError(
+            column, f"holds {cells.type}, not one number or name for each star"
         ) from error
     return pc.if_else(
         pc.is_in(pc.ascii_lower(text), pa.array(MISSING_WORDS, pa.string())), None, text

@@ -7,7 +7,7 @@ import pytest
 
 from decoded_app.state.uploads import Upload
 from nmf_core import open_store
-from nmf_core.catalog import select_stars
+from nmf_core.catalog import Requirements, select_stars
 from nmf_core.errors import AdvisedError
 from nmf_core.projection import project_catalog
 from nmf_core.settings import read_settings
@@ -24,7 +24,7 @@ def uploaded(store, path):
 
 def test_an_error_holds_its_cause_and_its_settings_apart(giants, save):
     with pytest.raises(AdvisedError) as raised:
-        select_stars(save(giants(dist=2.0)))
+        select_stars(save(giants(dist=2.0)), needs=Requirements(columns=["distance"]))
     for error in (raised.value, pickle.loads(pickle.dumps(raised.value))):
         assert error.cause == "stars.csv: column dist states no unit"
         assert error.advice.settings.startswith('[columns]\ndistance = { column = "dist"')
@@ -32,27 +32,41 @@ def test_an_error_holds_its_cause_and_its_settings_apart(giants, save):
 
 
 def test_each_place_gets_its_own_advice_on_an_error(store, giants, save):
-    path = save(giants(ca_h=0.1))
-    with pytest.raises(AdvisedError, match=r"(?s)--elements can leave.*--config.*e_ca_h = "):
-        select_stars(path)
-    with pytest.raises(AdvisedError, match=r"(?s)--config.*e_ca_h = ") as projected:
-        project_catalog(store, path, 2)
-    assert "--elements" not in str(projected.value)
-    with pytest.raises(AdvisedError, match=r"^stars\.csv: no error.*Add a column") as upload:
-        uploaded(store, path)
-    assert "--" not in str(upload.value) and "[columns]" not in str(upload.value)
+    path = save(giants(without=["e_mg_h", "e_si_h", "e_ni_h"]))
+    places = {
+        "precompute": lambda: select_stars(path, audience="precompute"),
+        "python": lambda: select_stars(path),
+        "project": lambda: project_catalog(store, path, 2, audience="project"),
+        "python-project": lambda: project_catalog(store, path, 2),
+        "upload": lambda: uploaded(store, path),
+    }
+    said = {}
+    for place, run in places.items():
+        with pytest.raises(AdvisedError, match=r"^stars\.csv: no error column") as raised:
+            run()
+        said[place] = str(raised.value)
+
+    def places_of(text):
+        return {place for place in places if text in said[place]}
+
+    assert places_of("--elements") == {"precompute"}
+    assert places_of("`elements`") == {"python"}
+    assert places_of("--") == places_of("--config") == {"precompute", "project"}
+    assert places_of("read_settings") == {"python", "python-project"}
+    assert places_of("Add a column") == {"upload"} == set(places) - places_of("settings")
 
 
 def test_each_place_gets_its_own_advice_in_the_notes(store, giants, save):
     path = save(giants(without=["sdss_id"], flag_bad=True, na_h=0.1))
-    precomputed = " ".join(select_stars(path).notes)
-    projected = " ".join(project_catalog(store, path, 2).notes)
+    precomputed = " ".join(select_stars(path, audience="precompute").notes)
+    projected = " ".join(project_catalog(store, path, 2, audience="project").notes)
     upload = " ".join(uploaded(store, path).notes)
     assert all("flag_bad is set for 3" in notes for notes in (precomputed, projected, upload))
     assert "cut_bad_stars" in precomputed and "--elements" in precomputed
     assert "cut_bad_stars" not in projected and "--elements" not in projected
     assert "--join" in projected and "[columns]" in projected
     assert "rename it to star_id" in upload and "--" not in upload and "[columns]" not in upload
+    assert "--" not in " ".join(select_stars(path).notes + project_catalog(store, path, 2).notes)
 
 
 def test_projection_asks_for_the_convention_and_heeds_the_answer(store, giants, save):

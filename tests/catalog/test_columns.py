@@ -8,7 +8,7 @@ import pytest
 from astropy.io import fits
 from numpy.testing import assert_allclose
 
-from nmf_core.catalog import select_stars
+from nmf_core.catalog import Requirements, select_stars
 from nmf_core.errors import InputError
 
 GAIA = 4614272211511868161
@@ -76,12 +76,15 @@ def test_spellings_of_log_g(giants, save, unit):
 )  # fmt: skip
 def test_unconvertible_units_stop(giants, save, column, unit):
     with pytest.raises(InputError, match=rf"column {column}.*cannot be converted"):
-        select_stars(save(giants(age=9.0), units={column: unit}))
+        select_stars(
+            save(giants(age=9.0), units={column: unit}), needs=Requirements(columns=["age"])
+        )
 
 
 def test_the_error_of_a_converted_value_needs_its_own_unit(giants, save):
-    with pytest.raises(InputError, match="column e_age states no unit"):
-        select_stars(save(giants(age=4500.0, e_age=500.0), units={"age": "Myr"}))
+    sample = select_stars(save(giants(age=4500.0, e_age=500.0), units={"age": "Myr"}))
+    assert "column e_age states no unit" in sample.warnings[0]
+    assert sample.stars["age"][0] == 4.5 and "e_age" not in sample.stars
 
 
 def test_distance_is_chosen_star_by_star(giants, save):

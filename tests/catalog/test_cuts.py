@@ -57,7 +57,7 @@ def test_flag_cut_uses_the_flags_that_exist(giants, save):
 
 
 def test_no_stars_left_names_the_worst_cut(giants, save):
-    with pytest.raises(InputError, match=r"'\[Fe/H\] > -1' removed the most, 2 of 3.*--cuts none"):
+    with pytest.raises(InputError, match=r"'\[Fe/H\] > -1' removed the most, 2 of 3.*cuts='none'"):
         select_stars(save(giants(snr=[10, 99, 99], fe_h=-1.5)))
 
 
@@ -138,11 +138,11 @@ def test_max_missing_admits_stars_without_their_failing_values(giants, configure
 def test_the_element_that_costs_most_is_named_with_true_counts(giants, configured):
     table = giants(10, e_ni_h=[0.5] * 7 + [0.1] * 3, si_h_flags=[1] + [0] * 8 + [1])
     most, element = configured(table).warnings
-    assert "--cuts none" in most
+    assert "`cuts='none'`" in most
     assert "Ni is missing, flagged or beyond the limits in 7 of the 10 rows" in element
     without = len(configured(table, "elements = ['Mg', 'Si', 'Fe']").stars)
     admitted = len(configured(table, "max_missing = 1").stars)
-    assert f"--elements keeps {without}; --max-missing 1 keeps {admitted}." in element
+    assert f"`elements` keeps {without}; `max_missing=1` keeps {admitted}." in element
     assert not configured(table[6:9]).warnings
     with pytest.raises(InputError, match=r"no stars pass.*Ni is missing"):
         configured(table[:7])

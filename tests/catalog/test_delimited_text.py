@@ -3,7 +3,7 @@ import re
 import pytest
 from pandas.testing import assert_frame_equal
 
-from nmf_core.catalog import select_stars
+from nmf_core.catalog import Requirements, select_stars
 from nmf_core.errors import InputError
 from nmf_core.io.format_detection import open_table
 
@@ -131,4 +131,4 @@ def test_another_encoding_matters_only_in_cells_that_are_used(save):
 )
 def test_ambiguous_or_damaged_text_is_refused(save, text, cause):
     with pytest.raises(InputError, match=f"^stars.csv: .*{cause}"):
-        select_stars(save(text))
+        select_stars(save(text), needs=Requirements(columns=["age"]))

@@ -46,7 +46,7 @@ def test_an_element_lost_with_a_duplicate_is_dropped(giants, save):
         ({}, ["Mg", "Xx"], "unknown element 'Xx'"),
         ({}, [], "no elements were asked for"),
         ({}, ["Mg", "Ce"], "no column ce_h"),
-        ({"without": ["e_si_h"]}, None, "no error column for Si.*e_si_h"),
+        ({"without": ["e_si_h"]}, ["Mg", "Si", "Fe"], "no error column for Si.*e_si_h"),
         ({"without": ["mg_h", "si_h", "fe_h", "ni_h"]}, None, r"no \[X/H\] columns"),
         ({"without": ["fe_h"], "Ca_Fe": 0.1}, None, r"no column of \[Fe/H\]"),
         ({"e_mg_h": 0}, ["Mg"], "no element is measured"),

@@ -99,8 +99,8 @@ def test_an_array_where_a_number_belongs(giants, tmp_path, name):
     table = Table.from_pandas(giants())
     table["age"] = np.ones((3, 4))
     table.write(tmp_path / name)
-    with pytest.raises(InputError, match=r"column age holds.*for each star"):
-        select_stars(tmp_path / name)
+    (warning,) = select_stars(tmp_path / name).warnings
+    assert "age went unused, because column age holds" in warning and "for each star" in warning
 
 
 @pytest.mark.parametrize("name", ["stars.fits", "stars.parquet", "stars.ecsv"])
@@ -150,11 +150,13 @@ def test_parquet_with_a_categorical_index(giants, save):
         ("a.fits", b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         ("a.parquet", CSV.encode(), "not a Parquet file"),
         ("a.png", b"\x89PNG\r\n", "a picture"),
-        ("a.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "truncated"),
+        ("a.xls", b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
+        ("a.bin", b"\x01\x00\x02", "NUL bytes"),
         ("a.csv.bz2", bz2.compress(CSV.encode()), "unpack it"),
         ("a.h5", b"\x89HDF\r\n", "HDF5"),
         ("a.json", b'[{"mg_h": 0.1}]', "JSON"),
-        ("a.npy", b"\x93NUMPY\x01\x00", "NUL bytes"),
+        ("a.npy", b"\x93NUMPY\x01\x00", "truncated"),
         ("a.csv", CSV.encode("utf-16"), "UTF-16"),
         ("a.csv", CSV.encode("utf-16-le"), "UTF-16"),
         ("a.csv", b"x" * 200_000, "too long"),

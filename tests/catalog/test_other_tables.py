@@ -16,12 +16,14 @@ MG = ["mg_h", "e_mg_h", "mg_h_flags"]
 
 @pytest.fixture
 def stop(configured):
-    """The message of a run that must stop, and the lines of settings that it shows."""
+    """The one error or warning of a run, and the lines of settings that it shows."""
 
     def run(*arguments, **joined):
-        with pytest.raises(InputError) as error:
-            configured(*arguments, **joined)
-        cause, _, lines = str(error.value).partition("\n\n")
+        try:
+            (message,) = configured(*arguments, **joined).warnings
+        except InputError as error:
+            message = str(error)
+        cause, _, lines = message.partition("\n\n")
         return cause, lines
 
     return run
@@ -123,7 +125,6 @@ def test_a_mapped_column_never_takes_the_error_of_the_one_it_replaces(giants, st
         ({"age": 9.0}, "may be in log10(yr)", "Gyr", "age", 9),
         ({"rv": -31000.0}, "may be in m/s", "m/s", "v_rad", -31),
         ({"ra": 12.0}, "may be in hourangle", "hourangle", "ra", 180),
-        ({"ra": "12:00:00"}, "not in decimal degrees", "h:m:s", "ra", 180),
         ({"plx": 0.002}, "may be in arcsec", "arcsec", "parallax", 2),
         ({"r_med_geo": 1.5}, "may be in kpc", "kpc", "distance", 1.5),
     ],
@@ -140,7 +141,7 @@ def test_the_lines_shown_settle_a_doubt(
 
 
 def test_every_doubt_of_a_header_is_shown_at_once(giants, stop):
-    _, lines = stop(giants(without=["e_mg_h", "e_ni_h"], dist=1.0))
+    _, lines = stop(giants(without=["e_mg_h", "e_ni_h"], dist=1.0), "columns.distance = 'dist'")
     assert [line.split()[0] for line in lines.splitlines()] == [
         "[columns]", "distance", "e_mg_h", "e_ni_h",
     ]  # fmt: skip
@@ -151,7 +152,7 @@ def test_bare_symbols_are_not_guessed(configured, stop):
     table = table.assign(e_Ca=0.04, K=9.1)
     cause, lines = stop(table)
     assert "may be [X/H] or [X/Fe]" in cause
-    stars = configured(table, lines.replace("_?", "_fe")).stars
+    stars = configured(table, lines.replace("?", "fe")).stars
     assert_allclose(stars[["mg_h", "e_mg_h", "ca_h"]], [[-0.2, 0.05, -0.3]], rtol=1e-6)
 
 
@@ -204,15 +205,16 @@ SEXAGESIMAL = "[columns]\nra.unit = 'h:m:s'\ndec.unit = 'd:m:s'"
     [("12h30m00s", "-00d30m00s"), ("12 30 00.0", "\u221200 30 00"), ("12:30:00", "-0°30'00\"")],
 )
 def test_angles_as_astropy_and_journals_print_them(giants, configured, ra, dec):
-    with pytest.raises(InputError, match="such as h:m:s"):
-        configured(giants(1, ra=ra, dec=dec))
-    stars = configured(giants(1, ra=ra, dec=dec), SEXAGESIMAL).stars
-    assert_allclose(stars[["ra", "dec"]], [[187.5, -0.5]])
+    for toml in ("", SEXAGESIMAL):
+        stars = configured(giants(1, ra=ra, dec=dec), toml).stars
+        assert_allclose(stars[["ra", "dec"]], [[187.5, -0.5]])
 
 
 def test_degrees_are_not_taken_for_hours(giants, configured):
     with pytest.raises(InputError, match="said to be in h:m:s, but holds '12d30m00s'"):
         configured(giants(1, ra="12d30m00s", dec="10d00m00s"), SEXAGESIMAL)
+    for ra in ("12d30m00s", "187:30:00"):
+        assert "ra" not in configured(giants(1, ra=ra, dec="10d00m00s")).stars
 
 
 def test_common_units_in_any_letter_case(giants, configured):

@@ -103,14 +103,15 @@ def test_galah_dr4s_header_units_yield_to_the_documented_ones(stars, saved):
         fits.setval(path, f"TUNIT{names.index(name) + 1}", value=unit, ext=1)
     sample = select_stars(path, cuts="none")
     assert_allclose(sample.stars[["distance", "v_rad"]], stars[["distance", "v_rad"]], rtol=1e-6)
-    assert any("--join galah_dr4_vac" in note for note in sample.notes)
+    assert any("join galah_dr4_vac" in note for note in sample.notes)
 
 
-def test_a_surveys_distances_rescaled_in_place_stop_the_run(stars, saved):
+def test_a_surveys_distances_rescaled_in_place_are_not_used(stars, saved):
     table = layouts.galah_dr4(stars)[0]
     table["r_med"] /= 1000
-    with pytest.raises(InputError, match="r_med may be in kpc rather than pc"):
-        select_stars(*saved([table]))
+    sample = select_stars(*saved([table]))
+    assert any("r_med may be in kpc rather than pc" in warning for warning in sample.warnings)
+    assert "distance" not in sample.readings[0].columns
 
 
 def test_a_column_added_to_a_survey_is_checked_like_anyones(stars, configured):

@@ -96,8 +96,8 @@ def test_bad_tables_are_refused():
         stars_of(frame[:0])
     with pytest.raises(InputError, match=r"joins=\[...\]"):
         stars_of(frame, joins=frame)
-    with pytest.raises(InputError, match="column teff holds"):
-        stars_of(Table(plain(teff=np.ones((3, 2)))))
+    with pytest.raises(InputError, match="column mg_h holds"):
+        stars_of(Table(plain(mg_h=np.ones((3, 2)))))
     with pytest.raises(TableTooLargeError):
         stars_of(frame, size_limit=SizeLimit(2, 10**6))
 

@@ -54,5 +54,4 @@ def test_an_array_where_a_number_belongs(giants, tmp_path, serialisation):
     table = Table.from_pandas(giants())
     table["age"] = np.ones((3, 4))
     table.write(tmp_path / "a.vot", format="votable", tabledata_format=serialisation)
-    with pytest.raises(InputError, match="column age holds"):
-        select_stars(tmp_path / "a.vot")
+    assert "column age holds" in select_stars(tmp_path / "a.vot").warnings[0]

@@ -1,5 +1,6 @@
 """The `decoded` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +12,8 @@ from nmf_core.io.files import signals_as_interrupts
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name or χ²
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with signals_as_interrupts():
             options = build_parser().parse_args(arguments)

@@ -37,6 +37,7 @@ def run_precompute(options: Namespace) -> None:
             settings=settings.model_copy(update=given),
             overwrite=options.overwrite,
             scheduler=options.scheduler,
+            audience="precompute",
             progress=progress,
         )
     print(describe_store(options.output, manifest))
@@ -122,6 +123,7 @@ def run_project(options: Namespace) -> None:
         joins=options.join,
         settings=settings,
         offsets=options.offsets,
+        audience="project",
     )
     write_table(projected.stars, output)
     print(describe_projection(output, projected))
