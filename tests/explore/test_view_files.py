@@ -1,0 +1,92 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from decoded_app.charts.chart import Map, Points
+from decoded_app.charts.chart_files import chart_files
+from decoded_app.explore import standalone
+from decoded_app.explore.gestures import brush
+from decoded_app.explore.linked_chart import LinkedChart
+from decoded_app.state.actions import enter
+from decoded_app.state.uploads import Upload
+from decoded_app.state.view_spec import KINDS
+from nmf_core.errors import InputError
+from tests.explore.pictures import SIZE, show
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_views_figure_states_its_selection_and_its_stars(state, stars, kind):
+    state.add_part(brush(state.snapshot, show(state).viewport, "box", [(-0.4, -1), (0.2, 1)]))
+    state.show_groups, state.k = True, 20
+    picture = show(state, kind, "fe_h", "J_z")
+    chart = LinkedChart.of(state.snapshot, 0, SIZE).draw()
+    figure = chart.to_matplotlib()
+    texts = " ".join(text.get_text() for text in figure.findobj(lambda a: hasattr(a, "get_text")))
+    assert "−0.4 ≤ [Fe/H] ≤ 0.2" in texts
+    assert f"{picture.in_view:,} stars" in texts
+    assert "Synthetic" in texts
+    assert ("mean f1" in texts) == (kind not in ("histogram", "medians"))
+    numbers = pd.read_csv(io.BytesIO(chart_files(chart, ["csv"], True)["csv"]), low_memory=False)
+    first = numbers[numbers.table == next(iter(chart.tables))]
+    assert picture.in_view == (len(first) if kind == "points" else first.stars.sum())
+    if kind in ("histogram", "sky", "mixture"):
+        assert picture.in_view == (stars.passes & stars.fe_h.between(-0.4, 0.2)).sum()
+
+
+def test_a_figure_has_the_colours_and_the_limits_on_screen(state):
+    picture = show(state, y="J_z")
+    (plot,) = LinkedChart.of(state.snapshot, 0, SIZE).draw().plots
+    (cells,) = (mark for mark in plot.marks if isinstance(mark, Map))
+    assert_array_equal(cells.rgba, picture.image.rgba)
+    assert_allclose(np.log10([plot.y.low, plot.y.high]), picture.viewport.window.y)
+    assert (plot.x.label, plot.y.label) == ("[Fe/H] (dex)", "J_z (kpc km/s)")
+
+
+def test_a_large_selection_is_sampled_alike_in_every_view_and_says_so(state, stars, monkeypatch):
+    monkeypatch.setattr(standalone, "MOST_STARS", 400)
+    state.upload = Upload("secret.csv", b"unread")
+    chart = standalone.linked_views_chart(state.snapshot)
+    assert f"random sample: 400 of {stars.passes.sum():,} stars" in chart.caption
+    assert "This file holds up to 400 stars." in chart.notes
+    assert chart.legend == []
+    edge_on, chemistry = (
+        next(m for m in p.marks if isinstance(m, Points)) for p in chart.plots[:2]
+    )
+    sample = stars.loc[list(chemistry.stars)]
+    assert len(sample) == sample.passes.sum() == 400
+    assert list(chemistry.stars.values()) == sample.star_id.tolist()
+    assert_array_equal(chemistry.x, sample.fe_h)
+    assert list(edge_on.stars) == sample.dropna(subset="R").index.tolist()
+    enter(state, "fe_h > 9")
+    with pytest.raises(InputError, match="No star is selected"):
+        standalone.linked_html(state.snapshot)
+
+
+def test_a_dataset_has_labels_and_units_and_can_be_rasterized_and_linked(state, stars):
+    import holoviews as hv
+    import holoviews.plotting.bokeh
+    from holoviews.operation.datashader import rasterize
+
+    enter(state, "light = mg_h - al_h")
+    enter(state, "R > 8")
+    data, shown = standalone.star_dataset(state.snapshot), stars[stars.passes & (stars.R > 8)]
+    assert data["star_id"].tolist() == shown.star_id.tolist()
+    assert_array_equal(data["light"], shown.mg_h - shown.al_h)
+    labels = [data.get_dimension(name).pprint_label for name in ("mg_fe", "L_z", "f1")]
+    assert labels == ["[Mg/Fe] (dex)", "L_z (kpc km/s)", state.snapshot.label("f1")]
+
+    points = hv.Points(data, ["fe_h", "mg_fe"])
+    image = rasterize(points, dynamic=False, width=20, height=20)
+    assert image.dimension_values(2).sum() == len(shown)
+    links = hv.link_selections.instance()
+    linked = links(rasterize(points) + hv.Points(data, ["R", "z"]))
+    links.selection_expr = hv.dim("fe_h") > 0
+    hv.render(linked, backend="bokeh")
+    assert len(links.filter(data)) == (shown.fe_h > 0).sum()
+
+    assert standalone.star_dataset(state.snapshot, ["age"]).dimensions() == ["star_id", "age"]
+    with pytest.raises(InputError, match="no nothing"):
+        standalone.star_dataset(state.snapshot, ["nothing"])
