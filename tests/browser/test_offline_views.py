@@ -28,7 +28,8 @@ def test_a_box_in_one_view_selects_the_same_stars_in_all(browser, small_store, t
     page.on("console", lambda line: line.type == "error" and problems.append(line.text))
     page.on("pageerror", problems.append)
     page.on(
-        "request", lambda sent: sent.url.startswith(("file:", "data:")) or problems.append(sent.url)
+        "request",
+        lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or problems.append(sent.url),
     )
     page.add_init_script(HELPERS)
     page.goto(path.as_uri())
@@ -60,7 +61,6 @@ def test_a_box_in_one_view_selects_the_same_stars_in_all(browser, small_store, t
     star = shown.loc[shown.fe_h.idxmin()]
     page.mouse.move(*pixel(float(star.fe_h), float(star.mg_fe)), steps=2)
     page.get_by_text(star.star_id).wait_for()
-    page.screenshot(path="/tmp/scratch/engine/offline.png", full_page=True)
     span = "plots()[0].model.x_range.end - plots()[0].model.x_range.start"
     before = page.evaluate(span)
     page.mouse.wheel(0, -300)

@@ -9,10 +9,9 @@ from bokeh.document import Document
 from decoded_app.dashboard.column_picker import ColumnPicker, everyday_words
 from decoded_app.dashboard.guide_page import contrasting_stars, glossary
 from decoded_app.dashboard.session import Session
-from decoded_app.dashboard.sidebar import chip_lines
 from decoded_app.notebook import open_view
 from decoded_app.state import actions
-from decoded_app.state.snapshot import Part
+from decoded_app.state.snapshot import Part, describe_part
 from nmf_core.selection import AllOf, ColumnRef, Polygon, Range
 
 
@@ -27,7 +26,7 @@ def test_a_chip_gives_the_ranges_of_a_shape(state):
     lasso = Polygon(x=radius, y=f3, vertices=((6, 0.1), (1234.5, 0.2), (7, 0.5)))
 
     def lines(selection, slot=(radius, f3)):
-        return chip_lines(Part(selection=selection, label="mine", slot=slot), state.snapshot)
+        return describe_part(Part(selection=selection, label="mine", slot=slot), state.snapshot)
 
     assert lines(AllOf(parts=sides)) == ["8.0012 ≤ R ≤ 8.0347 kpc", "−0.0123 ≤ f3 ≤ 0.4 at M=4"]
     assert lines(lasso) == ["A lasso within", "6 ≤ R ≤ 1230 kpc", "0.1 ≤ f3 ≤ 0.5 at M=4"]

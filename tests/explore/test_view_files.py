@@ -50,7 +50,7 @@ def test_a_large_selection_is_sampled_alike_in_every_view_and_says_so(state, sta
     state.upload = Upload("secret.csv", b"unread")
     chart = standalone.linked_views_chart(state.snapshot)
     assert f"random sample: 400 of {stars.passes.sum():,} stars" in chart.caption
-    assert "This file holds up to 400 stars." in chart.notes
+    assert "This file holds up to 400 stars." in chart.notes[0]
     assert chart.legend == []
     edge_on, chemistry = (
         next(m for m in p.marks if isinstance(m, Points)) for p in chart.plots[:2]
@@ -80,7 +80,7 @@ def test_a_dataset_has_labels_and_units_and_can_be_rasterized_and_linked(state, 
 
     points = hv.Points(data, ["fe_h", "mg_fe"])
     image = rasterize(points, dynamic=False, width=20, height=20)
-    assert image.dimension_values(2).sum() == len(shown)
+    assert np.nansum(image.dimension_values(2)) == len(shown)
     links = hv.link_selections.instance()
     linked = links(rasterize(points) + hv.Points(data, ["R", "z"]))
     links.selection_expr = hv.dim("fe_h") > 0

@@ -204,7 +204,7 @@ def _tidy(drawn: Any, _: Any) -> None:
 def _axis_options(side: str, spec: AxisSpec, limits: Limits, pixels: int) -> dict[str, Any]:
     options = {f"{side}lim": limits, f"{side}label": plain_text(spec.label), f"log{side}": spec.log}
     if spec.hidden:
-        options |= {f"{side}axis": "bare", "show_frame": False}
+        options |= {f"{side}axis": None, "show_frame": False}
     elif spec.names:
         options[f"{side}ticks"] = list(enumerate(map(plain_text, spec.names)))
         crowded = side == "x" and 7 * len(spec.names) * max(map(len, spec.names)) > pixels

@@ -26,6 +26,7 @@ _POINTS_PER_PIXEL = 0.6
 _SCREEN_DPI = 135
 _MOST_LINES = 40
 """More than this are drawn as one collection, which is quicker and is harder to restyle."""
+_BACKING = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
 _STYLE: dict[Any, Any] = {
     "font.family": "STIXGeneral",
     "mathtext.fontset": "stix",
@@ -109,7 +110,7 @@ def _figure(chart: Chart) -> ChartFigure:
     warnings = [line for text in chart.warnings for line in textwrap.wrap(text, int(16 * width))]
     height += 0.18 * (-(-len(legend) // per_row) + len(warnings)) + 0.14 * len(grid)
     footnote = textwrap.wrap(chart.footnote, int(22 * width * 9 / _points(9)))
-    foot = len(footnote) * _points(8) / 72 + 0.04 * bool(footnote)
+    foot = len(footnote) * _points(9) / 72 + 0.06 * bool(footnote)
     height += foot
     above_foot = (0, foot / height, 1, 1 - foot / height)
     figure = ChartFigure((width, height), layout=ConstrainedLayoutEngine(rect=above_foot))
@@ -144,7 +145,7 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
         axes.set_axis_off()
         return
     plot, layers = cell.plot, flatten(cell.plot)
-    _draw_layers(axes, layers)
+    _draw_layers(axes, layers, is_projection=plot.x.hidden)
     _set_axis(axes, "x", plot.x, layers.x, cell.x_label, ticks=3 if inches < 2 else 6)
     _set_axis(axes, "y", plot.y, layers.y, cell.y_label, ticks=6)
     if plot.x.names and inches < 0.2 * len(plot.x.names):
@@ -166,8 +167,7 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
             **above,
         )
     if plot.note:
-        backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
-        options = {"va": "top", "fontsize": _points(6.5), "bbox": backing, "in_layout": False}
+        options = {"va": "top", "fontsize": _points(6.5), "bbox": _BACKING, "in_layout": False}
         axes.text(0.04, 0.96, _typeset(plot.note), transform=axes.transAxes, zorder=6, **options)
     if cell.bar:
         _draw_bar(axes, cell.bar)
@@ -184,7 +184,7 @@ def _count_lines(count: str, letters: int) -> list[str]:
     return lines
 
 
-def _draw_layers(axes: Any, layers: Layers) -> None:
+def _draw_layers(axes: Any, layers: Layers, is_projection: bool) -> None:
     if layers.image:
         cells = layers.image.map.cells
         axes.pcolormesh(cells.x.edges, cells.y.edges, layers.image.rgba, rasterized=True)
@@ -216,7 +216,9 @@ def _draw_layers(axes: Any, layers: Layers) -> None:
     for text in layers.texts:
         # Unlike plain text, an annotation is left out where a zoom leaves out its place.
         looks = {"ha": text.align, "va": "center", "fontsize": "small"}
-        axes.annotate(f" {_typeset(text.text)} ", (text.x, text.y), **looks)
+        # A projection's coordinates are written over its stars.
+        backing = _BACKING | {"pad": 0} if is_projection and text.align == "center" else None
+        axes.annotate(f" {_typeset(text.text)} ", (text.x, text.y), bbox=backing, **looks)
 
 
 def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, ticks: int) -> None:

@@ -1,7 +1,5 @@
 """The sidebar, which holds what every section follows: M, the cut, the selection and subsets."""
 
-from collections.abc import Iterator
-from math import floor, log10
 from typing import Any
 
 import numpy as np
@@ -15,12 +13,12 @@ from decoded_app.dataset import Dataset
 from decoded_app.state import actions
 from decoded_app.state.examples import tour_of
 from decoded_app.state.pages import GUIDE
-from decoded_app.state.snapshot import LONGEST_NAME, Part, Snapshot, model_label
+from decoded_app.state.snapshot import LONGEST_NAME, Snapshot, describe_part
 from decoded_app.state.view_state import ViewState
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress
-from nmf_core.selection import FORMULA, AllOf, ColumnRef, Polygon, Range, Selection
+from nmf_core.selection import Selection
 from nmf_core.store import Model
 
 _CountRequest = tuple[Dataset, Model, float, dict[str, Selection]]
@@ -59,43 +57,6 @@ def model_fields(state: ViewState) -> Rows:
     ]
 
 
-def chip_lines(part: Part, snapshot: Snapshot) -> list[str]:
-    """Describe a part of the selection: by its ranges if it was drawn, and else by its label."""
-    ranges = list(_ranges(part.selection)) if isinstance(part.slot, tuple) else []
-    names = [column.name for column, _, _ in ranges]
-    if not names or any(n.startswith(FORMULA) and n not in snapshot.formulas for n in names):
-        return [part.label]
-    lines = ["A lasso within"] if isinstance(part.selection, Polygon) else []
-    for column, low, high in ranges:
-        unit = "" if column.name in snapshot.formulas else snapshot.store.describe(column.name).unit
-        model = "" if column.n_channels is None else f"at {model_label(column.n_channels)}"
-        ends = _rounded_ends(low, high)
-        words = ends[0], "≤", snapshot.symbol(column.name), "≤", ends[1], unit, model
-        lines.append(" ".join(word for word in words if word not in ("", "dex")))
-    return lines
-
-
-def _ranges(selection: Selection) -> Iterator[tuple[ColumnRef, float, float]]:
-    """Yield the column and the two limits of each side of a box, or of the box around a lasso."""
-    match selection:
-        case Range():
-            yield selection.column, selection.low, selection.high
-        case AllOf() if all(isinstance(side, Range) for side in selection.parts):
-            for side in selection.parts:
-                yield from _ranges(side)
-        case Polygon():
-            sides = zip(*selection.vertices, strict=True)
-            for column, values in zip((selection.x, selection.y), sides, strict=True):
-                yield column, min(values), max(values)
-
-
-def _rounded_ends(low: float, high: float) -> list[str]:
-    """Write two limits to three digits, or to more if they lie close together."""
-    closeness = max(abs(low), abs(high)) / (high - low) if high > low else 1
-    digits = 3 + (floor(log10(closeness)) if closeness > 1 else 0)
-    return [f"{float(f'{end:.{digits}g}'):.12g}".replace("-", "−") for end in (low, high)]
-
-
 class _SelectionTools:
     """The filter box, the parts of the selection, the subsets and the derived columns."""
 
@@ -132,7 +93,7 @@ class _SelectionTools:
         snapshot = self._state.snapshot
         self.layout.fill(
             **self._context(snapshot),
-            chips=[chip_lines(part, snapshot) for part in snapshot.parts],
+            chips=[describe_part(part, snapshot) for part in snapshot.parts],
             filter_names={s.name: name for name, s in actions.subsets_by_alias(snapshot).items()},
             tour=tour_of(snapshot),
             counts=self._counts,

@@ -24,7 +24,7 @@ from decoded_app.explore.projections import sky_position
 from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import Subplot, ViewRequest
 from decoded_app.figures.common_plots import cell_size
-from decoded_app.state.snapshot import Snapshot, model_label
+from decoded_app.state.snapshot import Snapshot, describe_part, model_label
 from decoded_app.state.view_spec import CORNER, SKY, SKY_COLUMNS
 from nmf_core.analysis import Axis, BinnedMap
 from nmf_core.arrays import Floats, Integers
@@ -34,7 +34,7 @@ _SIZE = (330, 300)
 """In pixels: the same on any screen, so that a script draws the same figure."""
 _SIZES = {SKY: (500, 240), CORNER: (660, 600)}
 _BLANK = Plot(AxisSpec("", hidden=True), AxisSpec("", hidden=True), ())
-_LONGEST_SELECTION = 160
+_LONGEST_SELECTION = 400
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ def panel_plots(picture: Picture, name_stars: bool = False) -> list[Plot]:
 
 def stars_text(snapshot: Snapshot) -> str:
     """Say in a sentence which stars are shown: the selection, the model and the cut."""
-    labels = " and ".join(part.label for part in snapshot.parts)
+    parts = (", ".join(describe_part(part, snapshot)) for part in snapshot.parts)
+    labels = " and ".join(parts).replace("A lasso within,", "a lasso within")
     chosen = (
         f"Selection: {shorten(labels, _LONGEST_SELECTION, placeholder='…')}"
         if labels

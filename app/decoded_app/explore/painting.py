@@ -164,11 +164,10 @@ class Picture:
         """What each colour of line or ring stands for."""
         entries = []
         if self.scene.selection and any(panel.curves for panel in self.panels):
-            style = "dashed" if self.viewport.spec.kind == MEDIANS else "line"
-            entries = [
-                LegendEntry("selected", SELECTED_COLOUR, "line"),
-                LegendEntry("all", MUTED if style == "dashed" else BACKGROUND_COLOUR, style),
-            ]
+            whole = LegendEntry("all", BACKGROUND_COLOUR, "line")
+            if self.viewport.spec.kind == MEDIANS:
+                whole = LegendEntry("median of all", MUTED, "dashed")
+            entries = [LegendEntry("selected", SELECTED_COLOUR, "line"), whole]
         for overlays in zip(*self.panel_overlays, strict=True):
             rings = any(isinstance(mark, Points) for each in overlays for mark in each.marks)
             source = overlays[0].source

@@ -85,7 +85,9 @@ def linked_views_chart(snapshot: Snapshot) -> Chart:
     Uploaded tables are left out, as they are from links, since such a file is made to pass on.
     """
     scene = Scene.of(snapshot)
-    scene = replace(scene, overlays=tuple(each for each in scene.overlays if not each.is_upload))
+    subsets = tuple(each for each in scene.overlays if not each.is_upload)
+    of_stars = replace(scene.colouring, title=scene.colouring.title.replace("mean ", "", 1))
+    scene = replace(scene, overlays=subsets, colouring=of_stars)
     rows = np.flatnonzero(scene.chosen)
     if not len(rows):
         raise InputError(scene.dataset.why_none(scene.model, scene.selection))
@@ -108,7 +110,7 @@ def linked_views_chart(snapshot: Snapshot) -> Chart:
     for picture in pictures:
         solid = [replace(panel, solid_from=1) for panel in picture.panels]
         notes += [*picture.key, *explanations(replace(picture, panels=solid))]
-    chart = Chart(caption, plots, {}, min(3, len(plots)), list(dict.fromkeys(notes)))
+    chart = Chart(caption, plots, {}, min(3, len(plots)), [" ".join(dict.fromkeys(notes))])
     return marked(chart, snapshot)
 
 
