@@ -11,14 +11,18 @@ LAYERS = {
     "nmf_core": """arrays display errors limits columns parallel compiled sky io grouping channels
         anomalies processes orbits selection catalog settings store analysis trust discovery star
         export offsets projection precompute""",
-    "decoded_app": """limiter dataset demo state charts figures explore report notebook
-        panel_compat dashboard server cli""",
+    "decoded_app": """limiter dataset demo state charts figures explore report panel_compat
+        dashboard notebook server cli""",
 }
 USERS = {
     "galpy": ("nmf_core.orbits",),
     "bokeh": ("decoded_app",),
     "panel": ("decoded_app.panel_compat", "decoded_app.dashboard", "decoded_app.server"),
-    "decoded_app.dashboard": ("decoded_app.dashboard", "decoded_app.server"),
+    "decoded_app.dashboard": (
+        "decoded_app.dashboard",
+        "decoded_app.notebook",
+        "decoded_app.server",
+    ),
 }
 
 ROOT = Path(__file__).parents[1]

@@ -1,12 +1,13 @@
 """Running work off the event loop, and drawing only the newest result."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from threading import Event
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import panel as pn
 from bokeh.document import Document
@@ -48,6 +49,40 @@ def low_priority(progress: Progress) -> Progress:
     return report
 
 
+class EmbeddedDocument(Document):
+    """A document without a server, as in a notebook, whose callbacks run on an asyncio loop.
+
+    It holds no events back, since whoever carries them to the browser sends them a tick at a time.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
+        self._loop, self.is_open = loop, True
+
+    def add_next_tick_callback(self, callback: Callable[[], object]) -> Any:
+        """Run `callback` on the loop soon. Any thread may ask."""
+        return self.add_timeout_callback(callback, 0)
+
+    def add_timeout_callback(self, callback: Callable[[], object], milliseconds: float) -> Any:
+        """Run `callback` on the loop later, unless the document has been closed by then."""
+
+        def run() -> None:
+            if self.is_open:
+                callback()
+
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._loop.call_later, milliseconds / 1000, run)
+
+    def hold(self, policy: Any = "combine") -> None:
+        """Do nothing."""
+
+
+def _is_open(document: Document) -> bool:
+    if isinstance(document, EmbeddedDocument):
+        return document.is_open
+    return document.session_context is not None
+
+
 class BackgroundTask:
     """One piece of work. Its callbacks run on the event loop, unless the visitor has left."""
 
@@ -75,7 +110,7 @@ class BackgroundTask:
         _POOL.submit(run).add_done_callback(on_done)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
-        if self.cancelled or _STOPPING.is_set() or self._doc.session_context is None:
+        if self.cancelled or _STOPPING.is_set() or not _is_open(self._doc):
             raise Cancelled
         if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
             self._reported = time.monotonic()
@@ -91,8 +126,10 @@ class BackgroundTask:
                 # Panel drops changes that are made while the browser is still building the page.
                 self._doc.add_next_tick_callback(lambda: pn.state.onload(callback))
 
-        # From a worker thread, the callback could be lost among events that Panel is holding.
-        if (context := self._doc.session_context) is not None:
+        if isinstance(self._doc, EmbeddedDocument):
+            self._doc.add_next_tick_callback(callback)
+        elif (context := self._doc.session_context) is not None:
+            # From a worker thread, the callback could be lost among events that Panel is holding.
             context.server_context.application_context.io_loop.add_callback(schedule)
 
 

@@ -1,9 +1,11 @@
 """One state of the dashboard, as an object that Python can read and change."""
 
+import asyncio
 import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -395,6 +397,21 @@ class View:
             Whether to include your uploaded table, which whoever gets the file can then read.
         """
         _write(Path(path), save(self.state, with_upload).to_file())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+        """Add the linked views to the summary, which shows where there is no live kernel."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:  # a console
+            return {}
+        data, _metadata = self._widget._repr_mimebundle_()
+        return {kind: content for kind, content in data.items() if kind != "text/plain"}
+
+    @cached_property
+    def _widget(self) -> Any:
+        from decoded_app.dashboard.inline_views import InlineViews  # slow to import
+
+        return InlineViews(self.state)
 
     def _summary(self) -> Summary:
         now, store = self.state.snapshot, self.store
