@@ -1,4 +1,4 @@
-"""One star of a store, by its row: its fit, its neighbours, its orbit and its pages on the web."""
+"""One star of a store, by its row: its fit, its orbit and its pages on the web."""
 
 import re
 from urllib.parse import quote
@@ -6,7 +6,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from nmf_core.arrays import Floats, Mask
+from nmf_core.arrays import Floats
 from nmf_core.channels.measurements import is_measured
 from nmf_core.columns import abundance_column
 from nmf_core.errors import InputError
@@ -67,53 +67,6 @@ def star_fit(store: Store, row: int, n_channels: Model | None = None) -> pd.Data
             **dict(zip(channels, contributions, strict=True)),
         }
     )
-
-
-def nearest_stars(
-    store: Store,
-    row: int,
-    n_channels: Model | None = None,
-    count: int = 10,
-    among: Mask | None = None,
-) -> pd.DataFrame:
-    """Find the stars whose fractions are closest to this one's.
-
-    Parameters
-    ----------
-    store : Store
-        The stars and their models.
-    row : int
-        The star's row in the store.
-    n_channels : int or str, optional
-        The M of a stored model, or the key of a refit.
-    count : int
-        How many to return.
-    among : array of bool, (stars,), optional
-        The stars to search. By default, all.
-
-    Returns
-    -------
-    DataFrame
-        Columns row and distance (Euclidean, in the fractions), the nearest first.
-    """
-    _check_row(store, row)
-    if count < 1:
-        raise InputError(f"The number of neighbours must be at least 1, not {count}.")
-    if among is not None and np.shape(among) != (len(store),):
-        raise InputError("The stars to search are given as true or false for each star.")
-    squares = np.zeros(len(store), np.float32)
-    for channel in store.patterns(n_channels).index:
-        fraction = store.column(channel, n_channels)
-        squares += np.square(fraction - fraction[row])
-    if np.isnan(squares[row]):
-        raise InputError("This star has no fractions, so it has no neighbours in channel space.")
-    squares[row] = np.nan
-    if among is not None:
-        squares = np.where(among, squares, np.float32("nan"))
-    last = min(count, len(squares)) - 1
-    rows = np.flatnonzero(squares <= np.nan_to_num(np.partition(squares, last)[last], nan=np.inf))
-    rows = rows[np.argsort(squares[rows], kind="stable")[:count]]
-    return pd.DataFrame({"row": rows, "distance": np.sqrt(squares[rows], dtype=np.float64)})
 
 
 def star_orbit(store: Store, row: int, gyr: float | None = None) -> pd.DataFrame:

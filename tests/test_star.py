@@ -1,15 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.optimize import nnls
-from scipy.spatial import KDTree
 
 from nmf_core import Frame, InputError, open_store
 from nmf_core.orbits.guarded_galpy import Orbit, potential, time_in_Gyr
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
-from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
+from nmf_core.star import star_fit, star_links, star_orbit
 from nmf_core.trust import Recipe, refit
 
 FRAME = Frame(ro=8.3, vo=235, zo=0.01, solar_motion=(-10, 15, 8))
@@ -65,24 +64,11 @@ def test_the_parts_add_up_to_the_stores_values(store, model):
         assert_allclose(fit["residual"], residuals, atol=1e-6)
 
 
-def test_an_unfitted_star_shows_what_was_measured_and_has_no_neighbours_or_orbit(ragged):
+def test_an_unfitted_star_shows_what_was_measured_and_has_no_orbit(ragged):
     fit = star_fit(ragged, UNFITTED)
     assert fit.count()[["measured", "sigma", "generated", "f1"]].tolist() == [2, 2, 0, 0]
-    with pytest.raises(InputError, match="no fractions"):
-        nearest_stars(ragged, UNFITTED)
     with pytest.raises(InputError, match="no radial velocity"):
         star_orbit(ragged, UNFITTED)
-    assert set(nearest_stars(ragged, 0, count=999)["row"]) == set(range(1, 300)) - {UNFITTED}
-
-
-@pytest.mark.parametrize("step", [1, 7])
-def test_neighbours_are_those_of_a_kd_tree(store, step):
-    fractions, among = store.fractions(5), np.arange(len(store)) % step == 0
-    distances, places = KDTree(fractions[among]).query(fractions[14], 11)
-    found = nearest_stars(store, 14, 5, among=among if step > 1 else None)
-    assert_array_equal(found["row"], places[1:] * step)
-    assert_allclose(found["distance"], distances[1:], rtol=1e-5)
-    assert nearest_stars(store, 14, 5, among=np.zeros(len(store), bool)).empty
 
 
 @pytest.mark.parametrize("row", [0, 1, 2])
@@ -112,7 +98,7 @@ def test_links_encode_the_ids_and_synthetic_stars_have_none(store, ragged):
     assert star_links(store, 0) == {}
 
 
-@pytest.mark.parametrize("function", [star_fit, nearest_stars, star_orbit, star_links])
+@pytest.mark.parametrize("function", [star_fit, star_orbit, star_links])
 @pytest.mark.parametrize("row", [-1, 300, 1.0])
 def test_a_row_that_is_not_there_is_refused(ragged, function, row):
     with pytest.raises(InputError, match="no row"):

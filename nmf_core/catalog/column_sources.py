@@ -26,7 +26,7 @@ from nmf_core.catalog.quantities import (
     without_sentinels,
 )
 from nmf_core.catalog.surveys import Profile
-from nmf_core.columns import is_ours
+from nmf_core.columns import is_on_demand, is_ours
 from nmf_core.errors import Ambiguity, ColumnError, InputError
 from nmf_core.io.table_reader import (
     FileColumn,
@@ -317,7 +317,7 @@ def kind_of_pair(source: ColumnSource, raw: list[Floats], values: Floats) -> Sou
 def carried_name(name: str, taken: Collection[str]) -> str:
     """Return `name`, prefixed with cat_ until it is neither one of ours nor in `taken`."""
     used = {each.lower() for each in (*taken, *ORBIT_COLUMNS, *ERROR_COLUMNS)}
-    while is_ours(name) or name.lower() in used:
+    while is_ours(name) or is_on_demand(name) or name.lower() in used:
         name = f"cat_{name}"
     return name
 

@@ -93,7 +93,7 @@ def compare_with_processes(
         raise InputError(f"The two-process model needs {' and '.join(lacking)}.")
     chosen = fitted_rows(store, n_channels, rows)
     chosen = subsample(chosen[np.isfinite(store.column("mg_fe")[chosen])], _MAX_STARS, seed)
-    require_stars(len(chosen), _MIN_STARS, "A comparison with the two-process model")
+    require_stars(len(chosen), _MIN_STARS, "a comparison with the two-process model")
     values, sigma = store.measurements(n_channels, chosen).read()
     values[~is_measured(values, sigma)] = np.nan
     half, reporter = len(chosen) // 2, ProgressReporter(progress)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, chdtri
 
 from nmf_core.anomalies.regression import robust_scatter, row_medians
-from nmf_core.arrays import Floats, Integers
+from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.measurements import HIGHEST_ABUNDANCE, LOWEST_ABUNDANCE, is_measured
 from nmf_core.columns import abundance_column, error_column
@@ -18,13 +18,14 @@ from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import chunks, thread_map
 from nmf_core.store import Store
-from nmf_core.trust.subsamples import Rows, distinct_rows, require_count
+from nmf_core.trust.subsamples import Rows, distinct_rows, require_count, subsample
 
 MATCH_LEVEL = 0.95
 """A star matches if its chi^2 is below that of this share of true twins."""
 
 _STARS_PER_TASK = 32_768
 _STARS_FOR_SPREADS = 2000
+_TARGETS_FOR_RATES, _STARS_FOR_RATES = 300, 20_000
 _MAX_MEMBERS = 20_000
 _FEWEST_ELEMENTS = 3
 _MEMBERS_TO_CLIP = 5
@@ -99,29 +100,21 @@ def find_twins(store: Store, target: int | Rows, among: Rows = None, count: int 
     if among is not None:
         searched[distinct_rows(store, among)] = True
     searched[members] = False
-    fewest = max(_FEWEST_ELEMENTS, -(-len(wanted) // 2))
-    limits = np.r_[0, chdtri(np.arange(1, len(wanted) + 1), 1 - MATCH_LEVEL)]
     variance = (wanted["error"] ** 2 + wanted["spread"] ** 2).to_numpy()
     typical, gap = (wanted[n].to_numpy() ** 2 + variance for n in ("typical_error", "gap_error"))
     terms = np.column_stack([wanted["value"], variance, 1 / typical, np.e * gap / typical])
     read, reduced = _ColumnReader(store, list(wanted["element"])), np.empty(len(store), np.float32)
 
     def search(rows: slice) -> tuple[Floats, int, int]:
-        sums = np.zeros((3, rows.stop - rows.start))
-        chi2, shared, mismatch = sums
-        mismatch[:] = 1
-        for (values, errors), own in zip(read(rows), terms, strict=True):
-            _add_element(values, errors, read.floor, own, chi2, shared, mismatch)
-        np.log(mismatch, out=mismatch)
-        counts = _finish(chi2, shared, mismatch, searched[rows], fewest, limits, reduced[rows])
-        best = smallest_first(mismatch, count)
+        sums, *counts = _compare(read(rows), read.floor, terms, searched[rows], reduced[rows])
+        best = smallest_first(sums[-1], count)
         return np.vstack([best + rows.start, sums[:, best]]), *counts
 
     best, compared, matches = zip(
         *thread_map(search, chunks(len(store), _STARS_PER_TASK)), strict=True
     )
     if not sum(compared):
-        raise InputError(f"No other star here has {fewest} of the target's {len(wanted)} elements.")
+        raise InputError(f"No other star here has enough of the target's {len(wanted)} elements.")
     found = np.hstack(best)
     rows, chi2, shared, mismatch = found[:, smallest_first(found[-1], count)]
     rows = rows.astype(np.intp)
@@ -139,6 +132,62 @@ def find_twins(store: Store, target: int | Rows, among: Rows = None, count: int 
         }
     )
     return Twins(table, wanted, len(members), sum(compared), sum(matches))
+
+
+def match_rates(store: Store, rows: Rows = None, seed: int = 0) -> pd.DataFrame:
+    """Measure, for some stars drawn at random, how many unrelated stars would pass as their twins.
+
+    Parameters
+    ----------
+    store : Store
+        The stars.
+    rows : array of int or bool, optional
+        By default, all stars. Up to 300 are each compared with up to 20,000 of the others.
+    seed : int
+        Decides which.
+
+    Returns
+    -------
+    DataFrame
+        A row for each of those stars, with row, error (its median, in dex), compared, matches and
+        rate, as in `Twins`. The mean rate is that at which two random stars match.
+    """
+    chosen = subsample(distinct_rows(store, rows), _STARS_FOR_RATES, seed)
+    values, errors = (np.ascontiguousarray(array) for array in _read(store, chosen))
+    reduced, results = np.empty(len(chosen), np.float32), []
+    for star, row in enumerate(chosen[:_TARGETS_FOR_RATES]):
+        own = np.flatnonzero(np.isfinite(values[:, star]))
+        terms = np.column_stack([values[own, star], errors[own, star] ** 2, np.ones((len(own), 2))])
+        columns = ((values[j], errors[j]) for j in own)
+        _, compared, matches = _compare(columns, 0.0, terms, chosen != row, reduced)
+        if compared:
+            results.append((row, np.median(errors[own, star]), compared, matches))
+    if not results:
+        raise InputError(f"A rate needs two stars with {_FEWEST_ELEMENTS} elements in common.")
+    table = pd.DataFrame(results, columns=["row", "error", "compared", "matches"])
+    return table.assign(rate=table["matches"] / table["compared"])
+
+
+def _compare(
+    columns: Iterator[tuple[Floats, Floats]],
+    floor: float,
+    terms: Floats,
+    searched: Mask,
+    reduced: Floats,
+) -> tuple[Floats, int, int]:
+    """Compare stars with a target, which has a row of `terms` for each element, and fill `reduced`.
+
+    Return their chi^2, shared elements and mismatch, (3, stars), and the counts of `_finish`.
+    """
+    sums = np.zeros((3, len(searched)))
+    chi2, shared, mismatch = sums
+    mismatch[:] = 1
+    for (values, errors), own in zip(columns, terms, strict=True):
+        _add_element(values, errors, floor, own, chi2, shared, mismatch)
+    np.log(mismatch, out=mismatch)
+    fewest = max(_FEWEST_ELEMENTS, -(-len(terms) // 2))
+    limits = np.r_[0, chdtri(np.arange(1, len(terms) + 1), 1 - MATCH_LEVEL)]
+    return sums, *_finish(chi2, shared, mismatch, searched, fewest, limits, reduced)
 
 
 class _ColumnReader:
@@ -189,7 +238,7 @@ def _finish(
     chi2: Floats,
     shared: Floats,
     mismatch: Floats,
-    searched: Floats,
+    searched: Mask,
     fewest: int,
     limits: Floats,
     reduced: Floats,

@@ -19,7 +19,7 @@ PARAMETERS = ("teff", "logg", "snr")
 """An anomaly that goes with one of these may come from the spectra, not from the star."""
 
 _MIN_STARS_TO_CHECK = 100
-_MAX_STARS_TO_CHECK = 100_000
+_MAX_STARS_TO_CHECK = 20_000
 _BINS = 5
 _TAIL_SHARES = (0.02, 0.1)
 _TAIL_STARS = 50
@@ -65,7 +65,7 @@ def unusual_stars(
     """
     require_count(1, count=count)
     sigmas, places = _anomalies(store), _places(store, element)
-    sizes = _sizes(store, element, sign)
+    sizes = _sizes(store, element, sign, slice(None))
     chosen = None if rows is None else distinct_rows(store, rows)
     listed = smallest_first(-(sizes if chosen is None else sizes[chosen]), count)
     listed = listed if chosen is None else chosen[listed]
@@ -129,7 +129,7 @@ def anomaly_trends(store: Store, element: str | None = None, sign: Sign = "eithe
     Parameters
     ----------
     store : Store
-        All its stars that have a parameter are used, up to 100,000.
+        All its stars that have a parameter are used, up to 20,000.
     element, sign
         As for `unusual_stars`.
 
@@ -141,10 +141,7 @@ def anomaly_trends(store: Store, element: str | None = None, sign: Sign = "eithe
         crowding (their share there over that of all stars), and finding, a sentence.
     """
     _anomalies(store)
-    sizes = _sizes(store, element, sign)
-    subject = {"high": "An excess", "low": "A deficit", "either": "An anomaly"}[sign]
-    subject += f" of {store.on_demand.elements[_places(store, element)[0]]}" if element else ""
-    return pd.DataFrame([_trend(store, sizes, name, subject) for name in PARAMETERS])
+    return _trends(store, element, sign, _stars_to_check(store))
 
 
 def smallest_first(values: Floats, count: int) -> Integers:
@@ -181,14 +178,14 @@ def _signed(sigmas: Floats, sign: Sign) -> Floats:
     return np.abs(sigmas) if sign == "either" else sigmas if sign == "high" else -sigmas
 
 
-def _sizes(store: Store, element: str | None, sign: Sign) -> Floats:
-    """Return how anomalous each star is in the direction asked for."""
+def _sizes(store: Store, element: str | None, sign: Sign, rows: Integers | slice) -> Floats:
+    """Return how anomalous these stars are in the direction asked for."""
     sigmas = store.on_demand.anomalies()
     if element is not None:
-        return _signed(sigmas[_places(store, element)[0]], sign)
+        return _signed(sigmas[_places(store, element)[0], rows], sign)
     if sign == "either":
-        return np.abs(store.on_demand.largest_anomaly())
-    return _signed((np.fmax if sign == "high" else np.fmin).reduce(sigmas), sign)
+        return np.abs(store.on_demand.largest_anomaly()[rows])
+    return _signed((np.fmax if sign == "high" else np.fmin).reduce(sigmas)[rows], sign)
 
 
 def _ranks(sigmas: Floats, which: Integers, rows: Integers) -> Integers:
@@ -209,9 +206,9 @@ def _ranks(sigmas: Floats, which: Integers, rows: Integers) -> Integers:
 def _cautions(store: Store, table: pd.DataFrame, is_beyond: Any) -> list[str]:
     """Name the parameters at which each star's kind of anomaly is unduly common."""
     reasons: list[list[str]] = [["outside the sample"] if far else [] for far in is_beyond]
-    rows = table["row"].to_numpy()
+    rows, checked = table["row"].to_numpy(), _stars_to_check(store)
     for (element, is_high), group in table.groupby(["element", table["anomaly"] > 0]):
-        trends = anomaly_trends(store, str(element), "high" if is_high else "low")
+        trends = _trends(store, str(element), "high" if is_high else "low", checked)
         crowded = (trends["verdict"] == "goes with") & (trends["crowding"] >= _MIN_EXCESS)
         for trend in trends[crowded].to_dict("records"):
             values = store.column(trend["parameter"])[rows[group.index]]
@@ -220,13 +217,31 @@ def _cautions(store: Store, table: pd.DataFrame, is_beyond: Any) -> list[str]:
     return ["; ".join(own) for own in reasons]
 
 
-def _trend(store: Store, sizes: Floats, parameter: str, subject: str) -> dict[str, Any]:
-    label = describe(parameter).label
-    values = store.column(parameter) if parameter in store.column_names() else np.empty(0)
-    rows = np.flatnonzero(np.isfinite(values))
-    rows = rows[:: 1 + len(rows) // _MAX_STARS_TO_CHECK]
-    rows = rows[np.isfinite(sizes[rows])]
-    values, sizes, count = values[rows], sizes[rows], len(rows)
+def _stars_to_check(store: Store) -> dict[str, Integers]:
+    """Return, for each parameter, evenly spaced stars that have it."""
+    having = dict.fromkeys(PARAMETERS, np.empty(0, np.intp))
+    for name in set(PARAMETERS) & set(store.column_names()):
+        rows = np.flatnonzero(np.isfinite(store.column(name)))
+        having[name] = rows[:: 1 + len(rows) // _MAX_STARS_TO_CHECK].copy()
+    return having
+
+
+def _trends(
+    store: Store, element: str | None, sign: Sign, checked: dict[str, Integers]
+) -> pd.DataFrame:
+    results = []
+    for name, rows in checked.items():
+        sizes = _sizes(store, element, sign, rows)
+        values = store.column(name)[rows] if len(rows) else sizes
+        subject = {"high": "An excess", "low": "A deficit", "either": "An anomaly"}[sign]
+        subject += f" of {element.capitalize()}" if element else ""
+        known = np.isfinite(sizes)
+        results.append(_trend(name, values[known], sizes[known], subject))
+    return pd.DataFrame(results)
+
+
+def _trend(parameter: str, values: Floats, sizes: Floats, subject: str) -> dict[str, Any]:
+    label, count = describe(parameter).label, len(values)
     result = {"parameter": parameter, "stars": count, "verdict": "not checked"}
     result |= dict.fromkeys(["correlation", "low", "high", "crowding"], np.nan)
     if count < _MIN_STARS_TO_CHECK or not np.ptp(values) or not np.ptp(sizes):

@@ -26,7 +26,7 @@ from nmf_core.settings import Settings
 pytestmark = pytest.mark.filterwarnings("error")
 
 NEED_AN_UPLOAD = {"guests_over_the_disc", "guest_fits", "missing_elements"}
-WHATEVER_THE_SELECTION = {"cuts", "patterns", "star"}
+WHATEVER_THE_SELECTION = {"cuts", "patterns", "star", "process_vectors"}
 OWN_REASONS = {
     "train_and_test": "No star has the values needed for learning the patterns.",
     "two_subsets": "The first subset has no stars, and a comparison needs 3.",

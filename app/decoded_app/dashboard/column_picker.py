@@ -38,6 +38,8 @@ _EVERYDAY_WORDS = {
     r"f\d+": "fraction channel mixture",
     "chi2_red": "chi-squared goodness fit quality",
     "chi2": "total chi-squared",
+    ".*anomaly": "unusual outlier peculiar odd rich poor",
+    "A_cc|A_Ia|.+_process_resid": "kpm k-process two-process supernovae",
     "R": "radius galactocentric",
     "z": "height vertical",
     "abs_z": "absolute height",

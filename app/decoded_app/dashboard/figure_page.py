@@ -26,6 +26,7 @@ from decoded_app.figures.gallery import (
     figure_options,
     paper_numbers,
 )
+from decoded_app.figures.odd_stars import unusual
 from decoded_app.figures.populations import upload_summary
 from decoded_app.figures.script import python_script
 from decoded_app.figures.star_details import StarSummary, star_summary
@@ -223,6 +224,8 @@ class FigurePage:
             case "reset zoom":
                 self._grid.set_zooms({})
                 self._save_zoom()
+            case "star" if current_figure(state.page, state.figures) is unusual:
+                state.set_option("star", int(message["row"]))  # it draws the star itself
             case "star" if not _star_option(state.snapshot):
                 state.show_star(int(message["row"]))
             case "star" | "own_star":

@@ -15,7 +15,13 @@ from param.parameterized import batch_call_watchers
 from decoded_app.dashboard.components import stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.session import Session, StarCounts
-from decoded_app.figures.figure import ColumnOption, ColumnsOption, NameOption, SubsetOption
+from decoded_app.figures.figure import (
+    ColumnOption,
+    ColumnsOption,
+    ElementOption,
+    NameOption,
+    SubsetOption,
+)
 from decoded_app.figures.gallery import current_figure, figure_options, option_key, sample_selection
 from decoded_app.figures.model_comparison import compared_model
 from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
@@ -98,6 +104,8 @@ def _option_menu(snapshot: Snapshot, option: Any, value: Any) -> dict[str, dict[
         menu |= column_choices(snapshot)
         if isinstance(option, ColumnsOption) and "\n" in value:
             menu[""][value] = ", ".join(map(snapshot.symbol, value.splitlines()))
+    elif isinstance(option, ElementOption):
+        menu[""] |= {element: element for element in snapshot.store.on_demand.elements}
     elif isinstance(option, SubsetOption):
         menu[""] |= {subset.name: f"“{subset.name}”" for subset in snapshot.subsets}
     else:

@@ -11,7 +11,6 @@ from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.figures.star_details import StarSummary, star_summary
-from decoded_app.state.pages import PAGES
 from decoded_app.state.snapshot import Snapshot
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 36, 316, 8, 132
@@ -68,7 +67,6 @@ class StarPanel:
             plot=star and _abundance_plot(star.fit),
             chi2_limit=self._state.chi2_limit,
             closes=self._on_close is not None,
-            has_twins="twins" in PAGES,
         )
 
     def _on_action(self, message: dict[str, Any]) -> None:
@@ -77,7 +75,7 @@ class StarPanel:
         elif message["action"] == "details":
             self._state.show_figure("stars", "star")
         elif message["action"] == "twins":
-            self._state.page = "twins"
+            self._state.show_figure("twins", "twins")
 
 
 def _star_choices(snapshot: Snapshot) -> Snapshot:

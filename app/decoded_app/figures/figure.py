@@ -127,6 +127,10 @@ class SubsetOption(NameOption):
     """The name of one of the visitor's subsets."""
 
 
+class ElementOption(NameOption):
+    """The symbol of one of the store's elements."""
+
+
 class ModelOption(NameOption):
     """An M, or the name of a refit."""
 
@@ -159,6 +163,11 @@ class FigureOptions(param.Parameterized):
     descending = param.Integer(0, precedence=-1)
     table_page = param.Integer(0, precedence=-1)
     star = param.Integer(-1, precedence=-1)
+
+    # Unusual and Twins
+    element = ElementOption("Element", "Any")
+    direction = _choice("Sign", {"Either": "either", "Too high": "high", "Too low": "low"})
+    cluster = SubsetOption("Cluster", "The selection")
 
     # Compare and Sample
     first = SubsetOption("These stars", "The selection")

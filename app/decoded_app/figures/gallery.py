@@ -13,12 +13,14 @@ from decoded_app.figures import (
     channel_verdicts,
     disc_structure,
     model_comparison,
+    odd_stars,
     overview,
     poor_fits,
     populations,
     star_details,
     star_groups,
     trust_checks,
+    two_processes,
 )
 from decoded_app.figures.figure import Figure
 from decoded_app.state.snapshot import Snapshot
@@ -29,6 +31,8 @@ from nmf_core.store import Model, Store
 
 PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
     "stars": (star_details.table, star_details.star),
+    "unusual": (odd_stars.unusual, odd_stars.anomaly_checks),
+    "twins": (odd_stars.twins, odd_stars.cluster_twins, odd_stars.chance_twins),
     "compare": (populations.two_subsets,),
     "sample": (overview.cuts, overview.coverage, overview.distributions, overview.median_errors),
     "verdict": (channel_verdicts.verdict, channel_verdicts.error_budget),
@@ -86,6 +90,7 @@ PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
         trust_checks.explained,
         channel_trends.planted_transition,
     ),
+    "processes": (two_processes.three_models, two_processes.process_vectors),
     "your_stars": (
         populations.upload_over_the_disc,
         populations.upload_fits,

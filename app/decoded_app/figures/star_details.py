@@ -1,6 +1,7 @@
 """Figures on single stars: the table of the selection, and one star's fit and orbit."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,15 +26,16 @@ from decoded_app.figures.common_plots import ALERT, abundance_marks, exact_input
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.state.snapshot import Snapshot
-from nmf_core import trust
+from nmf_core import discovery, trust
 from nmf_core.channels.gaps import FIT_OK
 from nmf_core.errors import InputError
 from nmf_core.selection import column_values
-from nmf_core.star import nearest_stars, star_fit, star_links, star_orbit
+from nmf_core.star import star_fit, star_links, star_orbit
 
 _TABLE_COLUMNS = ("fe_h", "mg_fe", "age", "R", "z", "L_z", "ecc")
 _SUMMARY_COLUMNS = ("fe_h", "mg_fe", "age", "teff", "logg", "snr", "R", "z", "ecc")
-_NEIGHBOURS = 10
+_TWIN_COLUMNS = ("fe_h", "mg_fe", "age", "teff", "logg", "L_z")
+_TWINS = 10
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,14 @@ def star_table(
     return TableView(columns, places, stars.rows, more=column, more_texts=headings)
 
 
+def twins_table(stars: Stars, twins: discovery.Twins) -> TableView:
+    """List twins with how well they match."""
+    table = twins.table
+    own = {"χ²": table["chi2"], "Elements": table["elements"], "As close (%)": 100 * table["rate"]}
+    listed = stars.at_rows(table["row"].to_numpy())
+    return star_table(listed, list(filter(stars.has, _TWIN_COLUMNS)), pd.DataFrame(own))
+
+
 def selection_table(choices: Snapshot) -> TableView:
     """List the selected stars that pass the cut. There may be none."""
     rows = choices.dataset.rows(choices.model, choices.chi2_max, choices.selection)
@@ -143,7 +153,7 @@ def table(
 
 @figure("star", "Star", about_fit_quality=True)
 def star(stars: Stars, star: int) -> Chart:
-    """Show one star's fit, fractions, orbit and neighbours."""
+    """Show one star's fit, fractions, orbit and twins."""
     store, model = stars.store, stars.model
     if not 0 <= star < len(store):
         raise InputError("Click a row of the table, paste an id above, or click a star on Explore.")
@@ -162,11 +172,17 @@ def star(stars: Stars, star: int) -> Chart:
             notes.append(f"The errors include the cost of lacking {lacking}.")
             if (status := store.fit_status(model, own.rows)[0]) != FIT_OK:
                 notes.append(f"Do not rely on these stored fractions: {status}.")
-        tables["neighbours"], table_view = _neighbours(stars, star)
     else:
         plots = plots[:1]
         lack = "Its fractions are withheld" if fitted else "It has no fractions"
         notes.append(f"{lack}: {store.fit_status(model, own.rows)[0]}.")
+    with suppress(InputError):  # the star may have too few elements
+        twins = discovery.find_twins(store, star, count=_TWINS)
+        tables["twins"], table_view = twins.table, twins_table(stars, twins)
+        notes.append(
+            f"The table lists its closest twins in abundances. {twins.matches:,} of "
+            f"{star_count(twins.compared)} match it within the errors."
+        )
     try:
         orbit = tables["orbit"] = star_orbit(store, star)
     except InputError as error:
@@ -231,18 +247,3 @@ def _with_error(value: float, error: float) -> str:
     """Write a value and its error, both to the second digit of the error."""
     places = max(0, 1 - int(np.floor(np.log10(error)))) if 0 < error < np.inf else 3
     return f"{value:z.{places}f} ± {error:.{places}f}"
-
-
-def _neighbours(stars: Stars, row: int) -> tuple[pd.DataFrame, TableView]:
-    near = nearest_stars(stars.store, row, stars.model, _NEIGHBOURS)
-    others = stars.at_rows(near["row"].to_numpy())
-    names = [name for name in ("fe_h", "chi2_red") if stars.has(name)]
-    cells = pd.DataFrame({"star_id": others.ids, "distance": near["distance"].to_numpy()})
-    cells = cells.assign(**{name: others[name] for name in names})
-    labels = {
-        "star_id": "Nearest in fractions",
-        "distance": "Apart in f",
-        "fe_h": "[Fe/H]",
-        "chi2_red": "Red. χ²",
-    }
-    return cells, TableView.of(cells, labels, stars=others.rows)

@@ -31,9 +31,13 @@ SECTIONS = {
     ),
     "find": Section(
         "Find",
-        "Single stars, comparisons and your own stars",
+        "Single stars, unusual ones, twins, comparisons and your own stars",
         {
             "stars": Page("Stars", "Which stars are these, one by one?"),
+            "unusual": Page(
+                "Unusual", "Which stars have an abundance that their others do not predict?"
+            ),
+            "twins": Page("Twins", "Which stars have the same abundances, and is that chance?"),
             "compare": Page("Compare", "How do two sets of stars differ?"),
             "your_stars": Page("Your stars", "Where do your own stars lie on these channels?"),
         },
@@ -50,6 +54,9 @@ SECTIONS = {
                 "Refit", "Do other stars, elements or assumptions give the same channels?"
             ),
             "trust": Page("Trust", "What does each single check find?"),
+            "processes": Page(
+                "Processes", "Would core-collapse and Type Ia supernovae alone do as well?"
+            ),
         },
     ),
     "figures": Section(
