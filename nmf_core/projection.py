@@ -288,7 +288,7 @@ def _reading_notes(sample: StarSample) -> list[str]:
         f"{join.matched:,} of the {len(sample.stars):,} stars are in {join.file}, by {join.key}."
         for join in sample.joins
     ]
-    if repeats := sample.rows - len(sample.stars):
+    if repeats := sample.cuts[-1].removed:
         notes.append(f"Rows left out as repeats of a star that is kept: {repeats:,}.")
     return notes + [
         note.text(sample.audience) for note in sample.remarks if not note.precompute_only

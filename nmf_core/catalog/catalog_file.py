@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nmf_core.arrays import Floats, Integers
+from nmf_core.arrays import Floats
 from nmf_core.catalog.column_mapping import ColumnMapping
 from nmf_core.catalog.column_names import ColumnIndex
 from nmf_core.catalog.column_sources import (
@@ -87,8 +87,10 @@ class CatalogFile:
             is_wanted = bool if joined else partial(_has_abundances, settings=settings)
             self._table = open_table(path, size_limit or NO_LIMIT, is_wanted)
             self.header = ColumnIndex(self._table.fields)
+            self.long_table: LongTableReader | None = None
+            """What turns the rows into stars, if the table has one for each star and element."""
             if not joined and is_long(self.header, settings):
-                self._table = LongTableReader(self._table, settings)
+                self._table = self.long_table = LongTableReader(self._table, settings)
                 self.header = ColumnIndex(self._table.fields)
             self.mapping = ColumnMapping(self.header, without_long_columns(settings), joined)
             self.sources = self.mapping.star_columns()
@@ -134,10 +136,6 @@ class CatalogFile:
         }
         titles = [profile.title for profile in self.mapping.profiles]
         return Reading(file=self.path.name, survey=" with ".join(titles) or None, columns=origins)
-
-    def positions(self, rows: Integers) -> Integers:
-        """Return where the rows that were read lie in the table. A long table gives the first."""
-        return self._table.first_rows[rows] if isinstance(self._table, LongTableReader) else rows
 
     def require(self, names: Iterable[str]) -> None:
         """Have a fault in any of these columns stop the run, since the job needs them."""

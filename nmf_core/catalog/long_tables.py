@@ -71,6 +71,7 @@ class LongTableReader(MemoryReader):
             )
         names = pd.Index(rows["star"].unique())
         table.limit.check(columns=rows["species"].nunique())
+        self.long_rows = len(species)
         self.first_rows = rows.index[~rows["star"].duplicated()].to_numpy()
         """Each star's first row in the long table."""
 

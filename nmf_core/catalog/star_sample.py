@@ -253,11 +253,12 @@ def read_sample(
         join_results = [_without_unused_velocities(join, stars) for join in join_results]
     _note_missing_for_orbits(stars, main, notes)
 
+    long = main.long_table
     return StarSample(
         stars=_stored(stars, used),
         elements=tuple(used),
-        rows=len(catalog_ids),
-        positions=main.positions(kept),
+        rows=long.long_rows if long else len(catalog_ids),
+        positions=long.first_rows[kept] if long else kept,
         readings=[file.reading for file in files],
         carried=carried_columns(files, stars),
         cuts=cutter.results,

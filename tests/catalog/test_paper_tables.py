@@ -256,7 +256,7 @@ def test_a_row_for_each_star_and_element(read, without):
     assert_read(sample, truth)
     assert list(sample.stars["teff"]) == list(4600 + np.arange(STARS))
     assert list(sample.stars["star_id"][:2]) == ["HD 1", "HD 2"]
-    assert list(sample.positions[:2]) == [0, len(SUN)]
+    assert (sample.rows, list(sample.positions[:2])) == (len(table), [0, len(SUN)])
 
 
 def test_long_tables_with_codes_stages_or_other_names(read):

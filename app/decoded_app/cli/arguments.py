@@ -2,7 +2,7 @@
 
 import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, _ActionsContainer
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -32,13 +32,7 @@ def _add_precompute(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("catalog", type=Path, metavar="CATALOG", help="a survey's file, or any table of stars")
     add("-o", "--output", type=Path, metavar="STORE", required=True, help="the folder to write")
-    _add_join(parser)
-    add("--config", type=Path, metavar="FILE.toml", help="settings; the options below win over it")
-    add("--cuts", choices=["paper2", "paper1", "none"], help="default: paper2")
-    add("--channels", type=_channel_counts, metavar="2-8", help="the values of M to fit")
-    add("--elements", type=_words, metavar="Mg,Fe,...", help="default: those of the 16 in the file")
-    add("--max-missing", type=_whole_number, metavar="N", help="admit stars that lack N elements")
-    add("--carry", type=_names, metavar="NAME,...", help="further columns to keep in the store")
+    _add_selection(parser)
     add(
         "--orbits",
         choices=["integrate", "staeckel"],
@@ -60,14 +54,26 @@ def _add_precompute(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an earlier store")
 
 
+def _add_selection(parser: _ActionsContainer) -> None:
+    add = parser.add_argument
+    _add_join(parser)
+    add("--config", type=Path, metavar="FILE.toml", help="settings; the options below win over it")
+    add("--cuts", choices=["paper2", "paper1", "none"], help="default: paper2")
+    add("--channels", type=_channel_counts, metavar="2-8", help="the values of M to fit")
+    add("--elements", type=_words, metavar="Mg,Fe,...", help="default: those of the 16 in the file")
+    add("--max-missing", type=_whole_number, metavar="N", help="admit stars that lack N elements")
+    add("--carry", type=_names, metavar="NAME,...", help="further columns to keep in the store")
+
+
 def _add_serve(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "store",
         type=Path,
-        metavar="STORE",
+        metavar="STORE|CATALOG",
         nargs="?",
-        help="default: $DECODED_STORE, else data/store, else the synthetic demo",
+        help="a store, or a catalogue to fit first; default: $DECODED_STORE, else data/store, "
+        "else the synthetic demo",
     )
     add("--port", type=_whole_number, metavar="N", default=5006, help="default: %(default)s")
     add(
@@ -87,6 +93,7 @@ def _add_serve(parser: ArgumentParser) -> None:
     add("--prefix", metavar="/PATH", default="", help="the path under which a proxy shows it")
     add("--processes", type=_whole_number, metavar="N", default=1, help="they share the store")
     add("--show", action="store_true", help="open a browser")
+    _add_selection(parser.add_argument_group("for a catalogue, as in precompute"))
 
 
 def _add_info(parser: ArgumentParser) -> None:
@@ -176,7 +183,7 @@ def _add_model(parser: ArgumentParser) -> None:
     )
 
 
-def _add_join(parser: ArgumentParser) -> None:
+def _add_join(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--join", type=Path, metavar="FILE", action="append", default=[], help="more columns, by id"
     )
@@ -225,7 +232,7 @@ def _whole_number(text: str) -> int:
 
 _COMMANDS = {
     "precompute": (_add_precompute, commands.run_precompute, "Build a store from a catalogue."),
-    "serve": (_add_serve, commands.run_serve, "Serve the dashboard."),
+    "serve": (_add_serve, commands.run_serve, "Serve the dashboard of a store or a catalogue."),
     "info": (_add_info, commands.run_info, "Say what a store holds."),
     "export": (_add_export, commands.run_export, "Write a store's stars as one table."),
     "project": (

@@ -13,6 +13,7 @@ from nmf_core.parallel import progress_display
 
 if TYPE_CHECKING:
     from nmf_core.selection import Selection, Source
+    from nmf_core.settings import Settings
     from nmf_core.store import Store
 
 _SETTINGS = (
@@ -25,16 +26,14 @@ def run_precompute(options: Namespace) -> None:
     """Build a store, and print its summary."""
     from decoded_app.cli.summaries import describe_store
     from nmf_core.precompute import precompute
-    from nmf_core.settings import Settings, read_settings
 
-    settings = read_settings(options.config) if options.config else Settings()
-    given = {name: value for name in _SETTINGS if (value := getattr(options, name)) is not None}
+    settings = _settings(options)
     with progress_display() as progress:
         manifest = precompute(
             options.catalog,
             options.output,
             joins=options.join,
-            settings=settings.model_copy(update=given),
+            settings=settings,
             overwrite=options.overwrite,
             scheduler=options.scheduler,
             audience="precompute",
@@ -52,7 +51,15 @@ def run_serve(options: Namespace) -> None:
         prefix = f"/{options.prefix.strip('/')}".rstrip("/")
         origins = options.allow_websocket_origin
         config = ServerConfig(options.address, options.port, origins, prefix, options.processes)
-        serve(options.store, config, options.show)
+        store = options.store
+        if store and store.is_file():
+            config.check()  # before the fit
+            store = _fit_catalog(store, options)
+        elif options.join or options.config or _given_settings(options):
+            raise InputError(
+                "a store is fitted already; give a catalogue's file with those options"
+            )
+        serve(store, config, options.show)
 
 
 def run_info(options: Namespace) -> None:
@@ -108,14 +115,11 @@ def run_project(options: Namespace) -> None:
     from decoded_app.cli.summaries import describe_projection
     from nmf_core.export import check_output, write_table
     from nmf_core.projection import project_catalog
-    from nmf_core.settings import Settings, read_settings
     from nmf_core.store import open_store
 
     store, output = open_store(options.store), options.output
     check_output(store, output, [options.catalog, *options.join])
-    settings = read_settings(options.config) if options.config else Settings()
-    if options.match_radius is not None:
-        settings = settings.model_copy(update={"match_radius": options.match_radius})
+    settings = _settings(options)
     projected = project_catalog(
         store,
         options.catalog,
@@ -182,6 +186,44 @@ def run_fetch(options: Namespace) -> None:
     print(*report, "", "Now build the store:", f"  {command}", sep="\n", flush=True)
     if failures:
         raise InputError("; ".join(failures))
+
+
+def _given_settings(options: Namespace) -> dict[str, Any]:
+    return {name: value for name in _SETTINGS if (value := vars(options).get(name)) is not None}
+
+
+def _settings(options: Namespace) -> "Settings":
+    """Return the settings of --config, with the other options in place of its own."""
+    from nmf_core.settings import Settings, read_settings
+
+    settings = read_settings(options.config) if options.config else Settings()
+    return settings.model_copy(update=_given_settings(options))
+
+
+def _fit_catalog(catalog: Path, options: Namespace) -> "Store":
+    """Fit a catalogue in memory, at every M so that no visitor waits, and print its summary."""
+    from decoded_app.cli.summaries import describe_store
+    from nmf_core.precompute import store_in_memory
+
+    settings = _settings(options)
+    with progress_display() as progress:
+        store = store_in_memory(
+            catalog, joins=options.join, settings=settings, audience="precompute", progress=progress
+        )
+        counts = store.channel_counts
+        for done, n_channels in enumerate(counts):
+            progress("Fitting every M", done, len(counts))
+            try:
+                store.fitted(n_channels)
+            except InputError as error:
+                if settings.channels:
+                    raise
+                store.manifest.notes.append(f"There is no M={n_channels}, because {error}.")
+        progress("Fitting every M", len(counts), len(counts))
+    store.channel_counts = tuple(sorted(store.manifest.models))
+    print(describe_store("in memory", store.manifest))
+    print("Nothing is written. To keep the store, use decoded precompute.\n", flush=True)
+    return store
 
 
 def _open_view(store: "Store", options: Namespace) -> tuple["Store", dict[str, Any]]:

@@ -19,7 +19,7 @@ _WIDTH = 100
 _UNIT_BASES = {"customary": ", as is customary", "settings": ", by the settings"}
 
 
-def describe_store(path: Path, manifest: Manifest) -> str:
+def describe_store(path: Path | str, manifest: Manifest) -> str:
     """Summarise a store: its columns, cuts, joins, models and orbits."""
     width = max(len(cut.name) for cut in manifest.cuts)
     lines = [f"{manifest.inputs[0].name}: {manifest.rows:,} rows", ""]
@@ -40,7 +40,9 @@ def describe_store(path: Path, manifest: Manifest) -> str:
         lines.append(f"Carried {column.source} of {column.file} as {name} ({kind})")
     lines += [f"Note: {note}" for note in manifest.notes]
     lines += ["", f"Elements ({len(manifest.elements)}): {' '.join(manifest.elements)}"]
-    lines += [_describe_model(m, model, manifest.stars) for m, model in manifest.models.items()]
+    lines += [
+        _describe_model(m, model, manifest.stars) for m, model in sorted(manifest.models.items())
+    ]
     lacking = [
         f"{status} ({count:,})" for status, count in manifest.orbits.items() if status != "ok"
     ]
@@ -66,7 +68,9 @@ def describe_settings(manifest: Manifest) -> str:
     catalog, *joins = (shlex.quote(file.name) for file in manifest.inputs)
     command = " --join ".join([catalog, *joins])
     comments = [f"decoded precompute {command} --config THIS_FILE -o STORE"]
-    comments += [f"sha256 {file.sha256}  {file.name}" for file in manifest.inputs]
+    if any(file.in_memory for file in manifest.inputs):
+        comments = ["Made from a table in memory: pass settings=read_settings(THIS_FILE) with it."]
+    comments += [f"sha256 {f.sha256}  {f.name}" for f in manifest.inputs if not f.in_memory]
     header = "".join(f"# {' '.join(comment.splitlines())}\n" for comment in comments)
     return f"{header}\n{manifest.settings.to_toml()}"
 

@@ -1,5 +1,6 @@
 """Between the rows of a caller's catalogue and the stars that its cuts have left."""
 
+import re
 import weakref
 from typing import Any
 
@@ -27,8 +28,10 @@ class CatalogRows:
         self._table = weakref.ref(catalog) if isinstance(source, MemoryTable) else lambda: None
         origins = store.manifest.readings[0].columns
         wanted = (origins.get(abundance_column(x)) for x in store.elements)
-        # An [X/H] may be made from two columns, as in "MG_FE + FE_H".
-        self._sources = {name for origin in wanted if origin for name in origin.source.split(" + ")}
+        # An [X/H] may be made from two columns, as in "MG_FE + FE_H", or be "A(Mg) - 7.60".
+        self._sources = {
+            n for origin in wanted if origin for n in re.split(" [+-] ", origin.source)
+        }
         self._witnesses = self._columns()
 
     def __len__(self) -> int:

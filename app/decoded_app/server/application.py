@@ -42,7 +42,7 @@ from decoded_app.state.view_state import ViewState
 from nmf_core import ChannelModel
 from nmf_core.errors import InputError
 from nmf_core.grouping import group_stars
-from nmf_core.store import open_store
+from nmf_core.store import Store, open_store
 
 _LOG = logging.getLogger(__name__)
 _HEALTH_CACHE_SECONDS = 20
@@ -59,11 +59,13 @@ _open_pages: set[str] = set()
 
 
 @cache
-def prepare(path: Path | None = None) -> Dataset:
+def prepare(store: Store | Path | None = None) -> Dataset:
     """Load the store and compile the kernels, once for all visitors and before any fork."""
     share_one_heap()
-    store = open_store(path or find_store(), mapped=True)
-    print(f"Preparing {len(store):,} stars from {store.path}", file=sys.stderr, flush=True)
+    if not isinstance(store, Store):
+        store = open_store(store or find_store(), mapped=True)
+    origin = store.path or store.manifest.inputs[0].name
+    print(f"Preparing {len(store):,} stars from {origin}", file=sys.stderr, flush=True)
     dataset = Dataset(store)
     _warm_up(dataset)
     send_every_message()

@@ -23,6 +23,7 @@ from decoded_app.panel_compat import add_routes, login_root_path
 from decoded_app.server.access import HOW_TO_OPEN, has_login, is_loopback, is_public
 from decoded_app.server.application import Health, HealthHandler, create_page, prepare
 from nmf_core.errors import InputError
+from nmf_core.store import Store
 
 _HIGHEST_PORT = 65535
 _MOST_PROCESSES = 64
@@ -70,11 +71,11 @@ def configure_access(password_file: str | None, public: bool) -> None:
     pn.config.basic_auth = password_file  # type: ignore[misc]
 
 
-def serve(path: Path | None, config: ServerConfig, show: bool) -> None:
+def serve(store: Store | Path | None, config: ServerConfig, show: bool) -> None:
     """Serve a store, or the one that `find_store` gives, until a signal stops the server."""
     config.check()
     login = _login_options()
-    dataset = prepare(path)
+    dataset = prepare(store)
     address, port, prefix = config.address, config.port, config.prefix
     own_names = [
         f"{host}:{port}" for host in ("localhost", "127.0.0.1", address) if ":" not in host
