@@ -21,6 +21,7 @@ def holds_data(page):
 @pytest.mark.parametrize("server", ["small_server", "giants_server"])
 def test_every_figure_is_drawn_or_explained(visit, request, server):
     page = visit(request.getfixturevalue(server))
+    page.show("Groups", "Medians")
     page.enter("Groups, k", "20")
     page.select("fe_h > -0.2")
     explained = set()
@@ -40,12 +41,13 @@ def test_every_figure_is_drawn_or_explained(visit, request, server):
 def test_a_figure_follows_the_view_and_downloads(visit, small_server, small_store, table, tmp_path):
     page, stars = visit(small_server), table(small_store, 3)
     page.show("Sample", "Cuts")
+    page.press("Samples ▾")
     page.press("Paper I vertical sample")
     near = stars[stars.R.between(6, 11) & (stars.z.abs() < 1) & (table(small_store).chi2_red < 5)]
     near = near[(near.parallax > 0) & (near.e_parallax < 0.2 * near.parallax)]
     page.expect_count(len(near))
     page.show("Trends", "Mean fractions")
-    page.choose("Against", "R (kpc)")
+    page.pick_column(page.field("Against"), "R")
     page.press("3")
     near = near[near.chi2_red < 5]
     expect(page.caption).to_contain_text(f"for {len(near):,} stars")
@@ -69,10 +71,11 @@ def test_a_figure_follows_the_view_and_downloads(visit, small_server, small_stor
 
 
 @pytest.mark.parametrize("figure", ["Dispersions", "Paths"])
-def test_clicking_a_group_selects_its_stars(visit, small_server, small_store, figure):
+def test_a_click_outlines_a_group_and_a_button_selects_it(visit, small_server, small_store, figure):
     page, labels = visit(small_server), open_store(small_store).groups(4, 8).labels
-    page.enter("Groups, k", "8")
     page.show("Groups", figure)
+    page.enter("Groups, k", "8")
+    expect(page.caption).to_contain_text("8 groups that")
     page.until(lambda: np.testing.assert_(holds_data(page) and all(holds_data(page))))
     page.settle(1500)
     if figure == "Paths":
@@ -81,6 +84,55 @@ def test_clicking_a_group_selects_its_stars(visit, small_server, small_store, fi
     else:
         *place, tip = (page.column(0, "points", name)[3] for name in ("x", "y", "tip"))
         expect(page.hover(0, *place)).to_contain_text(tip)
+    members = np.sum(labels == int(tip.split()[1]))
+    page.page.mouse.dblclick(*page.pixel(0, *place))
+    page.settle(800)
+    expect(page.caption).to_contain_text("Click a group")
     page.page.mouse.click(*page.pixel(0, *place))
-    page.expect_count(np.sum(labels == int(tip.split()[1])))
-    expect(page.caption).to_contain_text("1 group that")
+    expect(page.caption).to_contain_text(f"{tip.capitalize()} holds {members:,} of")
+    assert page.column(0, "path", "xs") if figure == "Paths" else page.column(1, "ring", "x")
+    expect(page.caption).to_contain_text("8 groups that")
+    page.press("Select its stars")
+    page.expect_count(members)
+
+
+def test_the_gallery_opens_a_figure_whose_zoom_travels_in_a_link(visit, small_server):
+    page = visit(small_server)
+    page.page.locator("nav [data-section=figures]").click()
+    page.page.locator(".entries [data-figure=coverage]").click()
+    page.until(lambda: np.testing.assert_(holds_data(page) == [True, True]))
+    whole = page.limits(1)
+    page.drag(1, (0, 0.1), (-0.3, 0.2))
+    expect(page.page.get_by_text("Reset zoom")).to_be_visible()
+    moved, colleague = page.limits(1), visit(page.link())
+    assert moved != whole
+    colleague.until(lambda: np.testing.assert_(holds_data(colleague) == [True, True]))
+    colleague.until(lambda: np.testing.assert_allclose(colleague.limits(1), moved))
+    colleague.press("Reset zoom")
+    colleague.until(lambda: np.testing.assert_allclose(colleague.limits(1), whole))
+    page.select("fe_h > -0.5")
+    expect(page.page.get_by_text("Reset zoom")).to_be_hidden()
+
+
+def test_the_table_scrolls_sorts_and_opens_stars(visit, small_server, small_store, table):
+    page, stars = visit(small_server), table(small_store).query("chi2_red < 5")
+    page.show("Stars", "Table")
+    rows, name = page.page.locator(".listing:visible tbody tr"), page.page.locator(".star:visible h2")
+    page.pick_column(page.page.get_by_text("Add a column"), "teff")
+    page.page.locator(".sort[data-name=teff]").click()
+    ordered = stars.sort_values("teff", kind="stable").star_id.tolist()
+    expect(rows.first).to_contain_text(ordered[0])
+    rows.nth(2).click()
+    expect(name).to_have_text(ordered[2])
+    page.page.mouse.wheel(0, 23 * 1000)
+    expect(rows.first).to_contain_text(ordered[1000])
+    page.page.keyboard.press("End")
+    expect(rows.last).to_contain_text(ordered[-1])
+    page.page.keyboard.press("Enter")
+    expect(name).to_have_text(ordered[-1])
+
+    page.press("Orbit and neighbours")
+    expect(page.caption).to_contain_text(ordered[-1])
+    page.page.get_by_label("Ids", exact=True).fill(ordered[40])
+    page.press("Select these ids")
+    expect(page.caption).to_contain_text(f"The one star {ordered[40]}")

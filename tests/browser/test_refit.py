@@ -21,7 +21,7 @@ def test_a_refit_drives_every_page_and_travels(
     expect(page.page.locator(".banner")).to_contain_text("Write zero points as in")
     page.page.get_by_label("Zero points").fill("Mg 0.02")
     page.press("Refit on the selection")
-    expect(page.caption).to_contain_text("The patterns of R1 over those of M=4")
+    expect(page.caption).to_contain_text("The patterns of R1 (bars) and of M=4 (dots)")
     expect(page.caption).to_contain_text("without Nd; Mg less 0.02 dex")
 
     elements = [x for x in open_store(small_store).elements if x != "Nd"]
