@@ -117,7 +117,10 @@ def test_the_gallery_opens_a_figure_whose_zoom_travels_in_a_link(visit, small_se
 def test_the_table_scrolls_sorts_and_opens_stars(visit, small_server, small_store, table):
     page, stars = visit(small_server), table(small_store).query("chi2_red < 5")
     page.show("Stars", "Table")
-    rows, name = page.page.locator(".listing:visible tbody tr"), page.page.locator(".star:visible h2")
+    rows, name = (
+        page.page.locator(".listing:visible tbody tr"),
+        page.page.locator(".star:visible h2"),
+    )
     page.pick_column(page.page.get_by_text("Add a column"), "teff")
     page.page.locator(".sort[data-name=teff]").click()
     ordered = stars.sort_values("teff", kind="stable").star_id.tolist()

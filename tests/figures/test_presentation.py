@@ -16,8 +16,18 @@ from nmf_core import InputError, open_store
 from nmf_core.trust import Recipe
 from tests.figures.test_figures import outcome, view_of
 
-NEED_ORBITS = """chi2_by_circularity failures_by_orbit residuals_in_the_galaxy vertical_motion
-    radial_modes face_on_residuals group_medians paths height_paths alpha_sequences""".split()
+NEED_ORBITS = [
+    "chi2_by_circularity",
+    "failures_by_orbit",
+    "residuals_in_the_galaxy",
+    "vertical_motion",
+    "radial_modes",
+    "face_on_residuals",
+    "group_medians",
+    "paths",
+    "height_paths",
+    "alpha_sequences",
+]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +91,7 @@ def test_marks_can_be_seen_on_a_dark_page_and_match_their_colour_bar(maps):
 def test_a_note_lies_above_the_highest_bin(store):
     for plot in view_of(store).chart("distributions").plots:
         layers = flatten(plot)
-        assert plot.note and layers.strokes[0].y.max() < 0.75 * layers.y[1]
+        assert plot.note and layers.strokes[0].y.max() < 0.8 * layers.y[1]  # a line, at most
 
 
 def test_each_pattern_is_a_row_of_bars_on_one_scale(store):

@@ -205,8 +205,8 @@ class LivePlot(Canvas):
                 ("texts", text, ("x", "y", "text")),
             )
         }
-        ring = models.Scatter(x="x", y="y", size=13, fill_color=None, line_width=2)
-        path = models.MultiLine(xs="xs", ys="ys", line_width=3)
+        ring = models.Scatter(x="x", y="y", size=16, fill_color=None, line_width=2)
+        path = models.MultiLine(xs="xs", ys="ys", line_width=4)
         self._marks = (
             self.add_layer("ring", ring, "x", "y"),
             self.add_layer("path", path, "xs", "ys"),

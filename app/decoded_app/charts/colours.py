@@ -23,11 +23,12 @@ MAX_POINTS = 1500
 """Up to this many stars are drawn as points; more become a map."""
 NO_VALUE = (176, 182, 191)
 _BACKGROUND_GREYS = np.linspace([233, 235, 239], [196, 201, 209], 32).astype(np.uint8)
-_DENSITY_PALETTE = tuple(colorcet.bmy[:240])
+_DENSITY_PALETTE = interp_palette(["#cfdcee", "#86aadb", "#4f6cc6", "#59339b", "#240a3c"], 256)
 SIGNED_PALETTE = tuple(colorcet.coolwarm)
 RATE_PALETTE = interp_palette(["#e6e9ed", "#AA3377", "#3d0a28"], 256)
 _DARK_PALETTES: dict[tuple[str, ...], tuple[str, ...]] = {
     SIGNED_PALETTE: interp_palette(["#8fc2ff", "#3f73c9", "#3b424d", "#c9503f", "#ffab8f"], 256),
+    _DENSITY_PALETTE: interp_palette(["#2b3a54", "#4268be", "#b566c9", "#ffa27e", "#fff4bd"], 256),
     RATE_PALETTE: interp_palette(["#39414d", "#c2458d", "#ffd6ec"], 256),
 }
 """For palettes whose least striking colour has to be the one nearest to the page's."""

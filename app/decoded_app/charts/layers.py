@@ -28,6 +28,8 @@ from nmf_core.grouping import NO_GROUP
 _MARGIN = 0.04
 _HEADROOM = 0.13
 """The share of a plot's span in y that is added above its marks for each line of its note."""
+_FEW_GROUPS = 50
+"""Up to this many groups are drawn boldly, as they have the room."""
 _STARS_FOR_FULL_COLOUR, _PALEST = 20, 0.15
 _SHORTEST_TRACK = 0.01
 """As a share of the span of all tracks. A shorter one might cover no pixel, so it gets a dot."""
@@ -150,12 +152,13 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
         case Tracks():
             values, groups = _array(mark.values), _groups(mark.groups, len(mark.xs))
             colours = _scaled(plot, values)
+            width = 2.2 if len(values) <= _FEW_GROUPS else 1
             colours[:, 3] = 110 if len(values) > 200 else 220
             for x, y, rgba, value, group in zip(
                 mark.xs, mark.ys, colours, values, groups.tolist(), strict=True
             ):
                 tip = "" if group == NO_GROUP else f"group {group}"
-                layers.strokes.append(Stroke(x, y, rgba, 1, False, tip, value, group))
+                layers.strokes.append(Stroke(x, y, rgba, width, False, tip, value, group))
             if (short := _too_short(mark)).any():
                 x, y = (_array([line[0] for line in lines])[short] for lines in (mark.xs, mark.ys))
                 own = None if mark.groups is None else groups[short]
@@ -193,8 +196,9 @@ def _add_points(layers: Layers, mark: Points, plot: Plot) -> None:
         colours = _scaled(plot, values)
     colours = colours if mark.rgba is None else mark.rgba
     groups = _groups(mark.groups, len(x))
+    size = mark.size * (1.8 if mark.groups is not None and len(x) <= _FEW_GROUPS else 1)
     tips = [mark.label] * len(x) if mark.groups is None else [f"group {g}" for g in groups.tolist()]
-    sizes = np.full(len(x), mark.size)
+    sizes = np.full(len(x), size)
     layers.dots.append(Dots(x, y, colours, sizes, tips, values, groups, mark.stars))
     if mark.interval is not None:
         # One stroke, broken by NaN after each bar.

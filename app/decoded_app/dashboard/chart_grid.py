@@ -10,7 +10,7 @@ import param
 from panel.custom import Child, Children
 
 from decoded_app.charts.bokeh_plot import LivePlot, PreparedPlot
-from decoded_app.charts.chart import Chart, GridCell, Zooms
+from decoded_app.charts.chart import Chart, GridCell, Zooms, star_count
 from decoded_app.charts.colours import INK, on_dark
 from decoded_app.charts.layers import dark_plot
 from decoded_app.dashboard.components import Component, bar_data, read_scripts, read_styles
@@ -18,8 +18,8 @@ from decoded_app.dashboard.components import Component, bar_data, read_scripts, 
 # Sizes are in pixels, and those of a plot include its axes, labels and colour bar.
 _PHONE = 480
 _NARROWEST, _NARROWEST_WITH_BAR, _PER_NAME = 145, 175, 22
-_LABELS = 46
-"""The height of a plot's title and of its label in x."""
+_LOWEST, _LABELS = 104, 42
+"""The least height of a plot, and that of its title and of its label in x."""
 _BLANK = {"cells": [], "columns": 1, "legend": [], "findings": [], "message": "", "listed": False}
 
 
@@ -46,6 +46,7 @@ class PreparedChart:
             "legend": list(map(asdict, chart.legend)),
             "findings": list(map(asdict, chart.findings)),
             "listed": chart.table_view is not None,
+            "rows": len(chart.table_view or ()),
         }
         ink = on_dark(INK) if dark else INK
         return cls(chart, [PreparedPlot.of(plot, ink) for plot in chart.plots], content)
@@ -76,7 +77,8 @@ def fit_grid(chart: Chart, width: float, height: float) -> dict[str, Any]:
     def cost(columns: int) -> float:
         rows = ceil(len(plots) / columns)
         shape = (width / columns) / max(height / rows, 150) / (2.6 if is_strip else 1.3)
-        return abs(log(shape)) + 0.15 * (columns * rows - len(plots))
+        scrolls = width > _PHONE and rows * (_LOWEST + _LABELS) > height
+        return abs(log(shape)) + 0.15 * (columns * rows - len(plots)) + 0.6 * scrolls
 
     wanted = chart.columns or min(range(1, min(most, len(plots)) + 1), key=cost)
     columns = ceil(wanted / ceil(wanted / most))
@@ -92,17 +94,22 @@ def fit_grid(chart: Chart, width: float, height: float) -> dict[str, Any]:
         top += len(rows)
 
     flattest = 8 if is_strip else 2.1
-    lowest = max(110.0, min(width / columns / flattest, 190))
+    lowest = min(max(width / columns / flattest / 1.4, _LOWEST), 150)
     fitting = max(height / top - _LABELS, lowest)
-    widest = min(width / columns, max(flattest * 0.85 * fitting, 480))
-    tallest = widest / (2 if is_strip else 1.1)
-    heights = round(min(lowest, tallest)), round(max(tallest, 110))
+    widest = min(width / columns, max(0.85 * flattest * fitting, 380))
+    tallest = max(widest / (1.6 if is_strip else 1), lowest)
+    heights = round(lowest), round(tallest)
     return {"cells": cells, "columns": columns, "widest": round(widest), "heights": heights}
 
 
 def _cell_labels(cell: GridCell) -> dict[str, Any]:
     plot, bar = cell.plot, cell.bar and bar_data(cell.bar)
-    labels = {"title": plot.title, "count": str(plot.count or ""), "note": plot.note}
+    count = str(plot.count or "")  # "1 star" would only repeat a single star's caption
+    labels = {
+        "title": plot.title,
+        "count": "" if count == star_count(1) else count,
+        "note": plot.note,
+    }
     return labels | {"x": cell.x_label, "y": cell.y_label, "bar": bar}
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import param
 from param.parameterized import batch_call_watchers
 
-from decoded_app.dashboard.components import stack
+from decoded_app.dashboard.components import read_styles, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.session import Session, StarCounts
 from decoded_app.figures.figure import (
@@ -51,6 +51,7 @@ class PageTools:
     def __init__(self, session: Session) -> None:
         state = self._state = session.state
         self.options = Controls(state, option_fields, self._set_option, inline=True).layout
+        self.options.css = read_styles(STYLES)
         self.toolbar, self.form = stack(), stack()
         self._build = cache(lambda page: _TOOLS[page][1](session))
 

@@ -18,7 +18,7 @@ from decoded_app.charts.chart import (
     star_count,
     star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, background_greys
+from decoded_app.charts.colours import FAINT, INK, RULE, background_greys
 from decoded_app.charts.table_view import TableColumn, TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter
@@ -102,7 +102,7 @@ def alpha_sequences(
         own = table[table["high_alpha"] == high]
         for x, y in _ALPHA_PLANES:
             # The other sequence lies behind in grey, so that both rows have the same axes.
-            behind = Points(table[x], table[y], "#e3e6ea", size=4)
+            behind = Points(table[x], table[y], RULE, size=4)
             points = Points(own[x], own[y], values=own["colour"], groups=own["group"])
             title = f"{name}: {len(own):,} of {len(table):,}" if x == _ALPHA_PLANES[0][0] else ""
             axes, count = (stars.axis(x), stars.axis(y)), common.group_count(own, *coordinates)
@@ -134,7 +134,7 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
     )
     model, (low, high) = found.model, (int(mask.sum()) for mask in (found.low, found.high))
     ends = np.sort([np.nanmin(fe_h), np.clip(0, np.nanmin(fe_h), np.nanmax(fe_h)), np.nanmax(fe_h)])
-    divide = Line(ends, line.at(ends), "#00D5B0", "α line", dashed=True, width=2.5)
+    divide = Line(ends, line.at(ends), "#F28500", "α line", dashed=True, width=2.5)
     plane, density = Scatter(stars, "fe_h", "mg_fe", fine=True).density("", divide)
 
     learned = pd.DataFrame(model.patterns_, model.names_, model.elements_)

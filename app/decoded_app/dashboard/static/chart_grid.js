@@ -35,7 +35,7 @@ export function render({ model, view }) {
   const draw = () => {
     const { cells, columns, widest, heights = [0, 0] } = model.content
     const place = (item, cell, row, column) => {
-      item.style.gridArea = `${3 * cell.row + row} / ${3 * cell.column + column}`
+      Object.assign(item.style, { gridRowStart: 3 * cell.row + row, gridColumnStart: 3 * cell.column + column })
       return item
     }
     grid.querySelectorAll(":scope > :not(.slot)").forEach((label) => label.remove())
@@ -46,12 +46,13 @@ export function render({ model, view }) {
       if (!slot.hidden) place(slot, cells[number], 2, 2)
     })
     cells.forEach((cell) => grid.append(
-      place(element("div", "title", text("", cell.title), text("stars", cell.count)), cell, 1, 2),
+      place(Object.assign(element("div", "title", text("", cell.title), text("stars", cell.count)), { title: cell.count }), cell, 1, 2),
       place(text("note", cell.note), cell, 2, 2),
       place(text("across", cell.x), cell, 3, 2),
       place(text("upright", cell.y), cell, 2, 1),
       ...(cell.bar ? [place(colourBar(cell.bar), cell, 2, 3)] : []),
     ))
+    listing.style.setProperty("--rows", model.content.rows ?? 0)
     findings.replaceChildren(...model.content.findings.map(finding))
     legend.replaceChildren(...model.content.legend.map(legendKey))
     message.replaceChildren(element("p", "", ...typeset(model.content.message)))
