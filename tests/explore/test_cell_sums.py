@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -26,7 +29,9 @@ def awkward_columns(stars):
 
 def sums(numbers, now, before=None):
     steps = [exact_step(values) for values in numbers[2:]]
-    return SignedStars(now, before, lambda rows: numbers[2:, rows], steps).sums(GRID, *numbers[:2])
+    return SignedStars(now, before, lambda rows: numbers[2:, rows], steps).sums(
+        GRID, *numbers[:2], 500
+    )
 
 
 @pytest.mark.parametrize(("stars", "share"), [(1, 1), (1024, 0.2), (50_001, 0.2), (50_001, 0.9)])
@@ -44,7 +49,7 @@ def test_cells_are_those_of_numpy(stars, share):
         known = np.isfinite(own)
         with np.errstate(invalid="ignore"):
             expected = histogram(np.where(known, own, 0)) / histogram(1.0 * known)
-        assert_allclose(means, expected, rtol=1e-7, atol=1e-8)
+        assert_allclose(means, expected, rtol=1e-7, atol=3e-7)
 
 
 def test_sums_after_many_steps_equal_fresh_ones_to_the_last_bit():
@@ -59,12 +64,23 @@ def test_sums_after_many_steps_equal_fresh_ones_to_the_last_bit():
         assert_array_equal(getattr(running, name), getattr(fresh, name))
 
 
+@pytest.mark.parametrize("stars", [15_999, 16_001, 70_000])
+def test_a_cell_too_full_for_one_pass_is_summed_as_exactly(stars):
+    place, values = np.zeros(2 * stars, np.float32), np.full(2 * stars, -1 + 2.0**-24, np.float32)
+    values[stars:] *= -1
+    first, given = np.arange(2 * stars) < stars, (lambda rows: [values[rows]], [exact_step(values)])
+    fresh = SignedStars(first, None, *given).sums(GRID, place, place)
+    swapped = fresh + SignedStars(~first, first, *given).sums(GRID, place, place, 2 * stars)
+    for found, sign in ((fresh, -1), (swapped, 1)):
+        assert (found.counts.sum(), found.totals.sum()) == (stars, sign * stars * (1 - 2.0**-24))
+
+
 def test_an_extreme_value_is_not_allowed_to_coarsen_the_others():
     numbers = awkward_columns(1024)
     usual = sums(numbers, np.arange(1024) > 0).means
     numbers[2, 0] = 1e30
     assert exact_step(numbers[2]) is None
-    assert_allclose(sums(numbers, np.arange(1024) > 0).means, usual, atol=1e-9)
+    assert_allclose(sums(numbers, np.arange(1024) > 0).means, usual, atol=3e-7)
 
 
 @pytest.mark.parametrize("size", [0.1, 0.05, 0.02])
@@ -74,3 +90,12 @@ def test_a_value_on_a_round_edge_is_in_the_bin_above_it(size):
     grid = CellGrid(Window(ends, ends), count, 1, is_aligned=True)
     (counts,) = count_cells(grid, values, values, np.ones(len(values), bool))
     assert_allclose(grid.edges[0][:-1][counts == 1], values, atol=1e-9)
+
+
+def test_datashader_and_holoviews_are_not_imported_until_something_is_drawn():
+    modules = "cli.commands", "notebook", "explore.linked_chart", "explore.standalone"
+    code = (
+        f"import sys, {', '.join(f'decoded_app.{name}' for name in modules)}; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"datashader", "holoviews"} & set(loaded)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from astropy.wcs import WCS
 from matplotlib.path import Path
+from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from decoded_app.charts.chart import Text
@@ -46,6 +47,15 @@ def test_every_kind_after_a_drag_equals_a_fresh_picture(state, colour):
         assert_equal(drawn(dragged), drawn(paint(state, index=index)))
 
 
+def test_nothing_is_compiled_after_the_warm_up(state):
+    aggregation.warm_up()
+    with event.install_recorder("numba:compile") as compiled:
+        for condition, kind in zip(["R > 0", "age > 3", "f2 > 0.3"] * 3, KINDS, strict=False):
+            enter(state, condition)
+            show(state, kind, "=ra + 1", "J_z")
+    assert compiled.buffer == []
+
+
 def test_a_step_of_a_drag_sums_only_the_stars_that_moved(state, stars, monkeypatch):
     picture = show(state)
     first, second = (
@@ -70,7 +80,7 @@ def test_a_map_has_the_cells_that_were_asked_for_and_fades_the_thin_ones(state, 
     counts, totals = (np.histogram2d(*place, weights=w)[0] for w in (None, shown.f1.astype(float)))
     (panel,) = picture.panels
     assert_array_equal(panel.sums.counts, counts)
-    assert_allclose(panel.sums.totals[0], totals, atol=1e-8)
+    assert (abs(panel.sums.totals[0] - totals) <= 2.0**-24 * counts).all()
     opacity = picture.image.rgba[..., 3]
     assert set(opacity[counts == 0]) == {0}
     assert set(opacity[counts >= 8]) == {255}

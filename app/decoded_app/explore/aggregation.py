@@ -14,8 +14,11 @@ from nmf_core.arrays import Floats, Integers, Mask
 
 _EDGE_TOLERANCE = 1e-9
 """Of a cell: a star on a round edge, such as 0.5, belongs above it in spite of rounding."""
-_MOST_ROUNDING = 1e-6
+_MOST_ROUNDING = 4e-6
 """Of a typical value, to make sums exact."""
+# A float64 has 53 bits. They hold a cell's count above its total, and so one pass gives both,
+# if it has under 2**14 stars with values of up to 2**24 steps.
+_PACKED_STARS, _PACKED_STEPS, _ONE_STAR = 16_000, 2.0**24, 2.0**39
 _COMPILING = Lock()
 
 
@@ -95,9 +98,12 @@ def exact_step(values: Floats) -> float | None:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     if not len(sizes):
         return 1.0
-    step = 2.0 ** max(ceil(log2(sizes.sum(dtype=np.float64))) - 52, -120)
     typical = np.median(sizes[:: 1 + len(sizes) // 10_000])
-    return step if step <= _MOST_ROUNDING * typical else None
+    finest = float(sizes.sum(dtype=np.float64)) / 2**52
+    for least in (max(float(sizes.max()) / _PACKED_STEPS, finest), finest):
+        if (step := 2.0 ** max(ceil(log2(least)), -120)) <= _MOST_ROUNDING * typical:
+            return step
+    return None
 
 
 class SignedStars:
@@ -131,17 +137,39 @@ class SignedStars:
             self._signs -= before[rows]
         self._weighted = [self._weigh(*pair) for pair in zip(values(rows), steps, strict=True)]
         self._taken: dict[int, tuple[Floats, Floats]] = {}
+        self._packed, self._step = None, next(iter(steps), None)
+        if self._step:
+            first = self._weighted[0][0]
+            if max(first.max(initial=0), -first.min(initial=0)) <= _PACKED_STEPS * self._step:
+                self._packed = np.multiply(self._signs, _ONE_STAR * self._step, dtype=np.float64)
+                self._packed += first
 
-    def sums(self, grid: CellGrid, x: Floats, y: Floats) -> CellSums:
-        """Sum the stars into a grid, given float32 coordinates of all stars."""
+    def sums(self, grid: CellGrid, x: Floats, y: Floats, fullest: int = 0) -> CellSums:
+        """Sum the stars into a grid, given float32 coordinates of all stars.
+
+        Where stars are taken out, `fullest` must be the most that any cell can hold.
+        """
         warm_up()
         x, y = self._take(x), self._take(y)
-        counts = _sum_weights(grid, x, y, self._signs)
-        totals, known = np.empty((2, len(self._weighted), *counts.shape))
-        for index, (weighted, lacking) in enumerate(self._weighted):
-            totals[index] = _sum_weights(grid, x, y, weighted)
-            known[index] = counts - _sum_weights(grid, x[lacking], y[lacking], self._signs[lacking])
-        return CellSums(counts.astype(np.int64), totals, known)
+        counts, *totals = self._count(grid, x, y, min(fullest, len(x)))
+        totals += [_sum_weights(grid, x, y, own) for own, _ in self._weighted[len(totals) :]]
+        known = [
+            counts - _sum_weights(grid, x[lacking], y[lacking], self._signs[lacking])
+            for _, lacking in self._weighted
+        ]
+        shape = (len(totals), *counts.shape)
+        return CellSums(
+            counts.astype(np.int64), np.reshape(totals, shape), np.reshape(known, shape)
+        )
+
+    def _count(self, grid: CellGrid, x: Floats, y: Floats, fullest: int) -> list[Floats]:
+        """Return the counts and, if the same pass can give them, the first value's totals."""
+        if self._packed is not None and self._step and fullest <= _PACKED_STARS:
+            both, star = _sum_weights(grid, x, y, self._packed), _ONE_STAR * self._step
+            counts = np.rint(both / star)
+            if counts.max() <= _PACKED_STARS:
+                return [counts, both - counts * star]
+        return [_sum_weights(grid, x, y, self._signs)]
 
     def _weigh(self, values: Floats, step: float | None) -> tuple[Floats, Integers]:
         """Return the signed values, and the places of the stars that lack one."""
@@ -157,7 +185,7 @@ class SignedStars:
     def _take(self, column: Floats) -> Floats:
         """Return the rows of a column, once for all the views that share it."""
         if id(column) not in self._taken:  # holding the column keeps its id its own
-            self._taken[id(column)] = column, column[self._rows]
+            self._taken[id(column)] = column, np.ascontiguousarray(column[self._rows])
         return self._taken[id(column)][1]
 
 
@@ -174,7 +202,9 @@ def warm_up() -> None:
 
 @cache
 def _compile() -> None:
-    _sum_weights(CellGrid(Window((0, 1), (0, 1)), 2, 2), *np.zeros((3, 2), np.float32))
+    grid, column = CellGrid(Window((0, 1), (0, 1)), 2, 2), np.zeros(2, np.float32)
+    for weights in (column, column.astype(np.float64)):
+        _sum_weights(grid, column, column, weights)
 
 
 def _sum_weights(grid: CellGrid, x: Floats, y: Floats, weights: Floats) -> Floats:

@@ -234,6 +234,7 @@ class Painter:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._whole, self._chosen = scene, scene.mask(None), scene.chosen
         self._signed: dict[tuple[int, int, bool], tuple[SignedStars, Mask | None]] = {}
+        self._near: dict[int, tuple[bool, Mask]] = {}
         self._lock = Lock()
 
     def paint(self, viewport: Viewport, previous: Picture | None) -> Picture:
@@ -298,16 +299,24 @@ class Painter:
         """Sum the selected stars, or only those that entered or left if they are fewer."""
         scene, before = self._scene, None
         if previous and _summed(previous.scene) == _summed(scene) and all(scene.steps):
-            changed = np.count_nonzero(self._chosen ^ previous.scene.chosen)
-            before = previous.scene.chosen if changed < np.count_nonzero(self._chosen) else None
+            before = previous.scene.chosen if self._is_near(previous.scene.chosen) else None
         found = []
         for index, (subplot, (x, y)) in enumerate(zip(viewport.subplots, coordinates, strict=True)):
             with_values = bool(subplot.y) and viewport.spec.kind != MEDIANS
-            sums = self._stars(self._chosen, before, with_values).sums(subplot.grid, x, y)
-            found.append(
-                previous.panels[index].sums + sums if previous and before is not None else sums
-            )
+            stars = self._stars(self._chosen, before, with_values)
+            if previous and before is not None:
+                fullest = int(previous.background.panels[index].counts.max())
+                found.append(previous.panels[index].sums + stars.sums(subplot.grid, x, y, fullest))
+            else:
+                found.append(stars.sums(subplot.grid, x, y))
         return found
+
+    def _is_near(self, before: Mask) -> bool:
+        """Return whether fewer stars have entered or left since then than are selected."""
+        if id(before) not in self._near:  # holding `before` keeps its id its own
+            changed = np.count_nonzero(self._chosen ^ before)
+            self._near[id(before)] = bool(changed < np.count_nonzero(self._chosen)), before
+        return self._near[id(before)][0]
 
     def _background(
         self,
