@@ -27,6 +27,8 @@ BENCHMARKS = {
     "orbits": lambda store: orbits.run(open_store(store).stars),
     "reading": lambda store: reading.run(CACHE),
     "explore": browser.explore,
+    "drag": browser.drag,
+    "traffic": browser.traffic,
     "pages": browser.pages,
     "refit": browser.refit,
     "actions": actions.run,

@@ -1,13 +1,26 @@
 """The linked views, the papers' pages and a refit, each against its baseline."""
 
 from benchmarks import fit
-from benchmarks.stopwatch import STOCK, brush, once, opened, seconds, stock_times, timed_page
-from benchmarks.timing import Comparison
+from benchmarks.stopwatch import (
+    CHEMISTRY,
+    STOCK,
+    brush,
+    once,
+    opened,
+    seconds,
+    seconds_per_repaint,
+    stock_times,
+    timed_page,
+)
+from benchmarks.timing import Comparison, Measurement
 from decoded_app.figures.gallery import PAGE_FIGURES
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
+from tests.browser.relay import relayed_server
 
 PAPERS_PAGES = ("Sample", "Channels", "Failures", "Residuals", "Trends", "Disc", "Groups")
+MOST_BRUSH_BYTES, MOST_VISIT_BYTES = 100_000, 1_500_000
+MANY_STARS = 1_000_000
 
 
 def explore(store):
@@ -32,6 +45,59 @@ def _controls(page):
     once(page, lambda: page.enter("Reduced χ² below", "5"))
     yield "Colour", seconds(page, recolour)
     yield "M", seconds(page, lambda n: page.press("356724"[n]))
+
+
+def drag(store):
+    """How often the views repaint, while the mouse is down, in the time of one stock brush."""
+    stars = len(open_store(store))
+    target, (_, stock_brush) = 15 if stars > MANY_STARS else 20, stock_times(store)
+    with chromium() as browser, decoded_serve(store) as (url, _):
+        _, page = timed_page(Dashboard, browser, url, quiet=1000)
+        once(page, lambda: brush(page, 0))  # a warm-up
+        for work, taken in _drags(page):
+            work = f"Repaints while {work}, {stars:,} stars"
+            yield Comparison(work, f"{STOCK}: a brush", stock_brush, taken, target)
+        assert page.problems == []
+        page.close()
+
+
+def _drags(page):
+    def timed(start, middle):
+        return seconds_per_repaint(page, *(page.pixel(CHEMISTRY, *at) for at in (start, middle)))
+
+    def draw_box():
+        once(page, lambda: page.press("Clear selection"))
+        once(page, lambda: page.drag(CHEMISTRY, (-0.6, 0.3), (0, 0.08)))
+
+    draw_box()
+    yield "moving a box", timed((-0.3, 0.2), (-0.3, 0.2))
+    draw_box()
+    yield "resizing a box", timed((0, 0.08), (0, 0.08))
+    once(page, lambda: page.press("Clear selection"))
+    yield "drawing a box", timed((-0.6, 0.3), (0, 0.08))
+
+
+def traffic(store):
+    """All the bytes between the browser and the server, both ways, as a relay counts them."""
+    with chromium() as browser, relayed_server(store) as relay:
+        page = Dashboard(browser)
+        visit = relay.bytes_during(lambda: page.open(relay.url).settle(2000))
+        brushes = [relay.bytes_during(lambda n=n: _brush_at_once(page, n)) for n in range(6)]
+        assert page.problems == []
+        page.close()
+    for work, count, most in (
+        ("Bytes for a first visit", visit, MOST_VISIT_BYTES),
+        (f"Bytes for the largest of {len(brushes)} brushes", max(brushes), MOST_BRUSH_BYTES),
+    ):
+        yield Measurement(
+            work, f"{count / 1000:,.0f} kB (target {most // 1000:,} kB)", count < most
+        )
+
+
+def _brush_at_once(page, repeat):
+    """One move of the mouse, and its release. A longer drag costs a repaint for each step."""
+    brush(page, repeat, steps=1)
+    page.settle(1000)
 
 
 def pages(store):

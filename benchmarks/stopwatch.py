@@ -1,6 +1,8 @@
 """Timing in Chromium, from the visitor's gesture to the last repaint."""
 
+import time
 from functools import cache
+from math import cos, sin
 from pathlib import Path
 from statistics import median
 
@@ -11,7 +13,10 @@ CHEMISTRY = 1
 REPEATS = 5
 
 _CLOCK = """
-window.clock = { gesture: 0, changed: 0, painted: 0 }
+window.clock = { gesture: 0, changed: 0, painted: 0, arrived: 0, repaints: 0 }
+addEventListener("servermessage", ({ detail }) => {
+  if (detail.includes?.('"arrays"')) clock.changed = clock.arrived = performance.now()
+})
 for (const kind of ["pointerup", "keydown", "change"]) {
   addEventListener(kind, (event) => { clock.gesture = event.timeStamp }, true)
 }
@@ -21,6 +26,8 @@ for (const method of ["drawImage", "stroke", "fill", "fillText"]) {
   CanvasRenderingContext2D.prototype[method] = function (...values) {
     if (!pending) {
       pending = true
+      if (clock.arrived) clock.repaints++ // new pictures of the linked views, on the screen
+      clock.arrived = 0
       // A task queued from a frame runs once that frame has been painted.
       setTimeout(() => { pending = false; clock.painted = performance.now() })
     }
@@ -40,7 +47,7 @@ window.finished = (quiet, since) => new Promise((resolve, reject) => {
   poll()
 })
 window.watchData = () => Bokeh.documents[0].on_change(({ attr }) => {
-  if (["data", "busy", "status", "caption"].includes(attr)) clock.changed = performance.now()
+  if (["data", "busy", "status", "content"].includes(attr)) clock.changed = performance.now()
 })
 """
 
@@ -81,9 +88,27 @@ def box(repeat):
     return -0.7 + 0.03 * (repeat % 7), 0.03 + repeat / 2000, 0.2 + 0.02 * (repeat % 5), 0.33
 
 
-def brush(page, repeat):
+def brush(page, repeat, steps=4):
+    """From two corners by turns, as a press on the last box would move that one."""
     left, bottom, right, top = box(repeat)
-    page.drag(CHEMISTRY, (left, bottom), (right, top))
+    if repeat % 2:
+        page.drag(CHEMISTRY, (right + 0.1, top + 0.03), (left, bottom), steps=steps)
+    else:
+        page.drag(CHEMISTRY, (left - 0.1, bottom - 0.03), (right, top), steps=steps)
+
+
+def seconds_per_repaint(page, start, middle, duration=4):
+    """Press at `start`, and circle about `middle` without a pause; both are in pixels."""
+    mouse, began = page.page.mouse, time.perf_counter()
+    count = "[clock.repaints, performance.now() / 1000]"
+    mouse.move(*start)
+    mouse.down()
+    first, since = page.page.evaluate(count)
+    while (elapsed := time.perf_counter() - began) < duration:
+        mouse.move(middle[0] + 25 * cos(3 * elapsed), middle[1] + 15 * sin(3 * elapsed))
+    last, until = page.page.evaluate(count)
+    once(page, mouse.up)
+    return (until - since) / max(last - first, 1)
 
 
 @cache

@@ -34,11 +34,16 @@ window.plots = () => [...Bokeh.index.query((view) => ["Plot", "Figure"].includes
   .filter(([, box]) => box.width > 0)
   .sort(([, a], [, b]) => Math.round((a.top - b.top) / 50) || a.left - b.left)
   .map(([view]) => view)
-window.glyphs = (place, name) =>
-  plots()[place].model.renderers.find((renderer) => renderer.name === name).data_source.data
+window.glyphs = (place, name) => plots()[place].model.renderers
+  .find((renderer) => renderer.name === name && renderer.visible)?.data_source.data ?? {}
+// A linked view draws a logarithmic axis as its log10, on a linear scale.
+window.isLog10 = (place, side) => plots()[place].model[`${side}_range`].tags.includes("log10")
+window.undrawn = (place, side, value) => (isLog10(place, side) ? 10 ** value : value)
 window.pixel = (place, x, y) => {
   const view = plots()[place], box = view.canvas_view.el.getBoundingClientRect()
-  return [box.left + view.frame.x_scale.compute(x), box.top + view.frame.y_scale.compute(y)]
+  const along = (side, value) =>
+    view.frame[`${side}_scale`].compute(isLog10(place, side) ? Math.log10(value) : value)
+  return [box.left + along("x", x), box.top + along("y", y)]
 }
 """
 
@@ -140,7 +145,8 @@ class Plots:
 
     def pixel(self, view, x, y):
         """Waits for the plot to be laid out."""
-        code = "(place) => { const at = pixel(...place); return at.every(Number.isFinite) && at }"
+        code = "(place) => { const at = plots()[place[0]] && pixel(...place)\n"
+        code += "return at?.every(Number.isFinite) && at }"
         return self.page.wait_for_function(code, arg=[view, float(x), float(y)]).json_value()
 
     def drag(self, view, *points, steps=4):
@@ -153,8 +159,8 @@ class Plots:
         self.page.mouse.up()
 
     def limits(self, view):
-        code = """(n) => ["x_range", "y_range"].map((side) => plots()[n].model[side])
-            .map((range) => [range.start, range.end])"""
+        code = """(n) => ["x", "y"].map((side) => ["start", "end"]
+            .map((end) => undrawn(n, side, plots()[n].model[`${side}_range`][end])))"""
         return self.page.evaluate(code, view)
 
 
@@ -180,23 +186,20 @@ class Dashboard(Plots):
         """Wait until the server has sent nothing for a while."""
         self.page.evaluate(
             """quiet => new Promise((resolve) => {
-                const doc = Bokeh.documents[0]
-                const done = () => { doc.remove_on_change(restart); resolve() }
+                const done = () => { removeEventListener("servermessage", restart); resolve() }
                 let timer = setTimeout(done, quiet)
                 const restart = () => { clearTimeout(timer); timer = setTimeout(done, quiet) }
-                doc.on_change(restart)
+                addEventListener("servermessage", restart)
             })""",
             quiet,
         )
 
     def set_drag(self, drag):
         self.press(drag)
-        self.page.wait_for_function(
-            """([drag, tool]) => [...Bokeh.documents[0].all_models]
-                .filter((model) => model.data?.drag).every((model) => model.data.drag === drag)
-                && plots().every(({ model }) => model.toolbar.active_drag?.type == tool)""",
-            arg=[drag.lower(), {"Pan": "PanTool", "Zoom": "BoxZoomTool"}.get(drag)],
-        )
+        button = self.page.get_by_role("button", name=drag, exact=True)
+        expect(button).to_have_attribute("aria-pressed", "true")
+        code = "tool => [...Bokeh.documents[0].all_models].some(({ data }) => data?.drag === tool)"
+        self.page.wait_for_function(code, arg=drag.lower())
 
     def show(self, page, figure):
         """Open a figure and wait until it, or the reason why there is none, is shown."""
@@ -265,9 +268,33 @@ class Dashboard(Plots):
         self.page.get_by_text(label, exact=True).click()
 
     def set_axis(self, view, side, column):
-        menu = self.view(view).get_by_label(f"{side} axis", exact=True)
-        menu.hover()
-        menu.select_option(column)
+        button = self.view(view).get_by_label(f"{side} axis", exact=True)
+        button.click()
+        self.page.locator(f'.column-menu .option[data-key="{column}"]').click()
+        expect(button).to_have_attribute("data-column", column)
+
+    def download_view(self, view, label, folder):
+        self.view(view).get_by_label("Download this view").click()
+        return self.download(label, folder)
+
+    def answered(self):
+        """Wait until the linked views show every step of the last gesture."""
+        expect(self.page.locator(".views[aria-busy=true]")).to_have_count(0)
+
+    def outline(self, view):
+        """The corners of the box or lasso in a linked view, in the axes' own values."""
+        self.answered()
+        code = """(brush, view) => {
+            const { width, height } = brush.getBoundingClientRect()
+            const shape = brush.querySelector("polygon")
+            const value = (side, share) => {
+                const { start, end } = plots()[view].model[`${side}_range`]
+                return Number(undrawn(view, side, start + share * (end - start)).toPrecision(9))
+            }
+            return shape.getAttribute("points").split(" ").map((point) => point.split(","))
+                .map(([x, y]) => [value("x", x / width), value("y", 1 - y / height)])
+        }"""
+        return self.view(view).locator(".brush").evaluate(code, view)
 
     @property
     def count(self):
@@ -277,24 +304,13 @@ class Dashboard(Plots):
         expect(self.count).to_have_text(f"{stars:,}")
 
     def column(self, view, glyph, name):
-        """The numbers that the browser holds for a view's map, points, medians or brush."""
-        if glyph == "map":
-            self._point_at(view)
+        """The numbers that the browser holds for one layer of a plot."""
         code = """([view, glyph, name]) => {
-            const column = glyphs(view, glyph)[name]
-            return Array.from(glyph === "map" ? column[0] : column)
+            const column = glyphs(view, glyph)[name] ?? []
+            return Array.from(["map", "image"].includes(glyph) ? column[0] ?? [] : column)
         }"""
         return self.page.evaluate(code, [view, glyph, name])
 
-    def _point_at(self, view):
-        """Until the view has its cells' values, which it asks for under the pointer."""
-        while self.view(view).is_visible():
-            self.view(view).hover()
-            self.page.mouse.move(*self.pixel(view, *(low for low, _ in self.limits(view))))
-            if self.page.evaluate("view => 'stars' in glyphs(view, 'map')", view):
-                return
-
     def hover(self, view, x, y):
-        self._point_at(view)
         self.page.mouse.move(*self.pixel(view, x, y), steps=2)
-        return self.page.locator(".bk-tooltip-content:visible")
+        return self.page.locator(".bk-tooltip-content:visible, .tooltip:visible")

@@ -17,7 +17,7 @@ def test_fields_show_the_state(visit, small_server, tmp_path):
     page.choose("Colour by", "Difference of two")
     page.choose("Channel", "f2 (late SN II)")
     page.press("2")
-    expect(page.view(0).locator(".legend")).to_have_text("mean f2 − f1")
+    expect(page.page.locator(".shared-bar .legend")).to_have_text("mean f2 − f1")
     expect(page.field("Groups, k")).to_have_value("30")
     expect(page.page.get_by_role("alert")).to_have_count(0)
 
@@ -26,10 +26,8 @@ def test_fields_show_the_state(visit, small_server, tmp_path):
     name.press("Enter")
     expect(name).to_have_value("SN II")
 
-    page.page.get_by_label("View to download").select_option("3")
     page.set_axis(3, "y", "age")
-    expect(page.page.get_by_label("View to download")).to_contain_text("Age against")
-    assert page.download("CSV", tmp_path).name == "synthetic_view4.csv"
+    assert page.download_view(3, "CSV", tmp_path).name == "synthetic_view4.csv"
 
     page.show("Refit", "As M grows")
     page.page.get_by_label("Mn", exact=True).uncheck()

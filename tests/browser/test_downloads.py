@@ -27,9 +27,8 @@ def written_limits(path):
     return numbers.loc[numbers["table"] == "drawn plots", LIMITS].to_numpy()
 
 
-def limits_from_script(page, store, folder):
+def limits_from_script(script, store, folder):
     """The script is made to write the figure's numbers, which hold its limits."""
-    script = page.download("Script", folder)
     script.write_text(script.read_text().replace("figure.pdf", "from_script.csv"))
     subprocess.run([sys.executable, script, store], cwd=folder, check=True)
     return written_limits(folder / "from_script.csv")
@@ -42,7 +41,8 @@ def test_a_figures_files_keep_its_zoom(visit, small_server, small_store, tmp_pat
     home = written_limits(page.download("CSV", tmp_path))
     zoomed = [home[0], zoom_in(page, 1)]
     assert_allclose(written_limits(page.download("CSV", tmp_path)), zoomed)
-    assert_allclose(limits_from_script(page, small_store, tmp_path), zoomed)
+    script = page.download("Script", tmp_path)
+    assert_allclose(limits_from_script(script, small_store, tmp_path), zoomed)
 
     page.page.mouse.dblclick(*page.page.evaluate("pixel(1, -0.2, 0.1)"))
     page.until(lambda: assert_allclose(page.limits(1)[0], home[1][:2]))
@@ -52,5 +52,6 @@ def test_a_figures_files_keep_its_zoom(visit, small_server, small_store, tmp_pat
 def test_a_linked_views_files_keep_its_zoom(visit, small_server, small_store, tmp_path):
     page = visit(small_server)
     zoomed = [zoom_in(page, 0)]
-    assert_allclose(written_limits(page.download("CSV", tmp_path)), zoomed)
-    assert_allclose(limits_from_script(page, small_store, tmp_path), zoomed)
+    assert_allclose(written_limits(page.download_view(0, "CSV", tmp_path)), zoomed)
+    script = page.download_view(0, "Script", tmp_path)
+    assert_allclose(limits_from_script(script, small_store, tmp_path), zoomed)

@@ -23,7 +23,7 @@ def test_from_a_clump_to_the_same_stars_everywhere(
     page.set_drag("Lasso")
     page.drag(4, (-400, 5), (700, 5), (800, 20), (600, 70), (-400, 70))
     expect(page.page.locator(".brushes button")).to_have_count(1)
-    corners = np.column_stack([page.column(4, "brush", "x"), np.log(page.column(4, "brush", "y"))])
+    corners = [(x, np.log(y)) for x, y in page.outline(4)]
     odd = stars[Path(corners).contains_points(np.column_stack([stars.L_z, np.log(stars.chi2_red)]))]
     assert len(odd) > 30
     page.expect_count(len(odd))
@@ -102,13 +102,13 @@ def test_filters_subsets_and_a_reload(visit, small_server, small_store, table, t
     page.drag(0, (6, -0.1), (10, 0.2))
     link, limits = page.link(), page.limits(0)
     view = page.download("Save view", tmp_path)
-    assert page.download("PNG", tmp_path).read_bytes().startswith(b"\x89PNG")
+    assert page.download_view(0, "PNG", tmp_path).read_bytes().startswith(b"\x89PNG")
 
     def expect_the_same(page):
         expect(page.view(0).locator(".picker.y .label")).to_have_text("light")
         page.until(lambda: np.testing.assert_allclose(page.limits(0), limits))
         seen = poor[poor.R.between(*limits[0]) & (poor.mg_h - poor.al_h).between(*limits[1])]
-        np.testing.assert_allclose(page.column(0, "rings", "x"), seen.R)
+        np.testing.assert_allclose(page.column(0, "overlays rings", "x"), seen.R, rtol=1e-6)
 
     expect_the_same(page.open(link))
     page.open(small_server)
@@ -136,7 +136,7 @@ def test_ids_points_and_ready_made_views(visit, small_server, small_store, table
     page.page.locator("nav").get_by_text("Explore").click()
     expect(page.view(0).locator(".caption")).to_have_text("1 in view")
     page.page.mouse.click(*page.pixel(0, star.R, star.z))
-    expect(page.caption).to_contain_text(star.star_id)
+    expect(page.page.locator(".panel-slot")).to_contain_text(star.star_id)
 
 
 def test_own_stars_and_a_link_from_another_store(

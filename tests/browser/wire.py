@@ -9,6 +9,9 @@ from urllib.parse import urlsplit
 from tornado.httpclient import AsyncHTTPClient, HTTPRequest
 from tornado.websocket import websocket_connect
 
+FRAME = [300, 200]
+"""The pixels of a view on a laptop."""
+
 
 class WireVisitor:
     @classmethod
@@ -33,25 +36,32 @@ class WireVisitor:
         await visitor._until('"ACK"')
         await visitor._send("PULL-DOC-REQ", {})
         document = await visitor._until('{"doc"')
-        visitor.views = []
-        json.loads(document, object_hook=visitor._note_view)
+        visitor._component, visitor.views = None, []
+        json.loads(document, object_hook=visitor._note_views)
         await visitor._event("document_ready", {})
+        if visitor._component:  # a visitor who is refused has none
+            frame = await visitor._frame_after(action="sizes", sizes=[FRAME] * 6, is_new=True)
+            visitor.views = [view["key"] for view in frame["views"]]
         return visitor
 
     async def brush(self, view, left, bottom, right, top):
         """Returns once the new pictures have arrived."""
         corners = [[left, bottom], [right, bottom], [right, top], [left, top]]
-        data = _map({"action": "box", "corners": corners})
-        await self._event("data_event", {"model": {"id": self.views[view]}, "data": data})
-        await asyncio.wait_for(self._until("ColumnDataChanged"), 120)
+        shape = {"kind": "box", "corners": corners, "view": view, "key": self.views[view]}
+        await self._frame_after(action="brush", step=next(self._ids), **shape)
 
     def close(self):
         self._socket.close()
 
-    def _note_view(self, model):
-        if model.get("attributes", {}).get("name") == "AxisFrame":
-            self.views.append(model["id"])
+    def _note_views(self, model):
+        if model.get("attributes", {}).get("name") == "LinkedViews":
+            self._component = model["id"]
         return model
+
+    async def _frame_after(self, **message):
+        await self._event("data_event", {"model": {"id": self._component}, "data": _map(message)})
+        patch = await asyncio.wait_for(self._until('"arrays"'), 120)
+        return json.loads(json.loads(re.search(r'"json",\s*("(?:[^"\\]|\\.)*")', patch)[1]))
 
     async def _event(self, name, values):
         event = {"type": "event", "name": name, "values": _map(values)}

@@ -11,10 +11,11 @@ from bokeh.document import Document
 
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.controls import Controls, Field
-from decoded_app.dashboard.explore_page import ExplorePage
+from decoded_app.dashboard.pattern_table import MeanFractions, PatternTable
 from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.sidebar import model_fields
 from decoded_app.dataset import Dataset
+from decoded_app.explore.scene import Scene
 from decoded_app.state import actions
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
@@ -64,6 +65,12 @@ def test_controls_change_the_state_and_follow_it(state):
     assert 'value="2.5"' in form.markup and "still 5" not in form.markup
 
 
+def patterns_markup(state):
+    patterns = PatternTable(Session(state, Document()))
+    patterns.draw(MeanFractions.of(Scene.of(state.snapshot)))
+    return patterns.layout.markup
+
+
 def test_the_mean_fractions_say_how_many_stars_they_use(real_data, tmp_path):
     stars = pd.read_parquet(real_data / "apogee_dr17_giants.parquet")[::24]
     cerium = [name for name in stars if name.lower().startswith("ce_")]
@@ -74,7 +81,7 @@ def test_the_mean_fractions_say_how_many_stars_they_use(real_data, tmp_path):
     store = open_store(tmp_path / "store")
     state = ViewState(Dataset(store))
     actions.enter(state, "fe_h < 0")
-    markup = ExplorePage(Session(state, Document())).layout[1].markup
+    markup = patterns_markup(state)
 
     selected = store.passing(4) & (store.column("fe_h") < 0)
     used = np.isfinite(np.asarray(store.fractions(4))[selected]).sum(axis=0)
@@ -84,5 +91,5 @@ def test_the_mean_fractions_say_how_many_stars_they_use(real_data, tmp_path):
 
 
 def test_the_mean_fractions_of_complete_stars_have_no_warning(state):
-    markup = ExplorePage(Session(state, Document())).layout[1].markup
+    markup = patterns_markup(state)
     assert "Mean fraction" in markup and "The means use" not in markup

@@ -59,7 +59,8 @@ def test_a_result_is_computed_again_even_if_nobody_asked(loop):
 
 @pytest.mark.parametrize("change", [{"model": 2}, {"parts": ()}])
 def test_a_paint_is_not_drawn_after_its_page_was_left(loop, session, state, store, change, caplog):
-    ExplorePage(session)
+    sizes = {"action": "sizes", "sizes": [[100, 100]], "is_new": True}
+    ExplorePage(session).layout.receive_message(sizes)
     selecting.enter(state, "fe_h < -0.5")
     loop.step()  # painted, and not yet drawn
     state.page = "stars"

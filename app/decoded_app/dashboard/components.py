@@ -13,7 +13,6 @@ import param
 from bokeh.themes import Theme
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
-from panel.custom import Child
 
 from decoded_app.charts.chart import SUBSCRIPT
 from decoded_app.charts.colours import FONT, ColourBar
@@ -51,10 +50,6 @@ class ColumnLayout(OwnStylesheets, pn.Column):
 
 class RowLayout(OwnStylesheets, pn.Row):
     """A row without Panel's stylesheets."""
-
-
-class GridLayout(OwnStylesheets, pn.GridBox):
-    """A grid without Panel's stylesheets."""
 
 
 def stack(*items: Any) -> ColumnLayout:
@@ -186,17 +181,3 @@ class Template(Component):
     def reset_sent_fields(self) -> None:
         """Put back only the text fields that have been sent and not typed in since."""
         self.send_message("sent")
-
-
-class AxisFrame(Component):
-    """A plot that takes brushes, and whose axis labels are the menus that change its axes."""
-
-    plot = Child()
-    axes = param.Dict(doc="For x and y: name, label and log")
-    choices = param.String("{}", doc="The axis menus as JSON: {topic: {column: label}}")
-    drag = param.String(doc="What a drag does")
-    pictures = param.Integer(0, doc="How many pictures have been drawn")
-    caption = param.String()
-    bar = param.Dict(doc="The colour bar")
-    notice = param.String(doc="Shown over the plot when it has no stars")
-    script = read_scripts("typeset.js", "colour_ramp.js", "bokeh_compat.js", "axis_frame.js")

@@ -96,10 +96,10 @@ class CountsView:
         self._state = state
         self.layout = Template("counts.html", css="sidebar.css", min_height=70)
 
-    def draw(self, counts: StarCounts) -> None:
-        """Show counts that were made for the current state."""
+    def draw(self, counts: StarCounts, is_dragged: bool = False) -> None:
+        """Show counts that were made for the current state, or for a brush that is dragged."""
         state = self._state
-        facts = {"cut": state.use_chi2_cut, "has_selection": bool(state.parts)}
+        facts = {"cut": state.use_chi2_cut, "has_selection": bool(state.parts) or is_dragged}
         self.layout.fill(failed=False, counts=counts, total=len(state.store), **facts)
 
     def fail(self) -> None:

@@ -1,14 +1,5 @@
 // Every use of BokehJS's undocumented view objects. The browser tests drag and resize through these.
 
-// Converts between the pixels and the data values of a plot's frame.
-function plotFrame(plotModel) {
-  const { frame } = Bokeh.index.find_one_by_id(plotModel.id)
-  return {
-    clip: (x, y) => frame.bbox.clip(x, y),
-    toData: ([x, y]) => [frame.x_scale.invert(x), frame.y_scale.invert(y)],
-  }
-}
-
 // Shows a plot that was made in the browser, and so belongs to no document. Resolves to its view.
 async function showPlot(plot, host) {
   const view = await Bokeh.require("core/build_views").build_view(plot, { parent: null })

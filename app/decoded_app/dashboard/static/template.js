@@ -21,6 +21,8 @@ for (const type of ["pointerdown", "pointerup"]) {
   addEventListener(type, () => { pressed = type === "pointerdown" }, true)
 }
 
+addEventListener("gotpointercapture", ({ pointerType }) => { pressed &&= pointerType !== "mouse" }, true) // a drag in a view
+
 // Delays a redraw while a mouse button is down. A press ends an edit, and the redraw that follows
 // must not move or tick the element under the pointer.
 function afterPress(draw) {
