@@ -31,13 +31,14 @@ from decoded_app.state.uploads import LARGEST_UPLOAD, Upload, too_large
 from decoded_app.state.view_state import ViewState, column_choices
 from nmf_core.analysis import SAMPLES
 from nmf_core.errors import InputError
-from nmf_core.selection import Scope, compile_expression
+from nmf_core.selection import Scope, Selection, Source, compile_expression, select_positions
+from nmf_core.sky import SkyMatch, split_positions
 from nmf_core.trust import Recipe, recipe_toml
 
 STYLES = "figure_page.css"
 _REFITTING = "Refitting"
 _DETRENDED = {"teff": "T_eff", "logg": "log g", "snr": "S/N"}
-_FORMATS = {"fits": "FITS", "parquet": "Parquet", "csv": "CSV", "ecsv": "ECSV"}
+_FORMATS = {"fits": "FITS", "parquet": "Parquet", "csv": "CSV", "ecsv": "ECSV", "vot": "VOTable"}
 _MOST_EXPORTED = 300_000
 _LONGEST_SHOWN = 500_000
 """Characters in a text box. Two such boxes fit one message to the browser, however escaped."""
@@ -161,7 +162,7 @@ def select_sample(state: ViewState, key: str) -> None:
 
 
 def _star_tools(session: Session) -> Any:
-    """Build the forms that export stars and select them by id, and the selection's text."""
+    """Build the forms that export stars and find them by id or position."""
     state = session.state
 
     def draw(unknown: list[str]) -> None:
@@ -181,7 +182,20 @@ def _star_tools(session: Session) -> Any:
             formats=_FORMATS, unknown=unknown, listed=listed, expression=text, portable=portable
         )
 
+    def select_found(found: tuple[Selection, SkyMatch, list[str]]) -> None:
+        selection, match, unknown = found
+        with batch_call_watchers(state):
+            if count := np.count_nonzero(match.matched):
+                state.select_only(selection, f"{count:,} pasted position{'s' * (count > 1)}")
+                _follow_selection(state)
+            state.notice = f"{match.describe()}."
+        draw(unknown)
+
     def on_action(message: dict[str, Any]) -> None:
+        if "positions" in message:
+            search = partial(_find_positions, state.dataset, message["text"], message["radius"])
+            session.messenger.run("Finding the stars", lambda _: search(), select_found)
+            return
         if message["action"] == "ids":
             with batch_call_watchers(state):
                 unknown = select_ids(state, message["text"])
@@ -210,6 +224,20 @@ def _star_tools(session: Session) -> Any:
     draw([])
     state.watch(lambda: draw([]) if state.page == "stars" else None, expression)
     return form
+
+
+def _find_positions(
+    source: Source, text: str, radius: str
+) -> tuple[Selection, SkyMatch, list[str]]:
+    """Return the stars at pasted positions, how they matched, and the positions without a star."""
+    try:
+        arcsec = float(radius)
+    except ValueError:
+        raise InputError("Give the radius as a number of arcsec.") from None
+    ra, dec = split_positions(text)
+    selection, match = select_positions(source, ra, dec, arcsec)
+    lost = zip(ra[~match.matched], dec[~match.matched], strict=True)
+    return selection, match, [f"{x:.6f} {y:+.6f}" for x, y in lost]
 
 
 def _follow_selection(state: ViewState) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.session import Session
 from decoded_app.state.saved_view import LARGEST_FILE, Restored, SavedView, restore, save
+from decoded_app.state.topcat import Topcat
 from nmf_core.errors import InputError
 
 _ADDRESS_DELAY_MS = 200
@@ -116,6 +117,32 @@ class ViewSharing:
             values = values | {"upload": state.upload}
             notices = notices if state.upload else [*notices, _UPLOAD_WITHHELD]
         state.param.update(**values, views_opened=state.views_opened + 1, notice=" ".join(notices))
+
+
+class TopcatButton:
+    """The button that sends the selection to TOPCAT, whose subsets then come back by themselves."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._state, document = session, session.state, session.document
+        topcat = self._topcat = Topcat(lambda: document.add_next_tick_callback(self._receive))
+        document.on_session_destroyed(lambda context: topcat.close())
+        self.layout = session.template("topcat.html", self._send)
+        self.layout.fill(sent=0)
+
+    def _send(self, _: dict[str, Any]) -> None:
+        snapshot = self._state.snapshot
+        self._session.messenger.run(
+            "Sending to TOPCAT",
+            lambda _: self._topcat.send(snapshot),
+            lambda sent: self.layout.fill(sent=sent),
+        )
+
+    def _receive(self) -> None:
+        try:
+            self._topcat.keep_subsets(self._state)
+        except InputError as error:
+            self._topcat.discard_subsets()
+            self._state.notice = f"TOPCAT's subset was not kept. {error.sentence()}"
 
 
 def _complete_link(link: SavedView, stored: bytes) -> SavedView:

@@ -17,7 +17,7 @@ from decoded_app.dashboard.explore_page import ExplorePage
 from decoded_app.dashboard.figure_page import FigurePage
 from decoded_app.dashboard.guide_page import GuidePage
 from decoded_app.dashboard.session import Session
-from decoded_app.dashboard.sharing import ViewSharing
+from decoded_app.dashboard.sharing import TopcatButton, ViewSharing
 from decoded_app.dashboard.sidebar import Sidebar
 from decoded_app.dataset import Dataset
 from decoded_app.state.pages import EXPLORE, GUIDE, SECTIONS, section_of
@@ -39,9 +39,14 @@ class Account:
 
 
 class Shell:
-    """One visitor's dashboard. A page is built when it is first opened, and then kept."""
+    """One visitor's dashboard. A page is built when it is first opened, and then kept.
 
-    def __init__(self, dataset: Dataset, account: Account | None = None) -> None:
+    Only a visitor who `is_local`, at the server's own machine, can reach its TOPCAT.
+    """
+
+    def __init__(
+        self, dataset: Dataset, account: Account | None = None, is_local: bool = False
+    ) -> None:
         self._account = account
         state = self._state = ViewState(dataset)
         state.k = opening_k(dataset.store)
@@ -61,7 +66,9 @@ class Shell:
         self._main = ColumnLayout(
             session.banner(), css_classes=["main"], sizing_mode="stretch_both"
         )
-        sidebar = Sidebar(session, sharing.layout)
+        sidebar = Sidebar(
+            session, *([TopcatButton(session).layout] if is_local else []), sharing.layout
+        )
         self._open_page()
         state.watch(self._open_page, lambda snapshot: snapshot.page)
         body = RowLayout(sidebar.layout, self._main, sizing_mode="stretch_both")

@@ -198,13 +198,31 @@ def upload_over_the_disc(stars: Stars) -> Chart:
     notes += [why_none] if why_none else fraction_notes(found.stars, stars.channels)
     if len(found.cost):
         notes.append('Some lack elements of the model: see "Missing elements".')
+    notes.append(found.scale.describe())
+    tables = {"stars": found.stars}
+    if found.scale.is_checked:
+        plots = [*plots, _offset_plot(found.scale.offsets)]
+        tables["offsets"] = found.scale.offsets.reset_index()
     return Chart(
         f"The {star_count(len(chi2))} of {upload.name}, over {star_count(len(stars))} "
         "of the store.",
         plots,
-        {"stars": found.stars},
+        tables,
         notes=notes,
     )
+
+
+def _offset_plot(offsets: pd.DataFrame) -> Plot:
+    """Plot each element's measured offset from the store's scale, and what was subtracted."""
+    offsets = offsets.dropna(subset="offset")
+    places, measured, error = np.arange(len(offsets)), offsets["offset"], offsets["error"]
+    marks: list[Mark] = [
+        Rule(y=0),
+        Points(places, measured, INK, "measured", interval=(measured - error, measured + error)),
+        Points(places + 0.25, offsets["subtracted"], ALERT, "subtracted"),
+    ]
+    x, y = AxisSpec("", names=tuple(offsets.index)), AxisSpec("Your [X/H] − the store's (dex)")
+    return Plot(x, y, marks, count=Count.of(offsets["stars"].max(), "in common"))
 
 
 @figure("guest_fits", "Their fits", about_fit_quality=True)

@@ -22,6 +22,7 @@ from decoded_app.state import actions
 from decoded_app.state.downloads import hidden_by_cut, shown_stars
 from decoded_app.state.saved_view import MOST_REFITS, SavedView, StoreIdentity, restore, save
 from decoded_app.state.snapshot import Layout, Part, model_label
+from decoded_app.state.topcat import Topcat
 from decoded_app.state.uploads import LARGEST_UPLOAD, Upload
 from decoded_app.state.view_spec import ViewAxis, ViewSpec
 from decoded_app.state.view_state import ViewState
@@ -397,6 +398,42 @@ class View:
             Whether to include your uploaded table, which whoever gets the file can then read.
         """
         _write(Path(path), save(self.state, with_upload).to_file())
+
+    def send_to_topcat(self, name: str | None = None) -> int:
+        """Load the stars that are shown into TOPCAT, which must be running on this machine.
+
+        Parameters
+        ----------
+        name : str, optional
+            The table's name there.
+
+        Returns
+        -------
+        int
+            The number of stars that were sent.
+        """
+        sent = self._topcat.send(self.state.snapshot, name)
+        self._warn_of_cut()
+        return sent
+
+    def receive_from_topcat(self, name: str | None = None) -> list[str]:
+        """Keep the subsets that TOPCAT has broadcast since the last call, as named subsets.
+
+        Parameters
+        ----------
+        name : str, optional
+            The name of the first. By default they are called topcat_1, topcat_2 and so on.
+
+        Returns
+        -------
+        list of str
+            Their names, which filters and figures can use. Empty if none has arrived.
+        """
+        return self._topcat.keep_subsets(self.state, name)
+
+    @cached_property
+    def _topcat(self) -> Topcat:
+        return Topcat()
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         """Add the linked views to the summary, which shows where there is no live kernel."""

@@ -35,7 +35,7 @@ from decoded_app.panel_compat import (
     restrict_origins,
     send_every_message,
 )
-from decoded_app.server.access import allows_origin, refusal
+from decoded_app.server.access import allows_origin, is_at_this_machine, refusal
 from decoded_app.server.authentication import NOT_SET_UP, account_of, install_authentication
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState
@@ -99,7 +99,7 @@ def create_page(dataset: Dataset | None = None) -> Viewable:
     if reason:
         template = TEMPLATES.get_template("access_denied.html")
         return pn.pane.HTML(template.render(reason=reason, account=account))
-    page: Viewable = Shell(dataset or prepare(), account).page
+    page: Viewable = Shell(dataset or prepare(), account, is_at_this_machine(request)).page
     _open_pages.add(context.id)
     pn.state.on_session_destroyed(lambda closed: _open_pages.discard(closed.id))
     return page

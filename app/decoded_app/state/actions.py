@@ -111,15 +111,15 @@ def invert(state: ViewState) -> None:
             state.select_only(_complement(_current(state)), f"not ({_labels(state)})")
 
 
-def save_subset(state: ViewState, name: str) -> None:
-    """Keep the selection under a name."""
+def save_subset(state: ViewState, name: str, stars: Selection | None = None) -> None:
+    """Keep the selection, or else some other `stars`, under a name."""
     name = " ".join(name.split())
     _check_name(state, name)
     if len(state.subsets) >= MOST_SUBSETS:
         raise InputError(f"There can be {MOST_SUBSETS} subsets; remove one first.")
-    if not state.parts:
+    if stars is None and not state.parts:
         raise InputError("Select some stars first.")
-    subset = Subset(name=name, selection=_current(state)).apart_from(state.subsets)
+    subset = Subset(name=name, selection=stars or _current(state)).apart_from(state.subsets)
     state.subsets = (*state.subsets, subset)
 
 
