@@ -107,6 +107,11 @@ def test_a_histogram_counts_the_selection_over_all_stars(state, stars):
         assert_array_equal(picture.curves[line].y[1:-1:2], expected)
     assert picture.curves[1].y.max() < picture.viewport.window.y[1]
     assert [entry.label for entry in picture.legend] == ["selected", "all"]
+    assert picture.key == []
+    enter(state, "R > 12")
+    whole, small, scaled = (paint(state).curves[line].y for line in (1, 3, 4))
+    assert_allclose(scaled, small * whole.max() / small.max())
+    assert "scaled" in paint(state).key[0]
 
 
 @pytest.mark.parametrize("log", [False, True])

@@ -1,4 +1,6 @@
 import io
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -28,12 +30,25 @@ def test_a_views_figure_states_its_selection_and_its_stars(state, stars, kind):
     assert "−0.4 ≤ [Fe/H] ≤ 0.2" in texts
     assert f"{picture.in_view:,} stars" in texts
     assert "Synthetic" in texts
-    assert ("mean f1" in texts) == (kind not in ("histogram", "medians"))
+    assert ("f1 (early SN II)" in texts) == (kind not in ("histogram", "medians"))
     numbers = pd.read_csv(io.BytesIO(chart_files(chart, ["csv"], True)["csv"]), low_memory=False)
     first = numbers[numbers.table == next(iter(chart.tables))]
     assert picture.in_view == (len(first) if kind == "points" else first.stars.sum())
     if kind in ("histogram", "sky", "mixture"):
         assert picture.in_view == (stars.passes & stars.fe_h.between(-0.4, 0.2)).sum()
+
+
+@pytest.mark.parametrize("footnote", ["", "A long selection. " * 12])
+def test_the_legend_lies_between_the_axis_label_and_the_footnote(state, footnote):
+    enter(state, "R > 8")
+    show(state, "histogram")
+    figure = replace(LinkedChart.of(state.snapshot, 0).draw(), footnote=footnote).to_matplotlib()
+    figure.savefig(io.BytesIO(), format="png", dpi=figure.dpi)
+    under = [text for text in figure.texts if "selection" in text.get_text()]
+    parts = figure.axes[0].xaxis.label, *figure.legends, *under
+    assert len(parts) == 2 + bool(footnote)
+    for upper, lower in pairwise(part.get_window_extent() for part in parts):
+        assert upper.y0 >= lower.y1
 
 
 def test_a_figure_has_the_colours_and_the_limits_on_screen(state):

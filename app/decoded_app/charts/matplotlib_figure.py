@@ -108,12 +108,15 @@ def _figure(chart: Chart) -> ChartFigure:
     per_row = max(1, int(15 * width / (8 + max((len(entry.label) for entry in legend), default=0))))
     height = len(grid) * np.clip(0.8 * width / columns, 1.55, 3.4 if panoramic else 2.9)
     warnings = [line for text in chart.warnings for line in textwrap.wrap(text, int(16 * width))]
-    height += 0.18 * (-(-len(legend) // per_row) + len(warnings)) + 0.14 * len(grid)
+    legend_rows = -(-len(legend) // per_row)
+    height += 0.18 * (legend_rows + len(warnings)) + 0.14 * len(grid)
     footnote = textwrap.wrap(chart.footnote, int(22 * width * 9 / _points(9)))
     foot = len(footnote) * _points(9) / 72 + 0.06 * bool(footnote)
     height += foot
-    above_foot = (0, foot / height, 1, 1 - foot / height)
-    figure = ChartFigure((width, height), layout=ConstrainedLayoutEngine(rect=above_foot))
+    # The layout makes room for a legend itself only if that lies at the figure's edge.
+    bottom = (foot + (_points(13) * legend_rows + 4) / 72 * bool(footnote and legend)) / height
+    layout = ConstrainedLayoutEngine(rect=(0, bottom, 1, 1 - bottom))
+    figure = ChartFigure((width, height), layout=layout)
     if footnote:
         small = {"ha": "center", "va": "bottom", "fontsize": _points(6.5), "color": MUTED}
         figure.text(0.5, 0.04 / height, _typeset("\n".join(footnote)), **small)
@@ -124,7 +127,7 @@ def _figure(chart: Chart) -> ChartFigure:
     if legend:
         labels = [_typeset(entry.label) for entry in legend]
         options = {"ncols": per_row, "frameon": False, "fontsize": _points(8)}
-        options["bbox_to_anchor"] = above_foot
+        options["bbox_to_anchor"] = (0.5, foot / height) if footnote else None
         figure.legend(map(_legend_handle, legend), labels, loc="outside lower center", **options)
     if warnings:
         text = _typeset("\n".join(warnings))

@@ -24,7 +24,9 @@ _CONTOUR_CELLS = 96
 _MEDIAN_BINS = 24
 
 
-def histogram(subplot: Subplot, counts: Floats, colour: str, alpha: float = 0) -> list[Mark]:
+def histogram(
+    subplot: Subplot, counts: Floats, colour: str, alpha: float = 0, dashed: bool = False
+) -> list[Mark]:
     """Return a histogram's outline, over a filling if that has an opacity."""
     floor, edges = subplot.window.y[0], subplot.grid.edges[0]
     heights = np.ravel(counts).astype(float)
@@ -35,7 +37,7 @@ def histogram(subplot: Subplot, counts: Floats, colour: str, alpha: float = 0) -
         floor = 0
     x, y = np.repeat(edges, 2), np.r_[floor, np.repeat(heights, 2), floor]
     filling: list[Mark] = [Band(x, np.full(len(x), floor), y, colour, alpha)] if alpha else []
-    return [*filling, Line(x, y, colour, width=1 if alpha else 1.6)]
+    return [*filling, Line(x, y, colour, dashed=dashed, width=1 if alpha or dashed else 1.6)]
 
 
 @dataclass(frozen=True, eq=False)

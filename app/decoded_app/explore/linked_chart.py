@@ -66,7 +66,7 @@ class LinkedChart:
         columns = len(self.view.columns) if self.view.spec.kind == CORNER else 1
         if columns > 1:
             # One colour bar, where it takes no room from the other panels.
-            bars = [None] * (len(plots) - 1) + [picture.scale]
+            bars = [None] * (len(plots) - 1) + [plots[1].scale]
             drawn = (replace(plot, scale=bar) for plot, bar in zip(plots, bars, strict=True))
             sides = range(columns)
             plots = [next(drawn) if column <= row else _BLANK for row in sides for column in sides]
@@ -128,6 +128,10 @@ def _plot(picture: Picture, index: int, name_stars: bool) -> Plot:
     panel, behind = picture.panels[index], picture.background.panels[index]
     subplot, grey = behind.subplot, behind.grey if picture.underlay or picture.faded else None
     scale = picture.scale if subplot.y else None
+    if scale and isinstance(panel.stars, StarDots):  # which show their own values
+        scale = replace(
+            scale, bar=replace(scale.bar, title=scale.bar.title.replace("mean ", "", 1))
+        )
     marks: list[Mark] = []
     images = [layer for layer in (grey, panel.stars) if isinstance(layer, np.ndarray)]
     cells = _cells(subplot, panel.sums.counts)

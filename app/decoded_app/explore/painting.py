@@ -31,6 +31,7 @@ _GREY = (138, 146, 157)
 _GREY_OPACITIES = np.linspace(36, 120, 8).astype(np.uint8)
 _UNCOLOURED = (255, 255, 255, 255)
 _MANY_OFF_AXES = 0.01
+_DWARFED = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +182,9 @@ class Picture:
         if self.viewport.spec.kind == MEDIANS:
             fewest = f"bins of {curves.FEWEST_PER_BIN}+ stars"
             notes.append(f"Median, 16–84% and 5–95%, in {fewest}.")
+        pairs = zip(self.background.panels, self.panels, strict=True)
+        if any(_is_dwarfed(behind, panel.sums.counts) for behind, panel in pairs):
+            notes.append("Dashed histogram: the selection, scaled to the peak of all stars.")
         if any(each.has_contours for overlays in self.panel_overlays for each in overlays):
             notes.append("Contours hold {:.0%} and {:.0%} (dashed).".format(*curves.ENCLOSED))
         return notes
@@ -360,6 +364,9 @@ class Painter:
         lines = [*behind.curves] if self._scene.selection else []
         if subplot.y is None:
             lines += curves.histogram(subplot, counts, SELECTED_COLOUR, 0.45)
+            if _is_dwarfed(behind, counts):
+                shape = counts * (behind.counts.max() / counts.max())
+                lines += curves.histogram(subplot, shape, SELECTED_COLOUR, dashed=True)
             return PanelPicture(sums, in_view, None, lines, 1)
         if behind.percentiles:
             per_bin, found = behind.percentiles.among(self._chosen)
@@ -384,10 +391,16 @@ def star_dots(
     """Colour the stars in these rows as points. Their density is that of the cells' `counts`."""
     x, y = behind.x[rows], behind.y[rows]
     if scale is None:
-        colour = (*bytes.fromhex(SELECTED_COLOUR[1:]), 130)
+        colour = (*bytes.fromhex(SELECTED_COLOUR[1:]), 90)
         return StarDots(x, y, np.full((len(rows), 4), colour, np.uint8), rows)
     values = scene.values(rows) or [counts[behind.subplot.grid.cells(x, y)]]
     return StarDots(x, y, scale.rgba(np.array(values, float)), rows)
+
+
+def _is_dwarfed(behind: PanelBackground, counts: Integers) -> bool:
+    """Return whether a selection's histogram is too low beside all stars' to show its shape."""
+    is_linear = behind.subplot.y is None and not behind.subplot.axes[1].log
+    return is_linear and bool(0 < counts.max() < _DWARFED * behind.counts.max())
 
 
 def _summed(scene: Scene) -> tuple[str, tuple[str, ...]]:

@@ -4,6 +4,7 @@ A brush on either is then an ordinary box or polygon on two derived columns.
 """
 
 from collections.abc import Sequence
+from math import copysign
 
 import numpy as np
 
@@ -22,7 +23,7 @@ SKY_WINDOW = Window((-2.36 * _POLE, 2.06 * _POLE), (-1.06 * _POLE, 1.06 * _POLE)
 """With room on the left for the latitudes."""
 _CENTRES = {"galactic": 0, "equatorial": 180}
 _GRATICULE_STEPS = (60, 30, 15, 10, 5, 2, 1, 0.5, 0.2, 0.1, 0.05, 0.02, 0.01)
-_LABEL_GAP = 0.1
+_MOST_INLINE_NAMES = 4
 
 
 def sky_formulas(frame: Frame) -> tuple[str, str]:
@@ -61,7 +62,7 @@ def graticule(frame: Frame, window: Window) -> list[Mark]:
     x, y = (np.concatenate([[], *(np.append(line[n], np.nan) for line in lines)]) for n in (0, 1))
     marks.append(Line(x, y, FAINT, width=0.6))
 
-    def labels(offsets: Floats, latitudes: Floats, texts: list[str], align: str) -> list[Mark]:
+    def labels(offsets: Floats, latitudes: Floats, texts: list[str], align: str) -> list[Text]:
         x, y = _to_hammer(*np.broadcast_arrays(offsets, latitudes))
         inner = Window(*(_shrunk(ends, 0.03) for ends in (window.x, window.y)))
         shown = np.flatnonzero(in_window(inner, x, y))
@@ -73,7 +74,13 @@ def graticule(frame: Frame, window: Window) -> list[Mark]:
     rows = [labels(meridians, b, longitudes, "center") for b in parallels if abs(b) < 60]
     rows = rows or [labels(meridians, np.nanmedian(latitudes), longitudes, "center")]
     columns = [labels(offset, parallels, signed, "right") for offset in (180, *meridians[::-1])]
-    return [*marks, *max(rows, key=len), *max(columns, key=len)]
+    row, (width, height) = max(rows, key=len), np.ptp([window.x, window.y], axis=1)
+    column = [
+        label
+        for label in max(columns, key=len)
+        if all(abs(label.x - o.x) > 0.07 * width or abs(label.y - o.y) > 0.04 * height for o in row)
+    ]
+    return [*marks, *row, *column]
 
 
 def _to_hammer(offset: Floats, latitude: Floats) -> tuple[Floats, Floats]:
@@ -126,7 +133,8 @@ def mixture_window(count: int) -> Window:
     """Return limits that hold the polygon and the names of its corners."""
     corners = mixture_corners(count)
     (left, bottom), (right, top) = corners.min(axis=0).tolist(), corners.max(axis=0).tolist()
-    return Window((left - 0.08, right + 0.08), (bottom - 2 * _LABEL_GAP, top + 2 * _LABEL_GAP))
+    side, above = (0.08, 0.2) if count <= _MOST_INLINE_NAMES else (0.85, 0.4)
+    return Window((left - side, right + side), (bottom - above, top + above))
 
 
 def mixture_guides(names: Sequence[str]) -> list[Mark]:
@@ -145,8 +153,17 @@ def mixture_guides(names: Sequence[str]) -> list[Mark]:
         Line(*np.vstack([corners, corners[0]]).T, INK, width=1),
     ]
     for (x, y), name in zip(corners.tolist(), names, strict=True):
-        align = "center" if abs(x) < 0.1 else "left" if x < 0 else "right"
-        if abs(y) > 0.85 and 0.1 < abs(x) < 0.55:  # two corners that are close together
-            x, align = 0.2 * x, "right" if x < 0 else "left"
-        marks.append(Text(x, y + (_LABEL_GAP if y >= 0 else -_LABEL_GAP), name, align))
+        marks += _corner_name(x, y, name, inline=len(names) <= _MOST_INLINE_NAMES)
     return marks
+
+
+def _corner_name(x: float, y: float, name: str, inline: bool) -> list[Text]:
+    """Write a name such as "f3 (SN Ia)" over or under its corner, or in two lines beside it."""
+    side = 0 if abs(x) < 0.1 else 1 if x > 0 else -1
+    if inline:
+        return [Text(x, y + copysign(0.1, y), name, ("right", "center", "left")[1 - side])]
+    channel, _, rest = name.removesuffix(")").partition(" (")
+    middle = y + copysign(0.2, y) if abs(y) > 0.8 else y
+    align = ("right", "center", "left")[1 + side]
+    lines = zip((channel, rest), (0.085, -0.085), strict=True)
+    return [Text(x + 0.03 * side, middle + rise, line, align) for line, rise in lines]

@@ -85,9 +85,7 @@ def linked_views_chart(snapshot: Snapshot) -> Chart:
     Uploaded tables are left out, as they are from links, since such a file is made to pass on.
     """
     scene = Scene.of(snapshot)
-    subsets = tuple(each for each in scene.overlays if not each.is_upload)
-    of_stars = replace(scene.colouring, title=scene.colouring.title.replace("mean ", "", 1))
-    scene = replace(scene, overlays=subsets, colouring=of_stars)
+    scene = replace(scene, overlays=tuple(each for each in scene.overlays if not each.is_upload))
     rows = np.flatnonzero(scene.chosen)
     if not len(rows):
         raise InputError(scene.dataset.why_none(scene.model, scene.selection))

@@ -306,6 +306,8 @@ def _peak(dataset: Dataset, model: Model, chi2_max: float, x: ViewAxis, grid: Ce
 def _default_limits(scene: Scene, axis: ViewAxis) -> Limits:
     """Return limits that hold nearly all stars of the store, and of each uploaded table."""
     samples = [scene.dataset.sample(axis.name, scene.model, axis.log)]
+    if axis.name == "chi2_red":
+        samples = [samples[0][samples[0] < (log10(scene.chi2_max) if axis.log else scene.chi2_max)]]
     uploaded = (scene.overlay_column(s, axis) for s in scene.overlays if s.is_upload)
     samples += [np.sort(values[np.isfinite(values)]) for values in uploaded]
     ranges = [plausible_limits(axis, _without_outliers(each)) for each in samples if len(each)]
