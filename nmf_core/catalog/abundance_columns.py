@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from nmf_core.arrays import Floats
+from nmf_core.arrays import Floats, Mask
 from nmf_core.catalog.abundance_scales import (
     SCALE_LABELS,
     SOLAR_ABUNDANCES,
@@ -82,6 +83,10 @@ class AbundanceColumns:
         """By element, in order of atomic number."""
         self.other_stages: dict[str, ElementColumns] = {}
         """The ionisation stage that was passed over, for each element that has two."""
+        self.only_in_other: dict[str, int] = {}
+        """How many stars have only that stage, among the first rows."""
+        self.reads_bare = False
+        """Whether columns named by a symbol alone are taken for abundances."""
         self.bare_scale: AbundanceScale | None = None
         """What the columns named by a symbol alone hold, if their values decided it."""
         self._question: Ambiguity | None = None
@@ -143,6 +148,7 @@ class AbundanceColumns:
         clear = {x.element for x in bare.values() if len(x.element) == 2 or x.stage}
         if len(clear) + len(mapped) <= len(known) and not self._settings.bare_symbols:
             bare = {}
+        self.reads_bare = bool(bare)
         if not bare and not doubtful:
             return labelled
 
@@ -204,15 +210,16 @@ class AbundanceColumns:
             self.chosen[element] = best = found[0]
             others = [c for s in (2, 1) if (c := by_stage.get(s)) and s != best.name.stage]
             if others:
-                self.other_stages[element] = other = others[0]
-                is_free = not self._mapped_key(element, best.scale)
-                if is_free and best.name.stage and bool(best.error) == bool(other.error):
-                    pairs[element] = best, other
+                pairs[element] = best, others[0]
         rivals = [columns for pair in pairs.values() for columns in pair]
         self._file.preview([f for c in rivals for s in c.sources.values() for f in s.fields])
-        for element, (neutral, ionised) in pairs.items():
-            if self._count_measured(ionised) > self._count_measured(neutral):
-                self.chosen[element], self.other_stages[element] = ionised, neutral
+        for element, (best, other) in pairs.items():
+            is_open = best.name.stage and not self._mapped_key(element, best.scale)
+            has_more = self._measured(other).sum() > self._measured(best).sum()
+            if is_open and has_more and bool(best.error) == bool(other.error):
+                best, other = other, best
+            self.chosen[element], self.other_stages[element] = best, other
+            self.only_in_other[element] = np.sum(self._measured(other) & ~self._measured(best))
 
     def _candidates(self, element: str, names: _Names) -> list[ElementColumns]:
         """Return the ways to read an element, the best first."""
@@ -347,12 +354,14 @@ class AbundanceColumns:
         return self._header.key(choice.column) if choice and choice.column else ""
 
     def _numbers(self, field: FileColumn) -> Floats:
-        """The first rows of a column, as NaN unless they are numbers."""
+        """The first rows of a column, with NaN for what is no number."""
         cells = self._file.preview([field])[0]
         try:
             return parse_numbers(without_limits(cells)[0], field.name).astype(float)
         except InputError:
-            return np.full(len(cells), np.nan)
+            # The whole read names the faulty cell, if the column turns out to be an abundance.
+            texts = pd.Series(cells.to_pylist(), dtype=object).astype(str)
+            return pd.to_numeric(texts, errors="coerce").to_numpy(float)
 
     def _numbers_of(self, names: _Names) -> dict[str, Floats]:
         fields = {key: self._header.by_key[key][0] for key in names}
@@ -366,7 +375,7 @@ class AbundanceColumns:
             return to_x_h(values, "Fe", scale_of_iron(values) or "h", values)
         return None
 
-    def _count_measured(self, columns: ElementColumns) -> int:
+    def _measured(self, columns: ElementColumns) -> Mask:
         measured = np.isfinite(without_placeholders(self._numbers(columns.value.fields[0])))
         if columns.error and columns.error.fields and not self._settings.missing_error:
             measured &= without_placeholders(self._numbers(columns.error.fields[0]), "h") > 0
@@ -374,4 +383,4 @@ class AbundanceColumns:
             for field, cells in zip(marks.fields, self._file.preview(marks.fields), strict=True):
                 with suppress(InputError):  # it is reported if the column is chosen
                     measured &= ~marks.decode(field, cells).astype(bool)
-        return int(measured.sum())
+        return measured

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 from nmf_core.catalog.quantities import AbundanceScale, tidy_unit
@@ -68,6 +69,7 @@ class AbundanceName:
         return [key for key in keys if len(key) > 2]
 
 
+@lru_cache(4096)
 def split_name(name: str) -> tuple[str, str]:
     """Split a column's name into a key and a unit.
 
@@ -82,6 +84,7 @@ def split_name(name: str) -> tuple[str, str]:
     return _PUNCTUATION.sub("_", bare).strip("_").lower(), unit
 
 
+@lru_cache(4096)
 def parse_abundance(key: str) -> AbundanceName | None:
     """Return the abundance that a key could stand for, whatever else the table has."""
     for scale, form in _FORMS:

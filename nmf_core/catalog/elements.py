@@ -101,7 +101,8 @@ class ElementPlan:
         taken = {field for source in self._file.sources.values() for field in source.fields}
         for key, (field, *_) in header.by_key.items():
             name = header.abundances.get(key)
-            if name and not name.scale and (name.element not in ELEMENTS or len(key) == 1):
+            is_symbol = len(key) > 1 or self._found.reads_bare
+            if name and not name.scale and not (is_symbol and name.element in ELEMENTS):
                 continue
             if not name and (start := re.match(r".+?_(h|fe)(?=_)|logeps_[a-z]+(?=_)", key)):
                 name = parse_abundance(start[0])  # as in [O/Fe]NLTE
@@ -194,11 +195,17 @@ class ElementPlan:
             )
         if pairs := [(read[x], other) for x, other in found.other_stages.items() if x in read]:
             other = pairs[0][1]
+            used = [
+                f"{taken.column}, not {passed.column}"
+                + (f" (stars with only that: {lost:,})" if lost else "")
+                for taken, passed in pairs
+                for lost in [found.only_in_other[taken.name.element]]
+            ]
             example = f"{other.value.setting} = {toml_string(other.column)}"
             notes.add(
                 "An element is taken from one column for all stars: one that names no ionisation "
                 "stage, or else the neutral stage, unless the ionised one is measured in more "
-                f"stars. Used: {'; '.join(f'{a.column}, not {b.column}' for a, b in pairs)}.",
+                f"stars. Used: {'; '.join(used)}.",
                 Advice(command=f"To take another, set {example} under [columns]."),
             )
         if scatters := [str(c.error) for c in read.values() if c.error_is_scatter]:

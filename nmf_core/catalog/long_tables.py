@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nmf_core.catalog.column_mapping import ColumnMapping
-from nmf_core.catalog.column_names import ColumnIndex, parse_abundance, split_name
+from nmf_core.catalog.column_names import AbundanceName, ColumnIndex, parse_abundance, split_name
 from nmf_core.catalog.column_sources import ColumnSource
 from nmf_core.catalog.quantities import IDS, LONG_TABLE_COLUMNS
 from nmf_core.catalog.sample_settings import FileSettings
@@ -43,6 +43,7 @@ _VALUES = {
 _ERRORS = ("e_tot", "sigma_tot", "sig_tot", "err_tot", "error", "err", "e", "unc", "uncertainty")
 _SCATTERS = ("sigma", "sig", "std", "stdev", "sd", "rms", "scatter")
 _LIMITS = ("limit", "lim", "ul", "uplim", "upper_limit", "upperlimit", "is_upper_limit")
+_MOST_SPECIES = 1000
 
 
 def is_long(header: ColumnIndex, settings: FileSettings) -> bool:
@@ -70,7 +71,6 @@ class LongTableReader(MemoryReader):
                 "keep one row for each star and species"
             )
         names = pd.Index(rows["star"].unique())
-        table.limit.check(columns=rows["species"].nunique())
         self.long_rows = len(species)
         self.first_rows = rows.index[~rows["star"].duplicated()].to_numpy()
         """Each star's first row in the long table."""
@@ -89,6 +89,9 @@ class LongTableReader(MemoryReader):
             f"stars, from the columns {', '.join(field.name for field in used)}",
             *_rename_iron(columns),
         ]
+        if self._unknown:
+            listed = ", ".join(repr(label[:20]) for label in self._unknown[:10])
+            notes.append(f"rows that name no element were not read, such as those of {listed}")
         wide = pd.DataFrame(columns).reset_index(drop=True)
         wide.attrs["units"] = {field.name: field.unit for field in table.fields}
         super().__init__(MemoryTable(wide, table.path.name), table.limit)
@@ -110,16 +113,20 @@ class LongTableReader(MemoryReader):
             text = self._text(field)
             if pa.types.is_floating(cells.type):
                 text = pd.Series(cells).map("{:.1f}".format, na_action="ignore").astype("str")
-            labels = text.map({cell: _species_label(cell) for cell in text.dropna().unique()})
-            if labels.dropna().str.contains("[a-z]").any():  # so this is no cobalt
-                labels = labels.replace("CO", "CO molecule")
-            known = {x: parse_abundance(split_name(x)[0]) for x in labels.dropna().unique()}
-            if 2 * sum(map(bool, known.values())) <= len(known):
+            labels = text.map(_spelt_out, na_action="ignore").astype("str")
+            if 2 * len(known := _parse_species(labels)) <= labels.nunique():
                 continue
             stages = [self._text(f) for f in self._fields("", _STAGES) if f != field]
-            if stages and not any(name and name.stage for name in known.values()):
+            if stages and not any(name.stage for name in known.values()):
                 labels = (labels + " " + _roman(stages[0]).fillna("")).str.strip()
-            return labels
+                known = _parse_species(labels)
+            self._unknown = [label for label in labels.dropna().unique() if label not in known]
+            # One spelling, so that FeI and Fe 1 fill the same column.
+            usual = {
+                label: f"{name.element} {'I' * name.stage}".strip() if not name.scale else label
+                for label, name in known.items()
+            }
+            return labels.map(usual).astype("str")
         raise InputError(
             "it seems to have a row for each star and element, but no column holds species such "
             f"as Mg or Ti II; {self._header}"
@@ -133,7 +140,7 @@ class LongTableReader(MemoryReader):
             if name in sources:
                 field = sources[name].fields[0]
                 cells = parse_names(self._long[field.position], field.name)
-                return pd.Series(cells, dtype="str").ffill()
+                return pd.Series(cells, dtype="str").ffill().fillna("")
         return pd.Series("", index=range(len(self._long[0])), dtype="str")
 
     def _by_species(self) -> tuple[dict[str, pd.Series], list[FileColumn]]:
@@ -189,13 +196,23 @@ def without_long_columns(settings: FileSettings) -> FileSettings:
     return settings.model_copy(update={"columns": columns})
 
 
-def _species_label(cell: str) -> str:
-    """Spell out the codes of MOOG, in which 22.1 is Ti II."""
+def _spelt_out(cell: str) -> str:
+    """Return a species with plain spaces, and in letters if it is a code of MOOG such as 22.1."""
     code = re.fullmatch(r"(\d\d?)(?:\.([01])0*)?", cell)
     if not code or not 3 <= int(code[1]) <= 83:
-        return cell.replace("{", "").replace("}", "")
+        return " ".join(cell.split())
     stage = {"0": " I", "1": " II", None: ""}[code[2]]
     return SYMBOLS[int(code[1]) - 3] + stage
+
+
+def _parse_species(labels: pd.Series) -> dict[str, AbundanceName]:
+    """Return the labels that are species. They are judged together, as a header's names are."""
+    unique = labels.dropna().unique()[:_MOST_SPECIES]
+    index = ColumnIndex([FileColumn(n, label) for n, label in enumerate(unique)])
+    names = {label: index.abundances.get(index.key(label)) for label in unique}
+    # Beside Mg, CO is the molecule.
+    has_small_letters = any(label != label.upper() for label in unique)
+    return {x: name for x, name in names.items() if name and not (x == "CO" and has_small_letters)}
 
 
 def _roman(stages: pd.Series) -> pd.Series:

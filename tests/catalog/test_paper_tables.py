@@ -117,6 +117,13 @@ def test_bare_symbols_of_solar_twins_take_one_line(read, scale):
     assert_read(read(table, f'columns.mg_{scale} = "Mg"'), truth)
 
 
+def test_a_faulty_cell_under_a_bare_symbol_is_named(read):
+    table = printed(planted(), "{}", scale="logeps").astype({"Fe": str})
+    table.loc[0, "Fe"] = "about 7"
+    with pytest.raises(InputError, match="column Fe holds 'about 7'"):
+        read(table)
+
+
 def test_magnitudes_counts_and_scatters_are_no_abundances(read):
     truth = planted().drop(columns=["O", "S", "V"])
     table = printed(truth, "{}", scale="logeps")
@@ -138,6 +145,8 @@ def test_of_two_stages_the_neutral_is_used_unless_fewer_stars_have_it(read):
     assert_read(read(table, 'columns.ti_h = "[TiII/H]"'), ionised)
     table["l_[TiI/H]"] = ["<"] + [""] * (STARS - 1)
     assert_read(read(table), ionised)
+    table.loc[[1, 2], "[TiII/H]"] = np.nan
+    assert "[TiI/H], not [TiII/H] (stars with only that: 1)" in said(read(table))
 
 
 @pytest.mark.parametrize(
@@ -266,6 +275,10 @@ def test_long_tables_with_codes_stages_or_other_names(read):
     assert_read(read(table.assign(El=codes)), truth)
     staged = read(table.assign(Ion=np.where(table["El"] == "Ti", 2, 1)))
     assert staged.readings[0].columns["ti_h"].source == "logeps(Ti II) - 4.95"
+    spelt = table.assign(El=table["El"] + np.resize(["I", "\xa0I", " 1"], len(table)))
+    sample = read(pd.concat([spelt, spelt[:1].assign(El="CO")]))
+    assert_read(sample, truth)
+    assert "such as those of 'CO'" in said(sample)
     renamed = table.rename(columns={"El": "atom", "logeps": "A", "e_logeps": "dA"})
     assert_read(read(renamed, '[columns]\nspecies = "atom"\nx_logeps = "A"\ne_x = "dA"'), truth)
     with pytest.raises(InputError, match="HD 1 has several rows for Mg"):
