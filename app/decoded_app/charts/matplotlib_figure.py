@@ -240,7 +240,7 @@ def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, 
     plain = FuncFormatter(lambda value, _: f"{round(value, 10):zg}".replace("-", "−"))
     axis.set_major_formatter(plain)
     if spec.log:
-        narrow = limits[1] < 30 * limits[0]
+        narrow = limits[1] < 100 * limits[0]  # which may hold only one power of ten
         axis.get_major_locator().set_params(subs=(1, 2, 5) if narrow else (1,))
         axis.set_minor_formatter(plain if limits[1] < 2.5 * limits[0] else NullFormatter())
     else:

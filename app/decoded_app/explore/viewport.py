@@ -40,6 +40,8 @@ _SMALLEST_CELL, _LARGEST_CELL = 2.0, 5.0
 _MOST_CELLS = 60_000
 """Unless the visitor sets their size. It bounds the bytes of a view that fills the screen."""
 _CORNER_BINS = 30
+_ROOM_FOR_UNITS = 110
+"""The pixels that a corner plot's panel needs to name a column with its unit."""
 _LEAST_LOG_COUNT = -0.3
 _LONGEST_LABEL = 200
 
@@ -141,7 +143,9 @@ class Viewport:
             sides = [left, right, right, left, left], [bottom, bottom, top, top, bottom]
             marks.append(Line(*sides, MUTED, width=1))
             if not subplot.y:
-                marks.append(Text(left + 0.5, top - 0.11, subplot.axes[0].label, "center"))
+                roomy = self.width >= _ROOM_FOR_UNITS * len(self.spec.axes)
+                label = subplot.axes[0].label if roomy else subplot.axes[0].label.split(" (")[0]
+                marks.append(Text(left + 0.5, top - 0.11, label, "center"))
         return marks
 
     def subplot_at(self, x: float, y: float) -> int | None:
