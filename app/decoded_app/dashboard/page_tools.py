@@ -185,7 +185,7 @@ def _star_tools(session: Session) -> Any:
     def select_found(found: tuple[Selection, SkyMatch, list[str]]) -> None:
         selection, match, unknown = found
         with batch_call_watchers(state):
-            if count := np.count_nonzero(match.matched):
+            if count := int(match.matched.sum()):
                 state.select_only(selection, f"{count:,} pasted position{'s' * (count > 1)}")
                 _follow_selection(state)
             state.notice = f"{match.describe()}."
