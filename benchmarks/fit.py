@@ -1,5 +1,6 @@
-"""The M=4 fit, all starts included, against the papers' multiplicative updates in NumPy."""
+"""The M=4 fit against the papers' multiplicative updates, and the two-process fit against it."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from nmf_core.channels.coefficients import EPSILON
 from nmf_core.channels.measurements import ERROR_FLOOR, is_measured
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.solvers import multiplicative_updates
+from nmf_core.processes.process_model import ProcessModel
 from nmf_core.store import Store
 from nmf_core.store.models import StarColumns
 
@@ -32,6 +34,7 @@ def run(store: Store, giants: Path | None = None) -> list[Comparison]:
     if giants is not None:
         sample = select_stars(giants)
         comparisons.append(_compare(sample.stars, sample.elements, "real giants", target=50))
+        comparisons.append(_two_processes(sample.stars, sample.elements))
     return comparisons
 
 
@@ -56,6 +59,25 @@ def _compare(stars: pd.DataFrame, elements, kind: str, target: float) -> Compari
         target=target,
         note=f"median of {SEEDS} seeds; the baseline's loss is "
         f"{100 * (baseline_loss / max(losses) - 1):.2g}% higher than the worst of them",
+    )
+
+
+def _two_processes(stars: pd.DataFrame, elements) -> Comparison:
+    abundances, sigma = StarColumns(stars).measurements(elements).read()
+    models = ProcessModel(elements=elements), ChannelModel(CHANNELS, elements=elements)
+    models[0].fit(abundances, sigma=sigma)
+    seconds, baseline_seconds = (
+        timed(partial(model.fit, abundances, sigma=sigma), repeats=3)[0] for model in models
+    )
+    if not models[0].converged_:
+        raise AssertionError("The two-process fit did not converge")
+    return Comparison(
+        work=f"Two-process fit of {len(stars):,} real giants",
+        baseline=f"their M={CHANNELS} channel fit",
+        baseline_seconds=baseline_seconds,
+        seconds=seconds,
+        target=0.1,
+        note=f"{seconds / baseline_seconds:.1f} times as long, where 10 is allowed",
     )
 
 

@@ -137,10 +137,10 @@ def anomaly_trends(store: Store, element: str | None = None, sign: Sign = "eithe
     -------
     DataFrame
         A row for each parameter, with stars, verdict ("goes with", "no sign" or "not checked"),
-        correlation (Spearman's), low and high (the fifth that holds most of the anomalous stars),
-        crowding (their share there over that of all stars), and finding, a sentence.
+        evidence (in words), correlation (Spearman's), low and high (the fifth that holds most of
+        the anomalous stars), and crowding (their share there over that of all stars).
     """
-    _anomalies(store)
+    _anomalies(store)  # which says why, if there are none
     return _trends(store, element, sign, _stars_to_check(store))
 
 
@@ -233,52 +233,36 @@ def _trends(
     for name, rows in checked.items():
         sizes = _sizes(store, element, sign, rows)
         values = store.column(name)[rows] if len(rows) else sizes
-        subject = {"high": "An excess", "low": "A deficit", "either": "An anomaly"}[sign]
-        subject += f" of {element.capitalize()}" if element else ""
         known = np.isfinite(sizes)
-        results.append(_trend(name, values[known], sizes[known], subject))
+        results.append({"parameter": name, **_trend(values[known], sizes[known])})
     return pd.DataFrame(results)
 
 
-def _trend(parameter: str, values: Floats, sizes: Floats, subject: str) -> dict[str, Any]:
-    label, count = describe(parameter).label, len(values)
-    result = {"parameter": parameter, "stars": count, "verdict": "not checked"}
+def _trend(values: Floats, sizes: Floats) -> dict[str, Any]:
+    count = len(values)
+    result = {"stars": count, "verdict": "not checked", "evidence": ""}
     result |= dict.fromkeys(["correlation", "low", "high", "crowding"], np.nan)
     if count < _MIN_STARS_TO_CHECK or not np.ptp(values) or not np.ptp(sizes):
-        lack = "it is the same for all stars" if count >= _MIN_STARS_TO_CHECK else "too few have it"
-        return result | {
-            "finding": f"{label} cannot be checked: {lack if count else 'no star has it'}."
-        }
+        return result
 
-    correlation = float(np.corrcoef(_in_order(values), _in_order(sizes))[0, 1])
     tail = smallest_first(-sizes, int(np.clip(_TAIL_STARS, *(count * np.array(_TAIL_SHARES)))))
     edges = np.r_[-np.inf, np.quantile(values, np.arange(1, _BINS) / _BINS), np.inf]
     inside = (values >= edges[:-1, None]) & (values <= edges[1:, None])
     shares, found = inside.mean(axis=1), inside[:, tail].sum(axis=1)
     best = int(np.argmax(found / shares))
-    crowding = found[best] / len(tail) / shares[best]
-    chance = _BINS * bdtrc(found[best] - 1, len(tail), shares[best])
-    crowded = crowding >= _MIN_EXCESS and chance < _FALSE_ALARM
-    correlated = abs(correlation) > max(_MIN_CORRELATION, _SIGMAS_OF_FALSE_ALARM / np.sqrt(count))
     low, high = edges[best : best + 2]
-    where = f"between {low:.4g} and {high:.4g}"
-    where = (
-        f"below {high:.4g}" if low == -np.inf else f"above {low:.4g}" if high == np.inf else where
-    )
-    evidence = [f"it is {crowding:.1f} times as common at {label} {where}"] if crowded else []
-    if correlated:
+    crowding, evidence = found[best] / len(tail) / shares[best], []
+    chance = _BINS * bdtrc(found[best] - 1, len(tail), shares[best])
+    if crowding >= _MIN_EXCESS and chance < _FALSE_ALARM:
+        ends = {0: f"below {high:.4g}", _BINS - 1: f"above {low:.4g}"}
+        where = ends.get(best, f"from {low:.4g} to {high:.4g}")
+        evidence.append(f"{crowding:.1f} times as common {where}")
+    correlation = float(np.corrcoef(_in_order(values), _in_order(sizes))[0, 1])
+    if abs(correlation) > max(_MIN_CORRELATION, _SIGMAS_OF_FALSE_ALARM / np.sqrt(count)):
         change = np.median(sizes[inside[-1]]) - np.median(sizes[inside[0]])
-        evidence.append(
-            f"its median changes by {change:+.1f}σ from the lowest fifth to the highest"
-        )
-    finding = f"{subject} shows no sign of going with {label} ({count:,} stars)."
-    if evidence:
-        finding = (
-            f"{subject} goes with {label}, and may be an artefact: {', and '.join(evidence)} "
-            f"({count:,} stars)."
-        )
-    result |= {"correlation": correlation, "low": low, "high": high, "crowding": crowding}
-    return result | {"verdict": "goes with" if evidence else "no sign", "finding": finding}
+        evidence.append(f"a drift of {abs(change):.1f}σ over its range")
+    result |= {"verdict": "goes with" if evidence else "no sign", "evidence": ", ".join(evidence)}
+    return result | {"correlation": correlation, "low": low, "high": high, "crowding": crowding}
 
 
 def _in_order(values: Floats) -> Floats:

@@ -20,12 +20,16 @@ from nmf_core.settings import Settings
 def test_a_report_holds_all_thirty_figures(small_store, tmp_path, capsys):
     (tmp_path / "notes.txt").write_text("mine")
     assert main(["report", str(small_store), "-o", str(tmp_path), "-k", "60"]) == 0
-    assert "Wrote 30 figures of SYNTHETIC stars" in capsys.readouterr().out
+    assert "Wrote 35 figures of SYNTHETIC stars" in capsys.readouterr().out
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert {n.rstrip("ab") for n in re.findall(r'<figure id="(.*?)"', page)} == set(PAPER_FIGURES)
+    numbers = {n.rstrip("ab") for n in re.findall(r'<figure id="(.*?)"', page)}
+    assert numbers == {*PAPER_FIGURES, "A.1", "A.2", "A.3", "A.4", "A.5"}
+    for finding in ("the channels predict", "other elements predict", "match within their errors"):
+        assert finding in page
     assert all(address.startswith("data:") for address in re.findall(r'(?:src|href)="(.{9})', page))
     assert "no star is real" in page
-    assert [len(list(tmp_path.glob(f"*.{kind}"))) for kind in ("pdf", "png", "csv")] == [32] * 3
+    files = [len(list(tmp_path.glob(f"*.{kind}"))) for kind in ("pdf", "png", "csv")]
+    assert files == [36, 36, 37]  # the error budget is only a table
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
     chi2 = pd.read_parquet(small_store / "channels_4.parquet")["chi2_red"]

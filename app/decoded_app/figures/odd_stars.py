@@ -20,7 +20,7 @@ from decoded_app.charts.chart import (
     star_count,
     star_range,
 )
-from decoded_app.charts.colours import INK, MUTED
+from decoded_app.charts.colours import INK, MUTED, palette_scale
 from decoded_app.figures.common_plots import ALERT, Scatter, collect_available
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
@@ -33,7 +33,8 @@ from nmf_core.errors import InputError
 
 _LISTED = 100
 _TWINS, _TWINS_DRAWN = 50, 5
-_HIGHLIGHT = "#EE7733"
+_HIGHLIGHT, _PREDICTED = "#EE7733", "#0077BB"
+_GREYS = [f"#{level:02x}{level:02x}{level:02x}" for level in range(205, 85, -2)]
 _BROAD_CLUSTER = 0.1
 """No cluster's stars differ by this much, in dex."""
 
@@ -60,7 +61,7 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
     )
     ratio = "mg_fe" if symbol == "Fe" else f"{symbol.lower()}_fe"
     alike = listed.take(np.flatnonzero(found["element"] == symbol))
-    headings = {"element": "Element", "anomaly": "σ", "rank": "Rank", "excess": "Excess (dex)"}
+    headings = {"element": "Element", "anomaly": "σ", "rank": "Rank", "excess": "dex"}
     if element:
         del headings["element"]
     if (found["caution"] != "").any():
@@ -195,8 +196,8 @@ def _twins_chart(stars: Stars, members: Integers) -> Chart:
     if found.matches:
         lead = (
             f"{found.matches:,} of {star_count(found.compared)} ({100 * found.match_rate:.2g}%) "
-            f"match{'es' * (found.matches == 1)} {name} as well as a true twin would. That is the "
-            "rate for unrelated stars too, so a match alone does not show a common birth."
+            f"match{'es' * (found.matches == 1)} {name} as well as a true twin would. Nearly all "
+            "stars are unrelated to it, so take that as the rate of matches by chance."
         )
     else:
         lead = (
@@ -244,9 +245,8 @@ def _pattern_plot(pattern: pd.DataFrame, name: str, element: str) -> Plot:
     places, odd = np.arange(len(pattern)), (pattern["element"] == element).to_numpy()
     measured, predicted, scatter = (pattern[n] for n in ("measured", "predicted", "scatter"))
     marks: list[Mark] = [
-        Points(
-            places, predicted, MUTED, "predicted", 4, (predicted - scatter, predicted + scatter)
-        ),
+        Band(places, predicted - scatter, predicted + scatter, _PREDICTED),
+        Line(places, predicted, _PREDICTED, "predicted from the others"),
         Points(places[~odd], measured[~odd], INK, "measured", 5),
         Points(places[odd], measured[odd], ALERT, size=9),
     ]
@@ -263,17 +263,24 @@ def _in_context(stars: Stars, y: str, listed: Stars, label: str, shown: Stars) -
         Points(listed["fe_h"], listed[y], _HIGHLIGHT, label, 4, stars=listed.ids_by_row()),
         Points(shown["fe_h"], shown[y], ALERT, "", 9 if len(shown) == 1 else 4),
     )
-    return [Scatter(stars, "fe_h", y, including=(both[0], both[1])).density("", *marks)[0]]
+    plot, _ = Scatter(stars, "fe_h", y, including=(both[0], both[1])).density("", *marks)
+    if plot.scale:  # in grey, so that the marked stars stand out
+        bar = plot.scale.bar
+        return [replace(plot, scale=palette_scale(bar.title, _GREYS, bar.low, bar.high, log=True))]
+    return [plot]
 
 
 def _artefact_text(trends: pd.DataFrame) -> str:
     """Put the results of `anomaly_trends` in a few sentences, with any warning first."""
     labels = trends["parameter"].map(lambda name: describe(name).label)
-    sentences = list(trends["finding"][trends["verdict"] == "goes with"])
+    sentences = []
+    if (suspect := trends["verdict"] == "goes with").any():
+        reasons = " and with ".join(labels[suspect] + " (" + trends["evidence"][suspect] + ")")
+        sentences.append(f"Such anomalies may be artefacts, as they go with {reasons}.")
     if (clear := trends["verdict"] == "no sign").any():
         sentences.append(
-            f"Such anomalies show no sign of going with {' or '.join(labels[clear])} "
-            f"({star_range(trends['stars'][clear])})."
+            f"{'They' if sentences else 'Such anomalies'} show no sign of going with "
+            f"{' or '.join(labels[clear])} ({star_range(trends['stars'][clear])})."
         )
     if len(unchecked := labels[trends["verdict"] == "not checked"]):
         sentences.append(f"Too few stars have {' or '.join(unchecked)} to check for an artefact.")

@@ -33,9 +33,14 @@ _SUFFIXES = ("pdf", "png", "csv")
 _MARK = '<meta name="generator" content="decoded-abundances report">'
 _CHECKSUMS = "\n<!-- The SHA-256 of this report's files: {} -->\n"
 _SECONDS_TO_COPY = 60
-_FURTHER_FIGURES = {"A.1": PaperFigure("verdict"), "A.2": PaperFigure("error_budget")}
+_FURTHER_FIGURES = {
+    "A.1": PaperFigure("verdict"),
+    "A.2": PaperFigure("error_budget"),
+    "A.3": PaperFigure("three_models"),
+    "A.4": PaperFigure("unusual"),
+    "A.5": PaperFigure("chance_twins"),
+}
 """What the papers do not have. The page opens with the first two."""
-_MOST_ROWS = 60
 _HOW_TO_ADD = " To add them, run decoded precompute again and --join a file that has them."
 
 
@@ -200,7 +205,6 @@ def _page(entries: list[ReportEntry], images: dict[str, str], choices: Snapshot)
         choices=choices,
         entries=entries,
         images=images,
-        most_rows=_MOST_ROWS,
         headlines=headlines(choices),
         doubt=summary.doubt,
         trends=summary.corrections.describe_trends(choices.store.stars),
