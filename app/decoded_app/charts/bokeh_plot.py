@@ -50,6 +50,7 @@ _SLICES = """
 # In pixels
 _CLICK_RADIUS, _LETTER = 8, 6.2
 _TICK_SPACING = {"x": 62, "y": 42}
+_FEWEST_TICKS = {"x": 3, "y": 4}
 
 
 class Canvas:
@@ -273,7 +274,7 @@ class LivePlot(Canvas):
         self._unzoomed = limits
         axes = zip("xy", (plot.x, plot.y), zoom or limits, self._size, strict=True)
         for side, spec, ends, pixels in axes:
-            ticks = min(max(round((pixels or 200) / _TICK_SPACING[side]), 3), 8)
+            ticks = min(max(round((pixels or 200) / _TICK_SPACING[side]), _FEWEST_TICKS[side]), 8)
             self.set_axis(side, ends, spec.log, spec.names, ticks)
         lengths = list(map(len, plot.x.names))
         needed = max((_LETTER * (a + b) / 2 + 4 for a, b in pairwise(lengths)), default=0)

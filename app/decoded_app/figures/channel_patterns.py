@@ -140,7 +140,7 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         x, y = measured[element], generated[element]
         mark = Map(cells) if dense else Points(x, y, size=3, stars=stars.ids_by_row())
         spread = f"{intrinsic:.3f}" if row["resolved"] else intrinsic
-        note = f"bias {row['bias']:+z.3f}\nscatter {row['scatter']:.3f}\nintrinsic {spread}"
+        note = f"bias {row['bias']:+z.3f}\nσ {row['scatter']:.3f}\nσ_int {spread}"
         equal = Line(ends, ends, MUTED, dashed=True, width=1)
         needed = f"{element.lower()}_h", f"{element.lower()}_h_model"
         both = all_finite(x, y).sum()
@@ -148,7 +148,8 @@ def generated_abundances(stars: Stars, residual_noise: str) -> Chart:
         plots.append(Plot(*axes, [mark, equal], element, note, scale, count=count))
     return Chart(
         f"Generated against measured abundances of {stars_in(plots)} within the axes, with the "
-        f"bias and scatter of measured − generated in dex over {star_range(table['stars'])}.",
+        f"bias, scatter σ and intrinsic scatter σ_int of measured − generated in dex over "
+        f"{star_range(table['stars'])}.",
         plots,
         {"elements": table},
     )

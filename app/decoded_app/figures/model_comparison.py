@@ -14,7 +14,6 @@ from decoded_app.charts.chart import (
     Mark,
     Plot,
     Points,
-    Text,
     star_count,
 )
 from decoded_app.charts.colours import INK, MUTED, channel_colours
@@ -145,7 +144,6 @@ def splitting(stars: Stars) -> Chart:
     store = stars.store
     found = trust.channel_splitting(store, rows=stars.rows)
     places, nodes, links = {}, list[Mark](), list[Mark]()
-    last = len(store.channel_counts) - 1
     for x, (model, own) in enumerate(split_by(found.channels, "model").items()):
         for rank, (row, colour) in enumerate(
             zip(own.to_dict("records"), channel_colours(list(own["name"])), strict=True)
@@ -154,16 +152,13 @@ def splitting(stars: Stars) -> Chart:
             places[model, row["channel"]] = x, y, colour
             size = 5 + 34 * np.sqrt(row["mean_fraction"])
             nodes.append(Points([x], [y], colour, row["name"], size))
-            # Elsewhere the links would cross a name, so the legend gives it.
-            nodes += [Text(x + 0.15, y, row["name"])] if x == last else []
     drawn = found.links["flow"] > _MIN_FLOW
     for link in found.links[drawn].to_dict("records"):
         x0, y0, colour = places[link["model"], link["channel"]]
         x1, y1, _ = places[link["next_model"], link["next_channel"]]
         links.append(Line([x0, x1], [y0, y1], colour, width=0.4 + 28 * link["flow"]))
-    counts = tuple(map(str, store.channel_counts))
     reach = max(store.channel_counts) / 2 + 0.1
-    x_axis = AxisSpec("Number of channels, M", low=-0.4, high=last + 1.3, names=counts)
+    x_axis = AxisSpec("Number of channels, M", names=tuple(map(str, store.channel_counts)))
     y_axis = AxisSpec("", low=-reach, high=reach, names=("",))
     chart = Chart(
         "Each pattern as a mixture of the next model's, with areas and widths by mean fraction in "

@@ -28,8 +28,16 @@ export function render({ model, view }) {
   const grid = element("div", "grid", ...slots)
   const findings = element("div", "findings"), legend = element("div", "keys"), message = element("div", "message")
   const plots = element("div", "plots", findings, legend, grid)
+  const more = element("button", "more", "More below ↓") // many systems hide scroll bars
+  const offerMore = () => {
+    more.hidden = plots.scrollHeight - plots.scrollTop < plots.clientHeight + 24
+    Object.assign(more.style, { left: `${plots.offsetWidth}px`, top: `${plots.offsetHeight}px` })
+  }
+  more.onclick = () => plots.scrollBy({ top: 0.85 * plots.clientHeight, behavior: "smooth" })
+  plots.onscroll = offerMore
+  new ResizeObserver(offerMore).observe(plots)
   const listing = element("div", "beside", model.get_child("listing"))
-  const chart = element("div", "chart", plots, listing, message), progress = element("div", "progress")
+  const chart = element("div", "chart", plots, more, listing, message), progress = element("div", "progress")
   chart.style.setProperty("--table", `${100 * TABLE_SHARE}%`)
 
   const draw = () => {
@@ -61,6 +69,7 @@ export function render({ model, view }) {
     chart.classList.toggle("no-plots", !cells.length)
     listing.hidden = !model.content.listed
     message.hidden = !model.content.message
+    requestAnimationFrame(offerMore)
   }
   const showProgress = () => {
     chart.classList.toggle("busy", model.busy)
