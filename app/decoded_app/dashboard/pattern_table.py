@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from decoded_app.charts.colours import channel_colours
+from decoded_app.charts.colours import channel_colours, on_dark
 from decoded_app.dashboard.components import TEMPLATES, Template
 from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.tasks import LatestTaskRunner, low_priority
@@ -51,6 +51,7 @@ class PatternTable:
         self._drawn_model: tuple[Dataset, Model] | None = None
         self._drawn_means: MeanFractions | None = None
         self._bars: list[Markup] = []
+        self._colours: list[str] = []
         self._bands = LatestTaskRunner(
             session.document, self._model, self._find_bands, self._add_bands, lambda: None
         )
@@ -62,8 +63,8 @@ class PatternTable:
     def draw(self, means: MeanFractions) -> None:
         """Draw the current model's patterns beside these means."""
         state, (dataset, model) = self._state, self._model()
-        colours = channel_colours(state.store.names(model))
         if self._drawn_model != (dataset, model):
+            self._colours = _themed_colours(dataset, model)
             self._drawn_model, self._bars = (dataset, model), _pattern_bars(dataset, model)
             if not dataset.knows_bands(model) and dataset.has_quick_bands(model):
                 self._doc.add_timeout_callback(self._bands.request, _BANDS_DELAY_MS)
@@ -72,7 +73,7 @@ class PatternTable:
             {
                 "channel": channel,
                 "name": name,
-                "colour": colours[index],
+                "colour": self._colours[index],
                 "bars": self._bars[index],
                 "whole": None if isnan(means.whole[index]) else means.whole[index],
                 "selected": None if isnan(means.selected[index]) else means.selected[index],
@@ -110,11 +111,16 @@ class PatternTable:
             state.param.update(colour_mode=ONE_CHANNEL, colour_channel=channel)
 
 
+def _themed_colours(dataset: Dataset, model: Model) -> list[str]:
+    colours = channel_colours(dataset.store.names(model))
+    return [f"light-dark({colour}, {on_dark(colour)})" for colour in colours]
+
+
 def _pattern_bars(dataset: Dataset, model: Model) -> list[Markup]:
     """Render each channel's bars, which stay the same while the means beside them follow a drag."""
     store, template = dataset.store, TEMPLATES.get_template("pattern_bars.html")
     bands = dataset.bands(model) if dataset.knows_bands(model) else None
-    patterns, colours = store.patterns(model), channel_colours(store.names(model))
+    patterns, colours = store.patterns(model), _themed_colours(dataset, model)
 
     def bars(index: int, channel: str) -> str:
         shares = patterns.to_numpy()[index]

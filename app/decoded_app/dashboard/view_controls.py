@@ -51,6 +51,7 @@ def controls_markup(
         spec=spec,
         axes=viewport.axes,
         labels=[snapshot.label(axis.name)[:_LONGEST_LABEL] for axis in spec.axes],
+        symbols=[snapshot.symbol(axis.name)[:_LONGEST_LABEL] for axis in spec.axes],
         bar=bar and bar_data(bar),
         settings=[side for side in _settings(viewport, zoom is not None) if side["fields"]],
         is_zoomed=zoom is not None,

@@ -61,10 +61,10 @@ class LinkedView {
 
   constructor(index, page) {
     Object.assign(this, { index, page })
-    const canvas = element("div", "canvas")
-    this.parts = Object.fromEntries(["chrome", "note", "notice", "labels", "zoom-box"].map((name) => [name, element("div", name)]))
+    const canvas = Object.assign(element("div", "canvas"), { inert: true }) // the frame takes the gestures
+    this.parts = Object.fromEntries(["chrome", "note", "lines-key", "notice", "labels", "zoom-box"].map((name) => [name, element("div", name)]))
     this.brush = shape("svg", { class: "brush" })
-    this.frame = element("div", "frame", canvas, this.parts.labels, this.brush, this.parts["zoom-box"], this.parts.note, this.parts.notice)
+    this.frame = element("div", "frame", canvas, this.parts.labels, this.brush, this.parts["zoom-box"], this.parts["lines-key"], this.parts.note, this.parts.notice)
     Object.assign(this.frame, { tabIndex: 0, role: "application" })
     this.margin = element("div", "margin", this.frame)
     this.el = element("section", `view view${index}`, this.margin, this.parts.chrome)
@@ -126,8 +126,8 @@ class LinkedView {
     if (isNew) this.showAxes(this.server.axes)
     if ("markup" in changes) morph(this.parts.chrome, Object.assign(element("div", ""), { innerHTML: changes.markup }))
     if ("title" in changes) this.frame.ariaLabel = `${changes.title}. Enter makes a box, arrows move it, and Shift with arrows resizes it.`
-    if ("notice" in changes) this.parts.notice.replaceChildren(changes.notice)
-    if ("note" in changes || "legend" in changes) this.parts.note.replaceChildren(...this.server.legend.map(legendEntry), this.server.note)
+    for (const name of ["note", "notice"]) if (name in changes) this.parts[name].textContent = changes[name]
+    if ("legend" in changes) this.parts["lines-key"].replaceChildren(...changes.legend.map(legendEntry))
     if ("caption" in changes || "markup" in changes) this.parts.chrome.querySelector(".caption")?.replaceChildren(this.server.caption)
     if ("texts" in changes || "marks" in changes) this.showLabels()
     this.plot.draw(layers)
