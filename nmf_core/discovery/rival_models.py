@@ -1,9 +1,11 @@
 """The channels beside the two-process model and a plain function of [Fe/H] and [Mg/Fe]."""
 
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from nmf_core.analysis.inputs import require_stars
 from nmf_core.anomalies.regression import robust_fit, robust_scatter, row_medians
@@ -45,7 +47,8 @@ class ModelContest:
         its error, with ratio_error, and verdict is "channels win", "channels lose" or "tie".
     mapping : DataFrame
         A row for each channel. explained is the share of the variance of the store's fraction that
-        a cubic in log A_cc and A_Ia / A_cc predicts, and correlation is Spearman's with that ratio.
+        other stars of the same A_cc and A_Ia / A_cc predict; correlation is Spearman's with that
+        ratio.
     training_stars, test_stars : int
         The stars that all three models were learned on, and those that they were tested on.
     """
@@ -67,7 +70,7 @@ def compare_with_processes(
 
     All three are learned afresh on one half of the stars. In the other half, each element is hidden
     in turn and predicted from the rest. All are scored on the same measurements, each without the
-    mean offset that it shows in the training half.
+    median offset that it shows in the training half.
 
     Parameters
     ----------
@@ -129,23 +132,18 @@ def compare_with_processes(
     return ModelContest(errors, _mapping(store, n_channels, chosen), half, len(chosen) - half)
 
 
-def _cubic_misses(x: Floats, y: Floats, targets: Floats, sigma: Floats, half: int) -> Floats:
-    """Fit each column of `targets` in the first `half` of the stars, and return all the misses."""
-    terms = plane_terms(*(np.clip(v, v[:half].min(), v[:half].max()) for v in (x, y)))
-    misses = np.empty_like(targets)
-    for j, (own, errors) in enumerate(zip(targets.T, sigma.T, strict=True)):
-        used = np.flatnonzero(np.isfinite(own[:half]))
-        own = own - np.median(own[used])
-        misses[:, j] = own - terms @ robust_fit(terms[used].T, own[used], errors[used], 0.01)
-    return misses
-
-
 def _plane_misses(stars: Measurements, half: int) -> Floats:
+    """Fit each [X/Fe] with a cubic in the first `half` of the stars, and return all the misses."""
     values, sigma = stars.read()
     anchors = [(stars.elements or ()).index(x) for x in ("Mg", "Fe")]
     mg_h, fe_h = values[:, anchors].T
-    errors = np.hypot(sigma, row_medians(sigma.T))  # the plane's own miss is about as large
-    misses = _cubic_misses(fe_h, mg_h - fe_h, values - fe_h[:, None], errors, half)
+    terms = plane_terms(*(np.clip(v, v[:half].min(), v[:half].max()) for v in (fe_h, mg_h - fe_h)))
+    errors = np.hypot(sigma, row_medians(sigma.T))  # the cubic's own miss is about as large
+    misses = values - fe_h[:, None]
+    for own, error in zip(misses.T, errors.T, strict=True):
+        used = np.flatnonzero(np.isfinite(own[:half]))
+        own -= np.median(own[used])
+        own -= terms @ robust_fit(terms[used].T, own[used], error[used], 0.01)
     misses[:, anchors] = np.nan
     return misses
 
@@ -179,9 +177,13 @@ def _mapping(store: Store, n_channels: Model | None, rows: Integers) -> pd.DataF
     a_cc, a_ia = (store.on_demand.amplitude(name)[rows].astype(np.float64) for name in AMPLITUDES)
     fractions, half = store.fitted(n_channels).fractions(rows).astype(np.float64), len(rows) // 2
     ratio = a_ia / a_cc
-    misses = _cubic_misses(np.log10(a_cc), ratio, fractions, np.ones_like(fractions), half)
+    points = np.column_stack([np.log10(a_cc), ratio])
+    points /= np.maximum(points.std(axis=0), 1e-9)
+    # Neighbours, because a fraction that is 0 over most of the plane defeats a polynomial.
+    _, nearest = KDTree(points[:half]).query(points[half:], isqrt(half) // 2)
+    misses = fractions[half:] - fractions[nearest].mean(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):  # a fraction may not vary at all
-        explained = 1 - np.mean(misses[half:] ** 2, axis=0) / fractions[half:].var(axis=0)
+        explained = 1 - np.mean(misses**2, axis=0) / fractions[half:].var(axis=0)
     ranks = pd.DataFrame(np.c_[ratio, fractions]).corr("spearman").to_numpy()
     return pd.DataFrame(
         {

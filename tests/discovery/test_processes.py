@@ -167,6 +167,16 @@ def test_the_channels_win_on_stars_of_three_channels():
     assert (contest.training_stars, contest.test_stars) == (1000, 1000)
 
 
+def test_a_fraction_is_explained_only_as_far_as_the_amplitudes_decide_it():
+    store = store_of(*two_process_stars(3000)[:2], settings={"channels": (3,)})
+    ratio = store.column("A_Ia") / store.column("A_cc")
+    fits = store.fitted().fits
+    fits["f1"] = np.maximum(ratio - 1, 0)  # which is 0 for three stars in four
+    fits["f2"] = np.random.default_rng(0).random(3000, np.float32)
+    explained = compare_with_processes(store).mapping["explained"]
+    assert explained[0] > 0.95 and explained[1] < 0.02
+
+
 def test_the_giants_give_the_published_fit(real_data):
     giants = pd.read_parquet(real_data / "apogee_dr17_giants.parquet")
     model = ProcessModel().fit(giants)
@@ -193,4 +203,4 @@ def test_on_the_giants_the_channels_lose_most_in_cerium(giants_store):
         list(errors["verdict"][["K", "Ce", "Mg", "Co"]])
         == ["channels lose"] * 2 + ["channels win"] * 2
     )
-    assert_allclose(contest.mapping["explained"], [0.53, 0.21, 0.64, 0.09], atol=0.04)
+    assert_allclose(contest.mapping["explained"], [0.61, 0.32, 0.67, 0.55], atol=0.04)

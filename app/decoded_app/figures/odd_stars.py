@@ -260,7 +260,7 @@ def _in_context(stars: Stars, y: str, listed: Stars, label: str, shown: Stars) -
         return []
     both = tuple(np.r_[listed[name], shown[name]] for name in ("fe_h", y))
     marks = (
-        Points(listed["fe_h"], listed[y], _HIGHLIGHT, label, 4, stars=listed.ids_by_row()),
+        Points(listed["fe_h"], listed[y], _HIGHLIGHT, label, 5, stars=listed.ids_by_row()),
         Points(shown["fe_h"], shown[y], ALERT, "", 9 if len(shown) == 1 else 4),
     )
     plot, _ = Scatter(stars, "fe_h", y, including=(both[0], both[1])).density("", *marks)
