@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 
 from playwright.sync_api import expect, sync_playwright
 
-from decoded_app.state.pages import PAGES, SECTIONS
+from decoded_app.state.pages import PAGES, section_of
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -201,11 +201,16 @@ class Dashboard(Plots):
         code = "tool => [...Bokeh.documents[0].all_models].some(({ data }) => data?.drag === tool)"
         self.page.wait_for_function(code, arg=drag.lower())
 
+    def open_section(self, label):
+        tab = self.page.locator(".header nav").get_by_text(label, exact=True)
+        if tab.get_attribute("aria-pressed") == "false":
+            tab.click()
+        expect(tab).to_have_attribute("aria-pressed", "true")
+
     def show(self, page, figure):
         """Open a figure and wait until it, or the reason why there is none, is shown."""
         key = next(key for key, other in PAGES.items() if other.label == page)
-        section = next(name for name, other in SECTIONS.items() if key in other.pages)
-        self.page.locator(f"nav [data-section={section}], nav [data-page={key}]").click()
+        self.open_section(section_of(key).label)
         tab = self.page.locator(f".pages [data-page={key}]")
         tab.click()
         expect(tab).to_have_attribute("aria-pressed", "true")

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pandas as pd
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 
 LIMITS = ["x_min", "x_max", "y_min", "y_max"]
 
@@ -55,3 +55,13 @@ def test_a_linked_views_files_keep_its_zoom(visit, small_server, small_store, tm
     assert_allclose(written_limits(page.download_view(0, "CSV", tmp_path)), zoomed)
     script = page.download_view(0, "Script", tmp_path)
     assert_allclose(limits_from_script(script, small_store, tmp_path), zoomed)
+
+
+def test_a_second_download_waits_for_the_first(visit, small_server):
+    page, names = visit(small_server), []
+    page.show("Sample", "Coverage")
+    page.page.on("download", lambda download: names.append(download.suggested_filename))
+    buttons = page.page.locator("[data-action=download]:is([data-format=pdf], [data-format=csv])")
+    buttons.evaluate_all("(buttons) => buttons.forEach((button) => button.click())")
+    expected = ["synthetic_coverage.pdf", "synthetic_coverage.csv"]
+    page.until(lambda: assert_equal(names, expected))

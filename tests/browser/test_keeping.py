@@ -91,7 +91,8 @@ def test_a_view_above_bokehs_limit_survives(browser, small_server, small_store, 
     page.press("Undo")
     saved = page.download("Save view", tmp_path).read_bytes()
     assert len(saved) > BOKEH_LIMIT > max(sizes)
-    assert json.loads(saved)["subsets"] == [s | {"overlaid": False} for s in view["subsets"]]
+    defaults = {"overlaid": False, "colour": 0}
+    assert json.loads(saved)["subsets"] == [subset | defaults for subset in view["subsets"]]
 
     paste = page.page.get_by_label("Ids")
     paste.evaluate("(box) => { box.value = '1234567 '.repeat(5e5 + 1) }")
@@ -130,7 +131,7 @@ def test_quick_clicks_remove_what_was_clicked(three_subsets):
     page = three_subsets
     click_two = "(buttons) => buttons.slice(0, 2).forEach((button) => button.click())"
     page.page.locator(".brushes button").evaluate_all(click_two)
-    expect(page.page.locator(".brushes button")).to_have_text(["f3 > 0.2 at M=4 ✕"])
+    expect(page.page.locator(".brushes button")).to_have_text(["f3 > 0.2 at M=4"])
     page.page.locator("[data-action='remove subset']").evaluate_all(click_two)
     expect(subsets(page)).to_have_text(["c"])
     page.press("Undo")

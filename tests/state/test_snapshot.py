@@ -4,9 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from decoded_app.figures.gallery import FIGURES, PAGE_FIGURES
-from decoded_app.state.pages import GALLERY, GUIDE
+from decoded_app.state.pages import EXPLORE, GALLERY, GUIDE
 from decoded_app.state.snapshot import Snapshot
-from decoded_app.state.view_state import DIFFERENCE, EXPLORE, ViewState
+from decoded_app.state.view_state import DIFFERENCE, ViewState
 
 
 def test_a_snapshot_has_every_choice_and_does_not_follow_the_state(state):

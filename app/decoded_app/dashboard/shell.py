@@ -88,7 +88,7 @@ class Shell:
         with pn.io.hold(self._session.document):
             self._header.fill(
                 title=TITLE,
-                icon=ICON,
+                logo=ICON,
                 sections=SECTIONS,
                 chosen=section,
                 synthetic=state.store.manifest.synthetic,

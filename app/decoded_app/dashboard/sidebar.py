@@ -33,12 +33,14 @@ class Sidebar:
         The visitor's session.
     *foot
         Components that go at the foot.
+    has_guide : bool
+        Whether there is a Guide, to which a newcomer is then invited.
     """
 
-    def __init__(self, session: Session, *foot: Any) -> None:
+    def __init__(self, session: Session, *foot: Any, has_guide: bool = False) -> None:
         state = session.state
         model = Controls(state, model_fields, state.choose).layout
-        parts = model, _SelectionTools(session).layout, *foot
+        parts = model, _SelectionTools(session, has_guide).layout, *foot
         tools = ColumnLayout(*parts, css_classes=["sidebar-tools"], sizing_mode="stretch_both")
         self.layout = ColumnLayout(
             session.counts.layout, tools, css_classes=["sidebar"], sizing_mode="stretch_both"
@@ -60,8 +62,8 @@ def model_fields(state: ViewState) -> Rows:
 class _SelectionTools:
     """The filter box, the parts of the selection, the subsets and the derived columns."""
 
-    def __init__(self, session: Session) -> None:
-        self._state, self._history = session.state, session.history
+    def __init__(self, session: Session, has_guide: bool) -> None:
+        self._state, self._history, self._has_guide = session.state, session.history, has_guide
         self._errors: dict[str, str] = {}
         """Why the last entry was refused, by its action."""
         self._counts: dict[str, int] = {}
@@ -82,7 +84,7 @@ class _SelectionTools:
             "derived": snapshot.derived,
             "can_undo": self._history.can_undo,
             "can_redo": self._history.can_redo,
-            "guide_is_open": snapshot.page == GUIDE,
+            "offers_guide": self._has_guide and snapshot.page != GUIDE,
         }
 
     def _on_change(self) -> None:

@@ -8,8 +8,7 @@ from typing import Any
 import param
 
 from decoded_app.dataset import Dataset
-from decoded_app.state.pages import EXPLORE as EXPLORE
-from decoded_app.state.pages import PAGES
+from decoded_app.state.pages import EXPLORE, PAGES
 from decoded_app.state.snapshot import (
     CHI2_LIMITS,
     LONGEST_NAME,
