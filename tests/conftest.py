@@ -20,7 +20,7 @@ SLOW = """
     orbits/test_errors orbits/test_galpy_import orbits/test_integration orbits/test_potentials
     orbits/test_resuming server/test_access server/test_application server/test_stopping
     state/test_saved state/test_uploads store/test_export test_compiled test_imports
-    test_missing_elements test_offsets test_projection trust/
+    test_missing_elements test_offsets test_samp test_projection trust/
 """
 
 

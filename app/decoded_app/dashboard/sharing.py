@@ -130,7 +130,7 @@ class TopcatButton:
         self.layout.fill(sent=0)
 
     def _send(self, _: dict[str, Any]) -> None:
-        snapshot = self._state.snapshot
+        snapshot, self._state.notice = self._state.snapshot, ""
         self._session.messenger.run(
             "Sending to TOPCAT",
             lambda _: self._topcat.send(snapshot),
