@@ -11,6 +11,8 @@ def test_fields_show_the_state(visit, small_server, tmp_path):
     page.field("Groups, k").fill("1")
     page.page.get_by_role("button", name="Lasso").click(delay=200)
     expect(page.page.get_by_role("button", name="Lasso")).to_have_attribute("aria-pressed", "true")
+    expect(page.field("Groups, k")).to_have_value("30")
+    page.enter("Groups, k", "1")
     expect(page.page.get_by_role("alert")).to_contain_text("still 30")
     expect(page.field("Medians")).to_be_checked()
 

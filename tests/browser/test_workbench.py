@@ -41,10 +41,11 @@ def test_from_a_clump_to_the_same_stars_everywhere(
         page.page.locator("th button", has_text="Reduced χ²").click()
         expect(page.page.locator("th", has_text="Reduced χ²")).to_contain_text(order)
     ranked = odd.sort_values("chi2_red", ascending=False)
-    page.press("Next")
-    expect(page.page.locator("tbody td:first-child")).to_have_text(list(ranked.star_id[25:50]))
-    page.page.locator("tbody tr").first.click()
-    star = ranked.iloc[25]
+    star, row = ranked.iloc[5], page.page.locator("tbody tr").nth(5)
+    expect(row).to_contain_text(star.star_id)
+    row.click()
+    expect(page.page.locator(".star h2")).to_have_text(star.star_id)
+    page.press("Fit and orbit")
     expect(page.caption).to_contain_text(
         f"{star.star_id}, with a reduced χ² of {star.chi2_red:.2f}"
     )

@@ -66,9 +66,8 @@ class Shell:
         self._main = ColumnLayout(
             session.banner(), css_classes=["main"], sizing_mode="stretch_both"
         )
-        sidebar = Sidebar(
-            session, *([TopcatButton(session).layout] if is_local else []), sharing.layout
-        )
+        topcat = [TopcatButton(session).layout] if is_local else []
+        sidebar = Sidebar(session, *topcat, sharing.layout, has_guide=True)
         self._open_page()
         state.watch(self._open_page, lambda snapshot: snapshot.page)
         body = RowLayout(sidebar.layout, self._main, sizing_mode="stretch_both")
