@@ -219,7 +219,7 @@ class AbundanceColumns:
             if is_open and has_more and bool(best.error) == bool(other.error):
                 best, other = other, best
             self.chosen[element], self.other_stages[element] = best, other
-            self.only_in_other[element] = np.sum(self._measured(other) & ~self._measured(best))
+            self.only_in_other[element] = int(np.sum(self._measured(other) & ~self._measured(best)))
 
     def _candidates(self, element: str, names: _Names) -> list[ElementColumns]:
         """Return the ways to read an element, the best first."""

@@ -62,8 +62,8 @@ from nmf_core.parallel import Progress
 _TEXT_KINDS = ("id", "name", "carried")
 _ANGLES = {"ra": "h:m:s", "dec": "d:m:s"}
 _PREVIEW_ROWS = 100_000
-_LARGEST_ERROR_IN_ARCSEC = 0.005
-"""Of a parallax or a proper motion. A larger typical error shows that the unit is mas."""
+_ERRORS_IN_MAS = (0.005, 0.5)
+"""Gaia's typical errors, which show that small parallaxes or proper motions are in mas."""
 
 
 class CatalogFile:
@@ -351,11 +351,14 @@ class CatalogFile:
         """Keep the customary unit where other columns show that the values only look unusual."""
         clear = []
         if {"ra", "dec"} <= columns.keys() and any(self.sources[n].ambiguity for n in _ANGLES):
-            clear += list(_ANGLES) if are_degrees(columns["ra"], columns["dec"]) else []
+            in_radians = any(self.sources[name].unit.startswith("rad") for name in _ANGLES)
+            if not in_radians and are_degrees(columns["ra"], columns["dec"]):
+                clear += list(_ANGLES)
         for name in ("parallax", "pmra", "pmdec"):
             doubt = self.sources[name].ambiguity if f"e_{name}" in columns else None
             is_small = doubt and any(unit.startswith("arcsec") for unit in doubt.answers)
-            if is_small and pd.Series(columns[f"e_{name}"]).median() > _LARGEST_ERROR_IN_ARCSEC:
+            low, high = _ERRORS_IN_MAS
+            if is_small and low < pd.Series(columns[f"e_{name}"]).median() < high:
                 clear.append(name)
         for name in clear:
             self.sources[name] = replace(self.sources[name], ambiguity=None)

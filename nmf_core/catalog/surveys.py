@@ -137,7 +137,7 @@ LIMIT_SIGNS = ("l_{}", "{}_limit")
 ABUNDANCE_SIGNS = (
     *LIMIT_SIGNS, "f_{}", "limit_{}", "{}_lim", "lim_{}", "{}_ul", "ul_{}", "{}_ulim", "{}_uplim",
     "{}_upper_limit", "{}_upperlimit", "{}_lower_limit", "{}_lowerlimit", "ul{}", "lim{}", "{}lim",
-    "{}_l", "uplim_{}", "upper_combined_{}", "upper_limit_{}",
+    "uplim_{}", "upper_combined_{}", "upper_limit_{}",
 )  # fmt: skip
 
 

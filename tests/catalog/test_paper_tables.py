@@ -325,6 +325,11 @@ def test_small_coordinates_are_degrees_where_the_field_shows_it(read, ra, dec, i
     assert ("ra" in sample.stars, not sample.warnings) == (is_clear, is_clear)
 
 
+def test_a_dec_beside_an_ra_in_radians_is_not_taken_for_degrees(read):
+    place = {"ra [rad]": np.linspace(0, 6, STARS), "dec": np.linspace(-1, 1, STARS)}
+    assert "dec may be in rad" in read(printed(planted(), "[{}/H]").assign(**place)).warnings[0]
+
+
 def test_a_dwarf_galaxys_parallaxes_are_not_in_arcsec(read):
     sample = read(printed(planted(), "[{}/H]").assign(plx=0.02, e_plx=0.05, pmra=0.1, e_pmra=0.04))
     assert_allclose(sample.stars[["parallax", "pmra"]].iloc[0], [0.02, 0.1], rtol=1e-6)

@@ -73,7 +73,7 @@ def run_info(options: Namespace) -> None:
     elif options.settings:
         print(describe_settings(store.manifest), end="")
     else:
-        print(describe_store(store.path, store.manifest), describe_patterns(store), sep="\n\n")
+        print(describe_store(options.store, store.manifest), describe_patterns(store), sep="\n\n")
 
 
 def run_export(options: Namespace) -> None:
