@@ -278,8 +278,9 @@ class LivePlot(Canvas):
             self.set_axis(side, ends, spec.log, spec.names, ticks)
         lengths = list(map(len, plot.x.names))
         needed = max((_LETTER * (a + b) / 2 + 4 for a, b in pairwise(lengths)), default=0)
-        is_crowded = 0 < self._size[0] < needed * len(lengths)
-        self._axes["x"].major_label_orientation = "vertical" if is_crowded else "horizontal"
+        room = self._size[0] / len(lengths) if lengths and self._size[0] else np.inf
+        angle = 0.0 if room >= needed else 0.6 if room > 4 * _LETTER else np.pi / 2
+        self._axes["x"].major_label_orientation = angle
 
     def mark_group(self, group: int | None) -> None:
         """Outline a group's point and path, or none."""
@@ -336,11 +337,6 @@ def fill(layer: Any, columns: Columns) -> None:
 def pack_rgba(rgba: Integers) -> Integers:
     """Pack (n, 4) bytes into the 0xRRGGBBAA numbers that Bokeh's glyphs take."""
     return rgba.view(">u4").ravel().astype(np.uint32)
-
-
-def unpack_rgba(colours: Integers) -> Integers:
-    """Unpack 0xRRGGBBAA numbers into (n, 4) bytes."""
-    return colours.astype(">u4").view(np.uint8).reshape(-1, 4)
 
 
 def image_columns(rgba: Integers, x: Sequence[float], y: Sequence[float], **cells: Any) -> Columns:

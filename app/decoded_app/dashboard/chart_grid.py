@@ -95,6 +95,8 @@ def fit_grid(chart: Chart, width: float, height: float) -> dict[str, Any]:
 
     flattest = 8 if is_strip else 2.1
     lowest = min(max(width / columns / flattest / 1.4, _LOWEST), 150)
+    if any(finding.heading for finding in chart.findings):  # the cards make it scroll anyway
+        lowest = 230
     fitting = max(height / top - _LABELS, lowest)
     widest = min(width / columns, max(0.85 * flattest * fitting, 380))
     tallest = max(widest / (1.6 if is_strip else 1), lowest)
@@ -125,6 +127,7 @@ class ChartGrid(Component):
     listing = Child(doc="The table beside the plots")
     progress = param.String()
     busy = param.Boolean(True, doc="Whether what is shown is out of date")
+    stale = param.Boolean(False, doc="Whether it is another figure than the one asked for")
     script = read_scripts("typeset.js", "colour_ramp.js", "bokeh_compat.js", "chart_grid.js")
     css = read_styles("chart_grid.css")
 

@@ -129,8 +129,11 @@ class FigurePage:
         return self._request(), self._session.messenger.dark
 
     def _on_change(self) -> None:
-        if self._request():
-            self._grid.busy = True
+        if request := self._request():
+            stale = self._shown is not None and self._shown.request.figure is not request.figure
+            self._grid.param.update(busy=True, stale=stale)
+            if stale:
+                self._mark_group(None)
         self._redraw()
 
     def _redraw(self) -> None:
@@ -196,7 +199,7 @@ class FigurePage:
             self._remove_option("zoom")
         self._views_opened = state.views_opened
         self._grid.set_zooms(self._saved_zooms())
-        self._grid.param.update(busy=False, progress="")
+        self._grid.param.update(busy=False, stale=False, progress="")
         self._session.counts.draw(result.counts)
         self._table.show(chart.table_view if chart else None, figure.key if figure else "")
         self._mark_group(None if is_new else self._marked)
@@ -259,6 +262,7 @@ class FigurePage:
             chart=self._shown.chart,
             figure=request.figure,
             numbers=request.figure and paper_numbers(request.figure),
+            stale=self._grid.stale,
             group=group,
             members=members,
         )

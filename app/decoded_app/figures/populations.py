@@ -7,6 +7,7 @@ import pandas as pd
 
 from decoded_app.charts.chart import (
     AxisSpec,
+    Bars,
     Chart,
     Count,
     Line,
@@ -297,9 +298,8 @@ def _ranking(stars: Stars, kind: str, table: pd.DataFrame) -> Plot:
     )
     points = Points(range(len(table)), effect, size=6, interval=(effect - error, effect + error))
     count = Count.of(table["stars_first"], f"against {star_range(table['stars_second'])}")
-    return Plot(
-        AxisSpec("", names=labels), AxisSpec("Effect"), [Rule(y=0), points], kind, count=count
-    )
+    marks: list[Mark] = [Bars(range(len(table)), 0 * effect, effect, FAINT), Rule(y=0), points]
+    return Plot(AxisSpec("", names=labels), AxisSpec("Effect"), marks, kind, count=count)
 
 
 def _comparison_table(stars: Stars, table: pd.DataFrame) -> TableView:

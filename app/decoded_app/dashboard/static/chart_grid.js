@@ -73,6 +73,7 @@ export function render({ model, view }) {
   }
   const showProgress = () => {
     chart.classList.toggle("busy", model.busy)
+    chart.classList.toggle("stale", model.stale)
     progress.textContent = model.progress
   }
 
@@ -101,6 +102,7 @@ export function render({ model, view }) {
   model.on("progress", showProgress)
   model.on("content", draw)
   model.on("busy", showProgress)
+  model.on("stale", showProgress)
   draw()
   showProgress()
   return element("div", "", chart, progress)
