@@ -263,7 +263,7 @@ class Dashboard(Plots):
         self.page.keyboard.press("Enter")
 
     def field(self, label):
-        return self.page.locator(".controls").get_by_label(label, exact=True)
+        return self.page.locator(".controls:visible").get_by_label(label, exact=True)
 
     def enter(self, label, text):
         self.field(label).fill(text)

@@ -1,5 +1,7 @@
 """The pages of figures, under the mouse."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,11 +20,14 @@ def holds_data(page):
     )
 
 
+def fits_across(box):
+    assert box.evaluate("box => box.scrollWidth <= box.clientWidth + 1")
+
+
 @pytest.mark.parametrize("server", ["small_server", "giants_server"])
 def test_every_figure_is_drawn_or_explained(visit, request, server):
     page = visit(request.getfixturevalue(server))
-    page.show("Groups", "Medians")
-    page.enter("Groups, k", "20")
+    page.page.set_viewport_size({"width": 1024, "height": 768})
     page.select("fe_h > -0.2")
     explained = set()
     labels = {key: label for label, key in ViewState.param.page.get_range().items()}
@@ -35,6 +40,8 @@ def test_every_figure_is_drawn_or_explained(visit, request, server):
                 expect(page.caption).not_to_be_empty()
                 page.until(lambda: np.testing.assert_(all(holds_data(page))))
                 assert holds_data(page) or page.page.locator(".listing td").count(), figure.key
+                plots = page.page.locator(".chart .plots")
+                page.until(partial(fits_across, plots))
     assert explained == {"star", "guests_over_the_disc", "guest_fits", "missing_elements"}
 
 
@@ -134,7 +141,7 @@ def test_the_table_scrolls_sorts_and_opens_stars(visit, small_server, small_stor
     page.page.keyboard.press("Enter")
     expect(name).to_have_text(ordered[-1])
 
-    page.press("Orbit and neighbours")
+    page.press("Fit and orbit")
     expect(page.caption).to_contain_text(ordered[-1])
     page.page.get_by_label("Ids", exact=True).fill(ordered[40])
     page.press("Select these ids")
