@@ -85,11 +85,11 @@ def test_an_extreme_value_is_not_allowed_to_coarsen_the_others():
 
 @pytest.mark.parametrize("size", [0.1, 0.05, 0.02])
 def test_a_value_on_a_round_edge_is_in_the_bin_above_it(size):
-    values = np.arange(-3, 12, 0.5, dtype=np.float32)
+    values = (np.arange(-30, 116) / 10).astype(np.float32)
     ends, count = aligned_cells((-3.33, 11.5), size)
     grid = CellGrid(Window(ends, ends), count, 1, is_aligned=True)
     (counts,) = count_cells(grid, values, values, np.ones(len(values), bool))
-    assert_allclose(grid.edges[0][:-1][counts == 1], values, atol=1e-9)
+    assert_allclose(grid.edges[0][:-1][counts == 1], values, atol=1e-6)
 
 
 def test_datashader_and_holoviews_are_not_imported_until_something_is_drawn():

@@ -89,6 +89,17 @@ def test_a_map_has_the_cells_that_were_asked_for_and_fades_the_thin_ones(state, 
     assert picture.in_view == (shown.L_z.between(*window.x) & place[0].between(*window.y)).sum()
 
 
+@pytest.mark.parametrize("kind", ["map", "histogram"])
+def test_a_rounded_column_leaves_no_empty_stripes(state, kind):
+    picture = show(state, kind, "=floor(25 * fe_h) / 25")
+    edges = picture.viewport.subplots[0].grid.edges[0]
+    stars = picture.panels[0].sums.counts.sum(axis=0)[(edges[1:] > -0.7) & (edges[1:] < 0.3)]
+    assert len(stars) >= 20
+    assert stars.all()
+    if kind == "histogram":
+        assert_allclose(np.diff(edges), 0.04)
+
+
 def test_a_picture_has_few_colours_and_packs_small(state):
     pixels = show(state).image.rgba.view(np.uint32)
     colours, codes = np.unique(pixels, return_inverse=True)

@@ -118,7 +118,12 @@ def _figure(chart: Chart) -> ChartFigure:
     layout = ConstrainedLayoutEngine(rect=(0, bottom, 1, 1 - bottom))
     figure = ChartFigure((width, height), layout=layout)
     if footnote:
-        small = {"ha": "center", "va": "bottom", "fontsize": _points(6.5), "color": MUTED}
+        small: dict[str, Any] = {
+            "ha": "center",
+            "va": "bottom",
+            "fontsize": _points(6.5),
+            "color": MUTED,
+        }
         figure.text(0.5, 0.04 / height, _typeset("\n".join(footnote)), **small)
     places = figure.add_gridspec(len(grid), columns)
     for row, cells in enumerate(grid):
@@ -126,7 +131,7 @@ def _figure(chart: Chart) -> ChartFigure:
             _draw_cell(figure.add_subplot(places[row, column]), cell, width / columns)
     if legend:
         labels = [_typeset(entry.label) for entry in legend]
-        options = {"ncols": per_row, "frameon": False, "fontsize": _points(8)}
+        options: dict[str, Any] = {"ncols": per_row, "frameon": False, "fontsize": _points(8)}
         options["bbox_to_anchor"] = (0.5, foot / height) if footnote else None
         figure.legend(map(_legend_handle, legend), labels, loc="outside lower center", **options)
     if warnings:

@@ -12,8 +12,8 @@ import pandas as pd
 from decoded_app.state.view_spec import Window
 from nmf_core.arrays import Floats, Integers, Mask
 
-_EDGE_TOLERANCE = 1e-9
-"""Of a cell: a star on a round edge, such as 0.5, belongs above it in spite of rounding."""
+_EDGE_TOLERANCE = 2e-7
+"""Of the largest edge. A catalogue's 0.7 belongs above that edge, though its float32 is less."""
 _MOST_ROUNDING = 4e-6
 """Of a typical value, to make sums exact."""
 # A float64 has 53 bits. They hold a cell's count above its total, and so one pass gives both,
@@ -58,6 +58,11 @@ def aligned_cells(limits: tuple[float, float], size: float) -> tuple[tuple[float
     """Return the ends and the number of the cells that cover limits, with edges at k * size."""
     first, last = floor(limits[0] / size), floor(limits[1] / size) + 1
     return (first * size, last * size), last - first
+
+
+def edge_tolerance(edges: Floats, size: float) -> float:
+    """Return how far below a round edge a value may lie and still count as on it."""
+    return min(_EDGE_TOLERANCE * float(np.abs(edges).max()), 0.01 * size)
 
 
 def in_window(window: Window, x: Floats, y: Floats) -> Mask:
@@ -216,8 +221,10 @@ def _sum_weights(grid: CellGrid, x: Floats, y: Floats, weights: Floats) -> Float
 
     if not len(weights):
         return np.zeros((grid.rows, grid.columns))
-    shifts = np.multiply(grid.cell, _EDGE_TOLERANCE * grid.is_aligned)
-    across, up = (np.array([grid.window.x, grid.window.y], np.float64) - shifts[:, None]).tolist()
+    limits = np.array([grid.window.x, grid.window.y], np.float64)
+    if grid.is_aligned:
+        limits -= [[edge_tolerance(*pair)] for pair in zip(limits, grid.cell, strict=True)]
+    across, up = limits.tolist()
     canvas = ds.Canvas(grid.columns, grid.rows, tuple(across), tuple(up))
     stars = pd.DataFrame({"x": x, "y": y, "weight": weights}, copy=False)
     cells = canvas.points(stars, "x", "y", ds.sum("weight")).values

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from decoded_app.charts.chart import Band, Line, Mark, Points
 from decoded_app.dataset import logarithm
-from decoded_app.explore.aggregation import CellGrid, count_cells, in_window
+from decoded_app.explore.aggregation import CellGrid, count_cells, edge_tolerance, in_window
 from decoded_app.explore.scene import OverlaySource, Scene
 from decoded_app.explore.viewport import Subplot, bins_over, round_bin
 from decoded_app.state.view_spec import Window
@@ -25,7 +25,7 @@ _MEDIAN_BINS = 24
 
 
 def histogram(
-    subplot: Subplot, counts: Floats, colour: str, alpha: float = 0, dashed: bool = False
+    subplot: Subplot, counts: Floats | Integers, colour: str, alpha: float = 0, dashed: bool = False
 ) -> list[Mark]:
     """Return a histogram's outline, over a filling if that has an opacity."""
     floor, edges = subplot.window.y[0], subplot.grid.edges[0]
@@ -54,9 +54,12 @@ class RunningPercentiles:
     @classmethod
     def of(cls, edges: Floats, x: Floats, y: Floats) -> "RunningPercentiles":
         """Sort the stars into the bins between these edges."""
-        rows = np.flatnonzero((x >= edges[0]) & (x < edges[-1]) & np.isfinite(y)).astype(np.int32)
+        lowered = edges - edge_tolerance(edges, edges[1] - edges[0])
+        rows = np.flatnonzero((x >= lowered[0]) & (x < lowered[-1]) & np.isfinite(y)).astype(
+            np.int32
+        )
         rows = rows[np.argsort(y[rows])]
-        bins = (np.searchsorted(edges, x[rows], "right") - 1).astype(np.int16)
+        bins = (np.searchsorted(lowered, x[rows], "right") - 1).astype(np.int16)
         starts = np.r_[0, np.cumsum(np.bincount(bins, minlength=len(edges) - 1))]
         return cls(edges, rows[np.argsort(bins, kind="stable")], starts, y)
 
@@ -99,7 +102,8 @@ def median_curves(
         # A band that reaches 0 runs off the bottom of a logarithmic axis.
         lows = np.where(np.isnan(percentiles[low]), np.nan, np.nan_to_num(drawn[low], nan=-38))
         marks += [
-            Band(x, *y, colour, alpha) for x, y in _runs(edges, np.array([lows, drawn[high]]))
+            Band(x, y[0], y[1], colour, alpha)
+            for x, y in _runs(edges, np.array([lows, drawn[high]]))
         ]
     return [*marks, *(Line(x, y[0], colour, width=2) for x, y in _runs(edges, drawn[2:3]))]
 
@@ -129,13 +133,14 @@ def contours(x: Floats, y: Floats, colour: str) -> list[Mark]:
     order = np.argsort(-density, axis=None)
     places = np.searchsorted(np.cumsum(counts.ravel()[order]), np.multiply(ENCLOSED, len(x)))
     levels = 0.999 * density.ravel()[order[np.minimum(places, len(order) - 1)]]
-    centres = ((edges[1:] + edges[:-1]) / 2 for edges in grid.edges)
-    generator = contour_generator(*centres, density, line_type="Separate")
+    columns, rows = ((edges[1:] + edges[:-1]) / 2 for edges in grid.edges)
+    generator = contour_generator(columns, rows, density, line_type="Separate")
     marks: list[Mark] = []
     for level, dashed in zip(levels, (False, True), strict=True):
         lines = [np.vstack([np.asarray(line), [np.nan] * 2]) for line in generator.lines(level)]
         if lines:
-            marks.append(Line(*np.concatenate(lines).T, colour, dashed=dashed, width=1.5))
+            x_path, y_path = np.concatenate(lines).T
+            marks.append(Line(x_path, y_path, colour, dashed=dashed, width=1.5))
     return marks
 
 

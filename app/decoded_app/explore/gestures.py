@@ -60,7 +60,7 @@ def brush(
     if kind != BOX and subplot.y:
         drawn = _simplified(_outer_boundary(drawn / pixel)) * pixel
     sides = subplot.from_view(*drawn.T)
-    steps = np.diff(subplot.from_view(*np.outer(pixel, [0, _ROUNDING]))).ravel()
+    steps = np.diff(subplot.from_view(*np.outer(pixel, [0, _ROUNDING]))).ravel().tolist()
     xs, ys = map(_rounded, sides, steps, (axis.log for axis in subplot.columns))
     x, y = _references(snapshot, subplot)
     across, up = (Range(column=c, low=min(v), high=max(v)) for c, v in ((x, xs), (y, ys)))

@@ -19,7 +19,8 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.explore import curves
-from decoded_app.explore.painting import Painter, Picture, StarDots, group_medians
+from decoded_app.explore.painting import Painter, Picture, group_medians
+from decoded_app.explore.panels import StarDots
 from decoded_app.explore.projections import sky_position
 from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import Subplot, ViewRequest
@@ -202,7 +203,7 @@ def _cells(subplot: Subplot, counts: Integers) -> BinnedMap:
 
 def _tables(picture: Picture) -> dict[str, pd.DataFrame]:
     """Return the numbers of each panel. A corner plot's are named by their columns."""
-    tables = {}
+    tables: dict[str, pd.DataFrame] = {}
     for index, subplot in enumerate(picture.viewport.subplots):
         columns = ", ".join(dict.fromkeys(axis.name for axis in subplot.columns))
         suffix = f" ({columns})" if len(picture.panels) > 1 else ""

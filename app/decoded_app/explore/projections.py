@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from math import copysign
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from decoded_app.charts.chart import Line, Mark, Text
 from decoded_app.charts.colours import FAINT, INK, MUTED
@@ -62,7 +63,9 @@ def graticule(frame: Frame, window: Window) -> list[Mark]:
     x, y = (np.concatenate([[], *(np.append(line[n], np.nan) for line in lines)]) for n in (0, 1))
     marks.append(Line(x, y, FAINT, width=0.6))
 
-    def labels(offsets: Floats, latitudes: Floats, texts: list[str], align: str) -> list[Text]:
+    def labels(
+        offsets: ArrayLike, latitudes: ArrayLike, texts: list[str], align: str
+    ) -> list[Text]:
         x, y = _to_hammer(*np.broadcast_arrays(offsets, latitudes))
         inner = Window(*(_shrunk(ends, 0.03) for ends in (window.x, window.y)))
         shown = np.flatnonzero(in_window(inner, x, y))
@@ -100,7 +103,7 @@ def _from_hammer(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 def _round_angles(seen: Floats, limit: float) -> tuple[Floats, tuple[float, float]]:
     """Return a few round angles among those seen, and a range that covers all of those."""
-    low, high = np.nanmin(seen), np.nanmax(seen)
+    low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
     step = next((s for s in _GRATICULE_STEPS if high - low >= 3.2 * s), _GRATICULE_STEPS[-1])
     angles = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
     return angles[abs(angles) < limit], (max(low - step, -limit), min(high + step, limit))
@@ -148,9 +151,10 @@ def mixture_guides(names: Sequence[str]) -> list[Mark]:
         ]
     else:
         grid = [(np.zeros(2), corner, gap) for corner in corners]
+    lines, rim = np.concatenate(grid).T, np.vstack([corners, corners[0]]).T
     marks: list[Mark] = [
-        Line(*np.concatenate(grid).T, FAINT, width=0.6),
-        Line(*np.vstack([corners, corners[0]]).T, INK, width=1),
+        Line(lines[0], lines[1], FAINT, width=0.6),
+        Line(rim[0], rim[1], INK, width=1),
     ]
     for (x, y), name in zip(corners.tolist(), names, strict=True):
         marks += _corner_name(x, y, name, inline=len(names) <= _MOST_INLINE_NAMES)

@@ -10,7 +10,8 @@ import pandas as pd
 from decoded_app.charts.chart import SYNTHETIC_MARK, Chart, Count, Plot, star_count
 from decoded_app.charts.chart_html import standalone_page
 from decoded_app.explore.linked_chart import explanations, marked, panel_plots, stars_text
-from decoded_app.explore.painting import Painter, Picture, star_dots
+from decoded_app.explore.painting import Painter, Picture
+from decoded_app.explore.panels import star_dots
 from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import ViewRequest
 from decoded_app.state.snapshot import Snapshot

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, floor, log10, sqrt
+from math import ceil, floor, inf, log10, sqrt
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -39,6 +39,7 @@ _SMALLEST_CELL, _LARGEST_CELL = 2.0, 5.0
 """In pixels."""
 _MOST_CELLS = 60_000
 """Unless the visitor sets their size. It bounds the bytes of a view that fills the screen."""
+_FEWEST_CELLS = 20
 _CORNER_BINS = 30
 _ROOM_FOR_UNITS = 110
 """The pixels that a corner plot's panel needs to name a column with its unit."""
@@ -243,12 +244,17 @@ class ViewRequest:
         (across, columns), (up, rows) = (
             bins_over(limits, axis.bin, side)
             if sized and axis.bin
-            else (limits, max(2, round(side / cell)))
+            else (limits, max(2, round(min(side / cell, self._most_cells(scene, axis, limits)))))
             for axis, limits, side in zip(
                 self.columns, (window.x, window.y), self.size, strict=True
             )
         )
         return CellGrid(Window(across, up), columns, rows, Window(across, up) != window)
+
+    def _most_cells(self, scene: Scene, axis: ViewAxis, limits: Limits) -> float:
+        """Return how many cells fit between limits without empty stripes between rounded values."""
+        step = 0 if self.spec.kind == POINTS else _rounding_step(_sample(scene, axis, limits))
+        return max(_FEWEST_CELLS, floor((limits[1] - limits[0]) / step)) if step else inf
 
     def _histogram(self, scene: Scene) -> Subplot:
         (x,), log = self.columns, self.spec.kind == HISTOGRAM and self.spec.y.log
@@ -294,11 +300,31 @@ def bins_over(limits: Limits, size: float, most: int) -> tuple[Limits, int]:
 
 def round_bin(scene: Scene, axis: ViewAxis, limits: Limits, most: int) -> float:
     """Return a round size for the bins of a column, which suits the stars between limits."""
+    sample, span = _sample(scene, axis, limits), limits[1] - limits[0]
+    size = 0.7 * span / max(6, min(sqrt(len(sample)), most))
+    step = float(f"{_rounding_step(sample):.3g}")
+    least = max(size, min(step, span / _FEWEST_CELLS))
+    unit = 10.0 ** floor(log10(least))
+    size = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
+    if step and np.mean(abs((sample / step + 0.5) % 1 - 0.5) < 0.05) > 0.9:
+        # Bins that held unequal numbers of evenly rounded values would show false peaks.
+        return step * max(1, round(size / step))
+    return size
+
+
+def _sample(scene: Scene, axis: ViewAxis, limits: Limits) -> Floats:
+    """Return a sorted sample of a column's values between limits."""
     sample = scene.dataset.sample(axis.name, scene.model, axis.log)
-    stars = int(np.diff(np.searchsorted(sample, limits))[0])
-    size = (limits[1] - limits[0]) / max(6, min(sqrt(stars), most))
-    unit = 10.0 ** floor(log10(size))
-    return next(unit * step for step in (1, 2, 2.5, 5, 10) if unit * step >= 0.8 * size)
+    return sample[slice(*np.searchsorted(sample, np.clip(limits, -1e38, 1e38).astype(np.float32)))]
+
+
+def _rounding_step(ordered: Floats) -> float:
+    """Return the widest usual gap between the values of a catalogue that rounds them, or else 0."""
+    values, repeats = np.unique(ordered, return_counts=True)
+    if len(values) < 3 or len(ordered) < 4 * len(values):
+        return 0.0
+    common = np.minimum(repeats[1:], repeats[:-1]) >= 4
+    return float(np.quantile(np.diff(values)[common], 0.99)) if common.any() else 0.0
 
 
 @cached_by_dataset
