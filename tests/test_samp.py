@@ -1,6 +1,7 @@
 """SAMP, on a private hub: with a stand-in for TOPCAT, and with TOPCAT itself under Xvfb."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -22,7 +23,8 @@ from nmf_core.export import star_table
 from nmf_core.io.samp import TopcatLink
 from tests.samp_hub import StandIn, lock_variable, private_hub
 
-PATIENCE = 90
+PATIENCE = 180
+EXPECTED_WINDOW = re.compile(r"TOPCAT|.*Row Subsets|Content window|FocusProxy|\s*")
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +108,7 @@ def running(command, **options):
 
 @contextmanager
 def real_topcat(folder):
-    """Start TOPCAT on a screen of its own, and yield a function that runs xdotool there."""
+    """Start TOPCAT on a screen of its own, and yield a function that clicks in its windows."""
     # TOPCAT asks for a list of sky surveys by itself. With this file, Java can name no other host.
     (folder / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
     java = [f"-Djdk.net.hosts.file={folder / 'hosts'}", f"-Duser.home={folder}"]
@@ -115,11 +117,22 @@ def real_topcat(folder):
     with running(xvfb, stdout=subprocess.PIPE, text=True) as screen:
         environment = os.environ | {"DISPLAY": f":{screen.stdout.readline().strip()}"}
 
-        def xdotool(words):
-            subprocess.run(["xdotool", *words.split()], env=environment, timeout=PATIENCE)
+        def xdotool(*words):
+            command = ["xdotool", *map(str, words)]
+            return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+
+        def click(title, x, y):
+            """Click only if no other window is open: a stray click can start a query."""
+            for window in xdotool("search", "--onlyvisible", "--name", title).split()[:1]:
+                xdotool("windowraise", window, "mousemove", "--window", window, x, y, "sleep", 1)
+                shown = xdotool("search", "--onlyvisible", "--name", ".", "getwindowname", "%@")
+                if all(map(EXPECTED_WINDOW.fullmatch, shown.splitlines())):
+                    xdotool("click", 1, "sleep", 1)
+                    return True
+            return False
 
         with running(["topcat", *java, "-samp", "-nohub"], env=environment):
-            yield xdotool
+            yield click
 
 
 @pytest.mark.skipif(
@@ -131,16 +144,17 @@ def test_topcat_itself_loads_the_stars_and_broadcasts_a_subset(small_store, tmp_
     table["poor"] = table["fe_h"] < -0.4  # TOPCAT makes a subset of a column of booleans
     subsets, deadline = Queue(), time.monotonic() + PATIENCE
     link = TopcatLink(subsets.put)
-    with private_hub(tmp_path), real_topcat(tmp_path) as xdotool:
-        while subsets.empty() and time.monotonic() < deadline:
+    with private_hub(tmp_path), real_topcat(tmp_path) as click:
+        while time.monotonic() < deadline:
             time.sleep(1)
             with suppress(InputError):  # until TOPCAT has started
                 link.send(table, 2 * np.arange(len(table)), "stars")
-                # Open Row Subsets, choose the third, and press Broadcast.
-                xdotool(
-                    "sleep 2 mousemove 270 40 click 1 sleep 3 search --onlyvisible --name Subsets "
-                    "mousemove --window %1 50 146 click 1 sleep 1 "
-                    "mousemove --window %1 400 40 click 1 sleep 2"
-                )
+                break
+        while subsets.empty() and time.monotonic() < deadline:
+            time.sleep(1)
+            if click("Row Subsets", 50, 146):  # the third subset
+                click("Row Subsets", 400, 40)  # Broadcast
+            else:
+                click("^TOPCAT$", 270, 40)  # Row Subsets
         link.close()
     assert_array_equal(subsets.get_nowait(), 2 * np.flatnonzero(table["poor"]))
