@@ -49,7 +49,7 @@ _COLUMNS = ["stars", "offset", "error", "offset_fe", "error_fe", "subtracted"]
 
 
 @dataclass(frozen=True)
-class Scale:
+class AbundanceScale:
     """How a table's abundances compare with a store's, and what was done about it.
 
     Attributes
@@ -144,7 +144,7 @@ def measure_scale(
     *,
     radius: float | None = None,
     fixed: Collection[str] = (),
-) -> Scale:
+) -> AbundanceScale:
     """Measure each element's offset from a store's scale, and decide what to subtract.
 
     Parameters
@@ -163,7 +163,7 @@ def measure_scale(
 
     Returns
     -------
-    Scale
+    AbundanceScale
         The offsets with their errors.
     """
     if source not in ("common", "population", "none"):
@@ -200,7 +200,7 @@ def measure_scale(
         pd.Index(elements, name="element"),
         _COLUMNS,
     )
-    return Scale(source, len(differences), matched_by, table.round(4) + 0)
+    return AbundanceScale(source, len(differences), matched_by, table.round(4) + 0)
 
 
 class _Estimate(NamedTuple):

@@ -27,7 +27,7 @@ from nmf_core.display import Summary, counted, readable
 from nmf_core.errors import Audience
 from nmf_core.export import by_topic, provenance
 from nmf_core.io.memory_table import Catalog, catalog_sources
-from nmf_core.offsets import OffsetSource, Scale, measure_scale
+from nmf_core.offsets import AbundanceScale, OffsetSource, measure_scale
 from nmf_core.orbits import Status
 from nmf_core.store import Model, Store
 from nmf_core.store.manifest import InputFile
@@ -56,14 +56,14 @@ class Projected:
     cost : DataFrame
         How far each common set of missing elements moves these stars' fractions. Empty if no
         fitted star lacks an element.
-    scale : Scale
+    scale : AbundanceScale
         Each element's offset from the store's scale, with its error, and what was subtracted.
     """
 
     stars: pd.DataFrame
     notes: list[str]
     cost: pd.DataFrame
-    scale: Scale
+    scale: AbundanceScale
 
     def _summary(self) -> Summary:
         stars, record = self.stars, self.stars.attrs
@@ -263,7 +263,7 @@ def _missing_cost(
     )
 
 
-def _scale_columns(scale: Scale, n_stars: int) -> dict[str, Any]:
+def _scale_columns(scale: AbundanceScale, n_stars: int) -> dict[str, Any]:
     """Record the scale in columns, which unlike `attrs` reach a CSV file."""
     columns: dict[str, Any] = {"scale_status": pd.array([scale.status] * n_stars, "str")}
     for element, value in scale.subtracted.items():

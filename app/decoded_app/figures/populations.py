@@ -19,7 +19,7 @@ from decoded_app.charts.chart import (
     star_count,
     star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, RULE, background_greys
+from decoded_app.charts.colours import FAINT, INK, RULE, SUBSET_COLOURS, background_greys
 from decoded_app.charts.table_view import TableColumn, TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter
@@ -219,10 +219,12 @@ def _offset_plot(offsets: pd.DataFrame) -> Plot:
     places, measured, error = np.arange(len(offsets)), offsets["offset"], offsets["error"]
     marks: list[Mark] = [
         Rule(y=0),
-        Points(places, measured, INK, "measured", interval=(measured - error, measured + error)),
-        Points(places + 0.25, offsets["subtracted"], ALERT, "subtracted"),
+        Points(
+            places, measured, INK, "offset measured", interval=(measured - error, measured + error)
+        ),
+        Points(places + 0.25, offsets["subtracted"], SUBSET_COLOURS[1], "offset subtracted"),
     ]
-    x, y = AxisSpec("", names=tuple(offsets.index)), AxisSpec("Your [X/H] − the store's (dex)")
+    x, y = AxisSpec("", names=tuple(offsets.index)), AxisSpec("Offset in [X/H] (dex)")
     return Plot(x, y, marks, count=Count.of(offsets["stars"].max(), "in common"))
 
 
