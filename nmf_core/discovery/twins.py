@@ -222,15 +222,20 @@ def _add_element(
     widths: Floats,
 ) -> None:
     """Add one element to each star's chi^2, and multiply its variance into `widths`."""
-    target, target_variance, per_typical, gap_width = terms
+    target, target_variance, per_typical, gap_width = terms[0], terms[1], terms[2], terms[3]
     for star in range(len(values)):
         value, error = np.float64(values[star]), np.float64(errors[star])
         measured = (value > LOWEST_ABUNDANCE) & (value < HIGHEST_ABUNDANCE)
         measured &= (error > 0) & (error < np.inf)
-        variance = max(error, floor) ** 2 + target_variance
-        chi2[star] += (value - target) ** 2 / variance if measured else 0.0
-        shared[star] += 1.0 if measured else 0.0
-        widths[star] *= variance * per_typical if measured else gap_width
+        # Everything is computed before anything is chosen, so that the loop vectorises.
+        error = error if error > floor else floor
+        variance = error * error + target_variance
+        square, width = (value - target) * (value - target) / variance, variance * per_typical
+        square = square if measured else 0.0
+        width = width if measured else gap_width
+        chi2[star] += square
+        shared[star] += measured
+        widths[star] *= width
 
 
 @kernel

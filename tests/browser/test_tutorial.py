@@ -37,7 +37,7 @@ def test_the_dashboard_and_python_give_the_same(
     page.page.locator("tbody tr").first.click()
     page.page.locator("[data-action=twins]").click()
     expect(page.caption).to_contain_text(f"most like {downloaded['star_id'][0]}")
-    page.press("Clear")
+    page.press("Clear selection")
     page.show("Unusual", "Ranked list")
     assert page.download("PDF", tmp_path).read_bytes().startswith(b"%PDF")
 
