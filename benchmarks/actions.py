@@ -1,13 +1,16 @@
 """Each action of the workbench, and each figure, on its first use in a fresh server."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from playwright.sync_api import expect
 
 from benchmarks.memory import peak_gigabytes
 from benchmarks.stopwatch import CHEMISTRY, once, timed_page
 from benchmarks.timing import Measurement, timed
 from decoded_app.figures.gallery import PAGE_FIGURES
-from decoded_app.state.view_state import ViewState
+from decoded_app.state.pages import PAGES, section_of
 from nmf_core import open_store
 from tests.browser.driver import Dashboard, chromium, decoded_serve
 
@@ -33,10 +36,9 @@ def run(store):
         colleague.close()
         once(page, lambda: page.press("Clear selection"))
         once(page, lambda: page.select("fe_h > -0.9"))
-        for label, key in ViewState.param.page.get_range().items():
-            if key in PAGE_FIGURES:
-                times = "; ".join(_figures(page, label, PAGE_FIGURES[key]))
-                yield Measurement(f"Opening each figure of {label}", times)
+        for key in (key for key in PAGES if key in PAGE_FIGURES):
+            times = "; ".join(_figures(page, key))
+            yield Measurement(f"Opening each figure of {PAGES[key].label}", times)
         page.show("Refit", "Star by star")
         taken = once(page, lambda: page.press("Refit on the selection"))
         yield Measurement("A refit", f"{taken:.2f} s")
@@ -46,19 +48,30 @@ def run(store):
         page.close()
 
 
-def _figures(page, label, figures):
-    for place, figure in enumerate(figures):
-        menu = page.page.locator(".figures" if place else "nav")
-        button = menu.get_by_text(figure.title if place else label, exact=True)
+def _open_page(page, key):
+    """A section opens on one of its pages, which may be this one."""
+    page.open_section(section_of(key).label)
+    page.settle()
+    tab = page.page.locator(f".pages [data-page={key}]")
+    if tab.get_attribute("aria-pressed") != "true":
+        tab.click()
+
+
+def _figures(page, key):
+    first, *others = PAGE_FIGURES[key]
+    yield f"{first.title} {once(page, lambda: _open_page(page, key)):.2f} s"
+    for figure in others:
+        button = page.page.locator(".figures").get_by_text(figure.title, exact=True)
         yield f"{figure.title} {once(page, button.click):.2f} s"
 
 
 def _workbench(page, stars, k, folder):
-    def tab(name):
-        page.page.locator("nav").get_by_text(name, exact=True).click()
+    def find_groups():
+        page.enter("Groups, k", str(k))
+        expect(page.page.get_by_text(f"{k:,} groups;")).to_be_visible()
 
     def paste():
-        page.page.get_by_label("Ids").fill("\n".join(stars["gaia_id"]))
+        page.page.get_by_label("Ids", exact=True).fill("\n".join(stars["gaia_id"]))
         page.press("Select these ids")
 
     def act(work, gesture):
@@ -77,17 +90,19 @@ def _workbench(page, stars, k, folder):
     yield act("Undoing", lambda: page.press("Undo"))
     page.select("light = mg_h - al_h")
     yield act("A derived column as an axis", lambda: page.set_axis(0, "y", "=mg_h - al_h"))
-    yield act(f"Group medians, k = {k}", lambda: page.enter("Groups, k", str(k)))
-    yield download("A view as PDF", "PDF")
-    yield download("A script", "Script")
+    yield act(f"Group medians, k = {k}", find_groups)
+    yield act("The table beside the views", lambda: page.press("Table panel"))
+    for work, label in (("A view as PDF", "PDF"), ("A script", "Script")):
+        yield work, timed(partial(page.download_view, 0, label, folder))[0]
     yield download("Saving the view", "Save view")
-    yield act("Comparing", lambda: tab("Compare"))
-    yield act("The table", lambda: tab("Stars"))
-    yield act("Sorting it", lambda: page.page.locator("th button", has_text="Reduced χ²").click())
-    yield act("Its next page", lambda: page.press("Next"))
-    yield act("One star", lambda: page.page.locator("tbody tr").first.click())
+    page.press("Table panel")
+    yield act("The table", lambda: _open_page(page, "stars"))
+    table = page.page.locator(".listing:visible")
+    yield act("Sorting it", table.locator("th button.sort", has_text="Reduced χ²").click)
+    yield act("One star", table.locator("tbody tr").first.click)
     for label in ("Parquet", "FITS", "ECSV"):
         yield download(f"{page.count.inner_text()} stars as {label}", label)
+    yield act("Comparing", lambda: _open_page(page, "compare"))
     page.show("Stars", "Table")
     yield act("1,000 pasted ids", paste)
     once(page, lambda: page.press("Undo"))

@@ -109,10 +109,10 @@ def pages(store):
         for name in PAPERS_PAGES:
             times = {}
             for figure in PAGE_FIGURES[name.lower()]:
-                page.press("Clear selection")
                 page.show(name, figure.title)
                 page.settle()
                 times[figure.title] = seconds(page, lambda _: page.select(next(limits)), repeats=3)
+                page.press("Clear selection")
             each = "; ".join(f"{title} {taken:.2f} s" for title, taken in times.items())
             work, baseline = f"{name} follows a selection", f"{STOCK}: a brush"
             yield Comparison(work, baseline, stock_brush, max(times.values()), 1, each)

@@ -6,7 +6,7 @@ drag changes the state just once, at the release.
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from typing import Any
@@ -84,7 +84,9 @@ class _Painted:
 class _MediansRequest:
     scene: Scene
     k: int
-    viewports: tuple[Viewport | None, ...]
+    columns: tuple[object, ...]
+    """What each view shows. Its limits and its size do not change the medians."""
+    viewports: tuple[Viewport | None, ...] = field(compare=False)
 
 
 class LinkedViews(Component):
@@ -188,6 +190,8 @@ class LinkedViews(Component):
         changes = [layers for _, layers in painted.pictures]
         if self._renew_medians():
             changes = [layers | {"medians": None} for layers in changes]
+        elif self._medians:  # in limits that may have changed
+            changes = [own | self._median_layer(n) if own else own for n, own in enumerate(changes)]
         self._send_frame(changes)
         self._session.counts.draw(painted.counts, self._dragged is not None)
         self._on_means(painted.means)
@@ -266,9 +270,9 @@ class LinkedViews(Component):
             # Without a group that was clicked, so that the others stay in sight.
             parts = tuple(part for part in snapshot.parts if part.slot != "group")
             viewports = tuple(picture and picture.viewport for picture in self._in_sight())
-            request = _MediansRequest(
-                Scene.of(snapshot.replace(parts=parts)), snapshot.k, viewports
-            )
+            columns = tuple(viewport and viewport.spec for viewport in viewports)
+            scene = Scene.of(snapshot.replace(parts=parts))
+            request = _MediansRequest(scene, snapshot.k, columns, viewports)
         if request == self._medians_request:
             return False
         self._medians, self._medians_request, self._medians_snapshot = None, request, snapshot
@@ -282,14 +286,11 @@ class LinkedViews(Component):
             self._medians_request = None
             return
         self._medians = medians
-        self._send_frame(
-            [
-                {"medians": dot_layer(dots, picture.viewport.window, _MEDIAN_SIZE)}
-                if picture
-                else {}
-                for dots, picture in zip(medians.markers, self._pictures, strict=True)
-            ]
-        )
+        self._send_frame([self._median_layer(index) for index in range(len(self._pictures))])
+
+    def _median_layer(self, index: int) -> Layers:
+        picture, markers = self._pictures[index], self._markers(index)
+        return {"medians": picture and dot_layer(markers, picture.viewport.window, _MEDIAN_SIZE)}
 
     def _markers(self, index: int) -> GroupDots | None:
         return self._medians.markers[index] if self._medians else None
@@ -408,7 +409,7 @@ def _paint(request: _PaintRequest | None, _: Progress) -> _Painted | None:
         if shown and (shown.scene, shown.viewport) == (scene, viewport):
             return shown, {}
         picture = painter.paint(viewport, shown)
-        axes_and_texts(picture)  # counts the stars that are not drawn, which the picture remembers
+        _ = picture.note, picture.notice  # they count stars, which the event loop should not
         return picture, changed_layers(picture, shown)
 
     def count() -> StarCounts:

@@ -15,7 +15,7 @@ import pandas as pd
 from decoded_app.charts.chart import Band, Line, Mark, Points, Text
 from decoded_app.charts.colours import FAINT, INK, MUTED, RULE
 from decoded_app.explore.aggregation import in_window
-from decoded_app.explore.painting import GroupDots, Picture, StarDots
+from decoded_app.explore.painting import GroupDots, Picture, Raster, StarDots
 from decoded_app.state.view_spec import Window
 from nmf_core.arrays import Integers
 
@@ -33,9 +33,9 @@ def changed_layers(picture: Picture, previous: Picture | None) -> Layers:
 
     def changed(names: Iterable[str]) -> dict[str, Any]:
         layers = {name: getattr(picture, name) for name in names}
-        return {
-            n: new for n, new in layers.items() if not previous or getattr(previous, n) is not new
-        }
+        if previous is None or previous.viewport != picture.viewport:
+            return layers
+        return {n: new for n, new in layers.items() if not _is_same(getattr(previous, n), new)}
 
     window, layers = picture.viewport.window, Layers()
     for name, raster in changed(("underlay", "image")).items():
@@ -132,6 +132,14 @@ def pack(frame: dict[str, Any]) -> dict[str, Any]:
         return {"dtype": array.dtype.name, "offset": offset, "length": array.size}
 
     return {"json": json.dumps(frame, default=refer, ensure_ascii=False), "arrays": bytes(arrays)}
+
+
+def _is_same(old: object, new: object) -> bool:
+    """Compare by value too, as the release of a drag paints its last step again."""
+    if isinstance(old, Raster | StarDots) and type(old) is type(new) and old is not new:
+        pairs = zip(vars(old).values(), vars(new).values(), strict=True)
+        return all(np.array_equal(*pair) for pair in pairs)
+    return old is new
 
 
 def _indexed(colours: Integers) -> Layers:

@@ -1,5 +1,5 @@
 const SVG = "http://www.w3.org/2000/svg"
-const MARGINS = [66, 70] // pixels of a view's width and height that lie outside its frame
+const MARGINS = [70, 70] // pixels of a view's width and height that lie outside its frame
 const SMALLEST_FRAME = [150, 120], ASPECTS = [0.85, 1.75], BEST_ASPECT = 1.3
 const NARROWEST_SPAN = 1e-5 // of the values, which are float32
 
@@ -131,20 +131,24 @@ class LinkedView {
     if ("caption" in changes || "markup" in changes) this.parts.chrome.querySelector(".caption")?.replaceChildren(this.server.caption)
     if ("texts" in changes || "marks" in changes) this.showLabels()
     this.plot.draw(layers)
-    this.plot.setStarsFaded(this.server.dimmed)
+    this.plot.setStarsFaded(Boolean(this.server.dimmed))
   }
 
-  // Shows the server's limits and outlines, once it has heard of every gesture.
+  // Shows the server's limits and outlines, once it has heard of every gesture, and makes room for long ticks.
   catchUp() {
     if (this.isHeld || !this.page.steps.isIdle || !this.server.axes) return
     if (this.axes !== this.server.axes) this.showAxes(this.server.axes)
     if (this.outlines !== this.server.outlines) this.showOutlines(this.server.outlines ?? [])
+    if (this.tickLength === this.roomForTicks) return
+    this.el.style.setProperty("--tick-length", this.roomForTicks = this.tickLength)
+    this.page.arrange()
   }
 
   measure() {
     const { width, height } = this.frame.getBoundingClientRect()
     if (!width || (width === this.size[0] && height === this.size[1])) return
     this.size = [width, height]
+    this.plot.show()
     if (this.axes) this.showAxes(this.axes)
   }
 
@@ -163,9 +167,11 @@ class LinkedView {
       const [x, y] = this.toPixels([item.x, item.y])
       return x >= 0 && x <= width && y >= 0 && y <= height ? placed(make(item), x, y) : []
     })
+    const upright = ticks("y", height)
+    this.tickLength = Math.max(0, ...upright.map(([, label]) => label.length))
     this.parts.labels.replaceChildren(
       ...ticks("x", width).map(([at, label]) => placed(element("span", "x-tick", ...typeset(label)), this.toPixels([at, 0])[0], height)),
-      ...ticks("y", height).map(([at, label]) => placed(element("span", "y-tick", ...typeset(label)), 0, this.toPixels([0, at])[1])),
+      ...upright.map(([at, label]) => placed(element("span", "y-tick", ...typeset(label)), 0, this.toPixels([0, at])[1])),
       ...inFrame(server.texts ?? [], ({ text, align }) => element("span", `text ${align}`, ...typeset(text))),
       ...inFrame(server.marks ?? [], ({ kind }) => element("span", `mark ${kind}`)),
     )
@@ -198,6 +204,10 @@ class Tooltip {
       this.asked = this.wanted
       view.send({ action: "hover", at: view.toData(place) })
     }
+  }
+
+  refresh() {
+    if (this.wanted) this.ask(this.wanted.view, this.wanted.view.el.isConnected && this.wanted.place)
   }
 
   show(rows) {
@@ -278,6 +288,7 @@ class Page {
     if (moves) this.arrange()
     if (isAdded) this.views.at(-1).el.scrollIntoView({ block: "nearest" })
     for (const view of this.views) view.catchUp()
+    this.tooltip.refresh()
   }
 }
 

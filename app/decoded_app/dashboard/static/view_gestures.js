@@ -81,6 +81,7 @@ class Gestures {
     const end = (finish) => {
       frame.onpointermove = frame.onpointerup = frame.onpointercancel = this.cancel = null
       view.isHeld = false
+      view.showZoom(null)
       finish()
     }
     frame.onpointercancel = this.cancel = () => end(() => view.finish({ action: "cancel" }))
@@ -146,7 +147,6 @@ class Gestures {
     let box
     const move = (place) => view.showZoom(box = boundsOf([start, place]))
     const finish = () => {
-      view.showZoom(null)
       if (Math.min(box.r - box.l, box.b - box.t) >= MIN_DRAG) view.zoomTo(box)
     }
     return { move, finish }

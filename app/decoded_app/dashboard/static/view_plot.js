@@ -100,23 +100,21 @@ class ViewPlot {
         this.renderers.set(name, { renderer, columns })
       }
     }
-    if (this.renderers.size > count) this.restack()
-  }
-
-  // Bokeh misses a change to a renderer whose view it is still building, so changes wait their turn.
-  restack() {
-    const stack = () => { this.model.renderers = Object.keys(LAYERS).flatMap((name) => this.renderers.get(name)?.renderer ?? []) }
-    if (this.view) this.view = this.view.then((view) => (stack(), view.ready.then(() => view)))
-    else {
-      stack()
-      this.view = showPlot(this.model, this.host)
-    }
+    if (this.renderers.size > count) this.model.renderers = Object.keys(LAYERS).flatMap((name) => this.renderers.get(name)?.renderer ?? [])
   }
 
   setStarsFaded(faded) {
-    const alpha = faded ? 0.3 : 1
-    this.renderers.get("image")?.renderer.glyph.setv({ global_alpha: alpha })
-    this.renderers.get("points")?.renderer.glyph.setv({ fill_alpha: alpha })
+    for (const [name, property] of [["image", "global_alpha"], ["points", "fill_alpha"]]) {
+      const layer = this.renderers.get(name)
+      if (!layer || Boolean(layer.faded) === faded) continue
+      layer.faded = faded
+      layer.renderer.glyph[property] = faded ? 0.3 : 1
+    }
+  }
+
+  // Call this once the host is on the page.
+  show() {
+    this.view ??= showPlot(this.model, this.host)
   }
 
   remove() {
