@@ -278,7 +278,7 @@ def test_each_colouring_maps_the_right_means_in_bins_that_are_set(page, passing)
 
 def test_limits_that_make_no_sense_are_refused(page):
     home = page.limits(ACTIONS)
-    for text, reason in [("many", "many is not a number"), ("-1", "above 0"), ("1e9", "rise")]:
+    for text, reason in [("many", "is not a number"), ("-1", "above 0"), ("1e9", "rise")]:
         page.view(ACTIONS).get_by_label("Limits and bins").click()
         page.view(ACTIONS).get_by_label("From, x axis").fill(text)
         page.page.keyboard.press("Enter")

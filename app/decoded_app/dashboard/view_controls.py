@@ -108,7 +108,7 @@ def typed_number(form: dict[str, Any], name: str) -> float | None:
     except ValueError:
         number = float("nan")
     if number is not None and not isfinite(number):
-        raise InputError(f"{text[:40]} is not a number.")
+        raise InputError(f"“{text[:40]}” is not a number.")
     return number
 
 

@@ -177,12 +177,19 @@ class Gestures {
     else if (this.cancel) return
     else if (key in ARROWS) this.arrow(ARROWS[key][0] * KEY_STEP * width, ARROWS[key][1] * KEY_STEP * height, event.shiftKey)
     else if (key === "Enter" || key === " ") {
-      if (!this.boxes.length) this.holdBox({ l: width / 3, r: 2 * width / 3, t: height / 3, b: 2 * height / 3 })
+      if (!this.boxes.length) this.holdBox(this.firstBox())
     } else if (key === "Delete" || key === "Backspace") view.finish({ action: "unbrush" })
     else if (["+", "=", "-"].includes(key)) this.zoomAbout([width / 2, height / 2], key === "-" ? 1.25 : 0.8)
     else if (key === "0") this.reset()
     else return
     event.preventDefault()
+  }
+
+  // The middle third of the view or, in a corner plot, of its lower left panel, whose side is 1.
+  firstBox() {
+    const { view } = this, [width, height] = view.size
+    const place = (share) => (view.axes.canZoom ? [share * width, share * height] : view.toPixels([share, share]))
+    return boundsOf([place(1 / 3), place(2 / 3)])
   }
 
   arrow(dx, dy, resizes) {
