@@ -4,7 +4,9 @@ import json
 import secrets
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
+from jupyterlab.commands import get_app_dir
 from playwright.sync_api import expect
 
 from tests.browser.driver import Plots, free_port, running
@@ -33,6 +35,7 @@ def jupyter_lab(folder):
     command += ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.port_retries=0"]
     folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = dict.fromkeys(folders, str(home)) | {"JUPYTER_TOKEN": token}
+    environment["JUPYTER_PATH"] = str(Path(get_app_dir()).parent)  # the widgets' extensions
     with running(command, port, cwd=folder, environment=environment) as (url, _):
         yield lambda name: f"{url}lab/tree/{name}?token={token}"
 
@@ -42,9 +45,7 @@ class Notebook(Plots):
 
     def open(self, url):
         self.page.goto(url)
-        expect(self.page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
-            "data-status", "idle", timeout=120_000
-        )
+        expect(self.page.get_by_text("(ipykernel) | Idle")).to_be_visible()
         return self
 
     def run(self, number, source=None):
@@ -60,7 +61,7 @@ class Notebook(Plots):
         self.page.wait_for_function(
             "([el, before]) => el.innerText !== before && /\\d/.test(el.innerText)",
             arg=[prompt.element_handle(), before],
-            timeout=300_000,
+            timeout=120_000,
         )
         expect(cell.locator('[data-mime-type="application/vnd.jupyter.error"]')).to_have_count(0)
         return cell.locator(".jp-OutputArea")
@@ -76,7 +77,7 @@ class Notebook(Plots):
     def pixel(self, view, x, y):
         self.iframe.scroll_into_view_if_needed()
         frame = self.iframe.element_handle().content_frame()
-        code = "(place) => { const at = pixel(...place); return at.every(Number.isFinite) && at }"
+        code = "(place) => window.Bokeh && plots()[place[0]] && pixel(...place)"
         left, top = frame.wait_for_function(code, arg=[view, float(x), float(y)]).json_value()
         box = self.iframe.bounding_box()
         return box["x"] + left, box["y"] + top

@@ -23,10 +23,11 @@ function followTheme(inner) {
 function build(inner, { head, scripts, document: content }, send) {
   const page = inner.document
   page.head.append(page.createRange().createContextualFragment(head))
+  inner.esmsInitOptions = { shimMode: true } // as on Panel's own pages
   for (const text of scripts) page.head.append(Object.assign(page.createElement("script"), { text }))
   // Bokeh recognises only the arrays and objects of its own window.
   const parse = (text) => inner.JSON.parse(text)
-  const doc = inner.Bokeh.Document.from_json(parse(content))
+  const doc = inner.Bokeh.require("document").Document.from_json(parse(content))
   doc.on_change((event) => {
     if (event.sync) send(JSON.stringify(doc.create_json_patch(inner.Array.of(event))))
   })
@@ -58,7 +59,11 @@ function render({ model, el }) {
     if (message.frame !== key) return
     const inner = frame.contentWindow
     if (message.document) {
-      apply = build(inner, message, (patch) => send("patch", { patch }))
+      try {
+        apply = build(inner, message, (patch) => send("patch", { patch }))
+      } catch (error) { // which the notebook would swallow
+        return box.replaceWith(`The linked views could not be drawn: ${error}`)
+      }
       unfollow = followTheme(inner)
       inner.addEventListener("fullscreen", () => (document.fullscreenElement ? document.exitFullscreen() : frame.requestFullscreen()))
     } else if (message.closed) {
