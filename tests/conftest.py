@@ -16,11 +16,11 @@ SLOW = """
     analysis/test_comparison analysis/test_radial browser/ catalog/test_placeholders
     catalog/test_other_files catalog/test_paper_tables catalog/test_same_stars
     catalog/test_size_limit catalog/test_surveys channels/test_hard_samples cli/ dashboard/
-    discovery/ explore/test_view_files figures/ grouping/ mock/ orbits/test_cluster
+    discovery/ explore/test_view_files figures/ grouping/ mock/ notebook/ orbits/test_cluster
     orbits/test_errors orbits/test_galpy_import orbits/test_integration orbits/test_potentials
     orbits/test_resuming server/test_access server/test_application server/test_stopping
-    state/test_saved state/test_uploads store/test_export test_compiled test_imports
-    test_missing_elements test_offsets test_samp test_projection trust/
+    state/test_saved state/test_uploads store/test_export store/test_memory_store
+    test_compiled test_imports test_missing_elements test_offsets test_samp test_projection trust/
 """
 
 

@@ -43,6 +43,11 @@ def jupyter_lab(folder):
 class Notebook(Plots):
     """A notebook in JupyterLab. Its plots are those of the last linked views."""
 
+    def _note_console(self, message):
+        # JupyterLab has warnings of its own, for example of slow extensions.
+        if "/lab/" not in message.location["url"] and "404" not in message.text:
+            super()._note_console(message)
+
     def open(self, url):
         self.page.goto(url)
         expect(self.page.get_by_text("(ipykernel) | Idle")).to_be_visible()

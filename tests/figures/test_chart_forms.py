@@ -58,6 +58,15 @@ def test_a_figure_can_be_restyled_and_keeps_a_journals_fonts():
     assert (pixels == (0, 255, 0, 255)).all(axis=2).any()
 
 
+def test_a_new_title_stays_clear_of_the_count_of_stars(view):
+    figure = view.chart("mean_fractions", against="fe_h").to_matplotlib({"font.size": 12})
+    title = figure.axes[0].set_title("Mine")
+    figure.draw_without_rendering()
+    counts = [text for text in figure.axes[0].texts if "stars" in text.get_text()]
+    assert title.get_size() == 12
+    assert title.get_window_extent().y0 >= counts[0].get_window_extent().y1 - 1
+
+
 def test_holoviews_elements_hold_the_numbers_and_compose():
     overlay = simple(AWKWARD).to_holoviews()
     curve, points = overlay.values()[:2]

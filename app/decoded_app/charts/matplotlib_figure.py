@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
@@ -65,6 +66,16 @@ class ChartFigure(Figure):
         return file.getvalue()
 
 
+class _ChartAxes(Axes):
+    """Axes on which a new title keeps the figure's style, and stays above the count of stars."""
+
+    title_pad: float | None = None
+
+    def set_title(self, *args: Any, **kwargs: Any) -> Any:
+        with _styled(getattr(self.figure, "style", {})):
+            return super().set_title(*args, **{"pad": self.title_pad, **kwargs})
+
+
 def matplotlib_chart(chart: Chart, style: Mapping[str, Any] | None = None) -> ChartFigure:
     """Draw a chart at a journal's width. `style` holds rcParams that replace the usual ones."""
     chart.require_plots()
@@ -86,6 +97,11 @@ def _points(size: float) -> float:
     return float(size * mpl.rcParams["font.size"] / 9)
 
 
+def _letters(per_inch: float, inches: float) -> int:
+    """Return how many letters fit a line, given how many fit an inch in 9-point text."""
+    return max(1, int(per_inch * inches * 9 / _points(9)))
+
+
 def render(chart: Chart, image_formats: Sequence[str]) -> dict[str, bytes]:
     """Return the content of the chart's picture in each format, such as PDF, SVG or PNG."""
     files = {image_format: io.BytesIO() for image_format in image_formats}
@@ -105,12 +121,14 @@ def _figure(chart: Chart) -> ChartFigure:
     panoramic = columns == 1 and _is_panoramic(grid[0][0].plot)
     wide = columns > 1 or named > 12 or grid[0][0].plot.y.names or panoramic
     width = max(_PAGE_WIDTH if wide else _COLUMN_WIDTH, 1.6 * columns)
-    per_row = max(1, int(15 * width / (8 + max((len(entry.label) for entry in legend), default=0))))
+    per_row = max(1, _letters(15, width) // (8 + max((len(e.label) for e in legend), default=0)))
     height = len(grid) * np.clip(0.8 * width / columns, 1.55, 3.4 if panoramic else 2.9)
-    warnings = [line for text in chart.warnings for line in textwrap.wrap(text, int(16 * width))]
+    warnings = [
+        line for text in chart.warnings for line in textwrap.wrap(text, _letters(16, width))
+    ]
     legend_rows = -(-len(legend) // per_row)
     height += 0.18 * (legend_rows + len(warnings)) + 0.14 * len(grid)
-    footnote = textwrap.wrap(chart.footnote, int(22 * width * 9 / _points(9)))
+    footnote = textwrap.wrap(chart.footnote, _letters(22, width))
     foot = len(footnote) * _points(9) / 72 + 0.06 * bool(footnote)
     height += foot
     # The layout makes room for a legend itself only if that lies at the figure's edge.
@@ -128,7 +146,8 @@ def _figure(chart: Chart) -> ChartFigure:
     places = figure.add_gridspec(len(grid), columns)
     for row, cells in enumerate(grid):
         for column, cell in enumerate(cells):
-            _draw_cell(figure.add_subplot(places[row, column]), cell, width / columns)
+            axes = figure.add_subplot(places[row, column], axes_class=_ChartAxes)
+            _draw_cell(axes, cell, width / columns)
     if legend:
         labels = [_typeset(entry.label) for entry in legend]
         options: dict[str, Any] = {"ncols": per_row, "frameon": False, "fontsize": _points(8)}
@@ -160,10 +179,9 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
         axes.tick_params("x", labelrotation=90, labelsize=_points(6.5))
     if plot.square:
         axes.set_aspect("equal")
-    count = _count_lines(str(plot.count or ""), int(23 * inches) - 6 * bool(plot.scale))
-    axes.set_title(
-        _typeset(textwrap.fill(plot.title, int(17 * inches))), pad=4 + _points(7) * len(count)
-    )
+    count = _count_lines(str(plot.count or ""), _letters(23, inches) - 6 * bool(plot.scale))
+    axes.title_pad = 4 + _points(7) * len(count)
+    axes.set_title(_typeset(textwrap.fill(plot.title, _letters(17, inches))))
     above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
     for rise, line in enumerate(reversed(count)):
         axes.annotate(

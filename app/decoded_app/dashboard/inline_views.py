@@ -7,7 +7,7 @@ The frame keeps the page's styles, keys and version of Bokeh apart from the note
 import asyncio
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from threading import Thread
 from typing import Any
 
@@ -34,6 +34,7 @@ from decoded_app.state.view_state import ViewState
 
 _MOST_FRAMES = 4
 """Of one view. A tab that is closed may not say so, and its frames would be painted for ever."""
+_SHOWN_ELSEWHERE = "These views are shown in later outputs. Run this cell to bring them back here."
 
 
 class InlineViews(anywidget.AnyWidget):
@@ -59,9 +60,11 @@ class InlineViews(anywidget.AnyWidget):
             case "open":
                 if len(self._frames) >= _MOST_FRAMES:
                     self._close(next(iter(self._frames)))
-                self._frames[key] = _Frame(
-                    self._state, self._loop, lambda content: self.send({"frame": key, **content})
-                )
+                try:
+                    self._frames[key] = _Frame(self._state, self._loop, partial(self._send_to, key))
+                except Exception as error:
+                    self._send_to(key, closed=f"The linked views could not be drawn: {error!r}")
+                    raise
             case "patch" if key in self._frames:
                 self._frames[key].apply(json.loads(message["patch"]))
             case "close" if key in self._frames:
@@ -69,7 +72,10 @@ class InlineViews(anywidget.AnyWidget):
 
     def _close(self, key: str) -> None:
         self._frames.pop(key).close()
-        self.send({"frame": key, "closed": True})
+        self._send_to(key, closed=_SHOWN_ELSEWHERE)
+
+    def _send_to(self, key: str, **content: object) -> None:
+        self.send({"frame": key, **content})
 
 
 class _Frame:
@@ -79,7 +85,7 @@ class _Frame:
         self,
         state: ViewState,
         loop: asyncio.AbstractEventLoop,
-        send: Callable[[dict[str, Any]], None],
+        send: Callable[..., None],
     ) -> None:
         self._state, self._send = state, send
         self._events: list[Any] = []
@@ -92,7 +98,7 @@ class _Frame:
         document.add_root(self._root)
         head = TEMPLATES.get_template("theme.html").render()
         content = serialize_json(document.to_json(deferred=False))
-        send({"head": head, "scripts": _scripts(), "document": content})
+        send(head=head, scripts=_scripts(), document=content)
         document.on_change(self._collect)
 
     def apply(self, patch: Any) -> None:
@@ -115,7 +121,7 @@ class _Frame:
     def _flush(self) -> None:
         events, self._events = self._events, []
         if message := diff(self._document, binary=False, events=events):
-            self._send({"patch": serialize_json(message.content)})
+            self._send(patch=serialize_json(message.content))
 
 
 def _page(session: Session) -> ColumnLayout:

@@ -68,7 +68,7 @@ function render({ model, el }) {
       inner.addEventListener("fullscreen", () => (document.fullscreenElement ? document.exitFullscreen() : frame.requestFullscreen()))
     } else if (message.closed) {
       close()
-      box.replaceWith("These views are shown in several later outputs. Run this cell to bring them back here.")
+      box.replaceWith(message.closed)
     } else {
       apply(message.patch)
     }
