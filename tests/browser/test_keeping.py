@@ -94,7 +94,7 @@ def test_a_view_above_bokehs_limit_survives(browser, small_server, small_store, 
     defaults = {"overlaid": False, "colour": 0}
     assert json.loads(saved)["subsets"] == [subset | defaults for subset in view["subsets"]]
 
-    paste = page.page.get_by_label("Ids")
+    paste = page.page.get_by_label("Ids", exact=True)
     paste.evaluate("(box) => { box.value = '1234567 '.repeat(5e5 + 1) }")
     page.press("Select these ids")
     assert "the limit" in paste.evaluate("(box) => box.validationMessage")

@@ -40,7 +40,7 @@ def test_a_login_behind_nginx_under_a_prefix(browser, small_store, table, passwo
         page.log_in(url, "one", "first secret")
         page.show("Stars", "Table")
         some = stars.dropna(subset="gaia_id").head(1000)  # nearly as long as a link gets
-        page.page.get_by_label("Ids").fill(" ".join(some.gaia_id))
+        page.page.get_by_label("Ids", exact=True).fill(" ".join(some.gaia_id))
         page.press("Select these ids")
         page.expect_count(len(some))
         assert list(pd.read_parquet(page.download("Parquet", tmp_path)).star_id) == [*some.star_id]
@@ -98,7 +98,7 @@ def test_a_page_outlives_its_store_and_its_server(browser, small_store, table, t
         page.press("3")
         page.press("4")
         page.show("Stars", "Table")
-        page.page.get_by_label("Ids").fill(" ".join(stars.gaia_id))
+        page.page.get_by_label("Ids", exact=True).fill(" ".join(stars.gaia_id))
         page.press("Select these ids")
         page.select("R > 9")
         page.expect_count(outer := (stars.R > 9).sum())

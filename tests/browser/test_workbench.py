@@ -33,8 +33,8 @@ def test_from_a_clump_to_the_same_stars_everywhere(
     page.choose("These stars", "“<i>accreted</i>”")
     expect(page.caption).to_contain_text(f"<i>accreted</i> ({len(odd)} stars) less all other stars")
     difference = odd.fe_h.mean() - stars.drop(odd.index).fe_h.mean()
-    expect(page.page.locator("tr", has_text="[Fe/H]").first).to_be_visible()
-    expect(page.page.get_by_role("cell", name=f"{difference:+.4f} ±")).to_be_visible()
+    iron = page.page.locator("tr", has=page.page.get_by_role("cell", name="[Fe/H]", exact=True))
+    expect(iron).to_contain_text(f"{difference:.3f} ±".replace("-", "−"))
 
     page.show("Stars", "Table")
     for order in ("▲", "▼"):
@@ -45,7 +45,7 @@ def test_from_a_clump_to_the_same_stars_everywhere(
     expect(row).to_contain_text(star.star_id)
     row.click()
     expect(page.page.locator(".star h2")).to_have_text(star.star_id)
-    page.press("Fit and orbit")
+    page.page.locator(".star [data-action=details]").click()
     expect(page.caption).to_contain_text(
         f"{star.star_id}, with a reduced χ² of {star.chi2_red:.2f}"
     )
@@ -134,11 +134,11 @@ def test_ids_points_and_ready_made_views(visit, small_server, small_store, table
 
     page.show("Stars", "Table")
     star = stars.query("7 < R < 9 and abs(z) < 1").iloc[0]
-    page.page.get_by_label("Ids").fill(f"Gaia DR3 {star.gaia_id}\n<b>nobody</b>")
+    page.page.get_by_label("Ids", exact=True).fill(f"Gaia DR3 {star.gaia_id}\n<b>nobody</b>")
     page.press("Select these ids")
     page.expect_count(1)
     expect(page.page.get_by_label("Not found")).to_have_value("<b>nobody</b>")
-    page.page.locator("nav").get_by_text("Explore").click()
+    page.open_section("Explore")
     expect(page.view(0).locator(".caption")).to_have_text("1 in view")
     page.page.mouse.click(*page.pixel(0, star.R, star.z))
     expect(page.page.locator(".panel-slot")).to_contain_text(star.star_id)
