@@ -80,6 +80,7 @@ class View:
 
     @mask.setter
     def mask(self, mask: Any) -> None:
+        """Select just these stars."""
         self.state.parts = self._parts(mask)
 
     @property
@@ -93,6 +94,7 @@ class View:
 
     @selection.setter
     def selection(self, stars: Any) -> None:
+        """Replace the selection."""
         self.state.parts = self._parts(stars)
 
     def select(self, expression: Any) -> None:
