@@ -8,7 +8,7 @@ from decoded_app.notebook import open_view
 from decoded_app.state import actions
 from decoded_app.state.examples import open_tour
 from decoded_app.state.history import History
-from decoded_app.state.snapshot import Subset, opening_k
+from decoded_app.state.snapshot import opening_k
 from decoded_app.state.view_spec import ViewSpec, Window
 from nmf_core import InputError, open_store
 from nmf_core.limits import MIN_GROUP_SIZE
@@ -104,14 +104,14 @@ def test_any_subset_can_be_used_in_a_filter(state, store, name, written):
 def test_a_subsets_name_never_changes_what_a_valid_filter_means(state, store):
     keep(state, "poor", "fe_h < -0.5")
     keep(state, "not poor", "z > 0")
-    for name in ("fe h", "not-poor"):
-        with pytest.raises(InputError, match="taken"):
-            keep(state, name)
-    released = Subset(name="fe h", selection=state.subsets[1].selection)  # 0.1.0 allowed it
-    state.param.update(parts=(), subsets=(*state.subsets, released))
-    actions.enter(state, "not poor and fe_h < 0")
-    iron = store.column("fe_h")
-    assert_array_equal(chosen(state), (iron >= -0.5) & (iron < 0))
+    for name, text in {"fe h": "z > 0", "R > 8": "R > 8", "R < 8": "R < 8"}.items():
+        keep(state, name, text)
+    with pytest.raises(InputError, match="taken"):
+        keep(state, "not_poor")
+    state.parts = ()
+    actions.enter(state, "not poor and fe_h < 0 and fe h and R_8_2")
+    iron, inner_north = store.column("fe_h"), (store.column("z") > 0) & (store.column("R") < 8)
+    assert_array_equal(chosen(state), (iron >= -0.5) & (iron < 0) & inner_north)
 
 
 @pytest.mark.parametrize("text", ["feh = -0.5", "feh = abs(2 * pi)"])

@@ -86,11 +86,6 @@ def read_styles(*file_names: str) -> tuple[str, ...]:
     return tuple(read_scripts(name) for name in ("dashboard.css", *file_names))
 
 
-def help_markup(term: str) -> str:
-    """Return the HTML of a button that explains a term of help.html, for a script to insert."""
-    return str(_HELP.help(term))
-
-
 def bar_data(bar: ColourBar) -> dict[str, Any]:
     """Describe a colour bar for colour_ramp.js. A short palette is categorical, and not blended."""
     palette, step = bar.palette, len(bar.palette) // _GRADIENT_STOPS

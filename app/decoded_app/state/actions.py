@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from difflib import get_close_matches
+from itertools import chain, count
 from keyword import iskeyword
 from typing import Any, Literal
 
@@ -51,12 +52,16 @@ _DEFINITION = re.compile(r"\s*([A-Za-z_][A-Za-z0-9_]*)\s*=(?!=)")
 def subsets_by_alias(snapshot: Snapshot) -> dict[str, Subset]:
     """Return the subsets by their names in filters, such as thick_disc for "thick disc".
 
-    An older view may hold a name whose alias means something else, which it then keeps meaning.
+    One that would mean something else, as for both "R > 8" and "R < 8", gets a number.
     """
     taken = {*snapshot.dataset.column_names(snapshot.model), *snapshot.derived, *RESERVED}
-    aliases = {_alias(subset.name): subset for subset in snapshot.subsets}
-    exact = {subset.name: subset for subset in snapshot.subsets if subset.name.isidentifier()}
-    return {name: subset for name, subset in aliases.items() if name not in taken} | exact
+    found = {each.name: each for each in snapshot.subsets if each.name == _alias(each.name)}
+    for subset in snapshot.subsets:
+        if found.get(subset.name) is not subset:
+            alias = _alias(subset.name)
+            numbered = chain([alias], (f"{alias}_{number}" for number in count(2)))
+            found[next(name for name in numbered if name not in taken | set(found))] = subset
+    return found
 
 
 def _alias(name: str) -> str:
@@ -68,10 +73,10 @@ def _alias(name: str) -> str:
 def _in_scope(state: ViewState, text: str) -> tuple[str, Scope]:
     """Return a filter with the words of subsets' names joined, and what its names mean."""
     subsets = subsets_by_alias(state.snapshot)
-    for alias, subset in sorted(subsets.items(), key=lambda item: -len(item[0])):
+    for alias, subset in sorted(subsets.items(), key=lambda item: -len(item[1].name)):
         words = subset.name.split()
         # Only words that would be a mistake side by side: "not poor" already means something.
-        if len(words) > 1 and alias == "_".join(words) and not any(map(iskeyword, words)):
+        if len(words) > 1 and "_".join(words).isidentifier() and not any(map(iskeyword, words)):
             spaced = r"(?<![\w.'\"])" + r"\s+".join(words) + r"(?![\w.'\"])"
             text = re.sub(spaced, alias, text)
     sets = {alias: set_text(subset.selection.text()) for alias, subset in subsets.items()}
@@ -201,12 +206,10 @@ def _check_name(state: ViewState, name: str) -> None:
     """Names stand for their stars in expressions and become columns of exports."""
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"A name has 1 to {LONGEST_NAME} characters.")
-    alias = _alias(name)
-    taken = [*state.derived, *(_alias(s.name) for s in state.subsets), *state.store.stars.columns]
-    if {name.lower(), alias.lower()} & set(map(str.lower, taken)) or alias in RESERVED:
+    subsets = [*(subset.name for subset in state.subsets), *subsets_by_alias(state.snapshot)]
+    taken = [*state.derived, *subsets, *state.store.stars.columns]
+    if name.lower() in map(str.lower, taken) or name in RESERVED or is_ours(name):
         raise InputError(f"The name {name} is taken.")
-    if is_ours(alias):
-        raise InputError(f"The name {name} is taken by the column {alias}.")
 
 
 def _current(state: ViewState) -> Selection:
