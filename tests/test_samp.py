@@ -124,10 +124,10 @@ def real_topcat(folder):
         def click(title, x, y):
             """Click only if no other window is open: a stray click can start a query."""
             for window in xdotool("search", "--onlyvisible", "--name", title).split()[:1]:
-                xdotool("windowraise", window, "mousemove", "--window", window, x, y, "sleep", 1)
+                xdotool("windowraise", window, "mousemove", 1190, 790, "sleep", 1)  # no tooltip
                 shown = xdotool("search", "--onlyvisible", "--name", ".", "getwindowname", "%@")
                 if all(map(EXPECTED_WINDOW.fullmatch, shown.splitlines())):
-                    xdotool("click", 1, "sleep", 1)
+                    xdotool("mousemove", "--window", window, x, y, "click", 1, "sleep", 1)
                     return True
             return False
 
