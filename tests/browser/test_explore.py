@@ -367,6 +367,19 @@ def test_views_are_added_maximised_and_removed(page, passing):
     expect_shown(page, 1, chosen, "z", "v_z")
 
 
+def test_subsets_have_a_legend_and_all_views_download_as_one_file(page, tmp_path):
+    page.select("mg_fe > 0.15")
+    page.name_selection("thick disc")
+    page.press("Overlay thick disc")
+    key = page.page.locator(".view-key")
+    expect(key.locator(".key")).to_have_text("thick disc")
+    expect(key).to_contain_text("50%")
+    page.until(lambda: np.testing.assert_equal(len(page.column(R_Z, "overlays dashes", "x")), 1))
+    page.press("All views")
+    file = page.download("Download all views as HTML", tmp_path)
+    assert file.name == "synthetic_views.html" and "[Mg/Fe]" in file.read_text("utf-8")
+
+
 def test_a_click_opens_a_star_beside_the_views_with_any_tool(page, passing):
     page.select("fe_h < -0.8 and R > 3")
     stars = passing.query("fe_h < -0.8 and R > 3")

@@ -13,6 +13,7 @@ from decoded_app.explore.painting import Painter
 from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import ViewRequest
 from decoded_app.state import actions
+from decoded_app.state.view_spec import SKY, Window
 from decoded_app.state.view_state import BLEND, ONE_CHANNEL, ViewState
 from nmf_core import open_store
 
@@ -74,6 +75,14 @@ def test_a_drag_sends_only_what_has_changed(state):
     assert set(changed_layers(started, whole)) == {"underlay", "image"}
     assert set(changed_layers(moved, started)) == {"image"}
     assert changed_layers(released, moved) == {}
+
+
+def test_a_zoomed_sky_keeps_its_shape_in_a_frame_of_another_shape(state):
+    state.set_plane(0, state.planes[0].as_kind(SKY, state.store, state.model))
+    state.set_zoom(0, Window((-0.5, 0.5), (-0.5, 0.5)))
+    viewport = paint(state, 0).viewport
+    assert viewport.pixel[0] == pytest.approx(viewport.pixel[1])
+    assert viewport.window.y == pytest.approx((-0.5, 0.5))
 
 
 def test_a_brush_of_nearly_all_giants_takes_under_100_kb(giants_store):

@@ -194,9 +194,7 @@ class _Toolbar:
             case "preset":
                 state.set_planes(preset_planes(state.store, value, state.model))
             case "offline":
-                from decoded_app.explore.standalone import linked_html  # slow to import
-
-                self._session.messenger.download("views.html", partial(linked_html, state.snapshot))
+                self._session.messenger.download("views.html", partial(_offline, state.snapshot))
             case "panel" if value in (TABLE, STAR):
                 self._panel.show("" if value == self._panel.shown else value)
 
@@ -210,6 +208,12 @@ class _Toolbar:
             self._refusal = self._settings(), f"{field.parameter.label}: {error}"
             self.layout.reset_fields()
         self.draw()
+
+
+def _offline(snapshot: Snapshot) -> bytes:
+    from decoded_app.explore.standalone import linked_html  # slow to import
+
+    return linked_html(snapshot)
 
 
 def _orbit_hint(store: Store) -> str:

@@ -200,6 +200,7 @@ class LinkedViews(Component):
     def _fail(self) -> None:
         self._session.counts.fail()
         self._pictures, self._sent = [], []  # the browser may lack them
+        self._medians = self._medians_request = None
         self.send_message(pack({"step": self._step}))  # or the browser would wait for ever
 
     def _send_frame(self, layers: list[Layers]) -> None:

@@ -215,6 +215,8 @@ class ViewRequest:
         else:
             (x, y), window = self.columns, self.zoom or self._default_window(scene)
             hidden = self.spec.kind in (SKY, MIXTURE)
+            if hidden and self.zoom:  # no ticks would show that another frame stretches it
+                window = Window(*equal_spans([window.x, window.y], self.size))
             across, up = (
                 AxisSpec(label, axis.log, hidden=hidden)
                 for label, axis in zip(self.labels, self.columns, strict=True)

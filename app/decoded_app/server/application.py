@@ -161,7 +161,7 @@ def _warm_up(dataset: Dataset) -> None:
 def _render(dataset: Dataset) -> None:
     """Build, paint and serialise the opening page, as for a visitor."""
     snapshot, document = ViewState(dataset).snapshot, Document()
-    scene = Scene.of(snapshot)  # the page's own pictures come from a cache
+    scene = Scene.of(snapshot)  # the page itself paints only for a browser
     Painter(scene).paint(ViewRequest.of(snapshot, 0, (100, 100)).viewport(scene), None)
     with set_curdoc(document):
         page = Shell(dataset).page
