@@ -70,6 +70,10 @@ def _workbench(page, stars, k, folder):
         page.enter("Groups, k", str(k))
         expect(page.page.get_by_text(f"{k:,} groups;")).to_be_visible()
 
+    def open_star():
+        page.page.locator(".listing:visible tbody tr").first.click()
+        expect(page.page.locator(".star h2:visible")).to_be_visible()
+
     def paste():
         page.page.get_by_label("Ids", exact=True).fill("\n".join(stars["gaia_id"]))
         page.press("Select these ids")
@@ -99,7 +103,7 @@ def _workbench(page, stars, k, folder):
     yield act("The table", lambda: _open_page(page, "stars"))
     table = page.page.locator(".listing:visible")
     yield act("Sorting it", table.locator("th button.sort", has_text="Reduced χ²").click)
-    yield act("One star", table.locator("tbody tr").first.click)
+    yield "One star", timed(open_star)[0]
     for label in ("Parquet", "FITS", "ECSV"):
         yield download(f"{page.count.inner_text()} stars as {label}", label)
     yield act("Comparing", lambda: _open_page(page, "compare"))

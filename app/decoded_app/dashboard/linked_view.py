@@ -270,7 +270,7 @@ class LinkedViews(Component):
         if snapshot.show_groups and not self._dragged:
             # Without a group that was clicked, so that the others stay in sight.
             parts = tuple(part for part in snapshot.parts if part.slot != "group")
-            viewports = tuple(picture and picture.viewport for picture in self._in_sight())
+            viewports = tuple(p.viewport if p else None for p in self._in_sight())
             columns = tuple(viewport and viewport.spec for viewport in viewports)
             scene = Scene.of(snapshot.replace(parts=parts))
             request = _MediansRequest(scene, snapshot.k, columns, viewports)
@@ -338,8 +338,9 @@ class LinkedViews(Component):
         )
         try:
             if message["action"] == "hover":
-                rows = picture and tooltip(picture, *message["at"], self._markers(index))
-                self.send_message({"tooltip": rows or []})
+                x, y = message["at"]
+                rows = tooltip(picture, x, y, self._markers(index)) if picture else []
+                self.send_message({"tooltip": rows})
             elif picture and is_current:
                 self._on_gesture(index, picture, message)
             elif picture and message["action"] in ("kind", "column", "log", "frame", "maximise"):
@@ -359,7 +360,8 @@ class LinkedViews(Component):
                 drawn = [each.part for each in outlines(state.snapshot, viewport)]
                 state.parts = tuple(part for part in state.parts if part not in drawn)
             case "zoom":
-                state.set_zoom(index, Window(*(tuple(map(float, message[side])) for side in "xy")))
+                left, right, bottom, top = map(float, (*message["x"], *message["y"]))
+                state.set_zoom(index, Window((left, right), (bottom, top)))
             case "pick":
                 self._pick(picture, self._markers(index), *message["at"])
             case _:
