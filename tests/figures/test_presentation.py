@@ -8,7 +8,7 @@ import pytest
 from decoded_app.charts import colours
 from decoded_app.charts.chart import Bars
 from decoded_app.charts.layers import dark_plot, flatten
-from decoded_app.dashboard.chart_grid import fit_grid
+from decoded_app.dashboard.chart_grid import ChartGrid, PreparedChart, fit_grid
 from decoded_app.figures.gallery import FIGURES, PAGE_FIGURES, PREVIEWS, figure_options, option_key
 from decoded_app.state.actions import add_refit, read_recipe
 from decoded_app.state.pages import SECTIONS
@@ -56,6 +56,15 @@ def test_a_wide_row_wraps_and_keeps_each_channel_in_a_column(maps, width, column
     for top, below in zip(cells, cells[5:], strict=False):
         assert (below["row"], below["column"]) == (top["row"] + 1, top["column"])
     assert all(cell["y"] for cell in cells if cell["column"] == 0)
+
+
+def test_the_grid_waits_until_the_browser_has_built_its_new_plots(store):
+    """A plot that is changed while it is being built keeps its earlier scales."""
+    grid = ChartGrid(lambda: None, print, lambda: None)
+    grid.draw(PreparedChart.of(view_of(store).chart("coverage")))
+    for plots in (0, 2):
+        grid.receive_message({"plots": plots, "alone": [400, 500], "beside": [400, 300]})
+        assert grid.is_ready == (plots == 2) and grid.content["columns"] == 1
 
 
 def test_a_map_of_means_fades_where_stars_are_few(store, maps):

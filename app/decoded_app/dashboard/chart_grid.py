@@ -185,11 +185,11 @@ class ChartGrid(Component):
         return content | fit_grid(chart, *self._sizes["beside" if content["listed"] else "alone"])
 
     def _on_message(self, message: dict[str, Any]) -> None:
-        if message["action"] == "size":
-            for name in self._sizes:
-                width, height = (min(max(float(side), 100), 10_000) for side in message[name])
-                self._sizes[name] = width, height
-            self.content = self._content()
-        if not self.is_ready:
+        for name in self._sizes:
+            width, height = (min(max(float(side), 100), 10_000) for side in message[name])
+            self._sizes[name] = width, height
+        self.content = self._content()
+        # The previous grid, which has fewer plots, reports its size until it is replaced.
+        if not self.is_ready and message["plots"] == len(self._live_plots):
             self.is_ready = True
             self._on_ready()

@@ -119,11 +119,9 @@ class TablePanel:
         before = self._arranged
         self._shown, view, content = result
         self._arranged = view
-        # Another column, or another name for one, leaves the same rows in the same order.
-        same_rows = before and view and np.array_equal(before.places, view.places)
-        keeps_place = same_rows and _ordering(before) == _ordering(view)
+        keeps_place = before is not None and view is not None and _same_rows(before, view)
         version = self.layout.content["version"] + 1
-        self.layout.content = content | {"version": version, "keeps_place": bool(keeps_place)}
+        self.layout.content = content | {"version": version, "keeps_place": keeps_place}
 
     def _clear(self) -> None:
         if self._arranged is not None:
@@ -161,8 +159,10 @@ class TablePanel:
         self._state.options = others | {keys[n]: v for n, v in asdict(arrangement).items() if v}
 
 
-def _ordering(view: TableView | None) -> Arrangement | None:
-    return view and replace(view.arrangement, also_list="", not_listed="")
+def _same_rows(first: TableView, second: TableView) -> bool:
+    """Return whether two tables list the same rows in the same order, whatever their columns."""
+    one, other = (replace(t.arrangement, also_list="", not_listed="") for t in (first, second))
+    return one == other and np.array_equal(first.places, second.places)
 
 
 def _block(view: TableView, number: int, size: int) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from decoded_app.charts.chart import (
     Line,
     Map,
     Mark,
+    Numbers,
     Plot,
     Points,
     star_count,
@@ -261,7 +262,9 @@ def pattern_interval(
     return scale * low, scale * high
 
 
-def pattern_marks(shares: "pd.Series[float]", colour: str, interval: Any) -> list[Mark]:
+def pattern_marks(
+    shares: Numbers, colour: str, interval: tuple[Floats, Floats] | None
+) -> list[Mark]:
     """Draw a pattern as a bar for each element, with the error bars of `pattern_interval`."""
     places = np.arange(len(shares))
     errors = [Points(places, shares, size=2.5, interval=interval)] if interval else []

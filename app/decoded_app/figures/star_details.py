@@ -83,7 +83,8 @@ def star_summary(choices: Snapshot) -> StarSummary | None:
     names = ["chi2_red", *own.channels, *filter(own.has, _SUMMARY_COLUMNS)]
     values, notes = {name: own[name][0] for name in names}, _selection_notes(own)
     if np.isfinite(values["f1"]):
-        values |= trust.fraction_errors(store, model, own.rows).iloc[0].to_dict()
+        errors = trust.fraction_errors(store, model, own.rows).iloc[0]
+        values |= {str(name): error for name, error in errors.items()}
     values["fit_status"] = store.fit_status(model, own.rows)[0]
     fit, links = star_fit(store, row, model), star_links(store, row)
     return StarSummary.of(own, own.ids[0], values, fit=fit, notes=notes, links=links, row=row)

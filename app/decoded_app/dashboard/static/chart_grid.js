@@ -86,7 +86,7 @@ export function render({ model, view }) {
     reported = `${width} ${height}`
     chart.classList.toggle("narrow", narrow)
     const beside = narrow ? [width, height * (1 - TABLE_SHARE)] : [width * (1 - TABLE_SHARE), height]
-    model.send_msg({ action: "size", alone: [width, height], beside })
+    model.send_msg({ plots: slots.length, alone: [width, height], beside })
   }
   new ResizeObserver(() => {
     clearTimeout(timer)
