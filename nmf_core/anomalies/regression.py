@@ -198,9 +198,10 @@ class AnomalyFinder:
     def _misses(self, values: Floats, noise: Floats, used: Mask, folds: Integers) -> _Misses:
         if len(self._regressions) == 1:
             return self._regressions[0].misses(values, noise, used)
+        members = folds == np.arange(len(self._regressions))[:, None]
         parts = [
-            vars(regression.misses(*(array[:, folds == fold] for array in (values, noise, used))))
-            for fold, regression in enumerate(self._regressions)
+            vars(regression.misses(values[:, own], noise[:, own], used[:, own]))
+            for regression, own in zip(self._regressions, members, strict=True)
         ]
         order = np.argsort(np.argsort(folds, kind="stable"))
         return _Misses(*(np.concatenate([p[n] for p in parts], -1)[..., order] for n in parts[0]))

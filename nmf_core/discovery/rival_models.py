@@ -150,7 +150,7 @@ def _plane_misses(stars: Measurements, half: int) -> Floats:
 
 def _score(misses: Floats, sigma: Floats) -> dict[str, float | str]:
     """Compare the misses of one element, (models, stars), on the stars that all models predict."""
-    taking_part = np.isfinite(misses).any(axis=1)
+    taking_part = np.asarray(np.isfinite(misses).any(axis=1))
     common = np.isfinite(misses[taking_part]).all(axis=0)
     if common.sum() < _MIN_MEASUREMENTS or not (taking_part[0] and taking_part[1:].any()):
         return {}

@@ -106,9 +106,11 @@ def find_twins(store: Store, target: int | Rows, among: Rows = None, count: int 
     read, reduced = _ColumnReader(store, list(wanted["element"])), np.empty(len(store), np.float32)
 
     def search(rows: slice) -> tuple[Floats, int, int]:
-        sums, *counts = _compare(read(rows), read.floor, terms, searched[rows], reduced[rows])
+        sums, compared, matches = _compare(
+            read(rows), read.floor, terms, searched[rows], reduced[rows]
+        )
         best = smallest_first(sums[-1], count)
-        return np.vstack([best + rows.start, sums[:, best]]), *counts
+        return np.vstack([best + rows.start, sums[:, best]]), compared, matches
 
     best, compared, matches = zip(
         *thread_map(search, chunks(len(store), _STARS_PER_TASK)), strict=True
@@ -228,7 +230,7 @@ def _add_element(
         measured = (value > LOWEST_ABUNDANCE) & (value < HIGHEST_ABUNDANCE)
         measured &= (error > 0) & (error < np.inf)
         # Everything is computed before anything is chosen, so that the loop vectorises.
-        error = error if error > floor else floor
+        error = error if error > floor else np.float64(floor)
         variance = error * error + target_variance
         square, width = (value - target) * (value - target) / variance, variance * per_typical
         square = square if measured else 0.0

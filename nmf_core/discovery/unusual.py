@@ -219,7 +219,7 @@ def _cautions(store: Store, table: pd.DataFrame, is_beyond: Any) -> list[str]:
 
 def _stars_to_check(store: Store) -> dict[str, Integers]:
     """Return, for each parameter, evenly spaced stars that have it."""
-    having = dict.fromkeys(PARAMETERS, np.empty(0, np.intp))
+    having: dict[str, Integers] = dict.fromkeys(PARAMETERS, np.empty(0, np.intp))
     for name in set(PARAMETERS) & set(store.column_names()):
         rows = np.flatnonzero(np.isfinite(store.column(name)))
         having[name] = rows[:: 1 + len(rows) // _MAX_STARS_TO_CHECK].copy()

@@ -196,7 +196,7 @@ def fit_vectors(
             return _normal_equations(*arguments)
 
         parts = thread_map(work, chunks(len(amplitudes), _STARS_PER_TASK))
-        loss, descent, blocks = (sum(part) for part in zip(*parts, strict=True))
+        loss, descent, blocks = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
         own = log_q.ravel()[varied]
         return (
             VectorFit(log_q, amplitudes, float(loss)),

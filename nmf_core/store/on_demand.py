@@ -75,7 +75,7 @@ class OnDemandColumns:
 
         def compute() -> Floats:
             high, low = np.fmax.reduce(self.anomalies()), np.fmin.reduce(self.anomalies())
-            return np.where(high >= -low, high, low)
+            return np.asarray(np.where(high >= -low, high, low))
 
         return self._once("anomalies", "largest", compute)
 

@@ -140,7 +140,10 @@ def swap_greys(rgb: Integers) -> Integers:
 def dark_scale(scale: Scale) -> Scale:
     """Return a scale from `palette_scale` in colours that can all be seen on a dark page."""
     bar = scale.bar
-    palette = _DARK_PALETTES.get(bar.palette) or _names(_lightened(rgb_table(bar.palette), 52))
+    rgb = rgb_table(bar.palette)
+    is_grey = np.ptp(rgb, axis=1).max() <= _MOST_CHROMA_OF_GREY
+    adapted = swap_greys(rgb) if is_grey else _lightened(rgb, 52)
+    palette = _DARK_PALETTES.get(bar.palette) or _names(adapted)
     return palette_scale(bar.title, palette, bar.low, bar.high, scale.log)
 
 

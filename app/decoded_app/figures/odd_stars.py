@@ -28,7 +28,7 @@ from decoded_app.figures.star_details import star_table, twins_table
 from nmf_core import discovery
 from nmf_core.arrays import Integers
 from nmf_core.columns import anomaly_column, describe
-from nmf_core.discovery.unusual import PARAMETERS, Sign
+from nmf_core.discovery.unusual import PARAMETERS, Sign, smallest_first
 from nmf_core.errors import InputError
 
 _LISTED = 100
@@ -52,7 +52,8 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
     shown = found.to_dict("records")[place]
     pattern = discovery.star_anomalies(store, shown["row"])
     symbol, is_high = shown["element"], shown["anomaly"] > 0
-    trends = discovery.anomaly_trends(store, symbol, "high" if is_high else "low")
+    sign: Sign = "high" if is_high else "low"
+    trends = discovery.anomaly_trends(store, symbol, sign)
     judged = np.count_nonzero(np.isfinite(store.on_demand.anomaly(symbol)))
     lead = (
         f"{listed.ids[place]} has {abs(shown['excess']):.2f} dex {'more' if is_high else 'less'} "
@@ -67,10 +68,9 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
     if (found["caution"] != "").any():
         headings["caution"] = "Caution"
     own = found[list(headings)].rename(columns=headings)
-    kind = {"high": "excesses", "low": "deficits", "either": "anomalies"}[direction]
     return Chart(
-        f"The {star_count(len(found))} of {len(stars):,} with the largest {kind} of "
-        f"{element or 'any element'}: click a row to see that star's pattern.",
+        f"The {star_count(len(found))} of {len(stars):,} with the largest "
+        f"{_kind(element, direction)}: click a row to see that star's pattern.",
         [
             _pattern_plot(pattern, listed.ids[place], symbol),
             *_in_context(stars, ratio, alike, f"listed for {symbol}", listed.take(np.r_[place])),
@@ -82,7 +82,7 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
             "Gaussian's, so quote the rank, which is among all the store's stars."
         ],
         table_view=star_table(listed, list(filter(stars.has, ("fe_h", *PARAMETERS))), own),
-        findings=[Finding(f"{lead} {_artefact_text(trends)}")],
+        findings=[Finding(f"{lead} {_artefact_text(trends, _kind(symbol, sign))}")],
     )
 
 
@@ -95,11 +95,16 @@ def anomaly_checks(stars: Stars, element: str, direction: Sign) -> Chart:
     columns = stars.store.on_demand
     sigmas = columns.anomaly(element.capitalize()) if element else columns.largest_anomaly()
     sigmas = sigmas[stars.rows]
-    if not (count := np.count_nonzero(np.isfinite(sigmas))):
+    if not (count := int(np.count_nonzero(np.isfinite(sigmas)))):
         raise InputError(f"None of these stars has {element or 'enough elements'}.")
 
     def against(parameter: str) -> Plot:
-        scatter = Scatter(stars, parameter, name, (stars[parameter], sigmas))
+        values = stars[parameter]
+        # A map's usual limits would leave out the very stars in question.
+        largest = smallest_first(np.where(np.isfinite(values), -np.abs(sigmas), np.nan), _LISTED)
+        scatter = Scatter(
+            stars, parameter, name, (values, sigmas), including=(values[largest], sigmas[largest])
+        )
         return scatter.density("", Rule(y=0))[0]
 
     present = [n for n in PARAMETERS if stars.has(n) and np.isfinite(stars[n] + sigmas).any()]
@@ -123,7 +128,7 @@ def anomaly_checks(stars: Stars, element: str, direction: Sign) -> Chart:
         plots,
         {"trends": trends, "tails": tails},
         notes=["The tests use the whole store, whatever the selection."],
-        findings=[Finding(_artefact_text(trends))],
+        findings=[Finding(_artefact_text(trends, _kind(element, direction)))],
     )
 
 
@@ -220,7 +225,7 @@ def _twins_chart(stars: Stars, members: Integers) -> Chart:
         columns=1,
         notes=[
             "χ² holds both sides' errors. Gaps and large errors lower a star's place, as they make "
-            "a match easier. As close: the share of the stars whose χ² per element is as low."
+            "a match easier. As close: how rare so low a χ² per element is among these stars."
         ],
         table_view=twins_table(stars, found),
         findings=[Finding(lead)],
@@ -270,16 +275,21 @@ def _in_context(stars: Stars, y: str, listed: Stars, label: str, shown: Stars) -
     return [plot]
 
 
-def _artefact_text(trends: pd.DataFrame) -> str:
+def _kind(element: str, sign: Sign) -> str:
+    kind = {"high": "excesses", "low": "deficits", "either": "anomalies"}[sign]
+    return f"{kind} of {element or 'any element'}"
+
+
+def _artefact_text(trends: pd.DataFrame, kind: str) -> str:
     """Put the results of `anomaly_trends` in a few sentences, with any warning first."""
     labels = trends["parameter"].map(lambda name: describe(name).label)
-    sentences = []
+    sentences, subject = [], kind[0].upper() + kind[1:]
     if (suspect := trends["verdict"] == "goes with").any():
         reasons = " and with ".join(labels[suspect] + " (" + trends["evidence"][suspect] + ")")
-        sentences.append(f"Such anomalies may be artefacts, as they go with {reasons}.")
+        sentences.append(f"{subject} may be artefacts, as they go with {reasons}.")
     if (clear := trends["verdict"] == "no sign").any():
         sentences.append(
-            f"{'They' if sentences else 'Such anomalies'} show no sign of going with "
+            f"{'They' if sentences else subject} show no sign of going with "
             f"{' or '.join(labels[clear])} ({star_range(trends['stars'][clear])})."
         )
     if len(unchecked := labels[trends["verdict"] == "not checked"]):

@@ -130,7 +130,8 @@ def star_table(
 def twins_table(stars: Stars, twins: discovery.Twins) -> TableView:
     """List twins with how well they match."""
     table = twins.table
-    own = {"χ²": table["chi2"], "Elements": table["elements"], "As close (%)": 100 * table["rate"]}
+    one_in = (1 / table["rate"]).round().astype(int)
+    own = {"χ²": table["chi2"], "Elements": table["elements"], "As close: 1 in": one_in}
     listed = stars.at_rows(table["row"].to_numpy())
     return star_table(listed, list(filter(stars.has, _TWIN_COLUMNS)), pd.DataFrame(own))
 

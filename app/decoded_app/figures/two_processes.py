@@ -61,7 +61,6 @@ def three_models(stars: Stars, seed: int, least: int) -> Chart:
         f"hidden element of {contest.test_stars:,} others; and the fractions over the amplitudes.",
         plots,
         {"held_out": errors, "mapping": contest.mapping},
-        columns=3 if len(plots) <= 6 else None,
         notes=[
             f"For each star the channels fit {len(stars.channels) + 1} numbers and the processes "
             "2, while the cubic is given Mg and Fe and so cannot be tested on them. Each model's "
