@@ -50,7 +50,7 @@ class Ambiguity:
     line : str
         The line of a settings file that settles it. A ? in it is for the user to fill in.
     edit : str
-        How to settle it in the table itself.
+        How to settle it on the page.
     setting : str
         The setting that takes a typed answer, with dots between its keys, such as
         ``columns.distance.unit``.
@@ -78,7 +78,7 @@ class Advice:
     settings: str = ""
     """Lines for a settings file, which both take."""
     edit: str = ""
-    """Sentences on changing the table, for the page."""
+    """Sentences on the form of an upload, for the page."""
     python: str = ""
     """Sentences on a function's arguments, where they are not named after the options."""
     questions: tuple[Ambiguity, ...] = ()

@@ -192,7 +192,7 @@ class AbundanceColumns:
         self._question = Ambiguity(
             "columns named by an element alone may be [X/H] or [X/Fe]",
             'bare_symbols = "?"  # "h" for [X/H], "fe" for [X/Fe], or "logeps"',
-            "Rename them, as in [Mg/H] or [Mg/Fe].",
+            "Say which under Columns.",
             "bare_symbols",
             {label: {"bare_symbols": scale} for scale, label in SCALE_LABELS.items()},
         )
@@ -343,7 +343,7 @@ class AbundanceColumns:
         doubt = Ambiguity(
             f"column {column} may be {name.element} or neutral {x[0].upper()}",
             f"? = {toml_string(column)}  # {' or '.join(options.values())}",
-            f"Write {' or '.join(options)} in its name.",
+            "Say which under Columns.",
             f"columns.{value.setting}.column",
             {label: {f"columns.{key}.column": column} for label, key in options.items()},
         )

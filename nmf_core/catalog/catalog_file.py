@@ -284,7 +284,7 @@ class CatalogFile:
                 question = Ambiguity(
                     cause,
                     line,
-                    "Write 0 in it for a good value.",
+                    "If a blank means good, say so under Columns.",
                     limit,
                     {"Blank means good": {limit: field.name}},
                 )
@@ -403,7 +403,7 @@ def _pair_ambiguity(source: ColumnSource) -> Ambiguity:
         f"the pair {' and '.join(names)} looks {looks}, going by its values",
         f"{source.setting} = {{ ? = [{', '.join(map(toml_string, names))}] }}"
         "  # between, for bounds; mean_of, for errors",
-        f"Replace the pair by one column {source.setting}.",
+        "Say which they are under Columns.",
         f"columns.{source.setting}.column",
         {
             "Bounds": {f"columns.{source.setting}.between": names},

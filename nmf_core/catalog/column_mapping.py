@@ -195,7 +195,7 @@ class ColumnMapping:
         return fields[0], Ambiguity(
             cause,
             f'{name} = "?"  # {names}',
-            "Remove all but one of them.",
+            "Choose one under Columns.",
             f"columns.{name}.column",
             {field.name: {f"columns.{name}.column": field.name} for field in fields},
         )

@@ -167,11 +167,10 @@ def toml_string(text: str) -> str:
 def unit_ambiguity(name: str, fields: Sequence[FileColumn], cause: str, units: str) -> Ambiguity:
     """Ask for the unit of our column `name`. `units` lists the likely ones."""
     column = f"column = {toml_string(fields[0].name)}, " if len(fields) == 1 else ""
-    bare, likely = fields[0].name.partition(" [")[0], units.partition(",")[0]
     return Ambiguity(
         f"column {fields[0].name} {cause}",
         f'{name} = {{ {column}unit = "?" }}  # such as {units}; or {name} = false to do without',
-        f"Rename the column to `{bare} [{likely}]` if that is its unit.",
+        "Give its unit under Columns.",
         f"columns.{name}.unit",
         {unit: {f"columns.{name}.unit": unit} for unit in units.split(", ")},
     )

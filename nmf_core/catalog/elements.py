@@ -41,7 +41,7 @@ _IRON_STAGES = ("fe1_h", "fe2_h")
 _HOW_TO_NAME = Advice(
     command="To read another column, say what it holds under [columns] in the settings, as in "
     'mg_fe = "its name".',
-    edit="To have a column read, name it as in [Mg/H], [Mg/Fe] or A(Mg).",
+    edit="To have one read, click it under Columns and say what it holds.",
 )
 
 
@@ -95,6 +95,12 @@ class ElementPlan:
                 name = error_column(element)
                 file.sources[name] = ColumnSource(name, "constant", unit="dex", constant=error)
 
+    @property
+    def has_choice_of_iron(self) -> bool:
+        """Whether the table has two stages of iron, and an ion's [X/Fe] that names neither."""
+        ions = (c.name for c in self._read.values() if c.scale == "fe" and c.name.stage == 2)
+        return "Fe" in self._found.other_stages and any(not ion.iron_stage for ion in ions)
+
     def unread(self) -> list[str]:
         """Return the columns that look like abundances of elements that are not read."""
         header, chosen, names = self._file.header, self._found.chosen, []
@@ -120,7 +126,7 @@ class ElementPlan:
         ratios = [x for x, columns in self._read.items() if columns.scale == "fe"]
         if ratios and "Fe" not in self._read:
             cause = f"{', '.join(ratios)} are given as [X/Fe], but no column of [Fe/H] was found"
-            edit = "Name that column fe_h."
+            edit = "Choose it under Columns."
             raise ambiguity_error([Ambiguity(cause, 'fe_h = "?"', edit, "columns.fe_h.column")], "")
         lacking = [x for x in self.used if error_column(x) not in self._file.sources]
         questions = self._ask_for_errors(lacking)
@@ -169,7 +175,7 @@ class ElementPlan:
             f"no error column for {', '.join(lacking)}, such as {''.join(names[:1])}, and the fit "
             "is weighted by the errors"
         )
-        edit = "Add a column of errors for each."
+        edit = "Give the missing errors under Columns."
         if len(lacking) > _MOST_LINES:
             line = "missing_error = ?  # in dex, for every abundance that has no error"
             return [Ambiguity(cause, line, edit, "missing_error")]
@@ -206,7 +212,10 @@ class ElementPlan:
                 "An element is taken from one column for all stars: one that names no ionisation "
                 "stage, or else the neutral stage, unless the ionised one is measured in more "
                 f"stars. Used: {'; '.join(used)}.",
-                Advice(command=f"To take another, set {example} under [columns]."),
+                Advice(
+                    command=f"To take another, set {example} under [columns].",
+                    edit="To take another, click it under Columns.",
+                ),
             )
         if scatters := [str(c.error) for c in read.values() if c.error_is_scatter]:
             notes.add(
@@ -216,7 +225,10 @@ class ElementPlan:
             notes.add(
                 f"log epsilon of {', '.join(absolute)} was converted to [X/H] with the solar "
                 f"abundances {self._settings.solar_scale}.",
-                Advice(command="The setting solar_scale chooses others."),
+                Advice(
+                    command="The setting solar_scale chooses others.",
+                    edit="Others can be chosen under Scale.",
+                ),
             )
         self._note_ratios([columns for columns in read.values() if columns.scale == "fe"], notes)
 
@@ -235,12 +247,11 @@ class ElementPlan:
                 by_iron.setdefault(iron.column, []).append(columns.column)
         if not by_iron:
             return
-        unsaid = any(c.name.stage == 2 and not c.name.iron_stage for c in ratios)
         advice = Advice()
-        if unsaid and "Fe" in self._found.other_stages and self._settings.ions_over == "Fe I":
+        if self.has_choice_of_iron and self._settings.ions_over == "Fe I":
             advice = Advice(
                 command='If the authors give ions relative to Fe II, set ions_over = "Fe II".',
-                edit="If an ion is relative to Fe II, name its column as in [TiII/FeII].",
+                edit="If the authors give ions relative to Fe II, say so under Scale.",
             )
         added = "; ".join(f"{iron} to {', '.join(names)}" for iron, names in by_iron.items())
         notes.add(f"The iron that was added to ions: {added}.", advice)
@@ -296,7 +307,7 @@ class ElementPlan:
         """Advise reading a column on another scale, or else doing without it."""
         old, element = columns.value.setting, columns.name.element
         named = self._file.header.abundances.get(self._file.header.key(columns.column))
-        edit = "Name each column after what it holds, as in [Mg/H], [Mg/Fe] or A(Mg)."
+        edit = "Say under Columns what each holds."
         instead = f"  # in place of the line for {old}" if old in self._settings.columns else ""
         if not scale or scale == columns.scale or (named and {named.scale, scale} == {"h", "fe"}):
             answers = {f"Do without {element}": {f"columns.{old}": False}}
@@ -352,11 +363,14 @@ class ElementPlan:
         if blank and settings.missing_error:
             notes.add(f"Blank errors set to {settings.missing_error:g} dex: {blank}.")
         if screened := [f"{x} {counts[x]:,}" for x in self._read if counts[x]]:
-            cure = "The setting missing_error keeps those that only lack an error."
+            cure = Advice(
+                command="The setting missing_error keeps those that only lack an error.",
+                edit="To keep those that only lack an error, give one under Columns.",
+            )
             notes.add(
                 "Abundances made missing before the cuts, being flagged, unphysical or without a "
                 f"valid error: {', '.join(screened)}.",
-                Advice(command=cure if blank and not settings.missing_error else ""),
+                cure if blank and not settings.missing_error else None,
             )
 
 
@@ -399,6 +413,6 @@ def _too_large_errors(columns: ElementColumns, rows: pd.DataFrame) -> Ambiguity 
     return Ambiguity(
         f"column {columns.error} cannot be an error in dex, with values around {median:g}",
         f'{name} = "?"  # its column, or {{ value = ? }} for one error in dex for all stars',
-        "Name the column of errors as in e_[Mg/H].",
+        "Choose another column, or give one error for all stars, under Columns.",
         f"columns.{name}.value",
     )

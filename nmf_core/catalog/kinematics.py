@@ -10,7 +10,7 @@ from nmf_core.catalog.catalog_file import CatalogFile
 from nmf_core.catalog.diagnostics import Note, Notes, toml_string
 from nmf_core.catalog.quantities import DISTANCES, PARALLAX_CHECKS, UVW, UVW_WITH_ERRORS
 from nmf_core.catalog.sample_settings import VelocityConvention
-from nmf_core.errors import Advice
+from nmf_core.errors import Advice, Ambiguity
 
 _MAX_PARALLAX_ERROR = 0.2
 """Relative. Beyond it, 1/parallax is a biased distance."""
@@ -220,7 +220,15 @@ def _ask_for_convention(file: CatalogFile) -> tuple[str, Advice]:
         "but were not used, because tables differ in the sign of U and in whether they are "
         "relative to the Sun or to the local standard of rest."
     )
-    return cause, Advice(settings="\n".join(lines))
+    answers = {
+        f"U toward the {u_toward}, relative to the {label}": {
+            "velocities": {"u_toward": u_toward, "relative_to": frame}
+        }
+        for frame, label in (("sun", "Sun"), ("lsr", "LSR"))
+        for u_toward in ("centre", "anticentre")
+    }
+    question = Ambiguity(cause, "\n".join(lines), "", "velocities", answers)
+    return cause, Advice(settings=question.line, questions=(question,))
 
 
 def _to_heliocentric(

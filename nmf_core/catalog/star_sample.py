@@ -343,7 +343,7 @@ def _use_names(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -> None:
             Advice(
                 command=f"To keep one row for each name, set star_id = {toml_string(column)} "
                 "under [columns].",
-                edit="To keep one row for each name, rename that column to star_id.",
+                edit="To keep one row for each name, choose that column as the id under Columns.",
             ),
         )
     stars["star_id"] = names.fillna(stars["star_id"])
@@ -363,7 +363,7 @@ def _note_doubtful_stars(stars: pd.DataFrame, main: CatalogFile, notes: Notes) -
             Advice(
                 command='If a column holds one, name it in the settings, as in star_id = "Label" '
                 "under [columns].",
-                edit="If a column holds one, rename it to star_id.",
+                edit="If a column holds one, click it under Columns.",
             ),
         )
     elif nameless:

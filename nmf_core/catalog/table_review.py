@@ -10,7 +10,7 @@ from nmf_core.catalog.star_sample import read_sample
 from nmf_core.errors import AdvisedError, Ambiguity, InputError
 from nmf_core.io.format_detection import file_errors
 from nmf_core.io.memory_table import Catalog, catalog_sources
-from nmf_core.io.table_reader import SizeLimit
+from nmf_core.io.table_reader import SizeLimit, TableTooLargeError
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ class TableReview:
         The columns that look like abundances and are not read.
     questions : list of Ambiguity
         What is unclear, whether it stops the reading or only costs a column.
+    notes : list of str
+        What was chosen, converted and left out, with advice for the dashboard. The notes that ask
+        a question are not among them.
+    has_two_irons : bool
+        Whether it has both stages of iron and a ratio of an ion, so that `ions_over` matters.
     refusal : str
         Why the table is refused, as a sentence without advice. It is empty if the table is read.
     """
@@ -39,6 +44,8 @@ class TableReview:
     taken_as: dict[str, str]
     unread: list[str]
     questions: list[Ambiguity]
+    notes: list[str]
+    has_two_irons: bool
     refusal: str
 
 
@@ -69,7 +76,8 @@ def review_table(
     Raises
     ------
     InputError
-        Only if no settings could help, because the file's columns cannot be listed.
+        Only if no settings could help, because the file is too large or its columns cannot be
+        listed.
     """
     source = catalog_sources(catalog)[0]
     settings = (settings or SampleSettings()).model_copy(update={"cuts": "none"})
@@ -79,6 +87,8 @@ def review_table(
         with file_errors(source):
             elements = ElementPlan(file, settings, needs or Requirements())
         remarks = read_sample([file], elements, settings).remarks
+    except TableTooLargeError:
+        raise
     except InputError as error:
         if isinstance(error, AdvisedError):
             questions, error = list(error.advice.questions), InputError(error.cause)
@@ -98,5 +108,7 @@ def review_table(
         taken_as={field.name: key for name, key in keys.items() for field in sources[name].fields},
         unread=elements.unread() if elements else [],
         questions=list(dict.fromkeys(questions)),
+        notes=[n.text("upload") for n in remarks if not (n.precompute_only or n.advice.questions)],
+        has_two_irons=bool(elements and elements.has_choice_of_iron),
         refusal=refusal,
     )

@@ -61,7 +61,7 @@ def test_an_upload_stays_with_its_owner(visit, small_server, small_store, table,
     for _ in range(2):
         page.page.reload()
         expect(page.opened().caption).to_contain_text(own.name)
-    page.press("Remove it")
+    page.press(f"Remove {own.name}")
     page.until(lambda: np.testing.assert_equal(page.page.evaluate(KEPT), 0))
 
 

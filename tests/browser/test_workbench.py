@@ -151,7 +151,7 @@ def test_own_stars_and_a_link_from_another_store(
     page.show("Your stars", "Over the disc")
     (tmp_path / "notes.csv").write_text("a,b\n1,2\n")
     page.page.get_by_label("Upload a table").set_input_files(tmp_path / "notes.csv")
-    expect(page.page.locator(".banner")).to_contain_text("otes.csv")
+    expect(page.page.locator(".uploads .status")).to_contain_text("No [X/H] columns were found")
     page.page.get_by_label("Upload a table").set_input_files(real_data / "galah_dr3_halo.fits")
     expect(page.caption).to_contain_text("stars of galah_dr3_halo.fits")
     projected = pd.read_parquet(page.download("Parquet", tmp_path))

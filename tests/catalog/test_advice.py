@@ -53,7 +53,7 @@ def test_each_place_gets_its_own_advice_on_an_error(store, giants, save):
     assert places_of("`elements`") == {"python"}
     assert places_of("--") == places_of("--config") == {"precompute", "project"}
     assert places_of("read_settings") == {"python", "python-project"}
-    assert places_of("Add a column") == {"upload"} == set(places) - places_of("settings")
+    assert places_of("under Columns") == {"upload"} == set(places) - places_of("settings")
 
 
 def test_each_place_gets_its_own_advice_in_the_notes(store, giants, save):
@@ -65,7 +65,7 @@ def test_each_place_gets_its_own_advice_in_the_notes(store, giants, save):
     assert "cut_bad_stars" in precomputed and "--elements" in precomputed
     assert "cut_bad_stars" not in projected and "--elements" not in projected
     assert "--join" in projected and "[columns]" in projected
-    assert "rename it to star_id" in upload and "--" not in upload and "[columns]" not in upload
+    assert "click it under Columns" in upload and "--" not in upload and "[columns]" not in upload
     assert "--" not in " ".join(select_stars(path).notes + project_catalog(store, path, 2).notes)
 
 

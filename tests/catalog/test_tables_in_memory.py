@@ -116,7 +116,7 @@ def test_a_store_records_that_it_was_made_from_a_table(survey, tmp_path):
     assert projected.attrs["projected"]["inputs"] == [ours.inputs[0].model_dump()]
     view = open_view(store)
     view.upload(table)
-    assert_frame_equal(view.state.upload.projected(store, 2).stars, projected)
+    assert_frame_equal(view.state.uploads[0].projected(store, 2).stars, projected)
     table["teff"][0] += 1
     (edited,) = project_catalog(store, table).stars.attrs["projected"]["inputs"]
     assert edited["sha256"] != ours.inputs[0].sha256

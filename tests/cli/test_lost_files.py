@@ -121,10 +121,10 @@ def test_the_script_reads_an_upload_from_the_user_s_own_file(plain_catalog, tmp_
     monkeypatch.setattr(sys, "argv", ["figure.py", str(RELEASED), str(plain_catalog)])
     (tmp_path / "figure.py").write_text(text)
     again = runpy.run_path("figure.py")["view"]
-    assert again.state.upload.content == plain_catalog.read_bytes()
+    assert again.state.uploads[0].content == plain_catalog.read_bytes()
     for with_upload in (False, True):
         again.save("view.json", with_upload)
-        assert bool(open_view(RELEASED, file="view.json").state.upload) == with_upload
+        assert bool(open_view(RELEASED, file="view.json").state.uploads) == with_upload
 
 
 @pytest.mark.parametrize("listed", [True, False], ids=["with checksums", "as in 0.1.0"])

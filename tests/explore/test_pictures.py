@@ -231,7 +231,7 @@ def test_the_axes_open_wide_enough_for_an_upload_and_say_when_they_are_not(state
     ]
     lines = [",".join(f"{name},e_{name}" for name in elements)]
     lines += [",".join([f"{value:.2f},0.05"] * len(elements)) for value in metals]
-    state.upload = Upload("halo.csv", "\n".join(lines).encode())
+    state.uploads = (Upload("halo.csv", "\n".join(lines).encode()),)
     picture = show(state)
     assert_allclose(picture.overlays[0].x, metals, atol=1e-6)
     assert "halo" not in picture.note

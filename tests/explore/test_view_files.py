@@ -62,7 +62,7 @@ def test_a_figure_has_the_colours_and_the_limits_on_screen(state):
 
 def test_a_large_selection_is_sampled_alike_in_every_view_and_says_so(state, stars, monkeypatch):
     monkeypatch.setattr(standalone, "MOST_STARS", 400)
-    state.upload = Upload("secret.csv", b"unread")
+    state.uploads = (Upload("secret.csv", b"unread"),)
     chart = standalone.linked_views_chart(state.snapshot)
     assert f"random sample: 400 of {stars.passes.sum():,} stars" in chart.caption
     assert "This file holds up to 400 stars." in chart.notes[0]

@@ -137,7 +137,7 @@ def test_captions_files_and_marks_agree(store, key):
     names = [f"{e}{x.lower()}_h" for x in store.elements for e in ("", "e_")]
     if key == "guests_over_the_disc":
         own = store.stars[names].head(20).to_csv(index=False).encode()
-        view.state.upload = Upload("own.csv", own)
+        view.state.uploads = (Upload("own.csv", own),)
     chart = view.chart(key)
     for plot in chart.plots:
         check_count(plot)

@@ -220,7 +220,7 @@ def test_the_disc_behind_uploaded_stars_has_no_false_edge(store):
     names = [f"{e}{x.lower()}_h" for x in store.elements for e in ("", "e_")]
     own = store.stars[names].head(2).assign(fe_h=[-2.0, 0.9], mg_h=[-0.8, 0.0])
     view = view_of(store)
-    view.state.upload = Upload("own.csv", own.to_csv(index=False).encode())
+    view.state.uploads = (Upload("own.csv", own.to_csv(index=False).encode()),)
     disc, guests = view.chart("guests_over_the_disc").plots[0].marks
     assert disc.cells.counts.sum() == len(store)
     assert disc.cells.y.edges[0] < min(guests.y) < max(guests.y) < disc.cells.y.edges[-1]

@@ -6,7 +6,7 @@ import pytest
 
 from decoded_app.charts.table_view import Arrangement, TableView
 from decoded_app.figures.figure import read_arrangement
-from decoded_app.figures.populations import upload_summary
+from decoded_app.figures.own_stars import upload_summary
 from decoded_app.figures.star_details import selection_table, star_summary
 from decoded_app.state.uploads import Upload
 from nmf_core import open_store
@@ -81,7 +81,7 @@ def test_an_upload_is_listed_whole_and_its_star_matches_the_stores(store):
     view = view_of(store, "fe_h > 5")
     columns = [f"{e}{x.lower()}_h" for x in store.elements for e in ("", "e_")]
     own = store.stars[["star_id", *columns]].head(210)
-    view.state.upload = Upload("own.csv", own.to_csv(index=False).encode())
+    view.state.uploads = (Upload("own.csv", own.to_csv(index=False).encode()),)
     table = view.chart("guest_fits").table_view.arranged(Arrangement("ce_h", also_list="ce_h"))
     assert len(table) == 210 and table.actions[table.order[0]]["row"] == own.ce_h.idxmin()
 

@@ -34,7 +34,7 @@ def test_it_opens_whole(kind):
     assert (state.snapshot.channel_names["f1"], state.options["per_bin"]) == ("prompt", 5)
     assert [(s.name, s.overlaid) for s in state.subsets] == [("not poor", True), ("grouped", False)]
     assert state.dataset.recipes["R1"].zero_points == (("Mg", 0.02),)
-    assert (state.upload is not None) == (kind == "file")
+    assert bool(state.uploads) == (kind == "file")
 
     stars = pd.read_parquet(HERE / "store_v1/stars.parquet").head(55)
     stars = stars.assign(light=stars.mg_h - stars.al_h, mg_fe=stars.mg_h - stars.fe_h)
@@ -51,11 +51,13 @@ def test_it_opens_whole(kind):
 
 def test_no_field_is_lost():
     again = save(open_view(HERE / "store_v1", file=SAVED["file"]).state, with_upload=True).to_file()
-    added = {"format_version": 2, "upload_withheld": False}
+    added = {"format_version": 2, "upload_withheld": False, "more_uploads": []}
     added |= {"page": "trends", "figures": {"trends": "mean_fractions"}}
     added |= {"colour_mode": "column", "drag": "lasso"}
     added |= {"maximised": None, "colour_map": "auto", "colour_ranges": {}}
     expected = json.loads(SAVED["file"].read_bytes()) | added
+    expected["upload"] |= {"label": "", "settings": {}, "hidden": False, "colour": 0}
+    expected["upload"]["offsets"] = "none"
     for plane in expected["planes"]:
         plane |= {"kind": "map", "more": [], "frame": "galactic"}
         plane["x"]["bin"] = plane["y"]["bin"] = None
@@ -72,7 +74,7 @@ def link_with(**fields):
 
 def test_a_link_with_an_upload_opens_with_it_and_does_not_pass_it_on():
     state = open_view(HERE / "store_v1", link=link_with()).state
-    assert (state.upload.name, state.upload.content[:4]) == ("own.csv", b"o_h,")
+    assert (state.uploads[0].name, state.uploads[0].content[:4]) == ("own.csv", b"o_h,")
     assert b"own.csv" not in save(state).to_file()
 
 

@@ -52,12 +52,12 @@ def test_a_link_and_a_file_hold_the_whole_view(worked_on, state, store, tmp_path
     assert len(token) < 2000
     own = store.stars.filter(regex="_h$").head(5).to_csv(index=False).encode()
     by_link = open_view(store, link=f"http://localhost:5006/app?view={token}")
-    by_link.state.upload = state.upload = Upload("own.csv", own)
+    by_link.state.uploads = state.uploads = (Upload("own.csv", own),)
     (tmp_path / "view.json").write_bytes(save(state, with_upload=True).to_file())
     for other in (by_link, open_view(store, file=tmp_path / "view.json")):
-        for name in set(ViewState.param) - {"name", "dataset", "upload"}:
+        for name in set(ViewState.param) - {"name", "dataset", "uploads"}:
             assert getattr(other.state, name) == getattr(state, name), name
-        assert other.state.upload.content == own
+        assert other.state.uploads[0].content == own
         assert_frame_equal(other.table(), worked_on.table())
 
 
@@ -183,12 +183,12 @@ def test_a_view_knows_whether_it_may_be_slow_to_open(state, text, slow):
 def test_an_upload_leaves_only_when_it_is_asked_for(view, state, store, tmp_path):
     own = store.stars.filter(regex="_h$").head(2).to_csv(index=False).encode()
     plain = json.loads(save(state).to_file())
-    state.upload = Upload("unpublished.csv", own)
+    state.uploads = (Upload("unpublished.csv", own),)
     view.save(tmp_path / "view.json")
     link = save(state, with_upload=True).for_link().token()
     for content in ((tmp_path / "view.json").read_bytes(), SavedView.from_token(link).to_file()):
         assert json.loads(content) == plain | {"upload_withheld": True}
-    assert open_view(store, link=link).state.upload is None
+    assert open_view(store, link=link).state.uploads == ()
     assert save(state).token() == link
 
 

@@ -33,7 +33,7 @@ def upload(store):
 
 def test_an_upload_with_too_few_elements_breaks_no_view(store, upload, tmp_path):
     view = open_view(store)
-    view.state.upload = upload
+    view.state.uploads = (upload,)
     view.state.set_model(5)
     for plane in range(1, 7):
         view.chart(plane=plane)
@@ -47,8 +47,8 @@ def test_an_upload_with_too_few_elements_breaks_no_view(store, upload, tmp_path)
 
     (tmp_path / "view.json").write_bytes(save(view.state, with_upload=True).to_file())
     restored = open_view(store, file=tmp_path / "view.json").state
-    assert (restored.model, restored.upload.content) == (5, upload.content)
-    assert np.isfinite(restored.upload.column(store, 4, "chi2")).all()
+    assert (restored.model, restored.uploads[0].content) == (5, upload.content)
+    assert np.isfinite(restored.uploads[0].column(store, 4, "chi2")).all()
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from decoded_app.figures.gallery import (
     paper_numbers,
 )
 from decoded_app.figures.odd_stars import unusual
-from decoded_app.figures.populations import upload_summary
+from decoded_app.figures.own_stars import upload_summary
 from decoded_app.figures.script import python_script
 from decoded_app.figures.star_details import StarSummary, star_summary
 from decoded_app.state.pages import GALLERY, section_of

@@ -259,7 +259,10 @@ class LinkedViews(Component):
     def _explain_upload(self) -> None:
         """Say once why the uploaded stars have no fractions, for as long as that holds."""
         state = self._state
-        reason = state.upload.why_no_fractions(state.store, state.model) if state.upload else ""
+        reasons = (
+            u.why_no_fractions(state.store, state.model) for u in state.snapshot.shown_uploads
+        )
+        reason = " ".join(filter(None, reasons))
         if reason != self._upload_notice:
             state.notice = f"{state.notice.replace(self._upload_notice, '')} {reason}".strip()
             self._upload_notice = reason

@@ -1,6 +1,5 @@
 """What sits with a figure: its options, and its page's tools for exports, uploads and refits."""
 
-from base64 import b64decode
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from param.parameterized import batch_call_watchers
 from decoded_app.dashboard.components import read_styles, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.session import Session, StarCounts
+from decoded_app.dashboard.upload_form import UploadForm
 from decoded_app.figures.figure import (
     ColumnOption,
     ColumnsOption,
@@ -27,7 +27,6 @@ from decoded_app.figures.model_comparison import compared_model
 from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
 from decoded_app.state.downloads import shown_patterns, shown_selection, shown_stars
 from decoded_app.state.snapshot import Part, Snapshot, model_label
-from decoded_app.state.uploads import LARGEST_UPLOAD, Upload, too_large
 from decoded_app.state.view_state import ViewState, column_choices
 from nmf_core.analysis import SAMPLES
 from nmf_core.errors import InputError
@@ -249,28 +248,7 @@ def _follow_selection(state: ViewState) -> None:
 
 def _upload_tools(session: Session) -> Any:
     """Build the form that uploads the visitor's own stars and exports their fractions."""
-    state = session.state
-
-    def on_action(message: dict[str, Any]) -> None:
-        store, model, own = state.store, state.model, state.upload
-        if message["action"] == "discard":
-            state.upload = None
-        elif message["action"] == "export":
-            suffix = message["format"]
-            _download_table(session, "projected", suffix, lambda: own.projected(store, model).stars)
-        elif "content" not in message:
-            raise InputError(too_large(message["value"]))
-        else:
-            new = Upload(message["value"][-100:], b64decode(message["content"]))
-            session.messenger.run(
-                f"Reading {new.name}",
-                lambda _: new.projected(store, model),
-                lambda _: state.param.update(upload=new, notice=""),
-            )
-
-    fixed = {"limit": LARGEST_UPLOAD, "formats": _FORMATS}
-    form = session.template("upload.html", on_action)
-    return form.bind(state, lambda snapshot: fixed | {"upload": snapshot.upload})
+    return UploadForm(session, _FORMATS, partial(_download_table, session)).layout
 
 
 def _download_table(

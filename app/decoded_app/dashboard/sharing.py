@@ -33,7 +33,7 @@ class ViewSharing:
         self._stored: dict[str, Any] = {}
         fixed = {"manifest": session.state.store.manifest, "limit": LARGEST_FILE}
         self.layout = Template("saved_view.html", self._on_action, css="sidebar.css").bind(
-            session.state, lambda snapshot: fixed | {"upload": snapshot.upload}
+            session.state, lambda snapshot: fixed | {"uploads": snapshot.uploads}
         )
 
     def open_link(self, token: str) -> None:
@@ -114,8 +114,8 @@ class ViewSharing:
     def _apply(self, restored: Restored) -> None:
         state, values, notices = self._state, restored.values, restored.problems
         if restored.upload_withheld:
-            values = values | {"upload": state.upload}
-            notices = notices if state.upload else [*notices, _UPLOAD_WITHHELD]
+            values = values | {"uploads": state.uploads}
+            notices = notices if state.uploads else [*notices, _UPLOAD_WITHHELD]
         state.param.update(**values, views_opened=state.views_opened + 1, notice=" ".join(notices))
 
 

@@ -15,7 +15,6 @@ from cachetools import LRUCache
 
 from decoded_app.charts.colours import (
     SUBSET_COLOURS,
-    UPLOAD_COLOUR,
     ColourBar,
     Scale,
     central_range,
@@ -26,7 +25,7 @@ from decoded_app.charts.colours import (
 from decoded_app.dataset import Dataset, logarithm
 from decoded_app.explore.aggregation import exact_step
 from decoded_app.state.snapshot import Part, Snapshot
-from decoded_app.state.uploads import Upload
+from decoded_app.state.uploads import UPLOAD_COLOURS, Upload
 from decoded_app.state.view_spec import ViewAxis, plausible_limits
 from decoded_app.state.view_state import BLEND, COLUMN, DENSITY, DIFFERENCE, DOMINANT, ONE_CHANNEL
 from nmf_core.arrays import Floats, Integers, Mask
@@ -189,8 +188,10 @@ class Scene:
             for s in snapshot.subsets
             if s.overlaid
         ]
-        uploads = [snapshot.upload] if snapshot.upload else []
-        overlays += [OverlaySource(table.name, UPLOAD_COLOUR, table) for table in uploads]
+        overlays += [
+            OverlaySource(table.name, UPLOAD_COLOURS[table.colour], table)
+            for table in snapshot.shown_uploads
+        ]
         if dragged:
             others = (part for part in snapshot.parts if part.slot != dragged.slot)
             snapshot = snapshot.replace(parts=(*others, dragged))

@@ -15,6 +15,7 @@ from decoded_app.figures import (
     model_comparison,
     odd_stars,
     overview,
+    own_stars,
     poor_fits,
     populations,
     star_details,
@@ -92,9 +93,9 @@ PAGE_FIGURES: dict[str, tuple[Figure, ...]] = {
     ),
     "processes": (two_processes.three_models, two_processes.process_vectors),
     "your_stars": (
-        populations.upload_over_the_disc,
-        populations.upload_fits,
-        populations.missing_elements,
+        own_stars.upload_over_the_disc,
+        own_stars.upload_fits,
+        own_stars.missing_elements,
     ),
 }
 """By the keys of `state.pages.PAGES`."""

@@ -1,4 +1,4 @@
-"""Figures on how sets of stars differ: two subsets, the two α sequences, and an upload."""
+"""Figures on how sets of stars differ: two subsets, and the two α sequences."""
 
 from dataclasses import replace
 
@@ -11,7 +11,6 @@ from decoded_app.charts.chart import (
     Chart,
     Count,
     Line,
-    Map,
     Mark,
     Plot,
     Points,
@@ -19,15 +18,12 @@ from decoded_app.charts.chart import (
     star_count,
     star_range,
 )
-from decoded_app.charts.colours import FAINT, INK, RULE, SUBSET_COLOURS, background_greys
-from decoded_app.charts.table_view import TableColumn, TableView
+from decoded_app.charts.colours import FAINT, INK, RULE
+from decoded_app.charts.table_view import TableView
 from decoded_app.figures import common_plots as common
 from decoded_app.figures.common_plots import ALERT, Scatter
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
-from decoded_app.figures.star_details import StarSummary
-from decoded_app.state.snapshot import Snapshot
-from decoded_app.state.uploads import Upload
 from nmf_core import analysis
 from nmf_core.analysis import compare_subsets
 from nmf_core.analysis.alpha_sequences import transfer_basis
@@ -161,137 +157,6 @@ def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Cha
     )
 
 
-@figure("guests_over_the_disc", "Over the disc", about_fit_quality=True)
-def upload_over_the_disc(stars: Stars) -> Chart:
-    """Draw the uploaded stars over the store's, in abundances, fit quality and fractions."""
-    from nmf_core.projection import fraction_notes
-
-    upload, store, model = _upload(stars), stars.store, stars.model
-    found = upload.projected(store, model)
-
-    def plot(plane: tuple[str, str]) -> Plot:
-        x, y = (upload.column(store, model, name) for name in plane)
-        limit = [stars.choices.chi2_limit] if plane[1] == "chi2_red" else []
-        scatter = Scatter(stars, *plane, fine=True, including=(x, np.r_[y, limit]))
-        if not np.isfinite(x + y).any():
-            raise InputError(f"No uploaded star has both {scatter.x.label} and {scatter.y.label}.")
-        layer = scatter.density()[1]
-        behind, count = layer.mark, Count.of(np.isfinite(x + y).sum(), f"over {layer.count}")
-        marks: list[Mark] = [
-            Map(behind.cells, rgba=background_greys(behind.cells.counts))
-            if isinstance(behind, Map)
-            else Points(behind.x, behind.y, FAINT, size=3),
-            Points(x, y, ALERT, "your stars", 6 if len(x) < 300 else 3),
-        ]
-        cut = [Rule(y=at, label="χ² cut") for at in limit]
-        return Plot(scatter.x, scatter.y, [*marks, *cut], count=count)
-
-    pairs = zip(stars.channels[::2], stars.channels[1::2] + stars.channels[:1], strict=False)
-    chi2, why_none = found.stars["chi2_red"], upload.why_no_fractions(store, model)
-    planes = [("fe_h", "mg_fe")] + [("fe_h", "chi2_red")] * bool(chi2.count())
-    try:
-        plots, notes = common.collect_available(plot, planes if why_none else [*planes, *pairs])
-    except InputError as error:
-        raise InputError(f"{why_none} {error}".strip()) from None
-    if chi2.count():
-        poor = int((chi2 >= stars.choices.chi2_limit).sum())
-        notes.insert(0, f"Their median reduced χ² is {chi2.median():.2f}; {poor:,} fail the cut.")
-    notes += [why_none] if why_none else fraction_notes(found.stars, stars.channels)
-    if len(found.cost):
-        notes.append('Some lack elements of the model: see "Missing elements".')
-    notes.append(found.scale.describe())
-    tables = {"stars": found.stars}
-    if found.scale.is_checked:
-        plots = [*plots, _offset_plot(found.scale.offsets)]
-        tables["offsets"] = found.scale.offsets.reset_index()
-    return Chart(
-        f"The {star_count(len(chi2))} of {upload.name}, over {star_count(len(stars))} "
-        "of the store.",
-        plots,
-        tables,
-        notes=notes,
-    )
-
-
-def _offset_plot(offsets: pd.DataFrame) -> Plot:
-    """Plot each element's measured offset from the store's scale, and what was subtracted."""
-    offsets = offsets.dropna(subset="offset")
-    places, measured, error = np.arange(len(offsets)), offsets["offset"], offsets["error"]
-    marks: list[Mark] = [
-        Rule(y=0),
-        Points(
-            places, measured, INK, "offset measured", interval=(measured - error, measured + error)
-        ),
-        Points(places + 0.25, offsets["subtracted"], SUBSET_COLOURS[1], "offset subtracted"),
-    ]
-    x, y = AxisSpec("", names=tuple(offsets.index)), AxisSpec("Offset in [X/H] (dex)")
-    return Plot(x, y, marks, count=Count.of(offsets["stars"].max(), "in common"))
-
-
-@figure("guest_fits", "Their fits", about_fit_quality=True)
-def upload_fits(stars: Stars) -> Chart:
-    """List the uploaded stars' fractions with their errors, or why they have none."""
-    upload, store, model = _upload(stars), stars.store, stars.model
-    found = upload.projected(store, model)
-    table = found.stars
-
-    def column(name: str) -> TableColumn:
-        if name in stars.channels:
-            return TableColumn(name, name, table[name], table[f"e_{name}"])
-        own = table[name] if name in table else pd.Series(upload.column(store, model, name))
-        return TableColumn(name, stars.label(name), own)
-
-    usual = ["star_id", "chi2_red", *stars.channels, "fe_h", "mg_fe", "fit_status"]
-    table_view = TableView(
-        [column(name) for name in usual if name in table],
-        np.arange(len(table)),
-        actions=[{"action": "own_star", "row": row} for row in range(len(table))],
-        more=column,
-    )
-    caption = f"The {star_count(len(table))} of {upload.name}: click a heading to sort, or a star."
-    return Chart(caption, [], {"stars": table}, notes=found.notes, table_view=table_view)
-
-
-def upload_summary(choices: Snapshot) -> StarSummary | None:
-    """Summarise the uploaded star that the option "own_star" names; None if it names none."""
-    row, stars = choices.options.get("own_star"), Stars(choices, np.arange(0))
-    if choices.upload is None or not isinstance(row, int):
-        return None
-    table = choices.upload.projected(choices.store, choices.model).stars
-    if not 0 <= row < len(table):
-        return None
-    values = table.iloc[row].to_dict()
-    fit = pd.DataFrame({"element": stars.elements})
-    for name, template in {"measured": "{}_h", "sigma": "e_{}_h", "residual": "{}_h_resid"}.items():
-        fit[name] = [float(values.get(template.format(x.lower()), np.nan)) for x in stars.elements]
-    fit["generated"] = fit["measured"] - fit["residual"]
-    name = values["star_id"] if pd.notna(values.get("star_id")) else f"Row {row + 1:,}"
-    return StarSummary.of(stars, str(name), values, fit=fit, notes=[], links={})
-
-
-@figure("missing_elements", "Missing elements", about_fit_quality=True)
-def missing_elements(stars: Stars) -> Chart:
-    """List what each common set of missing elements costs the uploaded stars."""
-    upload = _upload(stars)
-    found = upload.projected(stars.store, stars.model)
-    if not len(found.cost):
-        raise InputError(
-            upload.why_no_fractions(stars.store, stars.model)
-            or "Every fitted star of this table has all the elements of the model."
-        )
-    headings = {"missing": "Missing", "stars": "Your stars", "withheld": "With a fraction withheld"}
-    for channel in stars.channels:
-        headings[f"{channel}_median"] = f"{channel}: median move"
-        headings[f"{channel}_p84"] = f"{channel}: 84th percentile"
-    return Chart(
-        f"How far the fractions move for those of the {star_count(len(found.stars))} of "
-        f"{upload.name} that lack elements, when they borrow them from the most similar stars.",
-        [],
-        {"cost": found.cost},
-        table_view=TableView.of(found.cost[list(headings)], headings),
-    )
-
-
 def _ranking(stars: Stars, kind: str, table: pd.DataFrame) -> Plot:
     effect, error = table["effect"], table["effect_error"]
     labels = tuple(
@@ -335,12 +200,3 @@ def _chi2_plots(
         plot = common.histogram_plot(stars.axis("chi2_red"), marks, population)
         plots.append(replace(plot, count=Count.of((c.stars[0] for c in counts), counts[0].bins)))
     return plots, tables
-
-
-def _upload(stars: Stars) -> Upload:
-    if stars.choices.upload is None:
-        raise InputError(
-            "Upload a table with [X/H] or [X/Fe] and their errors, such as a cluster's or a "
-            "stream's, to see it on these channels. Some elements may be missing."
-        )
-    return stars.choices.upload

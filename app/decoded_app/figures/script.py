@@ -50,8 +50,9 @@ except InputError as error:
 def python_script(
     state: ViewState, plane: int | None, zooms: Mapping[int, object] | None = None
 ) -> str:
-    """Return the script's text, which holds no path of the server and nothing of an upload.
+    """Return the script's text, which holds no path of the server, and no upload's name or stars.
 
+    It does hold the corrections to an upload's reading, without which its numbers would differ.
     `plane` is the linked view to draw, from 1; None for the figure that is open, whose plots
     have the limits in `zooms`. A linked view's zoom is part of the state.
     """
@@ -86,9 +87,13 @@ def python_script(
     ]
     steps += [_call("view.select", part.selection.text()) for part in state.parts]
     steps += [_call("view.set", **layout)] * bool(layout)
-    if state.upload:
-        arguments.append("TABLE")
-        steps.append(f"    view.upload(sys.argv[{len(arguments)}])")
+    uploads = state.snapshot.shown_uploads
+    for number, upload in enumerate(uploads, 1):
+        arguments.append(f"TABLE{number}" if len(uploads) > 1 else "TABLE")
+        name = [f"Table {number}"] * (len(uploads) > 1)
+        keys = upload.settings.model_dump(mode="json", exclude_defaults=True)
+        keys |= {} if upload.offsets == "common" else {"offsets": upload.offsets}
+        steps.append(_call("view.upload", _Code(f"sys.argv[{len(arguments)}]"), *name, **keys))
 
     imports = ["ViewAxis", "ViewSpec", *["Window"] * ("zooms" in layout)] if layout else []
     imports += ["open_view" if state.store.path else "explore", "unused_names"]
@@ -99,7 +104,7 @@ def python_script(
         imports=", ".join(imports),
         arguments=" ".join(arguments),
         count=len(arguments) + 1,
-        needs=needs + " and your table" * bool(state.upload),
+        needs=needs + " and your table" * bool(uploads) + "s" * (len(uploads) > 1),
         steps="\n".join(steps),
         chart=chart,
     )

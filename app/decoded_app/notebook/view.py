@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,18 +23,23 @@ from decoded_app.state.downloads import hidden_by_cut, shown_stars
 from decoded_app.state.saved_view import MOST_REFITS, SavedView, StoreIdentity, restore, save
 from decoded_app.state.snapshot import Layout, Part, model_label
 from decoded_app.state.topcat import Topcat
-from decoded_app.state.uploads import LARGEST_UPLOAD, Upload
+from decoded_app.state.uploads import LARGEST_UPLOAD, Upload, placed_among
 from decoded_app.state.view_spec import ViewAxis, ViewSpec
 from decoded_app.state.view_state import ViewState
 from nmf_core.arrays import Mask
+from nmf_core.catalog import SampleSettings
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.display import Summary, counted, readable
 from nmf_core.errors import InputError, did_you_mean
 from nmf_core.io.files import staging_path
 from nmf_core.io.memory_table import Catalog, catalog_sources
+from nmf_core.offsets import OffsetSource
 from nmf_core.selection import FORMULA, Scope, compile_expression, selection_of
 from nmf_core.settings import Recipe
 from nmf_core.store import Store
+
+if TYPE_CHECKING:
+    from nmf_core.projection import Projected
 
 CHOICES = ("model", "chi2_limit", "use_chi2_cut", "k", *Layout.model_fields)
 """What `View.set` takes."""
@@ -371,23 +376,82 @@ class View:
             raise InputError(f"{path} must end in .html")
         _write(Path(path), linked_html(self.state.snapshot))
 
-    def upload(self, path: Catalog) -> None:
-        """Show your own stars beside the store's, as the dashboard's upload does.
+    def upload(
+        self,
+        path: Catalog,
+        name: str | None = None,
+        *,
+        settings: SampleSettings | None = None,
+        offsets: OffsetSource = "common",
+        **changes: Any,
+    ) -> "Projected":
+        """Show a table of your own stars beside the store's, and beside your other tables.
 
         Parameters
         ----------
         path : path, astropy Table or DataFrame
-            A table of abundances, within the dashboard's limits on an upload.
+            A table of abundances, within the dashboard's limits on uploads.
+        name : str, optional
+            Its name in legends, by default the file's. It replaces any table of this name.
+        settings : Settings or SampleSettings, optional
+            How to read it, as for `project_catalog`.
+        offsets : {"common", "population", "none"}
+            How to put its abundances on the store's scale, as for `project_catalog`.
+        **changes
+            Single settings, such as ``missing_error=0.1`` or ``columns={"mg_fe": "Mg"}``.
+
+        Returns
+        -------
+        Projected
+            Its stars on the view's model, with notes on the reading and the offsets.
         """
-        (source,) = catalog_sources(path)
-        upload = Upload(
-            source.name,
+        state, (source,) = self.state, catalog_sources(path)
+        content = (
             read_limited(source, LARGEST_UPLOAD)
             if isinstance(source, Path)
-            else source.to_parquet(),
+            else source.to_parquet()
         )
-        upload.projected(self.state.store, self.state.model)  # refuses a bad table now
-        self.state.upload = upload
+        given = {key: value for key, value in settings or () if key in SampleSettings.model_fields}
+        reading = SampleSettings(**given).updated(changes)
+        new = Upload(source.name, content, name or "", reading, offsets, audience="python-project")
+        found = new.projected(state.store, state.model)  # refuses a bad table now
+        # Two papers' files often have one name, so that alone does not replace a table.
+        same = (u for u in state.uploads if (u.name == name if name else u.content == content))
+        uploads = placed_among(state.uploads, new.read(state.store, state.model), next(same, None))
+        state.set_uploads(uploads)
+        return found
+
+    def hide_upload(self, name: str, hidden: bool = True) -> None:
+        """Leave one of your tables out of the views and figures, or show it again.
+
+        Parameters
+        ----------
+        name : str
+            The table's name.
+        hidden : bool
+            False shows it again.
+        """
+        old = self._upload_named(name)
+        self.state.set_uploads(placed_among(self.state.uploads, replace(old, hidden=hidden), old))
+
+    def remove_upload(self, name: str) -> None:
+        """Remove one of your tables from the view.
+
+        Parameters
+        ----------
+        name : str
+            The table's name.
+        """
+        old = self._upload_named(name)
+        self.state.set_uploads(tuple(each for each in self.state.uploads if each is not old))
+
+    def _upload_named(self, name: str) -> Upload:
+        uploads = {upload.name: upload for upload in self.state.uploads}
+        if name not in uploads:
+            raise InputError(
+                f"no table is named {name!r}; there are: {', '.join(uploads) or 'none'}"
+            )
+        return uploads[name]
 
     def save(self, path: str | Path, with_upload: bool = False) -> None:
         """Write a view file, which the dashboard and `decoded export --view` open.
@@ -397,7 +461,7 @@ class View:
         path : str or Path
             The file to write.
         with_upload : bool
-            Whether to include your uploaded table, which whoever gets the file can then read.
+            Whether to include your uploaded tables, which whoever gets the file can then read.
         """
         _write(Path(path), save(self.state, with_upload).to_file())
 

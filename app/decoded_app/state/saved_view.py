@@ -11,7 +11,7 @@ from itertools import cycle, islice
 from math import inf
 from typing import Any, Final, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_serializer
 
 from decoded_app.dataset import Dataset
 from decoded_app.state.pages import GUIDE
@@ -22,10 +22,12 @@ from decoded_app.state.snapshot import (
     Subset,
     require_room,
 )
-from decoded_app.state.uploads import Upload
+from decoded_app.state.uploads import LONGEST_UPLOAD_NAME, MOST_UPLOADS, Upload, placed_among
 from decoded_app.state.view_state import ViewState
+from nmf_core.catalog import SampleSettings
 from nmf_core.columns import is_on_demand
 from nmf_core.errors import InputError
+from nmf_core.offsets import OffsetSource
 from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA
 from nmf_core.store import Store
@@ -68,10 +70,31 @@ class StoreIdentity(BaseModel, frozen=True):
 
 
 class SavedUpload(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
-    """An uploaded table, as the file that it came in."""
+    """An uploaded table as the file that it came in, with the visitor's choices for it."""
 
     name: str
+    """The file's."""
     content: bytes
+    label: str = ""
+    settings: SampleSettings = SampleSettings()
+    offsets: OffsetSource = "common"
+    hidden: bool = False
+    colour: int = Field(0, ge=0, lt=MOST_UPLOADS)
+
+    @field_serializer("settings")
+    def _only_corrections(self, settings: SampleSettings) -> dict[str, Any]:
+        return settings.model_dump(mode="json", exclude_defaults=True)
+
+    @classmethod
+    def of(cls, upload: Upload) -> "SavedUpload":
+        """Return the saved form of an upload."""
+        fields = {name: getattr(upload, name) for name in cls.model_fields}
+        return cls(**fields | {"name": upload.file_name})
+
+    def opened(self) -> Upload:
+        """Return the upload, which is not yet read."""
+        fields = dict(self)
+        return Upload(fields.pop("name")[-LONGEST_UPLOAD_NAME:], **fields)
 
 
 class SavedView(Choices, frozen=True):
@@ -82,6 +105,8 @@ class SavedView(Choices, frozen=True):
     store: StoreIdentity
     refits: dict[Name, Recipe] = Field(default_factory=dict, max_length=MOST_REFITS)
     upload: SavedUpload | None = None
+    """The first table, where format 1 has its only one."""
+    more_uploads: tuple[SavedUpload, ...] = Field((), max_length=MOST_UPLOADS - 1)
     upload_withheld: bool = False
     """Whether the view was made with an upload that it does not include."""
     left_out: tuple[str, ...] = ()
@@ -146,8 +171,8 @@ class SavedView(Choices, frozen=True):
         return cls.from_file(content, "The link")
 
     def without_upload(self) -> "SavedView":
-        """Return the view with nothing of its upload, not even the file's name."""
-        withheld = {"upload": None, "upload_withheld": True}
+        """Return the view with nothing of its uploads, not even their names."""
+        withheld = {"upload": None, "more_uploads": (), "upload_withheld": True}
         return self.model_copy(update=withheld) if self.upload else self
 
     def for_link(self) -> "SavedView":
@@ -163,7 +188,7 @@ class SavedView(Choices, frozen=True):
     def missing(self, whole: "SavedView") -> dict[str, Any]:
         """Return the fields that this link left out, as `whole` has them."""
         names = [name for label in self.left_out for name in _DROPPED_FROM_LINKS.get(label, ())]
-        names += ["upload"] if self.upload_withheld else []
+        names += ["upload", "more_uploads"] if self.upload_withheld else []
         return {name: getattr(whole, name) for name in names}
 
     def _fits_a_link(self) -> bool:
@@ -176,13 +201,14 @@ class SavedView(Choices, frozen=True):
 
 def save(state: ViewState, with_upload: bool = False) -> SavedView:
     """Describe the state as a saved view. An upload is left out unless it is asked for."""
-    upload = state.upload
+    uploads = [SavedUpload.of(upload) for upload in state.uploads]
     view = SavedView(
         format=FORMAT,
         format_version=FORMAT_VERSION,
         store=StoreIdentity.of(state.store),
         refits=state.dataset.recipes,
-        upload=upload and SavedUpload(name=upload.name, content=upload.content),
+        upload=next(iter(uploads), None),
+        more_uploads=tuple(uploads[1:]),
         **state.snapshot.shared_fields(),
     )
     return view if with_upload else view.without_upload()
@@ -248,8 +274,18 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
     fits = holds("The selection", require_room, [part.selection for part in saved.parts])
     planes = {n: p for n, p in enumerate(saved.planes) if has("A plane", *p.column_names)}
     spare = islice(cycle(usual.planes), len(saved.planes))
-    upload = saved.upload and Upload(saved.upload.name[-100:], saved.upload.content)
-    projects = upload and holds("The upload", upload.projected, store, model)
+    uploads: tuple[Upload, ...] = ()
+
+    def add_upload(upload: Upload) -> None:
+        nonlocal uploads
+        placed_among(uploads, upload)  # refuses what it can before the slow reading
+        uploads = placed_among(uploads, upload := upload.read(store, model))
+        if upload.refusal:
+            problems.append(f"An upload needs a correction. {upload.refusal}")
+
+    for each in (saved.upload, *saved.more_uploads) if saved.upload else ():
+        if not holds("An upload", add_upload, each.opened()):
+            options.pop("own_star", None)
     values = saved.shared_fields() | {
         "dataset": dataset,
         "model": model,
@@ -261,7 +297,7 @@ def restore(saved: SavedView, stored: Dataset, progress: Progress = silent) -> R
         "maximised": saved.maximised if saved.maximised in planes else None,
         "colour_ranges": {key: r for key, r in saved.colour_ranges.items() if r[0] < r[1]},
         "options": options,
-        "upload": upload if projects else None,
+        "uploads": uploads,
     }
     if not has("The colour", saved.colour_column):
         values["colour_column"] = usual.colour_column
@@ -286,7 +322,7 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     The labels of pages, colour modes and drag tools become keys. Selections stay as they are,
     and so keep their stars: a `not` does not become a `complement`. `Part` adds the missing M to
     its labels. Subsets keep the colours of their places. A link that had no room for its upload
-    counts as withholding it.
+    counts as withholding it. An upload keeps its values, from which no offsets were subtracted.
     """
 
     def key(label: str) -> str:
@@ -305,6 +341,8 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
         ]
     if fields.get("page") == GUIDE and isinstance(fields.setdefault("figures", {}), dict):
         fields["figures"].setdefault(GUIDE, "ready_made_views")  # which that page opened on
+    if isinstance(upload := fields.get("upload"), dict):
+        fields["upload"] = upload | {"offsets": "none"}
     left_out = fields.get("left_out")
     if isinstance(left_out, list) and "the uploaded stars" in left_out:
         others = [label for label in left_out if label != "the uploaded stars"]

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import floor, inf, isfinite, log10
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, FiniteFloat, InstanceOf, ValidationInfo, field_validator
 
 from decoded_app.dataset import Dataset
 from decoded_app.state.uploads import Upload
@@ -117,7 +117,7 @@ class Snapshot(Choices, frozen=True, arbitrary_types_allowed=True):
     """A visitor's choices at one moment, with the data that they apply to."""
 
     dataset: Dataset
-    upload: Upload | None = None
+    uploads: tuple[InstanceOf[Upload], ...] = ()
     trusted_orbits: Selection | None = None
     """If given, other stars count as having no position or orbit, but keep their chemistry."""
 
@@ -148,6 +148,11 @@ class Snapshot(Choices, frozen=True, arbitrary_types_allowed=True):
     def chi2_max(self) -> float:
         """The reduced chi^2 below which a star is shown; infinite if the cut is off."""
         return float(self.chi2_limit) if self.use_chi2_cut else inf
+
+    @property
+    def shown_uploads(self) -> tuple[Upload, ...]:
+        """The visitor's tables that are neither hidden nor refused."""
+        return tuple(upload for upload in self.uploads if upload.is_shown)
 
     @cached_property
     def selection(self) -> AllOf | None:

@@ -20,6 +20,7 @@ from decoded_app.state.snapshot import (
     require_room,
     suggested_names,
 )
+from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import (
     COLOUR_MAPS,
     MIXTURE,
@@ -111,7 +112,7 @@ class ViewState(param.Parameterized):
     )
 
     dataset = param.Parameter(doc="The Dataset, with the visitor's refits")
-    upload = param.Parameter(None, doc="The visitor's own stars, as an Upload")
+    uploads = param.Parameter((), doc="The visitor's own tables, each as an Upload")
     views_opened = param.Integer(0, doc="How many links and view files have replaced the state")
     notice = param.String(doc="Text that is shown in a banner until it is dismissed")
 
@@ -273,6 +274,11 @@ class ViewState(param.Parameterized):
     def set_option(self, name: str, value: object) -> None:
         """Set one of the figures' options."""
         self.options = self.options | {name: value}
+
+    def set_uploads(self, uploads: tuple[Upload, ...]) -> None:
+        """Replace the visitor's tables, and close the uploaded star, whose row may have moved."""
+        options = {name: value for name, value in self.options.items() if name != "own_star"}
+        self.param.update(uploads=uploads, options=options)
 
     def show_figure(self, page: str, figure: str) -> None:
         """Open a page at one of its figures, both given by their keys."""
