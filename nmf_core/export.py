@@ -266,7 +266,7 @@ class _ExportedColumns:
         """Return the names of the default columns, in order."""
         store, model = self.store, self.model
         read = _columns_read(selection, model)
-        names = list(self._stored)
+        names = list(self._stored.columns)
         names += [name for name in store.column_names(model) if name in read or _is_usual(name)]
         if self._has_failures:
             names.append("fit_status")

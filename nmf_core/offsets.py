@@ -367,7 +367,7 @@ def _from_population(
         )
     own, theirs = (
         v - v[:, [iron]]
-        for v in (values[usable[close]], ours.reindex(columns=names).to_numpy(np.float64))
+        for v in (values[usable[close]], ours.reindex(columns=list(names)).to_numpy(np.float64))
     )
     typical = np.column_stack(
         [np.nanmedian(column[neighbours[close]], axis=1) for column in theirs.T]
@@ -378,7 +378,7 @@ def _from_population(
 
 
 def _abundances(store: Store, names: Sequence[str], rows: Integers) -> Floats:
-    return store.stars.take(rows).reindex(columns=names).to_numpy(np.float64)
+    return store.stars.take(rows).reindex(columns=list(names)).to_numpy(np.float64)
 
 
 def _has(table: pd.DataFrame, name: str) -> bool:

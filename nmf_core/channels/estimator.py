@@ -66,7 +66,7 @@ class AbundanceTransformer(TransformerMixin, BaseEstimator):
             )
         elif sigma is None and self.default_error is not None:
             sigma = self.default_error
-            if not (isinstance(sigma, Real) and 0 < sigma < np.inf):
+            if not (isinstance(sigma, Real) and 0 < float(sigma) < np.inf):
                 raise InputError(f"default_error must be above 0, not {sigma!r}")
         return Measurements.of(*aligned_arrays(X, sigma, symbols), symbols)
 

@@ -179,7 +179,8 @@ def _fixed_width(column: "pd.Series[Any]", escape: bool) -> NDArray[Any]:
             np.int32 if column.name == "group" else np.int64, na_value=_null_value(column)
         )
     if column.dtype.kind == "f":
-        return column.to_numpy(f"f{max(4, column.dtype.itemsize)}", na_value=np.nan)
+        size = max(4, getattr(column.dtype, "itemsize", 8))
+        return column.to_numpy(f"f{size}", na_value=np.nan)
     if column.dtype.kind == "b" and not column.hasnans:
         return column.to_numpy(np.bool_)
     strings = column.astype("str").fillna("")

@@ -186,7 +186,7 @@ def _checksum(source: Source) -> bytes:
     """Tell one list of stars from another, in content or order, by their first abundance."""
     stars = source.stars
     first = next(name for name in stars.columns if describe(name).topic == "[X/H]")
-    return zlib.crc32(np.nan_to_num(stars[first].to_numpy(np.float32))).to_bytes(4)
+    return zlib.crc32(np.nan_to_num(stars[first].to_numpy(np.float32)).data).to_bytes(4)
 
 
 def _qualifier(prefix: re.Match[str]) -> str:
