@@ -67,7 +67,7 @@ def contrasting_stars(snapshot: Snapshot) -> list[ExampleStar]:
     fractions = well_fitted.drop(columns="chi2_red").sort_values("f1", ascending=False)
     fifth = max(1, len(fractions) // 5)
     ends = fractions.head(fifth), fractions.tail(fifth)
-    typical = ((end - end.mean()).abs().sum(axis=1).idxmin() for end in ends)
+    typical = (end.index[int(np.argmin((end - end.mean()).abs().sum(axis=1)))] for end in ends)
     return [ExampleStar.of(snapshot, int(row)) for row in dict.fromkeys(typical)]
 
 
