@@ -26,6 +26,7 @@ def view(small_store):
 
 def simple(text="a"):
     marks = [Line([1, 2, 3], [4, 6, 5], label=text), Points([1, 2], [7, 8], label=f"{text}2")]
+    marks.append(Points([], []))
     return Chart(text, [Plot(AxisSpec(text), AxisSpec(text), marks, text, text)], {}, notes=[text])
 
 

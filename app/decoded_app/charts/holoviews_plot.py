@@ -95,7 +95,7 @@ class _Drawing:
             patches = hv.Polygons(shapes, self._axes, "colour")
             elements.append(_styled(patches, color="colour", line_alpha=0, show_legend=False))
         elements += self._lines([stroke for stroke in layers.strokes if not stroke.dashed])
-        elements += [self._points(dots) for dots in layers.dots]
+        elements += [self._points(dots) for dots in layers.dots if len(dots.x)]
         elements += self._lines([stroke for stroke in layers.strokes if stroke.dashed])
         return elements + [self._text(text) for text in layers.texts]
 
@@ -168,12 +168,11 @@ class _Drawing:
         elif (dots.group != NO_GROUP).any():
             table[KEY] = dots.tip
         if (dots.group == NO_GROUP).all():
-            label = next(iter(dots.tip), "")
+            label = dots.tip[0]
         points = hv.Points(table, self._axes, list(table)[2:], label=plain_text(label))
         tips = [("", "@name")] * any(table["name"]) + self._position("@")
         tips += self._value * bool(np.isfinite(dots.value).any())
-        size = float(next(iter(dots.size), 1))
-        return _styled(points, tips, color="colour", size=size, line_alpha=0)
+        return _styled(points, tips, color="colour", size=float(dots.size[0]), line_alpha=0)
 
     def _text(self, text: Text) -> Any:
         element = hv.Text(text.x, text.y, f" {text.text} ", 8, text.align, kdims=self._axes)
