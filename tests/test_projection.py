@@ -135,7 +135,7 @@ def test_repeated_stars_are_counted(guests, project):
 
 
 def test_a_table_with_too_few_elements_is_told_what_it_has(guests, project):
-    with pytest.raises(InputError, match="it has Mg, Fe"):
+    with pytest.raises(InputError, match=r"there are 2 \(Mg, Fe\)"):
         project(guests.filter(regex="(mg|fe)_h"))
 
 
