@@ -1,6 +1,7 @@
 """What a column's name says: its key, its unit, and the abundance that it holds."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -40,6 +41,10 @@ _FORMS: tuple[tuple[AbundanceScale | None, re.Pattern[str]], ...] = (
 _COMPANION_OF_IRON = re.compile(rf"([bfnosu]_?)(fe_?(?:{_STAGE})?)")
 """VizieR's o_Fe and s_Fe are the number of iron lines and their scatter."""
 
+_ANY_ERROR = ("e", "err", "error", "unc", "sig", "sigma", "sd", "std", "rms", "±", "+_-")
+_ANY_COUNT = ("n", "nlines", "n_lines", "nl", "#")
+"""Keys that papers repeat after each value."""
+
 _ROMAN_NEUTRAL = re.compile(r"(?<![A-Z])([SNB])(I)(?![a-zI])|(?<![a-zA-Z])([snb])(i)(?![a-z])")
 _ROMAN_IONISED = re.compile(r"(?<![A-Z])([SNB])(II)(?![a-zI])")
 
@@ -76,6 +81,7 @@ def split_name(name: str) -> tuple[str, str]:
     `e_[Mg/H] (dex)` and `e__Mg_H_` both have the key e_mg_h, and `A(Mg)` has the key logeps_mg.
     """
     bare, unit = _LOG_G.sub("logg", _RATIO.sub(r"_\1_\2\3_", name.strip())), ""
+    bare = re.sub(r"\((_\w+ ?\w*_)\)", r"\1", bare)  # a ratio in parentheses is no unit
     bare = _LOG_EPS.sub("_logeps_", bare).replace("\N{GREEK SMALL LETTER SIGMA}", "sig")
     if "eff" not in bare.lower():  # the K of Teff(K) is no element
         bare = _OF_SPECIES.sub(lambda found: f"_{found[1][1:-1]}_", bare)
@@ -102,6 +108,7 @@ class ColumnIndex:
     """A file's columns, by keys that ignore letter case and punctuation."""
 
     def __init__(self, fields: Sequence[FileColumn]) -> None:
+        fields = _with_errors_named(fields)
         self._meaning_of_si, self._mixed_case = _meaning_of_si(fields)
         self.fields: list[FileColumn] = []
         self.by_key: dict[str, list[FileColumn]] = {}
@@ -163,6 +170,21 @@ class ColumnIndex:
         prefix, iron = match.groups()
         beside_others = any(prefix + x in self.by_key for x in ("mg", "ca", "ti", "si", "ni", "cr"))
         return iron != "fe" or "fe" in self.by_key or beside_others
+
+
+def _with_errors_named(fields: Sequence[FileColumn]) -> list[FileColumn]:
+    """Complete a repeated heading such as `err` with the name of the value that it follows."""
+    # pandas numbers a repeated name, as in err.1.
+    keys = [split_name(re.sub(r"\.\d+$", "", field.name))[0] for field in fields]
+    counts, named, value = Counter(keys), [], ""
+    for field, key in zip(fields, keys, strict=True):
+        if counts[key] < 2 or key not in _ANY_ERROR + _ANY_COUNT:
+            value = field.name.strip()
+        elif value and key in _ANY_ERROR:
+            named.append(replace(field, name=f"{key if key.isalpha() else 'err'} {value}"))
+            continue
+        named.append(field)
+    return named
 
 
 def _meaning_of_si(

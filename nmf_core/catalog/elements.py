@@ -27,6 +27,7 @@ from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.measurements import is_measured
 from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, AdvisedError, Ambiguity, InputError
+from nmf_core.io.table_reader import parse_numbers, without_limits
 
 ALWAYS_READ = ("Mg", "Fe")
 """The [Fe/H] cut and the alpha plane need these even where they are not fitted."""
@@ -112,7 +113,11 @@ class ElementPlan:
                 continue
             if not name and (start := re.match(r".+?_(h|fe)(?=_)|logeps_[a-z]+(?=_)", key)):
                 name = parse_abundance(start[0])  # as in [O/Fe]NLTE
-            is_lost = name.element not in chosen if name else re.match(r"\s*\[.+/", field.name)
+            is_lost = (
+                name.element not in chosen
+                if name
+                else re.match(r"\s*\[(?!Fe[ I]*/Fe).+/", field.name)
+            )
             if is_lost and field not in taken:
                 names.append(field.name)
         return names
@@ -140,6 +145,10 @@ class ElementPlan:
             for element in set(lacking) - set(ALWAYS_READ):
                 for name in self._read.pop(element).sources:
                     del self._file.sources[name]
+        if questions:  # a value may have its error in the same cell, which no setting mends
+            fields = [self._read[element].value.fields[0] for element in lacking]
+            for field, cells in zip(fields, self._file.preview(fields), strict=True):
+                parse_numbers(without_limits(cells)[0], field.name)
         self._note_choices(absent, notes)
         return questions
 

@@ -39,7 +39,8 @@ _BLANK = re.compile(rf'[-=+\s"{_DELIMITERS}]*$')
 COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')
 _POINT_NUMBER = r"^\s*[-+−]?\d*\.\d+([eE][+-]?\d+)?\s*$"
 _COMMA_NUMBER = r"^\s*[-+−]?\d*,\d+([eE][+-]?\d+)?\s*$"
-_NUMBER = re.compile(r"'?[-+−]?[.,]?\d[\d.,]*([eEdD][+-]?\d+)?")
+_PLUS_MINUS = r"\s*(?:±|\+/-|\$?\\pm\$?)\s*"
+_NUMBER = re.compile(rf"'?[-+−]?[.,]?\d[\d.,]*([eEdD][+-]?\d+)?(?P<error>{_PLUS_MINUS}[\d.,]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _CELL_AMONG_SPACES = re.compile(r'"(?:[^"]|"")*"(?!\S)|\S+')
 
@@ -60,6 +61,8 @@ class _CsvHeader:
     """How many lines precede the rows."""
     decimal_comma: bool = False
     notes: Sequence[str] = ()
+    with_errors: Sequence[FileColumn] = ()
+    """The columns whose cells are written as 0.3 ± 0.1."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,13 @@ def _find_header(text: Iterable[str]) -> _CsvHeader:
     if decimal_comma := _evidence(rows, _COMMA_NUMBER) > _evidence(rows, _POINT_NUMBER):
         notes.append("its commas were read as decimal marks")
     fields = [FileColumn(i, name, units[i]) for i, name in enumerate(header.cells)]
-    return _CsvHeader(fields, header.delimiter, last, decimal_comma, notes)
+    with_errors = [
+        field
+        for field in fields
+        if f"e_{field.name}" not in header.cells
+        and any((n := _NUMBER.fullmatch(row.cells[field.position])) and n["error"] for row in rows)
+    ]
+    return _CsvHeader(fields, header.delimiter, last, decimal_comma, notes, with_errors)
 
 
 def _sample(text: Iterable[str]) -> tuple[dict[int, str], set[int]]:
@@ -230,7 +239,11 @@ class CsvReader(TableReader):
     def _read_header(self) -> None:
         with self._opened() as (text, _):
             self._header = self._find_header(self._header_lines(text))
-        self.fields, self.notes = self._header.fields, list(self._header.notes)
+        header, self.notes = self._header, list(self._header.notes)
+        # The errors in a column's own cells count as a further column.
+        self._value_of = dict(enumerate(header.with_errors, len(header.fields)))
+        errors = [FileColumn(n, f"e_{f.name}", f.unit) for n, f in self._value_of.items()]
+        self.fields = [*header.fields, *errors]
 
     def _opened(self) -> AbstractContextManager[tuple[IO[str], IO[bytes]]]:
         return open_text(self.path)
@@ -293,7 +306,9 @@ class CsvReader(TableReader):
         except csv.Error as error:
             raise unclosed from error
         # Two stray quotes would make one cell of all the rows between them.
-        if any("\n" in cell and cell.count(delimiter) >= len(self.fields) - 1 for cell in row):
+        if any(
+            "\n" in cell and cell.count(delimiter) >= len(self._header.fields) - 1 for cell in row
+        ):
             raise unclosed
         joined = io.StringIO()
         writer = csv.writer(joined, delimiter=delimiter, lineterminator="", quoting=csv.QUOTE_ALL)
@@ -308,11 +323,12 @@ class CsvReader(TableReader):
             return "skip"
 
         content = "\n".join([*rows, ""]).encode()
-        wanted = [str(field.position) for field in fields]
+        written = [str(self._value_of.get(field.position, field).position) for field in fields]
+        wanted = list(dict.fromkeys(written))
         table = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(
-                column_names=[str(field.position) for field in self.fields],
+                column_names=[str(field.position) for field in self._header.fields],
                 block_size=len(content) + 1,
                 use_threads=False,
             ),
@@ -323,13 +339,20 @@ class CsvReader(TableReader):
         )
         if ragged:
             raise InputError(
-                f"the header has {len(self.fields)} columns, but the row that starts "
+                f"the header has {len(self._header.fields)} columns, but the row that starts "
                 f"{ragged[0].text[:40]!r} has {ragged[0].actual_columns}; the file may be "
                 "truncated, a cell may hold an unquoted separator, or a remark may lack its #"
             )
         if table.num_rows != len(rows):
             raise InputError("a quote is never closed")
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = [table[name].combine_chunks() for name in written]
+        for place, field in enumerate(fields):
+            if field.position in self._value_of:
+                columns[place] = pc.replace_substring_regex(
+                    columns[place], f"^(?:.*?{_PLUS_MINUS}(.*)|.*)$", r"\1", max_replacements=1
+                )
+            elif field.position in (value.position for value in self._header.with_errors):
+                columns[place] = pc.replace_substring_regex(columns[place], f"{_PLUS_MINUS}.*", "")
         if self._header.decimal_comma:
             return [_with_points(c, field) for c, field in zip(columns, fields, strict=True)]
         return columns

@@ -27,13 +27,15 @@ MISSING_WORDS = frozenset(_MISSING + _MISSING_IN_PRINT + _DOTS + _ASTERISKS)
 
 _PADDING = ' \t\xa0\u200b"\0'
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-_LIMIT = r"^[\s\"$]*([<>≤≥≲≳]=?|\\[lg](eq?|t))[\s$]*[-+−–]?[.,]?\d"
+_LIMIT = r"^[\s\"$]*([<>≤≥≲≳]=?|\\[lg](eq?|t))[\s$]*[-+−–]?[.,]?\d|\.\d+:+\s*$"
+"""A limit, or a value that a colon marks as doubtful."""
 LOST_DIGITS = "export the ids again as integers or text, or remove the column"
 _HINTS = {
     r"[-+\d.]*,[-+\d,.eE]+": "write numbers with a decimal point and no commas",
     r"[<>≤≥].*": "a limit is not a measurement, so leave the cell blank",
     r"[-+]?\d+[: h]\d+[: m][\d.]+s?": 'a sexagesimal angle takes the unit "h:m:s" or "d:m:s"',
     r".*(±|\+/-).*": "give the error a column of its own",
+    r".*\d\s*\(.+\)": "give what is in parentheses a column of its own",
     r".*\ufffd.*": "save the file as UTF-8",
 }
 
@@ -230,7 +232,7 @@ def parse_numbers(cells: pa.Array, column: str) -> NDArray[np.floating]:
 
 
 def without_limits(cells: pa.Array) -> tuple[pa.Array, int]:
-    """Return the cells with null in place of limits such as <0.3, and how many there were."""
+    """Return the cells with null in place of <0.3 and the doubtful 0.3:, and their number."""
     if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
         return cells, 0
     is_limit = pc.match_substring_regex(cells, _LIMIT)

@@ -360,3 +360,39 @@ def test_a_refused_table_is_reviewed_and_corrected(save):
     assert settings.updated({"columns.age": None}).columns.keys() == {"distance", "e_ce_h"}
     with pytest.raises(InputError, match="missing_error"):
         settings.updated({"missing_error": -1})
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("{}", "{} ± 0.05"),
+        ("{}", "{}+/-0.05"),
+        ("{}", "{}$\\pm$0.05"),
+        ("{},err", "{},0.05"),
+        ("{},\N{GREEK SMALL LETTER SIGMA},N", "{},0.05,12"),
+        ("{},N,error,sigma", "{},12,0.05,0.2"),
+        ("{},±", "{},0.05"),
+        ("{0},\N{GREEK SMALL LETTER SIGMA}({0})", "{},0.05"),
+    ],
+)
+def test_errors_as_journals_print_them(read, header, cells):
+    truth = planted()
+    ratios = printed(truth, "[{}/Fe]", scale="fe").filter(regex=r"^\[")
+    lines = ["Table 2. Abundances", ",".join(["Star", *map(header.format, ratios)])]
+    for star, row in ratios.iterrows():
+        lines.append(",".join([f"HD {star}", *(cells.format(f"{x:+.2f}") for x in row)]))
+    sample = read("\n".join(lines).replace("-0.", "−0.").replace("+/−", "+/-") + "\n")
+    assert_read(sample, truth)
+    assert sample.stars["e_mg_h"].notna().all()
+
+
+def test_a_cell_without_its_error_or_with_a_colon_is_no_measurement(read):
+    cells = ["0.3 ± 0.1", "0.3", "<0.3", "0.3: ± 0.1", "..."]
+    stars = read("[Fe/H],[Mg/H]\n" + "".join(f"0.1 ± 0.02,{cell}\n" for cell in cells)).stars
+    assert_allclose(stars["mg_h"], [0.3, *[np.nan] * 4], atol=1e-6)
+    assert_allclose(stars["e_fe_h"], 0.02, atol=1e-6)
+
+
+def test_parentheses_are_named_before_errors_are_asked_for(read):
+    with pytest.raises(InputError, match="in parentheses a column of its own"):
+        read("Star,[Fe/H],[Mg/Fe]\nA,-2.71(8),0.45(10)\n")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from decoded_app.charts.chart import (
     AxisSpec,
+    Bars,
     Chart,
     Count,
     Map,
@@ -88,11 +89,14 @@ def _fit_notes(stars: Stars, upload: Upload) -> list[str]:
     if (chi2 := found.stars["chi2_red"]).count():
         poor = int((chi2 >= stars.choices.chi2_limit).sum())
         notes.append(f"Their median reduced χ² is {chi2.median():.2f}; {poor:,} fail the cut.")
-        notes += fraction_notes(found.stars, stars.channels)
+    if len(stars.choices.shown_uploads) > 1:  # briefly, to leave room for the plots
+        if lacking := found.stars[list(stars.channels)].isna().any(axis=1).sum():
+            notes.append(f"Without some of their fractions: {lacking:,}.")
+        return [*notes, f"Scale: {found.scale.status}."]
+    notes += fraction_notes(found.stars, stars.channels) if chi2.count() else []
     if len(found.cost):
         notes.append('Some lack elements of the model: see "Missing elements".')
-    is_alone = len(stars.choices.shown_uploads) == 1
-    return [*notes, found.scale.describe() if is_alone else f"The scale is {found.scale.status}."]
+    return [*notes, found.scale.describe()]
 
 
 def _offset_plot(upload: Upload, scale: AbundanceScale) -> Plot:
@@ -100,13 +104,13 @@ def _offset_plot(upload: Upload, scale: AbundanceScale) -> Plot:
     offsets = scale.offsets.dropna(subset="offset")
     places, measured, error = np.arange(len(offsets)), offsets["offset"], offsets["error"]
     marks: list[Mark] = [
+        Bars(places, 0 * measured, offsets["subtracted"], FAINT, label="subtracted"),
         Rule(y=0),
-        Points(places, measured, INK, "measured", interval=(measured - error, measured + error)),
-        Points(places + 0.25, offsets["subtracted"], UPLOAD_COLOURS[upload.colour], "subtracted"),
+        Points(places, measured, INK, "offset", interval=(measured - error, measured + error)),
     ]
-    x, y = AxisSpec("", names=tuple(offsets.index)), AxisSpec("Your [X/H] − the store's (dex)")
-    basis = "matched" if scale.source == "population" else "in common"
-    return Plot(x, y, marks, upload.name, count=Count.of(offsets["stars"].max(), basis))
+    x, y = AxisSpec("", names=tuple(offsets.index)), AxisSpec("Offset in [X/H] (dex)")
+    count = Count.of(offsets["stars"].max(), scale.status)
+    return Plot(x, y, marks, f"{upload.name} − the store", count=count)
 
 
 @figure("guest_fits", "Their fits", about_fit_quality=True)
