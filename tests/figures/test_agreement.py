@@ -9,7 +9,6 @@ import pytest
 from astropy.io import fits
 from numpy.testing import assert_allclose
 
-from decoded_app.charts import matplotlib_figure as paper
 from decoded_app.charts.chart import Band, Map, Points, Tracks
 from decoded_app.charts.chart_files import chart_files
 from decoded_app.charts.layers import flatten
@@ -310,7 +309,7 @@ def test_the_vertical_slope_has_its_unit_in_every_file(store):
 )
 def test_a_zoomed_figure_has_those_limits_on_paper(store, key, limits):
     chart = view_of(store).chart(key).zoomed({1: limits})
-    axes = paper._figure(chart, synthetic=False).axes[0]
+    axes = chart.to_matplotlib().axes[0]
     assert_allclose([axes.get_xlim(), axes.get_ylim()], limits)
     written = csv_of(chart)["drawn plots"].iloc[0][["x_min", "x_max", "y_min", "y_max"]]
     assert list(written) == [*limits[0], *limits[1]]

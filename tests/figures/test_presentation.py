@@ -122,8 +122,14 @@ def test_no_option_leaks_to_another_page_but_a_released_one_holds_for_all():
 
 @pytest.mark.parametrize("key", [key for key, f in FIGURES.items() if "least" in f.options])
 def test_a_figure_without_cells_says_why(store, key):
-    with pytest.raises(InputError, match=r"No cell (of the map )?holds 10,?000 or more stars"):
-        view_of(store).chart(key, least=10_000)
+    view = view_of(store)
+    view.state.set_option("least", 10_000)
+    found = outcome(view, key)
+    # A figure that has other plots too keeps them, and writes the reason on each map.
+    is_chart = not isinstance(found, str)
+    reasons = [plot.note for plot in found.plots if plot.scale] if is_chart else [found]
+    assert reasons
+    assert all(re.match(r"No cell (of the map )?holds 10,?000 or more", text) for text in reasons)
 
 
 def test_stars_without_orbits_or_ages_are_told_so(store):
