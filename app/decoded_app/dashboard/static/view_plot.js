@@ -24,7 +24,7 @@ const image = () => ({
 })
 
 const dots = (style) => () => ({
-  glyph: new Bokeh.Models.Scatter({ line_color: null, ...fields({ ...PLACE, size: "size", fill_color: "colour", ...style }) }),
+  glyph: new Bokeh.Models.Scatter({ line_color: null, line_width: 0.6, ...fields({ ...PLACE, size: "size", fill_color: "colour", ...style }) }),
   columns({ colours, across, up, x, y, size }, themed) {
     const spread = (steps, [low, high]) => Float64Array.from(steps, (step) => low + (high - low) * step / FARTHEST_DOT)
     const each = (value) => Array(across.length).fill(value)
