@@ -238,6 +238,8 @@ def test_the_axes_open_wide_enough_for_an_upload_and_say_when_they_are_not(state
     state.set_zoom(0, Window((-2.05, 1), (-1, 1)))
     assert paint(state).note == "halo.csv: of 31, 15 off the axes."
     assert "halo.csv: of 31, 31 without values." in show(state, x="R", y="z").note
+    state.uploads += (Upload("more.csv", state.uploads[0].content, colour=1),)
+    assert paint(state).note.endswith("2 of your tables have no values.")
 
 
 def test_a_colour_range_is_kept_for_its_own_quantity(state):

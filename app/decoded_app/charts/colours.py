@@ -14,7 +14,8 @@ from nmf_core.channels import naming
 
 INK, MUTED, FAINT, RULE = "#1d2733", "#5c6773", "#a9b1bb", "#d5dae0"
 FONT = "Roboto, Helvetica, Arial, sans-serif"
-UPLOAD_COLOUR = "#EE3377"
+UPLOAD_COLOURS = ("#EE3377", "#2F6BFF", "#00A889", "#D99A00", "#A940D9", "#84922A")
+"""One for each table that a visitor can upload."""
 SUBSET_COLOURS = (
     "#E8384F", "#00A5CF", "#A463F2", "#F28500", "#4DA82F", "#E55FC4", "#A67C52", "#7C8BA1",
 )  # fmt: skip

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from decoded_app.charts.colours import UPLOAD_COLOURS
 from decoded_app.dashboard.session import Session
 from decoded_app.state.upload_columns import (
     Changes,
@@ -24,7 +25,6 @@ from decoded_app.state.uploads import (
     LONGEST_UPLOAD_NAME,
     MOST_UPLOADED_ROWS,
     MOST_UPLOADS,
-    UPLOAD_COLOURS,
     Upload,
     placed_among,
     too_large,

@@ -128,8 +128,13 @@ class Picture:
             known = _count_known(scene, self.viewport.subplots[0])
             if (off := known - self.in_view) > _MANY_OFF_AXES * known:
                 notes.append(f"{star_count(off)} off the axes.")
-        for overlays in zip(*self.panel_overlays, strict=True):
-            worst = min(overlays, key=lambda each: each.in_view)
+        by_source = zip(*self.panel_overlays, strict=True)
+        least_seen = [min(overlays, key=lambda each: each.in_view) for overlays in by_source]
+        absent = [each for each in least_seen if each.source.is_upload and not each.known]
+        if len(absent) > 1:  # a sentence for each would cover the view
+            notes.append(f"{len(absent)} of your tables have no values.")
+            least_seen = [each for each in least_seen if each.known or not each.source.is_upload]
+        for worst in least_seen:
             off, lacking = worst.known - worst.in_view, worst.stars - worst.known
             is_upload = worst.source.is_upload
             parts = [f"{off:,} off the axes"] * (

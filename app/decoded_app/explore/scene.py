@@ -15,6 +15,7 @@ from cachetools import LRUCache
 
 from decoded_app.charts.colours import (
     SUBSET_COLOURS,
+    UPLOAD_COLOURS,
     ColourBar,
     Scale,
     central_range,
@@ -25,7 +26,7 @@ from decoded_app.charts.colours import (
 from decoded_app.dataset import Dataset, logarithm
 from decoded_app.explore.aggregation import exact_step
 from decoded_app.state.snapshot import Part, Snapshot
-from decoded_app.state.uploads import UPLOAD_COLOURS, Upload
+from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import ViewAxis, plausible_limits
 from decoded_app.state.view_state import BLEND, COLUMN, DENSITY, DIFFERENCE, DOMINANT, ONE_CHANNEL
 from nmf_core.arrays import Floats, Integers, Mask

@@ -17,14 +17,14 @@ from decoded_app.charts.chart import (
     Rule,
     star_count,
 )
-from decoded_app.charts.colours import FAINT, INK, background_greys
+from decoded_app.charts.colours import FAINT, INK, UPLOAD_COLOURS, background_greys
 from decoded_app.charts.table_view import TableColumn, TableView
 from decoded_app.figures.common_plots import Scatter, collect_available
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.figures.star_details import StarSummary
 from decoded_app.state.snapshot import Snapshot
-from decoded_app.state.uploads import UPLOAD_COLOURS, Upload
+from decoded_app.state.uploads import Upload
 from nmf_core.errors import InputError
 from nmf_core.offsets import AbundanceScale
 
@@ -136,7 +136,9 @@ def upload_fits(stars: Stars) -> Chart:
         more=column,
     )
     caption = f"{_these_stars(found, len(table))}: click a heading to sort, or a star."
-    notes = _by_table({upload: each.notes for upload, each in found.items()})
+    notes = _by_table(
+        {u: each.notes if len(found) == 1 else _fit_notes(stars, u) for u, each in found.items()}
+    )
     return Chart(caption, [], {"stars": table}, notes=notes, table_view=table_view)
 
 

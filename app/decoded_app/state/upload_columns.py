@@ -161,5 +161,8 @@ def in_page_words(text: str, file_name: str) -> str:
     text = re.sub(
         r"\bcolumns\.(\w+)", lambda match: f"your choice for {role_label(match[1])}", text
     )
+    text = re.sub(
+        r"(?<=, which is )[a-z]+_(h|fe)\b", lambda match: f"named as {role_label(match[0])}", text
+    )
     text = re.sub(r", such as e_\w+", "", text)
     return InputError(text.removeprefix(f"{file_name}: ")).sentence()

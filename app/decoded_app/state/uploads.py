@@ -31,9 +31,7 @@ from nmf_core.store import Model, Store
 if TYPE_CHECKING:
     from nmf_core.projection import Projected
 
-UPLOAD_COLOURS = ("#EE3377", "#2F6BFF", "#00A889", "#D99A00", "#A940D9", "#84922A")
-"""Each can be seen on a light page and on a dark one."""
-MOST_UPLOADS = len(UPLOAD_COLOURS)
+MOST_UPLOADS = 6
 LARGEST_UPLOAD = 8_000_000
 """In bytes, of all of a visitor's tables together, since a view file carries them."""
 MOST_UPLOADED_ROWS = 20_000
