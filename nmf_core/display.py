@@ -53,7 +53,7 @@ def readable(kind: Kind) -> Kind:
 
     def summary(self: Any) -> Summary:
         if hasattr(self, "_summary"):
-            return self._summary()  # type: ignore[no-any-return]
+            return self._summary()
         names = [f.name for f in fields(self) if f.repr]
         return Summary(type(self).__name__, {name: getattr(self, name) for name in names})
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.table import MaskedColumn, Table
+from astropy.units import km
 from pandas.testing import assert_frame_equal
 
 from decoded_app.charts.chart_files import chart_files
@@ -125,8 +126,10 @@ def test_wrong_settings_are_explained_in_the_terms_of_explore(frame, small_store
         explore(frame, cut="none")
     with pytest.raises(InputError, match="takes no cuts"):
         explore(small_store, cuts="none")
-    with pytest.raises(InputError, match=r"columns=\{'distance': \{'column': 'distance'") as error:
-        explore(frame.assign(distance=2.0))
+    with pytest.raises(InputError, match=r"(?s)pass them to explore.*missing_error"):
+        explore(frame.filter(regex="^(?!e_)"))
+    with pytest.raises(InputError, match=r"(?s)pass it to explore.*columns=\{'fe_h'") as error:
+        explore(Table.from_pandas(frame, units={"fe_h": km}))
     assert "--config" not in str(error.value)
 
 

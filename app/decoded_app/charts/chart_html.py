@@ -42,7 +42,8 @@ def cell_output(chart: Chart, png: bytes | None) -> str:
 def standalone_page(chart: Chart) -> bytes:
     """Return a page with zoom and hover, whose plots share a selection of stars or groups."""
     grid = chart.grid(aspect=1.4, most_columns=4)
-    scripts, places, linked = "", [], False
+    places: list[Markup] = []
+    scripts, linked = "", False
     if cells := [cell for row in grid for cell in row if not cell.plot.is_blank]:
         with _LOCK:
             scripts, places, linked = _embedded(cells, len(grid[0]))

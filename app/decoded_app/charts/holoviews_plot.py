@@ -109,7 +109,11 @@ class _Drawing:
             "major_label_overrides": {place: plain_text(text) for place, text in bar.ticks},
             "width": 10,
         }
-        scale = {"color": "value", "cmap": list(bar.palette), "clim": (bar.low, bar.high)}
+        scale: dict[str, Any] = {
+            "color": "value",
+            "cmap": list(bar.palette),
+            "clim": (bar.low, bar.high),
+        }
         scale["clabel"] = plain_text(bar.title)
         return _styled(empty, colorbar=True, colorbar_opts=details, show_legend=False, **scale)
 

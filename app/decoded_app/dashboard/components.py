@@ -12,9 +12,8 @@ import panel as pn
 import param
 from bokeh.themes import Theme
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
 
-from decoded_app.charts.chart import SUBSCRIPT
+from decoded_app.charts.chart_html import typeset_html
 from decoded_app.charts.colours import FONT, ColourBar
 from decoded_app.panel_compat import OwnStylesheets, ScriptComponent
 from decoded_app.state.saved_view import LARGEST_FILE
@@ -62,10 +61,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters["thousands"] = "{:,}".format
 TEMPLATES.filters["menu_key"] = menu_key
-TEMPLATES.filters["typeset"] = lambda text: Markup("").join(
-    Markup("<sub>{}</sub>").format(part) if index % 2 else part
-    for index, part in enumerate(SUBSCRIPT.split(text))
-)
+TEMPLATES.filters["typeset"] = typeset_html
 _HELP: Any = TEMPLATES.get_template("help.html").module
 TEMPLATES.globals.update(help=_HELP.help, help_terms=_HELP.TERMS)
 _GRADIENT_STOPS = 24

@@ -92,8 +92,8 @@ def _advise_in_keywords(error: AdvisedError) -> None:
     """Turn advice on a settings file into advice on the arguments of `explore`."""
     if not (lines := error.advice.settings):
         return
-    advice = f"Complete these settings, and give each table of them as a dict:\n\n{lines}"
-    with suppress(tomllib.TOMLDecodeError):  # a line may leave its key open
+    advice = f"Complete these settings, and pass them to explore (a [table] as a dict):\n\n{lines}"
+    with suppress(tomllib.TOMLDecodeError):  # a line may leave a key or a number open
         arguments = ", ".join(f"{key}={value!r}" for key, value in tomllib.loads(lines).items())
         hints = [line.partition("  # ")[2] for line in lines.splitlines()]
         advice = "\n".join(
@@ -134,8 +134,8 @@ def open_view(
     elif file is not None:
         saved = SavedView.from_file(read_limited(Path(file), LARGEST_FILE), str(file))
     if isinstance(store, str | PathLike) and not Path(store).expanduser().is_file():
-        store = open_store(store)
-    view = explore(store) if not isinstance(store, Store) else View(ViewState(Dataset(store)))
+        store = open_store(Path(store))
+    view = View(ViewState(Dataset(store))) if isinstance(store, Store) else explore(store)
     if saved:
         restored = restore(saved, view.state.stored)
         if restored.problems:

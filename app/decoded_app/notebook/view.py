@@ -239,9 +239,9 @@ class View:
         state = self.state
         if name in self.store.refits or len(self.store.refits) >= MOST_REFITS:
             raise InputError(f"A view has up to {MOST_REFITS} refits, each with a name of its own.")
-        (part,) = self._parts(selection) or [None]
+        training = next((part.selection for part in self._parts(selection)), None)
         try:
-            wanted = Recipe(selection=part and part.selection, **recipe)
+            wanted = Recipe(selection=training, **recipe)
         except ValidationError as error:
             raise _explained(error) from None
         fit = state.dataset.refit(wanted, partial_trends=partial_trends)
