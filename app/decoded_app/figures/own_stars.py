@@ -217,7 +217,7 @@ def _joined(tables: Mapping[Upload, pd.DataFrame], named: bool = False) -> pd.Da
         return next(iter(tables.values()))
     parts = [table.assign(**{_TABLE: upload.name}) for upload, table in tables.items()]
     joined = pd.concat(parts, ignore_index=True)
-    return joined[[_TABLE, *joined.columns.drop(_TABLE)]]
+    return joined[[_TABLE, *joined.columns.drop(_TABLE)]].copy()  # or pandas warns of fragments
 
 
 def _these_stars(uploads: Iterable[Upload], count: int) -> str:

@@ -158,11 +158,8 @@ def entered_value(setting: str, text: str) -> object:
 
 def in_page_words(text: str, file_name: str) -> str:
     """Return a message without the file's name before it, and with roles in place of settings."""
-    text = re.sub(
-        r"\bcolumns\.(\w+)", lambda match: f"your choice for {role_label(match[1])}", text
-    )
-    text = re.sub(
-        r"(?<=, which is )[a-z]+_(h|fe)\b", lambda match: f"named as {role_label(match[0])}", text
-    )
+    text = re.sub(r"\bcolumns\.(\w+)", lambda key: f"your choice for {role_label(key[1])}", text)
+    misnamed = "whose name says otherwise. If that name is wrong, change it in the file"
+    text = re.sub(r"which is [a-z]+_(h|fe)\b", misnamed, text)
     text = re.sub(r", such as e_\w+", "", text)
     return InputError(text.removeprefix(f"{file_name}: ")).sentence()
