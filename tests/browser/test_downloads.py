@@ -29,7 +29,12 @@ def written_limits(path):
 
 def limits_from_script(script, store, folder):
     """The script is made to write the figure's numbers, which hold its limits."""
-    script.write_text(script.read_text().replace("figure.pdf", "from_script.csv"))
+    numbers = (
+        "from decoded_app.charts.chart_files import chart_files\n"
+        "with open('from_script.csv', 'wb') as file:\n"
+        "    file.write(chart_files(chart, ['csv'], False)['csv'])\n"
+    )
+    script.write_text(script.read_text() + numbers)
     subprocess.run([sys.executable, script, store], cwd=folder, check=True)
     return written_limits(folder / "from_script.csv")
 
