@@ -480,8 +480,11 @@ def overlap(a, b):
 
 def test_the_page_fits_every_screen_with_the_most_channels(page, small_store):
     most = max(open_store(small_store).channel_counts)
+    before = boxes(page.page.locator(".frame"))[0]
     page.press(str(most))
     expect(page.page.locator(".patterns .name")).to_have_count(most)
+    page.settle()
+    assert boxes(page.page.locator(".frame"))[0] == pytest.approx(before, abs=1)
     for width, height in ((1024, 768), (1366, 768), (1920, 1080), (390, 800)):
         page.page.set_viewport_size({"width": width, "height": height})
         page.settle()
