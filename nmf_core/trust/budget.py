@@ -156,7 +156,7 @@ def error_budget(
     ]
     tests["same_dominant"] = [sample.same_dominant(*pair) for pair in pairs]
     similarity = [*map(variations.similarity, variations.fitted), np.ones(len(sample.patterns))]
-    tests[store.channels(model)] = similarity
+    tests = tests.join(pd.DataFrame(similarity, columns=store.channels(model)))
     columns = ["channel", "quantity", "source", "cause", "change"]
     return ErrorBudget(
         len(numbers), table, pd.concat(long, ignore_index=True)[columns], tests,
@@ -234,7 +234,7 @@ class _Sample:
     def same_dominant(self, before: Floats, after: Floats) -> float:
         """Return the share of the stars whose largest channel stays the same."""
         same = before.argmax(axis=1) == after.argmax(axis=1)
-        return self.mean(same.astype(float), np.isfinite(before + after).all(axis=1))
+        return self.mean(same.astype(float), np.isfinite((before + after).sum(axis=1)))
 
 
 def _quantities(
@@ -242,7 +242,7 @@ def _quantities(
 ) -> Iterator[_Quantity]:
     channels, names = store.channels(model), store.names(model)
     fractions = {channel: store.column(channel, model)[rows] for channel in channels}
-    groups: dict[str, Sequence[Mask]] = {MEAN: [np.ones(len(rows), np.bool_)]}
+    groups: dict[str, list[Mask]] = {MEAN: [np.ones(len(rows), np.bool_)]}
     groups |= {key: ends for key, values in sample.columns.items() if (ends := _thirds(values))}
 
     def linear(
@@ -310,13 +310,13 @@ def _budget_row(quantity: _Quantity, scatter: float, changes: pd.DataFrame) -> d
     value, sampling = quantity.value, float(np.hypot(quantity.error, scatter))
     by_source = changes.groupby("source")["change"]
     down, up = by_source.min().clip(upper=0), by_source.max().clip(lower=0)
-    largest = np.maximum(-down, up).reindex(list(SYSTEMATICS))
+    largest = up.clip(lower=-down).reindex(list(SYSTEMATICS))
     below, above = (float(np.sqrt(np.sum(side**2))) for side in (down, up))
     status, limited_by = "", ""
     if quantity.key == CROSSOVER:
         # Few stars may have a parameter, and those few need not cross.
         lost = changes["change"].isna() & (changes["source"] != STELLAR_PARAMETERS)
-        lost &= changes["change"].notna().any()
+        lost &= bool(changes["change"].count())
         limited_by = next(iter(changes["cause"][lost]), "")
         status = FAILS if limited_by else SURVIVES
     elif quantity.key != MEAN or quantity.channel == BALANCE:

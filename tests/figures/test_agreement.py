@@ -21,7 +21,7 @@ from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 from tests.figures.test_figures import view_of
 
-TABLES_ONLY = {"table", "guest_fits", "missing_elements"}
+TABLES_ONLY = {"error_budget", "table", "guest_fits", "missing_elements"}
 CAPTION_COUNTS_BEYOND_AXES = {
     "fraction_errors", "compared_fractions", "train_and_test", "split_in_half",
     "guests_over_the_disc",
@@ -35,7 +35,8 @@ NOT_OF_THE_SELECTION = {
 WITHOUT_FRACTIONS = {
     "cuts", "coverage", "distributions", "median_errors", "chi2_against_m", "chi2_distribution",
     "example_stars", "fit_rate", "chi2_by_circularity", "failures_by_orbit", "possible_causes",
-    "orbit_errors", "planted_transition",
+    "orbit_errors", "planted_transition", "anomaly_checks", "chance_twins", "cluster_twins",
+    "process_vectors", "twins", "unusual",
 }  # fmt: skip
 
 

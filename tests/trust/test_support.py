@@ -9,7 +9,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from decoded_app.cli import main
-from decoded_app.dashboard.shell import model_fields
+from decoded_app.dashboard.sidebar import model_fields
 from decoded_app.dataset import Dataset
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store, trust

@@ -17,7 +17,7 @@ from decoded_app.charts.chart import (
 from decoded_app.charts.table_view import TableView
 from decoded_app.figures.common_plots import needing_fractions, split_by
 from decoded_app.figures.figure import figure
-from decoded_app.figures.figure_stars import Stars
+from decoded_app.figures.figure_stars import FRACTIONS, Stars, difference_note
 from nmf_core import trust
 from nmf_core.trust import variations
 from nmf_core.trust.budget import BALANCE, CROSSOVER, MEAN, SURVIVES, TREND_COLUMNS
@@ -31,6 +31,7 @@ _SOURCES = {
     variations.SHIFT: "Shift",
     variations.STELLAR_PARAMETERS: "Parameters",
 }
+_NUMBERS = ["value", "sampling", "low", "high"]
 _GROUP_WIDTH = 0.6
 _TRENDS_NOTE = (
     "A trend is the mean fraction in the highest third of the stars, minus that in the lowest. "
@@ -80,18 +81,20 @@ def error_budget(stars: Stars, zero_point: float, added_error: float) -> Chart:
     results = [_result_label(stars, row) for row in table.to_dict("records")]
     judged = table["status"][table["status"] != ""]
     finding = f"{sum(judged == SURVIVES)} of these {len(judged)} results survive all errors."
-    chart = Chart(
+    return Chart(
         f"The error budget of the mean fractions of {star_count(budget.stars)}, and of their "
         "trends.",
         [],
         {"budget": table, "changes": budget.changes},
         findings=[Finding(finding)] if len(judged) else [],
-        notes=[f"{_TRENDS_NOTE} A dash means that too few stars allow the test."],
+        notes=[
+            f"{_TRENDS_NOTE} A source has a dash where too few stars allow its test.",
+            *filter(None, [difference_note(stars, FRACTIONS)]),
+        ],
         table_view=TableView.of(
             table.assign(result=results)[list(headings)], headings, labels="result"
         ),
     )
-    return needing_fractions(chart)
 
 
 def _result_label(stars: Stars, row: dict[object, str]) -> str:
@@ -112,7 +115,7 @@ def _means_plot(stars: Stars, budget: trust.ErrorBudget) -> Plot:
     changes = split_by(budget.changes[budget.changes["quantity"] == MEAN], "channel")
     marks: list[Mark] = []
     for channel, offset in _offsets(stars).items():
-        value, sampling, low, high = means[["value", "sampling", "low", "high"]].loc[channel]
+        value, sampling, low, high = means.loc[[channel], _NUMBERS].to_numpy()[0]
         ends = changes[channel].groupby("source")["change"].agg(["min", "max"])
         ends.loc[variations.SAMPLING] = pd.Series({"min": -sampling, "max": sampling})
         ends = ends.reindex(list(_SOURCES))
