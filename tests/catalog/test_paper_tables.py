@@ -396,3 +396,13 @@ def test_a_cell_without_its_error_or_with_a_colon_is_no_measurement(read):
 def test_parentheses_are_named_before_errors_are_asked_for(read):
     with pytest.raises(InputError, match="in parentheses a column of its own"):
         read("Star,[Fe/H],[Mg/Fe]\nA,-2.71(8),0.45(10)\n")
+
+
+def test_one_ion_among_plain_names_and_one_element_without_errors(read):
+    truth = planted()
+    table = printed(truth, "[{}/H]").rename(columns=lambda name: name.replace("Ti", "TiII"))
+    assert "[TiII/H]" in table
+    sample = read(table.drop(columns="e_[Ca/H]"))
+    assert_read(sample, truth.drop(columns="Ca"))
+    assert "Ca went unused" in sample.warnings[0]
+    assert_read(read(table.drop(columns="e_[Ca/H]"), "[columns]\ne_ca_h = { value = 0.05 }"), truth)

@@ -89,7 +89,7 @@ class SavedUpload(BaseModel, frozen=True, ser_json_bytes="base64", val_json_byte
     def of(cls, upload: Upload) -> "SavedUpload":
         """Return the saved form of an upload."""
         fields = {name: getattr(upload, name) for name in cls.model_fields}
-        return cls(**fields | {"name": upload.file_name})
+        return cls.model_validate(fields | {"name": upload.file_name})
 
     def opened(self) -> Upload:
         """Return the upload, which is not yet read."""
