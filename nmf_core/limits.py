@@ -2,6 +2,8 @@
 
 DEFAULT_CHANNEL_COUNTS = (2, 3, 4, 5, 6, 7, 8)
 PAPERS_CHANNEL_COUNT = 4
+SPARE_ELEMENTS = 2
+"""A fit needs this many more elements than channels: the shift uses up one."""
 DEFAULT_CHI2_MAX = 5.0
 DEFAULT_GROUPS = 1500
 MIN_GROUPS = 2

@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.catalog import Requirements, StarSample, select_stars
-from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.model import check_channel_count
 from nmf_core.columns import abundance_column
 from nmf_core.errors import Audience, InputError
 from nmf_core.io.memory_table import Catalog, CatalogSource, MemoryTable, catalog_sources
-from nmf_core.limits import DEFAULT_CHANNEL_COUNTS, PAPERS_CHANNEL_COUNT
+from nmf_core.limits import DEFAULT_CHANNEL_COUNTS, PAPERS_CHANNEL_COUNT, SPARE_ELEMENTS
 from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
 from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL

@@ -23,11 +23,11 @@ from nmf_core.catalog.column_sources import ColumnSource
 from nmf_core.catalog.diagnostics import Note, Notes, ambiguity_error, settings_advice, toml_string
 from nmf_core.catalog.quantities import AbundanceScale, flag_column, limit_column
 from nmf_core.catalog.sample_settings import SampleSettings
-from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.measurements import is_measured
 from nmf_core.columns import ELEMENTS, SYMBOLS, abundance_column, error_column
 from nmf_core.errors import Advice, AdvisedError, Ambiguity, InputError
 from nmf_core.io.table_reader import parse_numbers, without_limits
+from nmf_core.limits import SPARE_ELEMENTS
 
 ALWAYS_READ = ("Mg", "Fe")
 """The [Fe/H] cut and the alpha plane need these even where they are not fitted."""

@@ -10,10 +10,9 @@ from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.descent import Objective
 from nmf_core.channels.least_squares import LANES, Blocks, extremes, pack, shuffle_keys, unpack
 from nmf_core.channels.measurements import Measurements, is_measured
+from nmf_core.limits import SPARE_ELEMENTS
 
 EPSILON = 1e-6
-SPARE_ELEMENTS = 2
-"""A fit needs this many more elements than channels: the shift uses up one."""
 
 Solved = tuple[Floats, Floats]
 """Coefficients and chi^2, in blocks."""

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nmf_core.arrays import Floats, Integers, Mask
-from nmf_core.channels.coefficients import EPSILON, SPARE_ELEMENTS, Basis, project
+from nmf_core.channels.coefficients import EPSILON, Basis, project
 from nmf_core.channels.measurements import (
     HIGHEST_ABUNDANCE,
     LOWEST_ABUNDANCE,
@@ -24,6 +24,7 @@ from nmf_core.channels.measurements import (
 )
 from nmf_core.columns import fraction_columns
 from nmf_core.compiled import kernel
+from nmf_core.limits import SPARE_ELEMENTS
 from nmf_core.parallel import ProgressReporter, chunks, thread_map
 
 _MAX_GAP_ERROR = 0.1

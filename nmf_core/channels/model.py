@@ -15,7 +15,6 @@ from sklearn.utils.validation import check_is_fitted
 from nmf_core.arrays import Floats
 from nmf_core.channels.coefficients import (
     EPSILON,
-    SPARE_ELEMENTS,
     Basis,
     Projection,
     ScreenedStars,
@@ -34,6 +33,7 @@ from nmf_core.channels.solvers import multiplicative, variable_projection
 from nmf_core.channels.validation import held_out_error
 from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
+from nmf_core.limits import SPARE_ELEMENTS
 from nmf_core.parallel import Progress, ProgressReporter, silent
 
 

@@ -5,12 +5,13 @@ from itertools import compress
 import numpy as np
 
 from nmf_core.arrays import Floats
-from nmf_core.channels.coefficients import SPARE_ELEMENTS, ScreenedStars, draw_shuffle_seed, solve
+from nmf_core.channels.coefficients import ScreenedStars, draw_shuffle_seed, solve
 from nmf_core.channels.descent import Objective, descend, unit_sum
 from nmf_core.channels.least_squares import LANES, Blocks, pack, unpack
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.support import Support, Verdict
 from nmf_core.errors import InputError
+from nmf_core.limits import SPARE_ELEMENTS
 from nmf_core.parallel import ProgressReporter, silent, thread_map
 
 _MIN_TEST_STARS = 30

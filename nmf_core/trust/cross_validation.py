@@ -9,14 +9,13 @@ import pandas as pd
 from nmf_core.analysis.fit_quality import chi2_by_channels, chi2_summary
 from nmf_core.analysis.inputs import require_stars, stack_tables
 from nmf_core.arrays import Floats, Integers
-from nmf_core.channels.coefficients import SPARE_ELEMENTS
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.solvers import MIN_FINDS
 from nmf_core.channels.validation import compare_scores, held_out_squares
 from nmf_core.display import readable
 from nmf_core.errors import InputError
-from nmf_core.limits import DEFAULT_CHANNEL_COUNTS
+from nmf_core.limits import DEFAULT_CHANNEL_COUNTS, SPARE_ELEMENTS
 from nmf_core.parallel import Progress, ProgressReporter, silent, thread_map
 from nmf_core.store import Model, Store
 from nmf_core.trust.comparison import (

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nmf_core.arrays import Floats, Integers
-from nmf_core.channels.coefficients import EPSILON, SPARE_ELEMENTS, ScreenedStars, solve
+from nmf_core.channels.coefficients import EPSILON, ScreenedStars, solve
 from nmf_core.channels.corrections import PARAMETERS, Corrections, Parameter, learn_trends
 from nmf_core.channels.descent import Objective, descend, unit_sum
 from nmf_core.channels.measurements import Measurements, is_measured
@@ -16,6 +16,7 @@ from nmf_core.channels.naming import match_channels
 from nmf_core.channels.solvers import lowest_minimum
 from nmf_core.columns import abundance_column, describe
 from nmf_core.errors import InputError
+from nmf_core.limits import SPARE_ELEMENTS
 from nmf_core.parallel import ProgressReporter, thread_map
 from nmf_core.store import FittedModel, Model, Store
 from nmf_core.trust.bands import nearest_minimum, pattern_bands
