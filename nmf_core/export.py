@@ -27,6 +27,7 @@ _TOPICS = (
     "Identity", "Channels", "Fit", "[X/H]", "Errors", "[X/Fe]", "Model", "Residuals", ANOMALIES,
     PROCESSES, "Star", "Position and velocity", "Orbit", "Astrometry", CARRIED, "Origin",
 )  # fmt: skip
+_STAND_IN_ROWS = 200
 
 
 def star_table(
@@ -77,23 +78,9 @@ def star_table(
     """
     model, source = store.resolve(n_channels), store if source is None else source
     attrs = provenance(store, model, names)
-    scope = Scope(source, model, k, chi2_max)
-    formulas = {
-        name: compile_expression(text.removeprefix(FORMULA), scope).text
-        for name, text in (derived or {}).items()
-    }
     rows = None if selection is None else np.flatnonzero(selection.mask(source))
-
     stars = _ExportedColumns(store, source, model, rows, k, chi2_max)
-    usual = stars.usual(selection, errors)
-    for name in formulas:
-        _check_derived_name(name, usual)
-        usual.append(name)
-    wanted = usual if columns is None else _chosen_names(columns, usual, errors, store, model)
-    available = {*usual, *stars.names}
-    formulas |= {n: compile_expression(n, scope).text for n in wanted if n not in available}
-    formulas = {name: formula for name, formula in formulas.items() if name in wanted}
-
+    wanted, formulas = stars.chosen(selection, derived, errors, columns)
     table = pd.DataFrame(
         {
             name: stars.values(FORMULA + formulas[name] if name in formulas else name)
@@ -109,6 +96,27 @@ def star_table(
         "units": units,
         "meanings": formulas,
     }
+    return table
+
+
+def stand_in_table(
+    store: Store,
+    model: Model,
+    *,
+    selection: Selection | None,
+    derived: Mapping[str, str] | None,
+    errors: bool,
+    columns: Sequence[str] | None,
+) -> pd.DataFrame:
+    """Return a few rows with the columns of `star_table`, for estimating a file's size.
+
+    Nothing is clustered or fitted, so the values are not those of the columns.
+    """
+    rows = np.arange(0, len(store), max(1, len(store) // _STAND_IN_ROWS))
+    stars = _ExportedColumns(store, store, model, rows, DEFAULT_GROUPS, DEFAULT_CHI2_MAX)
+    wanted, _ = stars.chosen(selection, derived, errors, columns)
+    table = pd.DataFrame({name: stars.stand_in(name) for name in wanted})
+    table.attrs = provenance(store, model)
     return table
 
 
@@ -275,6 +283,35 @@ class _ExportedColumns:
         place = names.index("chi2")
         return names[:place] + self._errors * errors + names[place:]
 
+    def chosen(
+        self,
+        selection: Selection | None,
+        derived: Mapping[str, str] | None,
+        errors: bool,
+        columns: Sequence[str] | None,
+    ) -> tuple[list[str], dict[str, str]]:
+        """Return the names of a table's columns, and the formulas of the derived ones."""
+        scope = Scope(self.source, self.model, self.k, self.chi2_max)
+        formulas = {
+            name: compile_expression(text.removeprefix(FORMULA), scope).text
+            for name, text in (derived or {}).items()
+        }
+        wanted = usual = self.usual(selection, errors)
+        for name in formulas:
+            _check_derived_name(name, usual)
+            usual.append(name)
+        if columns is not None:
+            wanted = _chosen_names(columns, usual, errors, self.store, self.model)
+        available = {*usual, *self.names}
+        formulas |= {n: compile_expression(n, scope).text for n in wanted if n not in available}
+        return wanted, {name: formula for name, formula in formulas.items() if name in wanted}
+
+    def stand_in(self, name: str) -> Any:
+        """Return values that take the room of a column's, without computing any."""
+        if name in self._stored or name in ("fit_status", "synthetic", "age", "e_age"):
+            return self.values(name)
+        return self._first_fraction
+
     def values(self, name: str) -> Any:
         """Return a column, or an expression after "=", for the chosen rows."""
         store, rows = self.store, self.rows
@@ -303,6 +340,10 @@ class _ExportedColumns:
         # A store of release 0.1.0 may have carried a column of this name.
         renamed = {"fit_status": "cat_fit_status"} if self._has_failures else {}
         return self.store.stars.rename(columns=renamed)
+
+    @cached_property
+    def _first_fraction(self) -> Any:
+        return self.values("f1")
 
     @cached_property
     def _has_failures(self) -> bool:

@@ -73,13 +73,20 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     return [results.pop(index) for index in range(len(results))]
 
 
-def exit_with_parent(parent: int) -> None:
-    """End this worker process soon after the process `parent` has ended, even by SIGKILL."""
+def exit_with_parent(parent: int, clean_up: Callable[[], object] | None = None) -> None:
+    """End this worker process soon after the process `parent` has ended, even by SIGKILL.
+
+    `clean_up` runs first, since the handlers of `atexit` do not.
+    """
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
-        os._exit(0)
+        try:
+            if clean_up:
+                clean_up()
+        finally:
+            os._exit(0)
 
     if os.name == "posix" and os.getpid() != parent:
         threading.Thread(target=watch, daemon=True).start()

@@ -32,7 +32,7 @@ _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
 _MANY_STARS = 1_000_000
 
-Work = Literal["fit", "figure", "groups", "errors", "bands", "background"]
+Work = Literal["fit", "figure", "groups", "errors", "bands", "background", "download"]
 Result = TypeVar("Result")
 
 _LIMITS: dict[Work, tuple[int, int]] = {
@@ -42,6 +42,7 @@ _LIMITS: dict[Work, tuple[int, int]] = {
     "errors": (2, 2_000_000),
     "bands": (1, 0),
     "background": (1, 0),
+    "download": (4, 300_000),
 }
 """The most tasks at once, and their stars. By kind, so that no slow kind holds up another."""
 

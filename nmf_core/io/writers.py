@@ -57,7 +57,8 @@ _TOPIC_UCDS = {
     "Residuals": "stat.fit.residual;phys.abund", "Origin": "meta.code",
 }  # fmt: skip
 
-_ROWS_AT_ONCE = 131_072
+_ROWS_AT_ONCE = 16_384
+_ROWS_MEASURED = 200
 _FORMULA_START = r"^([=+\-@\t\r])"
 
 
@@ -79,11 +80,31 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
         staging.replace(path)
 
 
-def writer_for(path: Path) -> Callable[[pd.DataFrame, BinaryIO], None]:
+def writer_for(path: str | Path) -> Callable[[pd.DataFrame, BinaryIO], None]:
     """Return the writer for a path's ending; raise an InputError if there is none."""
-    if path.suffix.lower() not in _WRITERS:
+    if (suffix := Path(path).suffix.lower()) not in _WRITERS:
         raise InputError(f"{path} must end in one of {', '.join(_WRITERS)}")
-    return _WRITERS[path.suffix.lower()]
+    return _WRITERS[suffix]
+
+
+def estimate_sizes(table: pd.DataFrame, rows: int) -> dict[str, int]:
+    """Estimate the bytes of so many rows like the table's, by the format's ending without a dot.
+
+    Parquet is given at its size before compression, and is often smaller.
+    """
+    sample, text = table[:: max(1, len(table) // _ROWS_MEASURED)], io.BytesIO()
+    write_csv(sample, text)
+    names, _, lines = text.getvalue().partition(b"\n")
+    csv = len(names) + len(lines) * rows // max(len(sample), 1)
+    binary = rows * sum(_fixed_width(sample[name], escape=True).itemsize for name in sample)
+    header = len(json.dumps(table.attrs, default=str)) + 200 * len(table.columns)
+    return {
+        "csv": csv,
+        "ecsv": header + csv,
+        "fits": header + 2 * _FITS_BLOCK + binary,
+        "parquet": 3 * header + binary,
+        "vot": header + binary * 7 // 5,
+    }
 
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:

@@ -15,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from decoded_app.cli import main
 from nmf_core import InputError, open_store
-from nmf_core.export import export, pattern_table, star_table, write_table
+from nmf_core.export import export, pattern_table, stand_in_table, star_table, write_table
+from nmf_core.io.writers import estimate_sizes
 from nmf_core.projection import project_catalog
 from nmf_core.selection import Scope, where
 
@@ -193,3 +194,27 @@ def test_every_kind_of_cell_survives_being_written_in_pieces(ending, rows, tmp_p
     assert names == table["star_id"].tolist()
     for name in ("count", "ra", "synthetic"):
         assert_array_equal(*(t[name].astype("Float64").fillna(0.5) for t in (back, table)))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "ecsv"])
+def test_text_has_the_fewest_digits_that_give_each_number_back(suffix, tmp_path):
+    bits = np.random.default_rng(0).integers(0, 0x7F000000, 20_000, dtype=np.uint32)
+    single = np.append(bits.view(np.float32), np.float32([0.1, -4644.7227, 1e-5]))
+    write_table(pd.DataFrame({"fe_h": single, "ra": 1 / 3}), path := tmp_path / f"a.{suffix}")
+    cells = pd.read_csv(path, comment="#", dtype=str)
+    assert np.array_equal(cells["fe_h"].map(float).astype(np.float32), single)
+    shortest = [np.format_float_scientific(value, unique=True) for value in single]
+    assert list(map(float, cells["fe_h"])) == list(map(float, shortest))
+    assert set(cells["ra"]) == {repr(1 / 3)}
+
+
+@pytest.mark.parametrize("columns", [None, ["fe_h", "f2", "e_f1", "ra"]])
+def test_a_files_size_is_known_before_its_table_is_made(small_store, columns, tmp_path):
+    store, choices = open_store(small_store), {"errors": False, "columns": columns}
+    table = star_table(store, 4, 2, **choices)
+    stand_in = stand_in_table(store, 4, selection=None, derived=None, **choices)
+    assert list(stand_in) == list(table)
+    for suffix, size in estimate_sizes(stand_in, len(table)).items():
+        write_table(table, path := tmp_path / f"stars.{suffix}")
+        most = 2 if suffix == "parquet" else 1.25  # its compression is not foreseen
+        assert 0.9 < size / path.stat().st_size < most, suffix
