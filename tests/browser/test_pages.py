@@ -103,6 +103,23 @@ def test_a_click_outlines_a_group_and_a_button_selects_it(visit, small_server, s
     page.expect_count(members)
 
 
+def test_among_dense_paths_the_hover_names_the_group_that_a_click_outlines(visit, small_server):
+    page = visit(small_server)
+    page.show("Groups", "Paths")
+    page.enter("Groups, k", "100")
+    page.settle(1500)
+    page.until(lambda: np.testing.assert_(len(page.column(1, "lines", "tip")) > 50))
+    code = "['xs', 'ys'].map((s) => plots()[1].views.query_one((v) => v.model.name === 'lines').glyph[s].get(n)[0])"  # noqa: E501
+    for path in (10, 30, 50):
+        x, y = np.round(page.pixel(1, *page.page.evaluate(f"(n) => {code}", path)))
+        page.page.mouse.move(x, y, steps=2)
+        page.settle(600)  # so that two clicks are no double click
+        tip = page.page.locator(".bk-tooltip-content:visible").last.inner_text()
+        group = tip.split("group ")[1].split()[0]
+        page.page.mouse.click(x, y)
+        expect(page.caption).to_contain_text(f"Group {group} holds")
+
+
 def test_the_gallery_opens_a_figure_whose_zoom_travels_in_a_link(visit, small_server):
     page = visit(small_server)
     page.page.locator("nav [data-section=figures]").click()
@@ -144,5 +161,5 @@ def test_the_table_scrolls_sorts_and_opens_stars(visit, small_server, small_stor
     page.press("Fit and orbit")
     expect(page.caption).to_contain_text(ordered[-1])
     page.page.get_by_label("Ids", exact=True).fill(ordered[40])
-    page.press("Select these ids")
+    page.page.keyboard.press("Enter")
     expect(page.caption).to_contain_text(f"The one star {ordered[40]}")

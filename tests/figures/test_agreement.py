@@ -316,6 +316,17 @@ def test_a_zoomed_figure_has_those_limits_on_paper(store, key, limits):
     assert list(written) == [*limits[0], *limits[1]]
 
 
+def test_a_chart_has_the_zoom_of_its_saved_view(store):
+    view = view_of(store)
+    view.state.show_figure("sample", "coverage")
+    whole = view.chart().plots[0].x
+    view.state.set_option("zoom", '["coverage",{"1":[[7,9],[-0.5,1]]}]')
+    x = view.chart().plots[0].x
+    assert (x.low, x.high) == (7, 9)
+    assert view.chart(zoom={}).plots[0].x == whole
+    assert view.chart("median_errors").plots[0].x.low != 7
+
+
 @pytest.mark.parametrize(
     ("zooms", "cause"),
     [

@@ -47,6 +47,20 @@ _SLICES = """
     const { start, stop } = this.data
     for (let i = 0; i < start.length; i++) yield all.data[side].slice(start[i], stop[i])
 """
+# Bokeh lists hits in the order of the data. This filter passes them all, and notes for each its
+# distance from the pointer in pixels, to sort by.
+_NOTE_DISTANCE = """export default (args, tool, { vars }) => {
+    const { sx, sy, index, glyph_view: glyph } = vars
+    const xs = glyph.sxs?.get(index) ?? [], ys = glyph.sys?.get(index) ?? []
+    vars.distance = Math.hypot(vars.snap_sx - sx, vars.snap_sy - sy)
+    for (let i = 1; i < xs.length; i++) {
+      const x = sx - xs[i - 1], y = sy - ys[i - 1], dx = xs[i] - xs[i - 1], dy = ys[i] - ys[i - 1]
+      const along = Math.min(Math.max((x * dx + y * dy) / (dx * dx + dy * dy), 0), 1)
+      const distance = Math.hypot(x - along * dx, y - along * dy)
+      if (distance < vars.distance) vars.distance = distance
+    }
+    return true
+}"""
 # In pixels
 _CLICK_RADIUS, _LETTER = 8, 6.2
 _TICK_SPACING = {"x": 62, "y": 42}
@@ -98,12 +112,24 @@ class Canvas:
         columns = {name: name for name in IMAGE_COLUMNS}
         return self.add_layer("map", models.ImageRGBA(**columns), *columns)
 
-    def add_hover(self, layer: Any, only: Mapping[str, str] | None = None, **options: Any) -> Any:
-        """Add a hover tool. `only` holds, by field, a JavaScript condition on its `value`."""
+    def add_hover(
+        self,
+        layer: Any,
+        only: Mapping[str, str] | None = None,
+        nearest: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Add a hover tool. `only` holds, by field, a JavaScript condition on its `value`.
+
+        With `nearest`, it describes only the point or line that is nearest to the pointer.
+        """
         filters: dict[str, Any] = {
             field: models.CustomJS(code=f"export default (args, tool, {{value}}) => {condition}")
             for field, condition in (only or {}).items()
         }
+        if nearest:
+            filters["$index"] = models.CustomJS(code=_NOTE_DISTANCE)
+            options |= {"limit": 1, "sort_by": "$distance"}
         hover = models.HoverTool(renderers=[layer], filters=filters, tooltips=None, **options)
         self.plot.add_tools(hover)
         return hover
@@ -212,11 +238,10 @@ class LivePlot(Canvas):
             self.add_layer("ring", ring, "x", "y"),
             self.add_layer("path", path, "xs", "ys"),
         )
-        nearest: dict[str, Any] = {"limit": 1, "sort_by": "distance"}
         self._hovers = {
             "map": self.add_hover(self._layers["map"], {"@value": "Number.isFinite(value)"}),
-            "lines": self.add_hover(self._layers["lines"], {"@tip": "value !== ''"}, limit=1),
-            "points": self.add_hover(self._layers["points"], attachment="above", **nearest),
+            "lines": self.add_hover(self._layers["lines"], {"@tip": "value !== ''"}, nearest=True),
+            "points": self.add_hover(self._layers["points"], attachment="above", nearest=True),
         }
         wheel = models.WheelZoomTool()
         self.plot.add_tools(models.PanTool(), wheel)
@@ -306,12 +331,22 @@ class LivePlot(Canvas):
         if self._shown is None:
             return None
         layers = self._shown.layers
-        marks = [(dots.x, dots.y, dots.group) for dots in layers.dots]
-        marks += [_points_along(stroke) for stroke in layers.strokes if stroke.group != NO_GROUP]
+        # A point is a segment of no length.
+        marks = [(dots.x, dots.x, dots.y, dots.y, dots.group) for dots in layers.dots]
+        marks += [
+            (s.x[:-1], s.x[1:], s.y[:-1], s.y[1:], np.full(len(s.x[1:]), s.group))
+            for s in layers.strokes
+        ]
         if not marks:
             return None
-        x, y, groups = (np.concatenate(column) for column in zip(*marks, strict=True))
-        distances = np.hypot(self._pixels("x", x, event.x), self._pixels("y", y, event.y))
+        x0, x1, y0, y1, groups = (np.concatenate(column) for column in zip(*marks, strict=True))
+        starts, ends = (
+            np.array([self._pixels("x", x, event.x), self._pixels("y", y, event.y)])
+            for x, y in ((x0, y0), (x1, y1))
+        )
+        steps = ends - starts
+        along = -(starts * steps).sum(axis=0) / np.maximum((steps**2).sum(axis=0), 1e-12)
+        distances = np.hypot(*(starts + along.clip(0, 1) * steps))
         near = np.flatnonzero((distances <= _CLICK_RADIUS) & (groups != NO_GROUP))
         return int(groups[near[distances[near].argmin()]]) if len(near) else None
 
@@ -350,14 +385,6 @@ def _ticker(log: bool, categories: int) -> Any:
     if categories:
         return models.FixedTicker(ticks=list(range(categories)))
     return models.CustomJSTicker(major_code=_LOG_TICKS) if log else models.BasicTicker()
-
-
-def _points_along(stroke: Stroke) -> tuple[Floats, Floats, Integers]:
-    """Return points on a path, close enough for a click between two vertices to find one."""
-    vertices = np.arange(len(stroke.x))
-    steps = np.linspace(0, vertices[-1], max(200, 2 * len(vertices)))
-    x, y = (np.interp(steps, vertices, values) for values in (stroke.x, stroke.y))
-    return x, y, np.full(len(steps), stroke.group)
 
 
 def _image(layers: Layers) -> Columns:

@@ -1,6 +1,6 @@
 """A plot as limits and five layers of simple shapes, which Bokeh and Matplotlib draw alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -30,7 +30,9 @@ _HEADROOM = 0.13
 """The share of a plot's span in y that is added above its marks for each line of its note."""
 _FEW_GROUPS = 50
 """Up to this many groups are drawn boldly, as they have the room."""
-_STARS_FOR_FULL_COLOUR, _PALEST = 20, 0.15
+FADING = np.array([105, 160, 210, 255], np.uint8)
+"""The opacities of a map's cells. There are few, so that a linked view's picture packs well."""
+_SOLID_FROM = 8
 _SHORTEST_TRACK = 0.01
 """As a share of the span of all tracks. A shorter one might cover no pixel, so it gets a dot."""
 
@@ -118,10 +120,31 @@ def dark_plot(plot: Plot) -> Plot:
     )
 
 
+def fading(stars: Integers) -> tuple[Integers, int]:
+    """Return the opacity of cells with so many stars, and the number from which a cell is solid.
+
+    That is 8, or the number in the typical star's cell if that is less.
+    """
+    stars = stars.astype(np.intp)
+    by_count = np.cumsum(np.bincount(np.minimum(stars, _SOLID_FROM), stars, 1))
+    solid_from = max(2, int(np.searchsorted(by_count, by_count[-1] / 2)))
+    depth = np.log(np.arange(solid_from + 1).clip(1)) / np.log(solid_from)
+    opacities = FADING[np.floor(depth * (len(FADING) - 1) + 1e-9).astype(np.intp)]
+    return opacities[np.minimum(stars, solid_from)], solid_from
+
+
+def fading_note(solid_from: Iterable[int]) -> list[str]:
+    """Say what a pale cell means, given the number from which each map's cells are solid."""
+    limits = sorted({limit for limit in solid_from if limit > 1})
+    if len(limits) > 1:
+        return [f"Cells of under {limits[0]} to {limits[-1]} stars fade, depending on the plot."]
+    return [f"Cells of under {limit} stars fade." for limit in limits]
+
+
 def fading_notes(plots: Sequence[Plot]) -> list[str]:
     """Say what a pale cell means, if any of these plots fades its cells."""
-    fades = any(isinstance(mark, Map) and mark.fade for plot in plots for mark in plot.marks)
-    return [f"Cells fade as they hold fewer than {_STARS_FOR_FULL_COLOUR} stars."] * fades
+    maps = [m.cells for plot in plots for m in plot.marks if isinstance(m, Map) and m.fade]
+    return fading_note(fading(cells.counts[np.isfinite(cells.values)])[1] for cells in maps)
 
 
 def equal_spans(limits: Sequence[Limits], size: Sequence[int]) -> list[Limits]:
@@ -171,8 +194,7 @@ def _add(layers: Layers, mark: Mark, plot: Plot) -> None:
             pixels = np.zeros((*values.shape, 4), np.uint8)
             pixels[filled] = _scaled(plot, values[filled])
             if mark.fade:
-                weights = np.minimum(mark.cells.counts[filled] / _STARS_FOR_FULL_COLOUR, 1)
-                pixels[filled, 3] = np.round(255 * (_PALEST + (1 - _PALEST) * weights))
+                pixels[filled, 3] = fading(mark.cells.counts[filled])[0]
             layers.image = Image(mark, pixels)
         case Text():
             layers.texts.append(mark)

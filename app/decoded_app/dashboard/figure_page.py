@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import param
 from panel.custom import Child
-from pydantic import TypeAdapter, ValidationError
 
-from decoded_app.charts.chart import Chart, Limits, Zooms
+from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.chart_files import FORMATS
 from decoded_app.dashboard.chart_grid import ChartGrid, PreparedChart
 from decoded_app.dashboard.components import Component, read_scripts, read_styles
@@ -25,6 +24,8 @@ from decoded_app.figures.gallery import (
     current_figure,
     figure_options,
     paper_numbers,
+    saved_zooms,
+    zoom_option,
 )
 from decoded_app.figures.odd_stars import unusual
 from decoded_app.figures.own_stars import upload_summary
@@ -37,8 +38,6 @@ from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
 
 _FAILED = "This view could not be drawn. The server's log says why."
-_SAVED_ZOOM = TypeAdapter(tuple[str, dict[int, tuple[Limits, Limits]]])
-"""The option "zoom", as JSON: a figure's key and its zooms."""
 _STAR_OPTIONS = {"table": "star", "guest_fits": "own_star"}
 """The figures that show a star beside their table, and the option that names it."""
 
@@ -218,6 +217,10 @@ class FigurePage:
         match message["action"]:
             case "page":
                 state.page = message["page"]
+            case "figure" if (shown := current_figure(state.page, state.figures)) and (
+                shown.key == message["figure"]
+            ):
+                pass  # it would add a step to the browser's history that changes nothing
             case "figure":
                 state.show_figure(message["in"], message["figure"])
             case "sample":
@@ -270,21 +273,16 @@ class FigurePage:
     def _save_zoom(self) -> None:
         figure = self._shown and self._shown.request.figure
         if figure and (zooms := dict(self._grid.zooms)):
-            self._state.set_option("zoom", _SAVED_ZOOM.dump_json((figure.key, zooms)).decode())
+            self._state.set_option("zoom", zoom_option(figure, zooms))
         else:
             self._remove_option("zoom")
 
     def _saved_zooms(self) -> Zooms:
         """Return the view's zooms, if they are valid for the figure that is shown."""
-        shown, saved = self._shown, self._state.options.get("zoom")
-        if not (saved and shown and shown.chart and shown.request.figure):
+        shown = self._shown
+        if not (shown and shown.chart and shown.request.figure):
             return {}
-        try:
-            key, zooms = _SAVED_ZOOM.validate_json(str(saved))
-            shown.chart.zoomed(zooms)
-        except (ValidationError, InputError):
-            return {}
-        return zooms if key == shown.request.figure.key else {}
+        return saved_zooms(shown.request.figure, shown.chart, self._state.options)
 
     def _close_star(self) -> None:
         self._remove_option(_star_option(self._state.snapshot))

@@ -18,6 +18,7 @@ from decoded_app.charts.chart import (
     Points,
     star_count,
 )
+from decoded_app.charts.layers import fading_note
 from decoded_app.explore import curves
 from decoded_app.explore.painting import Painter, Picture, group_medians
 from decoded_app.explore.panels import StarDots
@@ -116,8 +117,7 @@ def explanations(picture: Picture) -> list[str]:
     notes = []
     if picture.underlay or picture.faded:
         notes.append("Grey: all stars.")
-    if (solid := max(panel.solid_from for panel in picture.panels)) > 1:
-        notes.append(f"Cells of under {solid} stars fade.")
+    notes += fading_note(panel.solid_from for panel in picture.panels)
     if picture.viewport.spec.kind == SKY:
         notes.append("Hammer projection.")
     if picture.viewport.request.corners:

@@ -146,7 +146,9 @@ class Picture:
             if not worst.stars:
                 notes.append(f"{worst.source.name}: no star passes the cut.")
             elif parts:
-                notes.append(f"{worst.source.name}: of {worst.stars:,}, {' and '.join(parts)}.")
+                # The sidebar counts a subset's stars, and most may lack this view's values.
+                total = f"of {worst.stars:,}, " * is_upload
+                notes.append(f"{worst.source.name}: {total}{' and '.join(parts)}.")
         return " ".join(notes)
 
     @cached_property

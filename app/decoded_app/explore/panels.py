@@ -7,6 +7,7 @@ import numpy as np
 
 from decoded_app.charts.chart import Line, Mark
 from decoded_app.charts.colours import MUTED, NO_VALUE, Scale
+from decoded_app.charts.layers import FADING, fading
 from decoded_app.explore import curves
 from decoded_app.explore.aggregation import CellSums, in_window
 from decoded_app.explore.curves import RunningPercentiles
@@ -16,9 +17,6 @@ from nmf_core.arrays import Floats, Integers, Mask
 
 SELECTED_COLOUR, BACKGROUND_COLOUR = "#2E86D1", "#8A929D"
 """Of histograms and medians. Both show on a light and on a dark page."""
-_FADING = np.array([105, 160, 210, 255], np.uint8)
-_SOLID_FROM = 8
-"""The stars that a cell needs to be opaque, or fewer if most stars are in thinner cells."""
 _GREY = (138, 146, 157)
 _GREY_OPACITIES = np.linspace(36, 120, 8).astype(np.uint8)
 _DWARFED = 0.15
@@ -159,11 +157,7 @@ def _colour_cells(sums: CellSums, scale: Scale, fades: bool) -> tuple[Integers, 
         colours = scale.rgba(totals / known)
     stars, solid_from = known.min(axis=0).astype(np.intp), 1
     if fades:
-        by_count = np.cumsum(np.bincount(np.minimum(stars, _SOLID_FROM), stars, 1))
-        solid_from = max(2, int(np.searchsorted(by_count, by_count[-1] / 2)))
-        depth = np.log(np.arange(solid_from + 1).clip(1)) / np.log(solid_from)
-        opacities = _FADING[np.floor(depth * (len(_FADING) - 1) + 1e-9).astype(np.intp)]
-        colours[:, 3] = opacities[np.minimum(stars, solid_from)]
-    colours[stars == 0] = (*NO_VALUE, _FADING[0])
+        colours[:, 3], solid_from = fading(stars)
+    colours[stars == 0] = (*NO_VALUE, FADING[0])
     pixels[filled] = colours
     return pixels.reshape(*sums.counts.shape, 4), solid_from

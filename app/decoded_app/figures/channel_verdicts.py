@@ -20,7 +20,7 @@ from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import FRACTIONS, Stars, difference_note
 from nmf_core import trust
 from nmf_core.trust import variations
-from nmf_core.trust.budget import BALANCE, CROSSOVER, MEAN, SURVIVES, TREND_COLUMNS
+from nmf_core.trust.budget import BALANCE, CROSSOVER, MEAN, SIGNIFICANCE, SURVIVES, TREND_COLUMNS
 
 _SOURCES = {
     variations.SAMPLING: "Sampling",
@@ -35,7 +35,8 @@ _NUMBERS = ["value", "sampling", "low", "high"]
 _GROUP_WIDTH = 0.6
 _TRENDS_NOTE = (
     "A trend is the mean fraction in the highest third of the stars, minus that in the lowest. "
-    "Each source gives its largest change on either side, and the sources add in quadrature."
+    "Each source gives its largest change on either side, and the sources add in quadrature. "
+    f"The range holds one sampling error, but a result must clear {SIGNIFICANCE} to survive."
 )
 
 
@@ -61,7 +62,7 @@ def verdict(stars: Stars, zero_point: float, added_error: float) -> Chart:
         [_means_plot(stars, budget), *_trends_plot(stars, budget)],
         {"verdict": found.channels, "budget": budget.table, "tests": budget.tests},
         findings=[*cards, Finding(" ".join(found.conclusions), "The model as a whole")],
-        notes=[f"{_TRENDS_NOTE} A trend with a large dot survives them all."],
+        notes=[f"{_TRENDS_NOTE} A large dot marks a trend that does."],
     )
     return needing_fractions(chart)
 
@@ -77,7 +78,7 @@ def error_budget(stars: Stars, zero_point: float, added_error: float) -> Chart:
     )
     table = budget.table
     headings = {"result": "Result", "value": "Value", **_SOURCES, "low": "Low", "high": "High"}
-    headings |= {"status": "Its sign", "limited_by": "Most against it"}
+    headings |= {"status": "Status", "limited_by": "Most against it"}
     results = [_result_label(stars, row) for row in table.to_dict("records")]
     judged = table["status"][table["status"] != ""]
     finding = f"{sum(judged == SURVIVES)} of these {len(judged)} results survive all errors."
@@ -88,7 +89,8 @@ def error_budget(stars: Stars, zero_point: float, added_error: float) -> Chart:
         {"budget": table, "changes": budget.changes},
         findings=[Finding(finding)] if len(judged) else [],
         notes=[
-            f"{_TRENDS_NOTE} A source has a dash where too few stars allow its test.",
+            f"{_TRENDS_NOTE} The status is that of a result's sign or, for the [Mg/Fe] of the "
+            "balance, of its existence. A source has a dash where too few stars allow its test.",
             *filter(None, [difference_note(stars, FRACTIONS)]),
         ],
         table_view=TableView.of(

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
+from decoded_app.charts.chart import Chart, Limits, Zooms
 from decoded_app.figures import (
     channel_patterns,
     channel_trends,
@@ -134,6 +137,7 @@ _PAGE_OF = {figure.key: page for page, figures in PAGE_FIGURES.items() for figur
 _PAGES_WITH_OPTION = Counter(
     name for figures in PAGE_FIGURES.values() for name in {n for f in figures for n in f.options}
 )
+_SAVED_ZOOM = TypeAdapter(tuple[str, dict[int, tuple[Limits, Limits]]])
 
 
 def option_key(figure: Figure, name: str) -> str:
@@ -150,6 +154,21 @@ def figure_options(figure: Figure, saved: Mapping[str, Any]) -> dict[str, Any]:
     """Return a figure's options in a view. One that is saved without a page holds for all."""
     keys = {name: option_key(figure, name) for name in figure.options}
     return figure.values({**saved, **{n: saved[key] for n, key in keys.items() if key in saved}})
+
+
+def zoom_option(figure: Figure, zooms: Zooms) -> str:
+    """Return the value of the option "zoom", in which a view keeps the zooms of one figure."""
+    return _SAVED_ZOOM.dump_json((figure.key, dict(zooms))).decode()
+
+
+def saved_zooms(figure: Figure, chart: Chart, saved: Mapping[str, Any]) -> Zooms:
+    """Return the zooms among a view's options, if they are valid for this figure's chart."""
+    try:
+        key, zooms = _SAVED_ZOOM.validate_json(str(saved.get("zoom")))
+        chart.zoomed(zooms)
+    except (ValidationError, InputError):
+        return {}
+    return zooms if key == figure.key else {}
 
 
 def current_figure(page: str, chosen: Mapping[str, str]) -> Figure | None:

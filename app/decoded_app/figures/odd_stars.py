@@ -79,7 +79,7 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
         columns=1,
         notes=[
             "σ holds the star's own errors and the intrinsic spread. Real tails are heavier than a "
-            "Gaussian's, so quote the rank, which is among all the store's stars."
+            "Gaussian's, so quote the rank, which is for that element among all the store's stars."
         ],
         table_view=star_table(listed, list(filter(stars.has, ("fe_h", *PARAMETERS))), own),
         findings=[Finding(f"{lead} {_artefact_text(trends, _kind(symbol, sign))}")],

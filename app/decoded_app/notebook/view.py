@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.chart_files import FORMATS, chart_files
-from decoded_app.figures.gallery import FIGURES, current_figure, figure_options
+from decoded_app.figures.gallery import FIGURES, current_figure, figure_options, saved_zooms
 from decoded_app.notebook.catalog_rows import CatalogRows, as_mask
 from decoded_app.state import actions
 from decoded_app.state.downloads import hidden_by_cut, shown_stars
@@ -304,7 +304,8 @@ class View:
             A linked view, numbered from 1.
         zoom : mapping, optional
             ``{plot: ((x_low, x_high), (y_low, y_high))}``: the limits of some plots, which are
-            numbered from 1 in reading order.
+            numbered from 1 in reading order. By default, a figure without `options` has the zoom
+            of the link or view file, if any; ``{}`` resets that.
         **options
             The figure's options.
 
@@ -324,6 +325,8 @@ class View:
         else:
             chosen.check(options)
             chart = chosen.chart(state.snapshot, figure_options(chosen, state.options) | options)
+            if zoom is None and not options:  # other options can put other columns on the axes
+                zoom = saved_zooms(chosen, chart, state.options)
         return replace(chart.zoomed(zoom or {}), synthetic=state.store.manifest.synthetic)
 
     def save_figure(self, path: str | Path, figure: str | None = None, **options: Any) -> None:

@@ -82,13 +82,16 @@ export function render({ model }) {
     spacer.style.height = isLong() ? `${Math.min(TALLEST, lastTop() * ROW)}px` : 0
     moveTo(top)
   }
+  let lastColumn = null
   const show = () => {
     const { columns, first, start, keeps_place, takes_more, texts = [] } = model.content
     add.hidden = !takes_more
     addText.hidden = !texts.length
     addText.replaceChildren(new Option("+ Ids or text", ""), ...texts.map(([name, label]) => new Option(label, name)))
     const focused = head.querySelector(":focus")?.dataset.name
-    const hasGrown = keeps_place && columns.length > head.children.length
+    // A column that the visitor adds comes last. One that the figure adds elsewhere moves nothing.
+    const hasGrown = keeps_place && columns.length > head.children.length && columns.at(-1).name !== lastColumn
+    lastColumn = columns.at(-1)?.name
     blocks = new Map([[Math.floor(start / model.content.block), first]])
     asked = null
     if (!keeps_place) [top, cursor, scroller.scrollTop] = [start, null, 0]

@@ -69,6 +69,13 @@ export function render({ model }) {
     send(model, message)
   }
   for (const type of ["click", "change", "submit"]) root.addEventListener(type, report)
+  // Enter looks up ids. Positions, which have points or colons, need it to begin another line.
+  root.addEventListener("keydown", (event) => {
+    const { form, value } = event.target
+    if (event.key !== "Enter" || event.shiftKey || !event.target.matches("[data-action=ids] textarea") || /[.:]/.test(value)) return
+    event.preventDefault()
+    form.requestSubmit()
+  })
   // An element with data-event needs no server: a click on it is announced to the window.
   root.addEventListener("click", ({ target }) => {
     const detail = target.closest("[data-event]")

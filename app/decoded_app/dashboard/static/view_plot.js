@@ -49,6 +49,13 @@ const rings = () => ({
   },
 })
 
+// A rim in the page's colour, so that a subset's line shows on cells of any colour.
+const halos = () => {
+  const { glyph, columns } = marks("MultiLine", LINE, { line_alpha: 0.8 })()
+  const rim = (mark) => ({ ...mark, colour: "--surface", width: mark.width + 2 })
+  return { glyph, columns: (list, themed) => columns(list.map(rim), themed) }
+}
+
 const markLayers = (group) => ({
   [`${group} bands`]: marks("Patches", { ...PATH, fill_color: "colour", fill_alpha: "alpha" }, { line_color: null }),
   [`${group} lines`]: marks("MultiLine", LINE),
@@ -59,7 +66,7 @@ const markLayers = (group) => ({
 // From back to front. The names are those of view_frames.py.
 const LAYERS = {
   underlay: image, faded: dots(), image, points: dots(),
-  ...markLayers("guides"), ...markLayers("curves"), ...markLayers("overlays"),
+  ...markLayers("guides"), ...markLayers("curves"), halos, ...markLayers("overlays"),
   medians: dots({ line_color: "ink" }),
 }
 
@@ -84,6 +91,7 @@ class ViewPlot {
 
   // Takes the layers that have changed. Most views use two or three, so each is made when first filled.
   draw(layers) {
+    if ("overlays lines" in layers) layers = { ...layers, halos: layers["overlays lines"] }
     Object.assign(this.layers, layers)
     const themed = (colour) => (colour.startsWith("--") ? getComputedStyle(this.host).getPropertyValue(colour) : colour)
     const count = this.renderers.size
