@@ -10,6 +10,7 @@ import pytest
 import nmf_core
 
 APP_PACKAGES = {"bokeh", "datashader", "decoded_app", "holoviews", "panel", "panel_material_ui"}
+RUN = "from decoded_app.cli import main; assert not main("
 IMPORT_EVERY_MODULE = """
 import importlib, pkgutil, nmf_core
 for module in pkgutil.walk_packages(nmf_core.__path__, "nmf_core."):
@@ -50,3 +51,13 @@ def test_every_public_name_can_be_imported_and_no_other():
     assert all(callable(getattr(nmf_core, name)) for name in nmf_core.__all__)
     with pytest.raises(AttributeError, match="no attribute 'fit'"):
         _ = nmf_core.fit
+
+
+def test_info_waits_for_no_solver(small_store):
+    loaded = packages_loaded_by(f"{RUN}['info', {str(small_store)!r}])")
+    assert not loaded & {"astropy", "numba", "scipy", "sklearn"}
+
+
+def test_an_export_to_parquet_waits_for_no_estimator(small_store, tmp_path):
+    arguments = ["export", str(small_store), "-o", str(tmp_path / "stars.parquet"), "-k", "5"]
+    assert not packages_loaded_by(f"{RUN}{arguments})") & {"astropy", "sklearn"}

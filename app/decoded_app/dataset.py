@@ -2,10 +2,13 @@
 
 All visitors share one `Dataset`. A refit gives its visitor a `RefitDataset`, which caches only
 the results that depend on refits and leaves the rest to the shared one.
+
+`trust` loads scikit-learn, which an export need not wait for, so it is imported on first use.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from threading import Condition
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -15,18 +18,18 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from decoded_app.limiter import Limiter, return_free_memory
-from nmf_core import trust
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.columns import depends_on_model
 from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
 from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
+from nmf_core.settings import Recipe
 from nmf_core.store import FittedModel, Model, Store
-from nmf_core.trust import Recipe
 
 if TYPE_CHECKING:
     from nmf_core.grouping import Groups
+    from nmf_core.trust import PatternBands
 
 _SAMPLE = 50_000
 """Enough stars to set the limits of an axis or a colour bar."""
@@ -46,6 +49,9 @@ _LIMITS: dict[Work, tuple[int, int]] = {
 }
 """The most tasks at once, and their stars. By kind, so that no slow kind holds up another."""
 
+task_progress: ContextVar[Progress] = ContextVar("task_progress", default=silent)
+"""That of this thread's task. Any selection or axis may ask for a slow column, with no argument."""
+
 
 class Dataset:
     """A store with caches of its columns, masks, groups and bands, which all visitors share."""
@@ -53,7 +59,7 @@ class Dataset:
     def __init__(self, store: Store) -> None:
         self.store, self.stars, self.resolve = store, store.stars, store.resolve
         self._limiters = {work: Limiter(*limits) for work, limits in _LIMITS.items()}
-        self._bands: dict[Model, trust.PatternBands | None] = {}
+        self._bands: dict[Model, PatternBands | None] = {}
         self._caches: list[tuple[LRUCache[Any, Any], Condition]] = []
         large = len(store) > _MANY_STARS
         self._values = self._cached(self._compute_values, 24)
@@ -90,6 +96,8 @@ class Dataset:
         self, recipe: Recipe, progress: Progress = silent, partial_trends: bool = False
     ) -> FittedModel:
         """Run `trust.refit` once there is room for another fit."""
+        from nmf_core import trust
+
         if recipe.solver == "multiplicative":
             stars = np.count_nonzero(self.mask(self.resolve(None), np.inf, recipe.selection))
             if stars > _MANY_STARS:
@@ -119,7 +127,7 @@ class Dataset:
 
     def bands(
         self, model: Model, progress: Progress = silent, in_background: bool = False
-    ) -> trust.PatternBands | None:
+    ) -> "PatternBands | None":
         """Return the patterns' error bands, or None if they were learned on too few stars."""
         known = self._owner(model)._bands
         # Not `_cached`: these waits can be cancelled, and a visitor never waits for the background.
@@ -204,7 +212,9 @@ class Dataset:
         """Return the dataset that caches results for a model and a selection or a column."""
         return self
 
-    def _compute_bands(self, model: Model, progress: Progress) -> trust.PatternBands | None:
+    def _compute_bands(self, model: Model, progress: Progress) -> "PatternBands | None":
+        from nmf_core import trust
+
         try:
             return trust.pattern_bands(self.store, model, progress=progress)
         except InputError:
@@ -214,11 +224,15 @@ class Dataset:
         return [f"e_{channel}" for channel in self.store.channels(model)]
 
     def _compute_errors(self, model: Model) -> Floats:
-        with self.reserve("errors", len(self), silent):
-            return np.asarray(trust.fraction_errors(self.store, model), np.float32)
+        from nmf_core import trust
+
+        progress = task_progress.get()
+        with self.reserve("errors", len(self), progress):
+            errors = trust.fraction_errors(self.store, model, progress=progress)
+        return np.asarray(errors, np.float32)
 
     def _compute_groups(self, model: Model, k: int, chi2_max: float) -> "Groups":
-        with self.reserve("groups", len(self), silent):
+        with self.reserve("groups", len(self), task_progress.get()):
             return self.store.groups(model, k, chi2_max)
 
     def _compute_values(self, name: str, model: Model | None, log: bool) -> Floats:

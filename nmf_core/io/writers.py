@@ -1,4 +1,7 @@
-"""Writing a table as Parquet, CSV, ECSV, FITS or a VOTable."""
+"""Writing a table as Parquet, CSV, ECSV, FITS or a VOTable.
+
+astropy is slow to import, so only the formats that need it do.
+"""
 
 import io
 import json
@@ -6,7 +9,7 @@ import re
 from base64 import encodebytes
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,15 +17,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from astropy.io import fits
-from astropy.table import Table
-from astropy.units import Unit
 from numpy.typing import NDArray
 
 from nmf_core.columns import CARRIED, describe
 from nmf_core.errors import InputError
 from nmf_core.io.files import staging_path
 from nmf_core.parallel import chunks, thread_map
+
+if TYPE_CHECKING:
+    from astropy.io import fits
 
 _MAX_CARD_TEXT = 68
 _FITS_BLOCK = 2880
@@ -142,6 +145,8 @@ def _write_parquet(table: pd.DataFrame, file: BinaryIO) -> None:
 
 def _write_ecsv(table: pd.DataFrame, file: BinaryIO) -> None:
     """Write the header with astropy, and the rows with pyarrow, which is many times faster."""
+    from astropy.table import Table
+
     text = table[:0].select_dtypes(["str", "category"]).columns
     empty = Table.from_pandas(table[:0].drop(columns=text))
     for name in text:
@@ -175,6 +180,8 @@ def _csv_table(table: pd.DataFrame) -> pa.Table:
 
 
 def _write_fits(table: pd.DataFrame, file: BinaryIO) -> None:
+    from astropy.io import fits
+
     columns = [_fixed_width(table[name], escape=True) for name in table.columns]
     file.write(fits.PrimaryHDU().header.tostring().encode())
     file.write(_fits_header(table, columns).tostring().encode())
@@ -221,7 +228,10 @@ def _null_value(column: "pd.Series[Any]") -> int:
     return -1 if column.name == "group" else int(np.iinfo(np.int64).min)
 
 
-def _fits_header(table: pd.DataFrame, columns: list[NDArray[Any]]) -> fits.Header:
+def _fits_header(table: pd.DataFrame, columns: list[NDArray[Any]]) -> "fits.Header":
+    from astropy.io import fits
+    from astropy.table import Table
+
     units, names = table.attrs.get("units", {}), _fits_names(table.columns)
     # A carried column's unit is passed on as it was stated, whether or not astropy knows it.
     carried = {name: units[name] for name in units if describe(name).topic == CARRIED}
@@ -300,6 +310,8 @@ def _votable_text(table: pd.DataFrame, columns: list[NDArray[Any]]) -> str:
 
 def _vo_unit(unit: str) -> str:
     """Spell a unit as a VOUnit. One that astropy cannot spell stays as it was stated."""
+    from astropy.units import Unit
+
     try:
         return _VO_UNITS.get(unit) or str(Unit(unit).to_string("vounit"))
     except (ValueError, TypeError):

@@ -1,7 +1,7 @@
 """Opening a store, and reading its stars and models."""
 
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
@@ -73,6 +73,34 @@ def open_store(path: str | Path, *, mapped: bool = False) -> "Store":
     return store
 
 
+def read_patterns(path: str | Path) -> tuple[Manifest, dict[int, pd.DataFrame]]:
+    """Read and verify a store's manifest and the patterns of each M, without reading its stars."""
+    folder = Path(path).expanduser()
+    manifest = read_manifest(folder)
+    for name in manifest.expected_files:
+        if not (folder / name).is_file():
+            raise damaged(folder, f"{name} cannot be read (No such file or directory)")
+    tables = {m: read_table(folder, patterns_file(m), manifest, False)[0] for m in manifest.models}
+    return manifest, {m: table.set_index("channel") for m, table in tables.items()}
+
+
+def manifest_with_patterns(
+    manifest: Manifest, patterns: Mapping[int, pd.DataFrame]
+) -> dict[str, Any]:
+    """Return a manifest as plain data, with the patterns of each M in all the store's elements."""
+    info = manifest.model_dump(mode="json")
+    for n_channels, own in patterns.items():
+        table = own.reindex(columns=manifest.elements)
+        rows = table.astype(object).where(table.notna(), None)
+        info["models"][str(n_channels)]["patterns"] = rows.to_numpy().tolist()
+    return info
+
+
+def default_channel_count(counts: Iterable[int]) -> int:
+    """Return the M that is nearest to the papers', or the lower of two that are as near."""
+    return min(sorted(counts), key=lambda m: abs(m - PAPERS_CHANNEL_COUNT))
+
+
 @readable
 class Store:
     """Stars, their orbits and one channel model for each M. Make one with `open_store`.
@@ -106,9 +134,7 @@ class Store:
         self.path, self.manifest, self._maps = path, manifest, maps
         self.elements = tuple(manifest.elements)
         self.channel_counts = tuple(sorted(manifest.models))
-        self.default_channels = min(
-            self.channel_counts, key=lambda m: abs(m - PAPERS_CHANNEL_COUNT)
-        )
+        self.default_channels = default_channel_count(self.channel_counts)
         self.refits: Mapping[str, FittedModel] = MappingProxyType({})
         self._columns = StarColumns(tables[STARS_FILE], manifest.files.get(STARS_FILE))
         self._potential = tables.get(POTENTIAL_FILE)
@@ -425,12 +451,8 @@ class Store:
         dict
             What ``decoded info --json`` prints.
         """
-        info = self.manifest.model_dump(mode="json")
-        for n_channels in self.channel_counts:
-            patterns = self.patterns(n_channels).reindex(columns=self.elements)
-            rows = patterns.astype(object).where(patterns.notna(), None)
-            info["models"][str(n_channels)]["patterns"] = rows.to_numpy().tolist()
-        return info
+        patterns = {m: self.patterns(m) for m in self.channel_counts}
+        return manifest_with_patterns(self.manifest, patterns)
 
     def resolve(self, n_channels: Model | None) -> Model:
         """Return the M or refit key that is meant. Raise an InputError if there is none."""

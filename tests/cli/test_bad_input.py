@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from decoded_app.cli import main
 from tests.store.damage import DAMAGES, contents
 
 
@@ -66,9 +67,12 @@ def test_a_catalogue_that_cannot_give_what_is_asked(
 def test_a_damaged_store(refusal, small_store, tmp_path, damage, cause):
     store = shutil.copytree(small_store, tmp_path / "store")
     damage(store)
-    assert cause in refusal("info", store)
     assert cause in refusal("export", store, "-o", tmp_path / "stars.csv")
     assert not (tmp_path / "stars.csv").exists()
+    if ".parquet does not" in cause:  # info does not read the stars
+        assert not main(["info", str(store)])
+    else:
+        assert cause in refusal("info", store)
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from threading import Barrier
 
 import numpy as np
 import pytest
 
-from decoded_app.dataset import Dataset
+from decoded_app.dataset import Dataset, task_progress
 from nmf_core import trust
 from nmf_core.selection import FORMULA, Expression, Scope, where
 from nmf_core.store import Store
@@ -88,3 +89,14 @@ def test_threads_that_ask_together_compute_once(store, calls):
     with ThreadPoolExecutor(4) as pool:
         assert len({id(groups) for groups in pool.map(ask, range(4))}) == 1
     assert calls["groups"] == 1
+
+
+def test_a_task_can_cancel_the_first_column_of_errors_and_the_next_task_gets_it(store):
+    def cancel(stage, done, total):
+        raise InterruptedError(stage)
+
+    dataset, task = Dataset(store), Context()
+    task.run(task_progress.set, cancel)
+    with pytest.raises(InterruptedError, match="Redrawing abundances"):
+        task.run(dataset.values, "e_f1", 4)
+    assert np.array_equal(dataset.values("e_f1", 4), trust.fraction_errors(store, 4)["e_f1"], True)

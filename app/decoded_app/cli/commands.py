@@ -65,15 +65,16 @@ def run_serve(options: Namespace) -> None:
 def run_info(options: Namespace) -> None:
     """Print a store's summary, settings or manifest."""
     from decoded_app.cli.summaries import describe_patterns, describe_settings, describe_store
-    from nmf_core.store import open_store
+    from nmf_core.store.reader import manifest_with_patterns, read_patterns
 
-    store = open_store(options.store)
+    manifest, patterns = read_patterns(options.store)
     if options.json:
-        print(json.dumps(store.info(), indent=2))
+        print(json.dumps(manifest_with_patterns(manifest, patterns), indent=2))
     elif options.settings:
-        print(describe_settings(store.manifest), end="")
+        print(describe_settings(manifest), end="")
     else:
-        print(describe_store(options.store, store.manifest), describe_patterns(store), sep="\n\n")
+        print(describe_store(options.store, manifest), end="\n\n")
+        print(describe_patterns(manifest, patterns))
 
 
 def run_export(options: Namespace) -> None:

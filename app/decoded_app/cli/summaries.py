@@ -2,6 +2,7 @@
 
 import shlex
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,8 +10,8 @@ import pandas as pd
 
 from nmf_core.catalog import Reading
 from nmf_core.channels.support import caveat_sentences
-from nmf_core.store import Store
 from nmf_core.store.manifest import Manifest, ModelSummary
+from nmf_core.store.reader import default_channel_count
 
 if TYPE_CHECKING:
     from nmf_core.projection import Projected
@@ -56,11 +57,12 @@ def describe_store(path: Path | str, manifest: Manifest) -> str:
     return "\n".join(lines)
 
 
-def describe_patterns(store: Store) -> str:
+def describe_patterns(manifest: Manifest, patterns: Mapping[int, pd.DataFrame]) -> str:
     """Format the default model's patterns as a table."""
-    patterns = store.patterns().rename_axis(None)
-    patterns.index += " " + pd.Index(store.names())
-    return f"Patterns at M={store.default_channels}\n{patterns.to_string(float_format='%.3f')}"
+    n_channels = default_channel_count(patterns)
+    table = patterns[n_channels].rename_axis(None)
+    table.index += " " + pd.Index(manifest.models[n_channels].names)
+    return f"Patterns at M={n_channels}\n{table.to_string(float_format='%.3f')}"
 
 
 def describe_settings(manifest: Manifest) -> str:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import Context
 from functools import partial
 from threading import Event
 from typing import Any, Generic, TypeVar
@@ -12,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import panel as pn
 from bokeh.document import Document
 
+from decoded_app.dataset import task_progress
 from decoded_app.panel_compat import defer_graph_update
 from nmf_core.parallel import Progress
 
@@ -101,13 +103,14 @@ class BackgroundTask:
             self._on_loop(partial(finish, outcome))
 
         def run() -> Result:
+            task_progress.set(self._progress)
             try:
                 return work(self._progress)
             except Cancelled as cancelled:
                 # Its frames hold the work's arrays, in a cycle that would last until a collection.
                 raise cancelled.with_traceback(None) from None
 
-        _POOL.submit(run).add_done_callback(on_done)
+        _POOL.submit(Context().run, run).add_done_callback(on_done)
 
     def _progress(self, stage: str, done: int, total: int) -> None:
         if self.cancelled or _STOPPING.is_set() or not _is_open(self._doc):
