@@ -19,6 +19,7 @@ SLOW = """
     discovery/ explore/test_view_files figures/ grouping/ mock/ notebook/ orbits/test_cluster
     orbits/test_errors orbits/test_galpy_import orbits/test_integration orbits/test_potentials
     orbits/test_resuming server/test_access server/test_application server/test_stopping
+    server/test_outbox
     state/test_saved state/test_upload store/test_export store/test_memory_store
     test_compiled test_imports test_missing_elements test_offsets test_samp test_projection trust/
 """

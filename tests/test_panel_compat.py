@@ -59,6 +59,19 @@ def answering(text):
     return type("Handler", (RequestHandler,), {"get": lambda self: self.write(text)})
 
 
+def test_a_route_is_added_below_the_page_whatever_its_address():
+    class Beside(answering("beside")):
+        def initialize(self, **_):
+            pass
+
+    compat.add_page_route("/beside", Beside)
+    try:
+        assert fetch_from(pn.Column, ["/team/beside"], prefix="/team") == ["beside"]
+        assert fetch_from({"app": pn.Column}, ["/app/beside"]) == ["beside"]
+    finally:
+        compat.per_app_patterns.remove(("/beside", Beside))
+
+
 def fetch_from(page, paths, routes=(), **options):
     """The answers of a server that shows `page`."""
 

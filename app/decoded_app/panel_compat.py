@@ -15,6 +15,7 @@ from bokeh.application.application import SessionContext
 from bokeh.document import Document
 from bokeh.model import Model
 from bokeh.server.server import BaseServer
+from bokeh.server.urls import per_app_patterns
 from bokeh.server.views.multi_root_static_handler import MultiRootStaticHandler
 from bokeh.server.views.static_handler import StaticHandler
 from bokeh.server.views.ws import WSHandler
@@ -115,6 +116,15 @@ def login_root_path(prefix: str) -> str | None:
 def add_routes(server: BaseServer, routes: Sequence[Any]) -> None:
     """Add Tornado routes that, unlike Bokeh's `extra_patterns`, lie outside the server's prefix."""
     server._tornado.add_handlers(".*", list(routes))
+
+
+def add_page_route(pattern: str, handler: Handler) -> None:
+    """Add a route below the page's own address, in every server that is made afterwards.
+
+    `panel serve` gives an app no way to add one. The handler's `initialize` gets Bokeh's arguments.
+    """
+    if (pattern, handler) not in per_app_patterns:
+        per_app_patterns.insert(0, (pattern, handler))
 
 
 def original_request(context: SessionContext) -> HTTPServerRequest:

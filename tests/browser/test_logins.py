@@ -42,6 +42,7 @@ def started(request, small_store, tmp_path_factory):
         workers = psutil.Process(process.pid).children()
     assert len(workers) == 2
     assert_all_end(workers)
+    assert list(folder.glob("decoded-downloads-*/*")) == []
 
 
 @pytest.fixture
@@ -232,4 +233,21 @@ def test_the_header_shows_every_tab_beside_a_long_name(browser, server):
         assert page.page.locator("nav").evaluate("nav => nav.scrollWidth <= nav.clientWidth")
         for text in ("Synthetic data", "Log out"):
             expect(page.page.get_by_text(text, exact=True)).to_be_in_viewport(ratio=1)
+    page.close()
+
+
+def test_a_download_reaches_its_owner_through_any_process(browser, server, tmp_path):
+    page = Dashboard(browser).log_in(server.page, "one", USERS["one"])
+    assert "format" in json.loads(page.download("Save view", tmp_path).read_bytes())
+    page.page.evaluate("window.asked = []")
+    page.page.evaluate(
+        "() => { HTMLAnchorElement.prototype.click = function () { asked.push(this.href) } }"
+    )
+    for _ in range(6):
+        page.press("Save view")
+    page.page.wait_for_function("asked.length === 6")
+    cookies = {cookie["name"]: cookie["value"] for cookie in page.page.context.cookies()}
+    for address in page.page.evaluate("asked")[1:]:  # the first is left for the server's exit
+        assert requests.get(address, headers=PROXIED).status_code == 403
+        assert "format" in requests.get(address, cookies=cookies).json()
     page.close()

@@ -82,7 +82,7 @@ def test_the_script_and_the_command_give_the_same_stars(worked_on, state, small_
 
 
 def test_what_is_too_large_for_a_link_is_named(view, state, store):
-    selecting.select_ids(state, " ".join(store.stars["gaia_id"].dropna()))
+    state.parts = selecting.find_pasted_ids(store, " ".join(store.stars["gaia_id"].dropna()))[:1]
     link = save(state).for_link()
     assert len(link.token()) <= LONGEST_LINK
     with pytest.raises(InputError, match="no room for the selection"):

@@ -5,7 +5,6 @@ from numpy.testing import assert_array_equal
 
 from decoded_app.notebook import open_view
 from decoded_app.state import actions as selecting
-from decoded_app.state.examples import TOURS, open_tour
 from decoded_app.state.history import History
 from decoded_app.state.snapshot import Part
 from nmf_core import InputError
@@ -89,17 +88,10 @@ def test_undo_and_redo(view, state):
 def test_pasted_ids_select_stars_and_list_the_rest(state, store):
     stars = store.stars
     pasted = f"Gaia DR3 {stars['gaia_id'][4]}\r\n{stars['sdss_id'][9]}, 12345"
-    assert selecting.select_ids(state, pasted) == ["12345"]
-    assert np.flatnonzero(chosen(state)).tolist() == [4, 9]
-    assert selecting.select_ids(state, "1 2") == ["1", "2"]
-    assert np.flatnonzero(chosen(state)).tolist() == [4, 9]
-
-
-@pytest.mark.parametrize("name", TOURS)
-def test_a_ready_made_view_selects_some_stars(view, state, store, name):
-    open_tour(state, name)
-    assert 10 < len(view.table()) < len(store) / 4
-    assert (state.planes[0].x.name, state.planes[0].y.name) == TOURS[name].planes[0]
+    part, unknown = selecting.find_pasted_ids(state.dataset, pasted)
+    assert (part.label, unknown) == ("2 pasted ids", ["12345"])
+    assert np.flatnonzero(part.selection.mask(store)).tolist() == [4, 9]
+    assert selecting.find_pasted_ids(state.dataset, "1 2") == (None, ["1", "2"])
 
 
 def test_a_selection_that_could_not_be_exported_is_refused(view, state):

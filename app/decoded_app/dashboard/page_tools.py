@@ -2,18 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import param
-from param.parameterized import batch_call_watchers
 
 from decoded_app.dashboard.components import read_styles, stack
 from decoded_app.dashboard.controls import Controls, Field, Rows
-from decoded_app.dashboard.session import Session, StarCounts
+from decoded_app.dashboard.session import Session
+from decoded_app.dashboard.star_tools import TABLE_FORMATS, download_table, star_tools
 from decoded_app.dashboard.upload_form import UploadForm
 from decoded_app.figures.figure import (
     ColumnOption,
@@ -24,25 +20,15 @@ from decoded_app.figures.figure import (
 )
 from decoded_app.figures.gallery import current_figure, figure_options, option_key, sample_selection
 from decoded_app.figures.model_comparison import compared_model
-from decoded_app.state.actions import add_refit, discard_unused, read_recipe, select_ids
-from decoded_app.state.downloads import shown_patterns, shown_selection, shown_stars
+from decoded_app.state.actions import add_refit, discard_unused, read_recipe
 from decoded_app.state.snapshot import Part, Snapshot, model_label
 from decoded_app.state.view_state import ViewState, column_choices
 from nmf_core.analysis import SAMPLES
-from nmf_core.errors import InputError
-from nmf_core.selection import Scope, Selection, Source, compile_expression, select_positions
-from nmf_core.sky import SkyMatch, split_positions
 from nmf_core.trust import Recipe, recipe_toml
 
 STYLES = "figure_page.css"
 _REFITTING = "Refitting"
 _DETRENDED = {"teff": "T_eff", "logg": "log g", "snr": "S/N"}
-_FORMATS = {"fits": "FITS", "parquet": "Parquet", "csv": "CSV", "ecsv": "ECSV", "vot": "VOTable"}
-_MOST_EXPORTED = 300_000
-_LONGEST_SHOWN = 500_000
-"""Characters in a text box. Two such boxes fit one message to the browser, however escaped."""
-_LONGEST_ARGUMENT = 128 * 1024
-"""In bytes: what Linux allows one argument of a command."""
 
 
 class PageTools:
@@ -160,114 +146,13 @@ def select_sample(state: ViewState, key: str) -> None:
     state.param.update(parts=(Part(selection=selection, label=label),), notice=caveat)
 
 
-def _star_tools(session: Session) -> Any:
-    """Build the forms that export stars and find them by id or position."""
-    state = session.state
-
-    def draw(unknown: list[str]) -> None:
-        selection = shown_selection(state.snapshot)
-        text, portable = selection.text() if selection else "", True
-        if len(text) > _LONGEST_SHOWN:
-            text, portable = "", False
-        try:
-            compile_expression(text or "0", Scope(state.stored))
-        except InputError:
-            portable = False
-        portable &= len(text.encode(errors="replace")) < _LONGEST_ARGUMENT
-        listed = "\n".join(unknown)
-        if len(listed) > _LONGEST_SHOWN:
-            listed = listed[:_LONGEST_SHOWN].rpartition("\n")[0] + "\n… and more"
-        form.fill(
-            formats=_FORMATS, unknown=unknown, listed=listed, expression=text, portable=portable
-        )
-
-    def select_found(found: tuple[Selection, SkyMatch, list[str]]) -> None:
-        selection, match, unknown = found
-        with batch_call_watchers(state):
-            if count := int(match.matched.sum()):
-                state.select_only(selection, f"{count:,} pasted position{'s' * (count > 1)}")
-                _follow_selection(state)
-            state.notice = f"{match.describe()}."
-        draw(unknown)
-
-    def on_action(message: dict[str, Any]) -> None:
-        if "positions" in message:
-            search = partial(_find_positions, state.dataset, message["text"], message["radius"])
-            session.messenger.run("Finding the stars", lambda _: search(), select_found)
-            return
-        if message["action"] == "ids":
-            with batch_call_watchers(state):
-                unknown = select_ids(state, message["text"])
-                _follow_selection(state)
-            draw(unknown)
-            return
-        snapshot, what, suffix = state.snapshot, message["what"], message["format"]
-
-        def stars() -> pd.DataFrame:
-            if StarCounts.of(snapshot).selected > _MOST_EXPORTED:
-                raise InputError(
-                    f"A download holds up to {_MOST_EXPORTED:,} stars. For more, save the view "
-                    "and run `decoded export STORE --view FILE`."
-                )
-            return shown_stars(snapshot, errors=what == "errors")
-
-        if what == "patterns":
-            _download_table(session, "patterns", suffix, lambda: shown_patterns(snapshot))
-        else:
-            _download_table(session, "stars", suffix, stars)
-
-    def expression(snapshot: Snapshot) -> object:
-        return [shown_selection(snapshot)] if snapshot.page == "stars" else None
-
-    form = session.template("exports.html", on_action, css=STYLES)
-    draw([])
-    state.watch(lambda: draw([]) if state.page == "stars" else None, expression)
-    return form
-
-
-def _find_positions(
-    source: Source, text: str, radius: str
-) -> tuple[Selection, SkyMatch, list[str]]:
-    """Return the stars at pasted positions, how they matched, and the positions without a star."""
-    try:
-        arcsec = float(radius)
-    except ValueError:
-        raise InputError("Give the radius as a number of arcsec.") from None
-    ra, dec = split_positions(text)
-    selection, match = select_positions(source, ra, dec, arcsec)
-    lost = zip(ra[~match.matched], dec[~match.matched], strict=True)
-    return selection, match, [f"{x:.6f} {y:+.6f}" for x, y in lost]
-
-
-def _follow_selection(state: ViewState) -> None:
-    """Open the first selected star, unless the one that is open is selected."""
-    rows = state.dataset.rows(state.model, np.inf, state.snapshot.selection)
-    if len(rows) and state.options.get("star") not in rows:
-        state.set_option("star", int(rows[0]))
-
-
 def _upload_tools(session: Session) -> Any:
     """Build the form that uploads the visitor's own stars and exports their fractions."""
-    return UploadForm(session, _FORMATS, partial(_download_table, session)).layout
-
-
-def _download_table(
-    session: Session, stem: str, suffix: str, table: Callable[[], pd.DataFrame]
-) -> None:
-    def make() -> bytes:
-        from nmf_core.export import write_table
-
-        with TemporaryDirectory() as folder:
-            path = Path(folder, f"{stem}.{suffix}")
-            write_table(table(), path)
-            return path.read_bytes()
-
-    if suffix in _FORMATS:
-        session.messenger.download(f"{stem}.{suffix}", make)
+    return UploadForm(session, TABLE_FORMATS, partial(download_table, session)).layout
 
 
 _TOOLS: dict[str, tuple[str, Callable[[Session], Any]]] = {
-    "stars": ("toolbar", _star_tools),
+    "stars": ("toolbar", star_tools),
     "your_stars": ("form", _upload_tools),
     "refit": ("form", refit_tools),
 }

@@ -1,15 +1,14 @@
-"""What one visitor's pages share: the star counts, undo, long jobs and downloads.
-
-Files travel over the page's own connection, so no address exposes them.
-"""
+"""What one visitor's pages share: the star counts, undo, long jobs and downloads."""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from io import BytesIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import param
@@ -29,9 +28,16 @@ from nmf_core.errors import InputError
 from nmf_core.parallel import Progress
 
 Result = TypeVar("Result")
+WriteFile = Callable[[BinaryIO, Progress], object]
+Publish = Callable[[str, Callable[[BinaryIO], object]], str]
+"""Takes a file's name and what writes it, and returns the address that it is fetched from."""
+
+OUT_OF_MEMORY = "There is not enough memory for this. Try fewer stars, or try again later."
 _LOG = logging.getLogger(__name__)
 _CHUNK_BYTES = 4_000_000
 """Bokeh's limit for a message is 20 MiB."""
+_LONG_VALUE = re.compile(rb'("ids":\[[^\]]{1000,}\]|"content":"[^"]{1000,}")')
+"""A list of ids or an upload in a view file, which the tab need not be sent twice."""
 _MOST_WAITING = 20
 _NOT_STORED = (
     "This browser would not store what the link leaves out, so a reload would lose it: "
@@ -40,12 +46,17 @@ _NOT_STORED = (
 
 
 class Session:
-    """One visitor's state and document, with the components that all of their pages use."""
+    """One visitor's state and document, with the components that all of their pages use.
 
-    def __init__(self, state: ViewState, document: Document) -> None:
+    Without `publish`, as in a notebook, downloads travel over the page's own connection.
+    """
+
+    def __init__(
+        self, state: ViewState, document: Document, publish: Publish | None = None
+    ) -> None:
         self.state, self.document = state, document
         self.history, self.counts = History(state), CountsView(state)
-        self.messenger = Messenger(document, state, self.history)
+        self.messenger = Messenger(document, state, self.history, publish)
 
     def banner(self) -> Template:
         """Return a banner that shows the state's notice until it is dismissed."""
@@ -122,15 +133,20 @@ class Messenger(Component):
         "typeset.js", "bokeh_compat.js", "chunked_messages.js", "view_storage.js", "messenger.js"
     )
 
-    def __init__(self, document: Document, state: ViewState, history: History) -> None:
+    def __init__(
+        self, document: Document, state: ViewState, history: History, publish: Publish | None
+    ) -> None:
         super().__init__(self._on_action)
+        self._publish = publish
         self._doc, self._state, self._history = document, state, history
-        self._downloads: deque[tuple[str, Callable[[], bytes]]] = deque()
+        self._downloads: deque[tuple[str, WriteFile]] = deque()
         """Those that wait for their turn."""
         self._is_going_back, self._views_opened = False, 0
         self._job: BackgroundTask | None = None
         self._on_stored_view: Callable[[bytes], None] | None = None
         self._revision = 0
+        self._stored_pieces: dict[bytes, int] = {}
+        """The place of each piece of the view that the tab was last sent."""
 
     def run(
         self, title: str, work: Callable[[Progress], Result], finish: Callable[[Result], object]
@@ -147,6 +163,9 @@ class Messenger(Component):
                     finish(outcome.result())
             except InputError as error:
                 self._state.notice = error.sentence()
+            except MemoryError:
+                _LOG.error("%s ran out of memory", title)
+                self._state.notice = OUT_OF_MEMORY
             except Exception:
                 _LOG.exception("%s failed", title)
                 self._state.notice = f"{title} failed. The server's log says why."
@@ -162,18 +181,37 @@ class Messenger(Component):
 
         It waits for any job that is under way, so `make` must not read the live state.
         """
+        self.download_written(file_name, lambda file, _: file.write(make()))
+
+    def download_written(self, file_name: str, write: WriteFile) -> None:
+        """Do as `download` does, for a file that is written bit by bit and reports its progress."""
         name = ("synthetic_" if self._state.store.manifest.synthetic else "") + file_name
         if len(self._downloads) >= _MOST_WAITING:
             self._state.notice = f"{_MOST_WAITING} downloads are waiting, so {name} is not made."
             return
-        self._downloads.append((name, make))
+        self._downloads.append((name, write))
         self._start_next_download()
 
     def _start_next_download(self) -> None:
         if self._downloads and not (self._job or self._on_stored_view):
-            name, make = self._downloads.popleft()
-            self.run(f"Writing {name}", lambda _: make(), partial(self._send_chunks, name=name))
+            name, write = self._downloads.popleft()
+            self.run(
+                f"Writing {name}", partial(self._write, name, write), partial(self._hand_over, name)
+            )
         self.waiting = len(self._downloads)
+
+    def _write(self, name: str, write: WriteFile, progress: Progress) -> str | bytes:
+        """Return a file's address, or its content if there is no server to fetch it from."""
+        if self._publish:
+            return self._publish(name, lambda file: write(file, progress))
+        write(file := BytesIO(), progress)
+        return file.getvalue()
+
+    def _hand_over(self, name: str, file: str | bytes) -> None:
+        if isinstance(file, str):
+            self.send_message({"name": name, "address": file})
+        else:
+            self._send_chunks(file, name=name)
 
     def download_chart(self, stem: str, suffix: str, draw: Callable[[], Chart]) -> None:
         """Draw a chart off the event loop, and have the browser download it in a format."""
@@ -221,7 +259,14 @@ class Messenger(Component):
         """Show a link in the address bar. `stored` replaces the view stored with it in the tab."""
         if stored is not None:
             self._revision += 1
-            self._send_chunks(stored, revision=self._revision)
+            pieces = _LONG_VALUE.split(stored)
+            for piece in pieces:
+                if piece in self._stored_pieces:
+                    self.send_message({"kept": self._stored_pieces[piece]})
+                else:
+                    self._send_chunks(piece)
+            self.send_message({"revision": self._revision})
+            self._stored_pieces = {piece: place for place, piece in enumerate(pieces)}
         self.address = {"token": token, "revision": self._revision}
 
     def request_stored_view(self, then: Callable[[bytes], None]) -> None:

@@ -16,7 +16,7 @@ from decoded_app.dashboard.components import (
 from decoded_app.dashboard.explore_page import ExplorePage
 from decoded_app.dashboard.figure_page import FigurePage
 from decoded_app.dashboard.guide_page import GuidePage
-from decoded_app.dashboard.session import Session
+from decoded_app.dashboard.session import Publish, Session
 from decoded_app.dashboard.sharing import TopcatButton, ViewSharing
 from decoded_app.dashboard.sidebar import Sidebar
 from decoded_app.dataset import Dataset
@@ -42,10 +42,15 @@ class Shell:
     """One visitor's dashboard. A page is built when it is first opened, and then kept.
 
     Only a visitor who `is_local`, at the server's own machine, can reach its TOPCAT.
+    `publish` gives each download an address.
     """
 
     def __init__(
-        self, dataset: Dataset, account: Account | None = None, is_local: bool = False
+        self,
+        dataset: Dataset,
+        account: Account | None = None,
+        is_local: bool = False,
+        publish: Publish | None = None,
     ) -> None:
         self._account = account
         state = self._state = ViewState(dataset)
@@ -53,7 +58,7 @@ class Shell:
         document = pn.state.curdoc or Document()
         document.theme, document.title = BOKEH_THEME, TITLE
         document.config.update(reconnect_session=False, notify_connection_status=False)
-        session = self._session = Session(state, document)
+        session = self._session = Session(state, document, publish)
         sharing = ViewSharing(session)
         for token in pn.state.session_args.get("view", [])[:1]:
             sharing.open_link(token.decode(errors="replace"))

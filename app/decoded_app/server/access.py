@@ -8,11 +8,13 @@ import math
 import mmap
 import os
 import secrets
+import stat
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -135,6 +137,18 @@ def read_passwords() -> dict[str, str] | None:
             'the password file must be JSON such as {"name": "password"}, in UTF-8 and with no '
             f"empty password ({error.errors()[0]['msg']})"
         ) from None
+
+
+def private_folder(purpose: str) -> Path:
+    """Return a folder that only this account's processes share. It is made again if it is gone."""
+    owner = os.getuid() if os.name == "posix" else 0  # Windows has a TEMP for each account
+    folder = Path(gettempdir(), f"decoded-{purpose}-{owner}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    private = stat.S_ISDIR(status.st_mode) and status.st_uid == owner and not status.st_mode & 0o077
+    if os.name == "posix" and not private:
+        raise InputError(f"others may change {folder}; remove it, or set TMPDIR to another folder")
+    return folder
 
 
 class TooManyFailures(Exception):

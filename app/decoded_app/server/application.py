@@ -15,6 +15,7 @@ from bokeh.document import Document
 from panel.io.resources import LOCAL_DIST
 from panel.io.state import set_curdoc
 from panel.viewable import Viewable
+from tornado.ioloop import IOLoop
 from tornado.web import RequestHandler
 from tornado.websocket import WebSocketClosedError
 
@@ -27,7 +28,7 @@ from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import ViewRequest
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.figures.gallery import FIGURES
-from decoded_app.limiter import share_one_heap
+from decoded_app.limiter import return_free_memory, share_one_heap
 from decoded_app.panel_compat import (
     compress_responses,
     original_request,
@@ -37,6 +38,7 @@ from decoded_app.panel_compat import (
 )
 from decoded_app.server.access import allows_origin, is_at_this_machine, refusal
 from decoded_app.server.authentication import NOT_SET_UP, account_of, install_authentication
+from decoded_app.server.outbox import Outbox, install_downloads
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_state import ViewState
 from nmf_core import ChannelModel
@@ -53,6 +55,7 @@ _WARM_UP_FIGURES = (
     "generated_abundances", "fraction_maps", "chi2_by_circularity", "transition", "radial_modes",
     "fraction_errors", "star",
 )  # fmt: skip
+_SECONDS_BEFORE_FREEING = 2
 MOST_PAGES = 100
 """Open at once, in each process."""
 _open_pages: set[str] = set()
@@ -71,6 +74,7 @@ def prepare(store: Store | Path | None = None) -> Dataset:
     send_every_message()
     compress_responses()
     install_authentication()
+    install_downloads()
     restrict_origins(allows_origin)
     # Panel collects garbage after each visit, which would stall the others to scan every library.
     gc.collect()
@@ -89,8 +93,9 @@ def create_page(dataset: Dataset | None = None) -> Viewable:
     pn.state.curdoc.template = TEMPLATES.get_template("page.html")
     request = original_request(context)
     account = account_of(request)
+    name = account.name if account else None
     try:
-        reason = refusal(request, account.name if account else None)
+        reason = refusal(request, name)
     except InputError as error:
         _LOG.error("decoded: error: %s", error)
         reason = NOT_SET_UP
@@ -99,10 +104,19 @@ def create_page(dataset: Dataset | None = None) -> Viewable:
     if reason:
         template = TEMPLATES.get_template("access_denied.html")
         return pn.pane.HTML(template.render(reason=reason, account=account))
-    page: Viewable = Shell(dataset or prepare(), account, is_at_this_machine(request)).page
+    outbox, loop = Outbox(name), context.server_context.application_context.io_loop
+    shell = Shell(dataset or prepare(), account, is_at_this_machine(request), outbox.publish)
+    page: Viewable = shell.page
     _open_pages.add(context.id)
-    pn.state.on_session_destroyed(lambda closed: _open_pages.discard(closed.id))
+    pn.state.on_session_destroyed(lambda closed: _close_page(closed.id, outbox, loop))
     return page
+
+
+def _close_page(key: str, outbox: Outbox, loop: IOLoop) -> None:
+    _open_pages.discard(key)
+    outbox.close()
+    if not _open_pages:  # when it holds up nobody, and after Panel has collected the page
+        loop.add_callback(loop.call_later, _SECONDS_BEFORE_FREEING, return_free_memory)
 
 
 class Health:

@@ -23,7 +23,13 @@ from tornado.websocket import WebSocketHandler
 from decoded_app.dashboard.components import TEMPLATES
 from decoded_app.dashboard.shell import Account
 from decoded_app.panel_compat import GetUser, patch_authentication
-from decoded_app.server.access import PasswordChecker, TooManyFailures, read_passwords
+from decoded_app.server.access import (
+    PasswordChecker,
+    TooManyFailures,
+    password_file,
+    read_passwords,
+    refusal,
+)
 from decoded_app.server.logins import Logins
 from nmf_core.errors import InputError
 
@@ -60,6 +66,22 @@ def install_authentication() -> None:
 def account_of(request: HTTPServerRequest) -> Account | None:
     """Return who made a request for a page, or None if it came without a login."""
     return _accounts.get(request)
+
+
+def admitted_name(handler: RequestHandler) -> str | None:
+    """Return the login of a request from an open page, or None. Answer 403 to one who is refused.
+
+    Panel's cookie is not asked for, since an open page outlasts it.
+    """
+    if password_file() or pn.config.oauth_provider:
+        with _failing_closed(handler):
+            name = _logins.name_of(_token(handler))
+            reason = refusal(handler.request, name)
+    else:
+        name, reason = None, refusal(handler.request, None)
+    if reason:
+        raise HTTPError(403)
+    return name
 
 
 def _get_user(handler: RequestHandler, panel_get_user: GetUser) -> str | None:
@@ -134,10 +156,10 @@ class PasswordLoginHandler(_LoginHandler):
         client = self.get_cookie(_BROWSER_COOKIE, "") if known else address
         try:
             correct = _checker.check(passwords, name, password, client, known)
-        except TooManyFailures as refusal:
+        except TooManyFailures as wait:
             self.set_status(429)
-            self.set_header("Retry-After", refusal.seconds)
-            self.show("login.html", wait=refusal.seconds)
+            self.set_header("Retry-After", wait.seconds)
+            self.show("login.html", wait=wait.seconds)
             return
         if correct:
             self.set_signed_cookie(_BROWSER_COOKIE, mark, **self.cookie_options(_DAYS_KEPT))

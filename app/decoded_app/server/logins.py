@@ -9,7 +9,6 @@ import hashlib
 import logging
 import os
 import secrets
-import stat
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,7 +21,7 @@ from pydantic import BaseModel, ValidationError
 from tornado.ioloop import PeriodicCallback
 from tornado.websocket import WebSocketHandler
 
-from decoded_app.server.access import password_file, read_passwords
+from decoded_app.server.access import password_file, private_folder, read_passwords
 from nmf_core.errors import InputError
 
 _LOG = logging.getLogger(__name__)
@@ -115,7 +114,7 @@ class Logins:
         for file in in_use:  # age alone never closes a page that someone is working in
             with suppress(FileNotFoundError):
                 os.utime(file)
-        for file in _folder().glob("*.json"):
+        for file in private_folder("logins").glob("*.json"):
             _verified_name(file, passwords)
         self._swept_with = passwords
         self._next_sweep = time.monotonic() + _SECONDS_BETWEEN_SWEEPS
@@ -147,23 +146,11 @@ def _source() -> str:
 
 
 def _record_file(token: str) -> Path:
-    return _folder() / f"{_hash(token)}.json"
+    return private_folder("logins") / f"{_hash(token)}.json"
 
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _folder() -> Path:
-    """Return the private folder of records, which is made again if it has been cleaned away."""
-    owner = os.getuid() if os.name == "posix" else 0  # Windows has a TEMP for each account
-    folder = Path(gettempdir(), f"decoded-logins-{owner}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    status = folder.lstat()
-    private = stat.S_ISDIR(status.st_mode) and status.st_uid == owner and not status.st_mode & 0o077
-    if os.name == "posix" and not private:
-        raise InputError(f"others may change {folder}; remove it, or set TMPDIR to another folder")
-    return folder
 
 
 @contextmanager

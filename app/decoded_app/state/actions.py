@@ -32,6 +32,7 @@ from nmf_core.selection import (
     IdList,
     Scope,
     Selection,
+    Source,
     compile_expression,
     find_ids,
     split_ids,
@@ -93,16 +94,16 @@ def enter(state: ViewState, text: str) -> None:
         state.add_part(Part(selection=where(*_in_scope(state, text)), label=text.strip()))
 
 
-def select_ids(state: ViewState, text: str) -> list[str]:
-    """Select just these stars, and return the ids that the store lacks."""
+def find_pasted_ids(source: Source, text: str) -> tuple[Part | None, list[str]]:
+    """Return the selection of these stars, if there are any, and the ids that the store lacks."""
     ids = split_ids(text)
     if not ids:
         raise InputError("Paste Gaia DR3, SDSS or APOGEE ids first.")
-    _, unknown = find_ids(state.dataset, ids)
-    if found := len(ids) - len(unknown):
-        label = f"{found:,} pasted id{'s' * (found > 1)}"
-        state.select_only(IdList(ids=ids), label)
-    return list(map(qualified_id, unknown))
+    _, unknown = find_ids(source, ids)
+    found = len(ids) - len(unknown)
+    label = f"{found:,} pasted id{'s' * (found > 1)}"
+    part = Part(selection=IdList(ids=ids), label=label) if found else None
+    return part, list(map(qualified_id, unknown))
 
 
 def invert(state: ViewState) -> None:

@@ -1,8 +1,9 @@
 """A view's stars and patterns, ready to download."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Callable, Sequence
 from math import inf
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pandas as pd
@@ -57,3 +58,24 @@ def export_arguments(snapshot: Snapshot) -> dict[str, Any]:
 def shown_patterns(snapshot: Snapshot) -> pd.DataFrame:
     """Return the model's patterns, under the visitor's names for them."""
     return pattern_table(snapshot.store, snapshot.model, tuple(snapshot.channel_names.values()))
+
+
+def metered(file: BinaryIO, report: Callable[[int], object]) -> BinaryIO:
+    """Wrap a file so that `report` is told its size before each write, and can raise to stop it."""
+    return cast(BinaryIO, _MeteredFile(file, report))
+
+
+class _MeteredFile(io.RawIOBase):
+    def __init__(self, file: BinaryIO, report: Callable[[int], object]) -> None:
+        self._file, self._report, self._size = file, report, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, content: Any) -> int:
+        self._size += memoryview(content).nbytes
+        self._report(self._size)
+        return self._file.write(content)

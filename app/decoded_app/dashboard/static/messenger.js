@@ -85,12 +85,30 @@ async function copyLink({ detail: button }) {
   setTimeout(() => { button.textContent = "Copy link" }, 1500)
 }
 
-function download(name, blob) {
-  const link = element("a", "")
-  link.download = name
-  link.href = URL.createObjectURL(blob)
-  link.click()
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000)
+function download(name, href) {
+  Object.assign(element("a", ""), { download: name, href }).click()
+}
+
+// A file comes as an address beside the page, or without a server in chunks. A view to store comes
+// in pieces, each either in chunks or kept from the view before, and then its revision.
+function receiveFiles(model) {
+  const onViewReceived = followAddress(model)
+  let chunks = [], pieces = [], earlier = []
+  model.on("msg:custom", ({ name, address, chunk, last, kept, revision }) => {
+    if (address) return download(name, `${location.origin}${location.pathname.replace(/\/$/, "")}/${address}`)
+    if (kept !== undefined) return pieces.push(earlier[kept])
+    if (revision) {
+      earlier = pieces.splice(0)
+      return onViewReceived(revision, new Blob(earlier))
+    }
+    chunks.push(chunk)
+    if (!last) return
+    const blob = new Blob(chunks.splice(0))
+    if (!name) return pieces.push(blob)
+    const href = URL.createObjectURL(blob)
+    download(name, href)
+    setTimeout(() => URL.revokeObjectURL(href), 60_000)
+  })
 }
 
 export function render({ model }) {
@@ -109,16 +127,7 @@ export function render({ model }) {
   listenForUndo(model)
   addEventListener("copylink", copyLink)
   addEventListener("toggletools", () => document.documentElement.toggleAttribute("data-tools"))
-
-  const onViewReceived = followAddress(model)
-  let chunks = []
-  model.on("msg:custom", ({ name, revision, chunk, last }) => {
-    chunks.push(chunk)
-    if (!last) return
-    const blob = new Blob(chunks)
-    chunks = []
-    name ? download(name, blob) : onViewReceived(revision, blob)
-  })
+  receiveFiles(model)
 
   const reportTheme = () => { model.dark = document.documentElement.dataset.theme === "dark" }
   addEventListener("themechange", reportTheme)
