@@ -116,7 +116,7 @@ def stand_in_table(
     stars = _ExportedColumns(store, store, model, rows, DEFAULT_GROUPS, DEFAULT_CHI2_MAX)
     wanted, _ = stars.chosen(selection, derived, errors, columns)
     table = pd.DataFrame({name: stars.stand_in(name) for name in wanted})
-    table.attrs = provenance(store, model)
+    table.attrs.update(provenance(store, model))
     return table
 
 

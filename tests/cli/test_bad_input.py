@@ -30,6 +30,11 @@ def test_an_unreadable_catalogue(refusal, tmp_path, name, content):
     assert contents(tmp_path) == before
 
 
+def test_running_out_of_memory(refusal, monkeypatch):
+    monkeypatch.setattr("decoded_app.cli.build_parser", lambda: bytearray(1 << 60))
+    assert "not enough memory" in refusal("info")
+
+
 def test_a_download_that_stopped_half_way(refusal, small_catalog, tmp_path):
     content = small_catalog.read_bytes()
     (tmp_path / "half.fits").write_bytes(content[: len(content) // 2])

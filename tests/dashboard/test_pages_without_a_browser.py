@@ -11,8 +11,9 @@ from bokeh.document import Document
 
 from decoded_app.dashboard.components import Template
 from decoded_app.dashboard.controls import Controls, Field
+from decoded_app.dashboard.figure_page import FigurePage
 from decoded_app.dashboard.pattern_table import MeanFractions, PatternTable
-from decoded_app.dashboard.session import Session
+from decoded_app.dashboard.session import OUT_OF_MEMORY, Session
 from decoded_app.dashboard.sidebar import model_fields
 from decoded_app.dataset import Dataset
 from decoded_app.explore.scene import Scene
@@ -20,6 +21,7 @@ from decoded_app.state import actions
 from decoded_app.state.view_state import ViewState
 from nmf_core import open_store
 from nmf_core.errors import InputError
+from nmf_core.parallel import silent
 from nmf_core.precompute import precompute
 from nmf_core.settings import Settings
 
@@ -63,6 +65,13 @@ def test_controls_change_the_state_and_follow_it(state):
     assert (state.model, state.chi2_limit) == (3, 5) and "still 5" in form.markup
     state.chi2_limit = 2.5
     assert 'value="2.5"' in form.markup and "still 5" not in form.markup
+
+
+def test_a_figure_that_runs_out_of_memory_says_so(state, monkeypatch):
+    monkeypatch.setattr(FigurePage, "_chart", lambda *_, **__: bytearray(1 << 60))
+    state.page = "sample"
+    page = FigurePage(Session(state, Document()))
+    assert OUT_OF_MEMORY in repr(page._compute(page._themed_request(), silent))
 
 
 def patterns_markup(state):

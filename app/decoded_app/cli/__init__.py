@@ -23,6 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             error.audience = "precompute"
         print(f"decoded: error: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("decoded: error: there is not enough memory for this", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         with suppress(OSError):  # after SIGHUP there is no terminal
             print("decoded: interrupted", file=sys.stderr)

@@ -13,7 +13,7 @@ from decoded_app.charts.chart_files import FORMATS
 from decoded_app.dashboard.chart_grid import ChartGrid, PreparedChart
 from decoded_app.dashboard.components import Component, read_scripts, read_styles
 from decoded_app.dashboard.page_tools import STYLES, PageTools, select_sample
-from decoded_app.dashboard.session import Session, StarCounts
+from decoded_app.dashboard.session import OUT_OF_MEMORY, Session, StarCounts
 from decoded_app.dashboard.star_panel import StarPanel
 from decoded_app.dashboard.table_panel import TablePanel
 from decoded_app.dashboard.tasks import LatestTaskRunner
@@ -176,6 +176,8 @@ class FigurePage:
             chart = self._chart(request, progress, draft=shown is None)
         except InputError as error:
             return result(None, PreparedChart.blank(error.sentence()))
+        except MemoryError:
+            return result(None, PreparedChart.blank(OUT_OF_MEMORY))
         return result(chart, PreparedChart.of(chart, dark))
 
     def _chart(self, request: _Request, progress: Progress = silent, draft: bool = False) -> Chart:
