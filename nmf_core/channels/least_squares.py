@@ -20,8 +20,15 @@ LANES = 128
 BLOCKS_PER_TASK = 32
 _LEFT_OUT = -1
 
-_FULL_EXCHANGES = 6
-_MAX_ROUNDS = 2000
+FULL_EXCHANGES = 6
+MAX_ROUNDS = 2000
+_FEW_LANES = 32
+"""With no more stars than this left to settle, copying them out costs less than another round."""
+
+_Problems = tuple[Floats, Floats, Mask]
+"""The Gram matrices, their right-hand sides, and which channels are free."""
+_Solutions = tuple[Floats, Floats]
+"""The Cholesky factors and the coefficients."""
 
 
 @dataclass(frozen=True)
@@ -93,30 +100,20 @@ def solve_block(
     gram = block_matmul(pair_products(patterns), weights)
     target = block_matmul(patterns, weighted)
     factor = np.empty((n_channels, n_channels, LANES))
-    slack = np.empty(LANES)
-    for attempt in range(_MAX_ROUNDS):
-        _factorise(gram, free, factor)
-        _substitute(factor, target, coefficients)
+    problems, solutions = (gram, target, free), (factor, coefficients)
+    exchanged, unsettled, count = np.empty(LANES, np.bool_), np.empty(LANES, np.intp), LANES
+    for attempt in range(MAX_ROUNDS):
         # Exchanging all violators at once can cycle; one at a time (Murty's rule) cannot.
-        all_at_once = attempt < _FULL_EXCHANGES
-        exchanged = np.zeros(LANES, np.bool_)
-        for m in range(n_channels):
-            for s in range(LANES):
-                slack[s] = target[m, s]
-            for n in range(n_channels):
-                pair = packed_index(m, n)
-                for s in range(LANES):
-                    slack[s] -= gram[pair, s] * coefficients[n, s]
-            for s in range(LANES):
-                negative = free[m, s] & (coefficients[m, s] < 0)
-                wanted = ~free[m, s] & (slack[s] > 1e-11 * abs(target[m, s]))
-                exchange = (negative | wanted) & (all_at_once | ~exchanged[s])
-                free[m, s] ^= exchange
-                exchanged[s] |= exchange
-        exchanges = 0
+        all_at_once = attempt < FULL_EXCHANGES
+        if count > _FEW_LANES:
+            _exchange(problems, solutions, all_at_once, exchanged)
+        else:
+            _exchange_among(problems, solutions, all_at_once, exchanged, unsettled[:count])
+        count = 0
         for s in range(LANES):
-            exchanges += exchanged[s]
-        if exchanges == 0:
+            unsettled[count] = s
+            count += exchanged[s]
+        if count == 0:
             return factor
     # Only rounding, with nearly dependent patterns, gets here.
     for m in range(n_channels):
@@ -218,15 +215,15 @@ def pair_products(rows: Floats) -> Floats:
 
 @kernel
 def forward_substitute(factor: Floats, vector: Floats) -> None:
-    """Replace `vector`, (M, LANES), by L^-1 times itself."""
-    total = np.empty(LANES)
+    """Replace `vector`, (M, stars), by L^-1 times itself."""
+    total, lanes = np.empty(LANES), vector.shape[1]
     for m in range(len(factor)):
-        for s in range(LANES):
+        for s in range(lanes):
             total[s] = vector[m, s]
         for n in range(m):
-            for s in range(LANES):
+            for s in range(lanes):
                 total[s] -= factor[m, n, s] * vector[n, s]
-        for s in range(LANES):
+        for s in range(lanes):
             vector[m, s] = total[s] * factor[m, m, s]
 
 
@@ -249,40 +246,92 @@ def _fill(
 
 
 @kernel
+def _exchange(
+    problems: _Problems, solutions: _Solutions, all_at_once: bool, exchanged: Mask
+) -> None:
+    """Solve each star, and free or fix each channel that is on the wrong side."""
+    (gram, target, free), (factor, coefficients) = problems, solutions
+    _factorise(gram, free, factor)
+    _substitute(factor, target, coefficients)
+    slack, lanes = np.empty(LANES), len(exchanged)
+    exchanged[:] = False
+    for m in range(len(target)):
+        for s in range(lanes):
+            slack[s] = target[m, s]
+        for n in range(len(target)):
+            pair = packed_index(m, n)
+            for s in range(lanes):
+                slack[s] -= gram[pair, s] * coefficients[n, s]
+        for s in range(lanes):
+            negative = free[m, s] & (coefficients[m, s] < 0)
+            wanted = ~free[m, s] & (slack[s] > 1e-11 * abs(target[m, s]))
+            exchange = (negative | wanted) & (all_at_once | ~exchanged[s])
+            free[m, s] ^= exchange
+            exchanged[s] |= exchange
+
+
+@kernel
+def _exchange_among(
+    problems: _Problems, solutions: _Solutions, all_at_once: bool, exchanged: Mask, stars: Integers
+) -> None:
+    """Run `_exchange` on a copy of only these stars, since the others have settled."""
+    (gram, target, free), (factor, coefficients) = problems, solutions
+    n_channels, lanes = len(target), len(stars)
+    own_gram, own_target = np.empty((len(gram), lanes)), np.empty((n_channels, lanes))
+    own_free, own_exchanged = np.empty((n_channels, lanes), np.bool_), np.empty(lanes, np.bool_)
+    own_factor, solved = np.empty((n_channels, n_channels, lanes)), np.empty((n_channels, lanes))
+    for place in range(lanes):
+        s = np.uintp(stars[place])
+        for pair in range(len(gram)):
+            own_gram[pair, place] = gram[pair, s]
+        for m in range(n_channels):
+            own_target[m, place], own_free[m, place] = target[m, s], free[m, s]
+    own = own_gram, own_target, own_free
+    _exchange(own, (own_factor, solved), all_at_once, own_exchanged)
+    for place in range(lanes):
+        s = np.uintp(stars[place])
+        exchanged[s] = own_exchanged[place]
+        for m in range(n_channels):
+            coefficients[m, s], free[m, s] = solved[m, place], own_free[m, place]
+            for n in range(m + 1):
+                factor[m, n, s] = own_factor[m, n, place]
+
+
+@kernel
 def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
     """Fill the Cholesky `factor`, with a zero column for each fixed or dependent channel."""
-    n_channels = len(factor)
+    n_channels, _, lanes = factor.shape
     total = np.empty(LANES)
     for n in range(n_channels):
         for m in range(n, n_channels):
             pair = packed_index(m, n)
-            for s in range(LANES):
+            for s in range(lanes):
                 total[s] = gram[pair, s]
             for j in range(n):
-                for s in range(LANES):
+                for s in range(lanes):
                     total[s] -= factor[m, j, s] * factor[n, j, s]
             if m == n:
-                for s in range(LANES):
+                for s in range(lanes):
                     usable = free[n, s] & (total[s] > 1e-13 * gram[pair, s])
                     factor[n, n, s] = 1 / np.sqrt(total[s]) if usable else 0.0
             else:
-                for s in range(LANES):
+                for s in range(lanes):
                     factor[m, n, s] = total[s] * factor[n, n, s]
 
 
 @kernel
 def _substitute(factor: Floats, target: Floats, solution: Floats) -> None:
-    n_channels = len(factor)
+    n_channels, _, lanes = factor.shape
     total = np.empty(LANES)
     for m in range(n_channels):
-        for s in range(LANES):
+        for s in range(lanes):
             solution[m, s] = target[m, s]
     forward_substitute(factor, solution)
     for m in range(n_channels - 1, -1, -1):
-        for s in range(LANES):
+        for s in range(lanes):
             total[s] = solution[m, s]
         for n in range(m + 1, n_channels):
-            for s in range(LANES):
+            for s in range(lanes):
                 total[s] -= factor[n, m, s] * solution[n, s]
-        for s in range(LANES):
+        for s in range(lanes):
             solution[m, s] = total[s] * factor[m, m, s]

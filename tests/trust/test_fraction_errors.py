@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nmf_core import trust
+from nmf_core.channels.coefficients import Basis
+from nmf_core.channels.fraction_errors import _deviates, total_errors
+from nmf_core.channels.measurements import Measurements
 from tests.channels.reference import shifted, solve_each
 from tests.trust.planting import COLUMNS, plant, refitted
 
@@ -54,3 +57,27 @@ def test_a_star_without_fractions_has_no_errors(built):
     errors = trust.fraction_errors(built(truth).store)
     assert list(errors.index[errors.isna().any(axis=1)]) == [5]
     assert errors.loc[5].isna().all()
+
+
+@pytest.mark.parametrize("n_channels", [1, 3, 8])
+def test_each_draw_gets_scipys_exact_fit_where_many_channels_are_held_at_zero(n_channels):
+    rng = np.random.default_rng(n_channels)
+    patterns = rng.dirichlet(np.full(13, 0.7), n_channels)
+    abundances = 3 * rng.dirichlet(np.full(n_channels, 0.2), 6) @ patterns - 1
+    abundances[::2, 4] = np.nan
+    sigma = rng.uniform(0.005, 0.2, abundances.shape)
+    stars, fractions = Measurements.of(abundances, sigma), np.ones((6, n_channels))
+    found = total_errors(stars, fractions, None, Basis(patterns))
+    for star, noise in enumerate(_deviates(13)[:6]):
+        errors = np.tile(sigma[star], (noise.shape[1], 1))
+        drawn = shifted(abundances[star] + errors * noise.T, None)
+        amounts, _ = solve_each(drawn, errors, patterns)
+        expected = (amounts / amounts.sum(axis=1, keepdims=True)).std(axis=0)
+        assert_allclose(found[star], expected, atol=1e-5)
+
+
+def test_a_pattern_that_a_star_cannot_show_leaves_the_other_errors_alone():
+    patterns = np.array([[4, 3, 2, 1, 0, 0], [0, 1, 2, 3, 4, 0], [0, 0, 0, 0, 0, 10]]) / 10
+    stars = Measurements.of(np.array([[0.3, 0.2, 0.2, 0.1, 0.0, np.nan]]), np.full((1, 6), 0.03))
+    three, two = (total_errors(stars, np.ones((1, m)), None, Basis(patterns[:m])) for m in (3, 2))
+    assert_allclose(three[0], [*two[0], 0], atol=1e-6)
