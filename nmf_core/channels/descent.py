@@ -24,6 +24,8 @@ from nmf_core.parallel import ProgressReporter, chunks, thread_map
 _SAMPLE_BLOCKS = 64
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
 _MIN_STARS_PER_FACE = 50
+_MAX_REUSES = 6
+_REUSE_DISTANCE = 0.02
 
 _MAX_ACTIVE_SET_ROUNDS = 8
 
@@ -99,10 +101,18 @@ def descend(
 
 
 class Objective:
-    """The loss as a function of the patterns. Each star's solution warm-starts its next one."""
+    """The loss as a function of the patterns. Each star's solution warm-starts its next one.
+
+    The Gauss-Newton matrix is most of the cost of a small sample. With `reuse_curvature` one
+    serves several nearby patterns, which changes the path of a descent but not the loss.
+    """
 
     def __init__(
-        self, blocks: Blocks, n_channels: int, reporter: ProgressReporter | None = None
+        self,
+        blocks: Blocks,
+        n_channels: int,
+        reporter: ProgressReporter | None = None,
+        reuse_curvature: bool = False,
     ) -> None:
         self.blocks = blocks
         self._reporter = reporter
@@ -112,13 +122,20 @@ class Objective:
         # Tolerances are relative, so a perfect fit needs a loss that stays above rounding.
         signal = np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks)
         self._loss_floor = 1e-8 * float(signal)
+        self._reuses, self._reuses_left = _MAX_REUSES if reuse_curvature else 0, 0
+        self._packed = self._packed_at = np.empty(0)
 
     def __call__(self, patterns: Floats) -> LossDerivatives:
-        loss, gradient, packed = self._sweep(patterns, _SAMPLE_BLOCKS)
-        if len(self.blocks) > _SAMPLE_BLOCKS:
-            packed = self._extrapolate(patterns, packed)
+        if self._reuses_left and np.abs(patterns - self._packed_at).max() < _REUSE_DISTANCE:
+            self._reuses_left -= 1
+            loss, gradient, _ = self._sweep(patterns, curvature_blocks=0)
+        else:
+            loss, gradient, self._packed = self._sweep(patterns, _SAMPLE_BLOCKS)
+            if len(self.blocks) > _SAMPLE_BLOCKS:
+                self._packed = self._extrapolate(patterns, self._packed)
+            self._packed_at, self._reuses_left = patterns, self._reuses
         return LossDerivatives(
-            loss + self._loss_floor, gradient.ravel(), _expand(packed, *patterns.shape)
+            loss + self._loss_floor, gradient.ravel(), _expand(self._packed, *patterns.shape)
         )
 
     def solve(self, patterns: Floats) -> Floats:

@@ -24,6 +24,8 @@ _SAME_PATTERN_DISTANCE = 0.01
 _BLOCKS_FOR_ALL_CORES = 4096
 """From this size one descent keeps all cores busy, so the descents run one at a time."""
 
+_FINAL_TOLERANCE = 1e-10
+
 _PENALTY_WEIGHTS = (1e4 * _TIE, 1e2 * _TIE, _TIE)
 
 _CLOSE_LOSS = 2e-3
@@ -205,7 +207,8 @@ def _run_starts(
         return (made + start) // _STARTS_PER_SUBSAMPLE % (len(blocks) // size) * size
 
     def explore(start: int) -> _Candidate:
-        objective = Objective(blocks[first_block(start) :][:size], len(starts[start]), reporter)
+        subsample = blocks[first_block(start) :][:size]
+        objective = Objective(subsample, len(starts[start]), reporter, reuse_curvature=True)
         minimum = descend(objective, starts[start], tolerance=1e-6, damping=1e-2)
         reporter.update(1)
         return _Candidate(minimum)
@@ -223,10 +226,18 @@ def _run_starts(
         size *= _GROWTH
         candidates = _refine(candidates, blocks[:size], reporter, tolerance=1e-6)
     if len(candidates) > 1 and size < len(blocks):
-        candidates = _refine(candidates, blocks, reporter, tolerance=1e-7)
-    # Only those that may still win need the last digits.
-    close = sum(one.minimum.loss < candidates[0].minimum.loss * 1.0001 for one in candidates)
-    return _refine(candidates[:close], blocks, reporter, tolerance=1e-10) + candidates[close:]
+        candidates = _refine(candidates, blocks, reporter, tolerance=1e-5)
+    # Only those that may still win need more digits.
+    if (close := _count_close(candidates, 1e-3)) > 1 and size < len(blocks):
+        candidates[:close] = _refine(candidates[:close], blocks, reporter, tolerance=1e-7)
+    close = _count_close(candidates, 1e-4)
+    candidates[:close] = _refine(candidates[:close], blocks, reporter, tolerance=_FINAL_TOLERANCE)
+    return candidates
+
+
+def _count_close(candidates: list[_Candidate], share: float) -> int:
+    """Count the minima whose loss exceeds the first one's by less than this share."""
+    return sum(one.minimum.loss < candidates[0].minimum.loss * (1 + share) for one in candidates)
 
 
 def _refine(
@@ -234,7 +245,9 @@ def _refine(
 ) -> list[_Candidate]:
     def refine(candidate: _Candidate) -> _Candidate:
         patterns = candidate.minimum.patterns
-        objective = Objective(blocks, len(patterns), reporter)
+        objective = Objective(
+            blocks, len(patterns), reporter, reuse_curvature=tolerance > _FINAL_TOLERANCE
+        )
         minimum = descend(objective, patterns, tolerance=tolerance, damping=1e-5)
         reporter.update(1)
         return replace(candidate, minimum=minimum)
