@@ -80,3 +80,14 @@ def test_downloads_wait_for_their_turn_up_to_a_limit(state, monkeypatch):
     assert [(m["name"], m["chunk"]) for m in sent] == [
         (f"synthetic_{number}.csv", str(number).encode()) for number in range(21)
     ]
+
+
+def test_a_refusal_leaves_with_its_page_and_other_notices_stay(state):
+    form = Session(state, Document()).template("banner.html", lambda _: actions.enter(state, "R <"))
+    form.receive_message({"action": "enter"})
+    assert state.notice
+    state.page = "twins"
+    assert state.notice == ""
+    state.notice = "This view was made on another store."
+    state.page = "stars"
+    assert state.notice

@@ -70,9 +70,9 @@ def test_the_grid_waits_until_the_browser_has_built_its_new_plots(store):
 def test_a_map_of_means_fades_where_stars_are_few(store, maps):
     image = flatten(maps.plots[10]).image
     counts, opacity = image.map.cells.counts, image.rgba[..., 3]
-    assert (opacity[counts >= 8] == 255).all() and (opacity[counts < 3] == 0).all()
-    assert 0 < opacity[counts == 3].max() < 255
-    assert any(re.fullmatch(r"Cells of under (\d to )?8 stars fade.*", n) for n in maps.notes)
+    assert (opacity[counts >= 20] == 255).all() and (opacity[counts < 3] == 0).all()
+    assert 0 < opacity[counts == 3].max() < opacity[counts == 10].min()
+    assert any(re.fullmatch(r"Cells of under (\d+ to )?\d+ stars fade.*", n) for n in maps.notes)
     density = flatten(view_of(store).chart("coverage").plots[0]).image
     assert set(np.unique(density.rgba[..., 3])) == {0, 255}
 

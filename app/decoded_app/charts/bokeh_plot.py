@@ -162,6 +162,7 @@ class Canvas:
             axis.ticker = _ticker(log, len(names))
         if not log and not names:
             axis.ticker.desired_num_ticks = ticks
+            axis.tags = [ticks]  # Bokeh redraws an axis that changes, but not one whose ticker does
 
 
 @dataclass(frozen=True)
@@ -306,6 +307,8 @@ class LivePlot(Canvas):
         room = self._size[0] / len(lengths) if lengths and self._size[0] else np.inf
         angle = 0.0 if room >= needed else 0.6 if room > 4 * _LETTER else np.pi / 2
         self._axes["x"].major_label_orientation = angle
+        # Two numbers side by side read as one unless there is a clear gap; no name may be dropped.
+        self._axes["x"].major_label_policy.min_distance = 2 if lengths else 6
 
     def mark_group(self, group: int | None) -> None:
         """Outline a group's point and path, or none."""

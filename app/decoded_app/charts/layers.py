@@ -32,7 +32,7 @@ _FEW_GROUPS = 50
 """Up to this many groups are drawn boldly, as they have the room."""
 FADING = np.array([105, 160, 210, 255], np.uint8)
 """The opacities of a map's cells. There are few, so that a linked view's picture packs well."""
-_SOLID_FROM = 8
+_SOLID_FROM = 20
 _SHORTEST_TRACK = 0.01
 """As a share of the span of all tracks. A shorter one might cover no pixel, so it gets a dot."""
 
@@ -120,17 +120,16 @@ def dark_plot(plot: Plot) -> Plot:
     )
 
 
-def fading(stars: Integers) -> tuple[Integers, int]:
+def fading(stars: Integers, enough: int = _SOLID_FROM) -> tuple[Integers, int]:
     """Return the opacity of cells with so many stars, and the number from which a cell is solid.
 
-    That is 8, or the number in the typical star's cell if that is less.
+    That is `enough`, or the number in the typical star's cell if that is less.
     """
     stars = stars.astype(np.intp)
-    by_count = np.cumsum(np.bincount(np.minimum(stars, _SOLID_FROM), stars, 1))
+    by_count = np.cumsum(np.bincount(np.minimum(stars, enough), stars, 1))
     solid_from = max(2, int(np.searchsorted(by_count, by_count[-1] / 2)))
-    depth = np.log(np.arange(solid_from + 1).clip(1)) / np.log(solid_from)
-    opacities = FADING[np.floor(depth * (len(FADING) - 1) + 1e-9).astype(np.intp)]
-    return opacities[np.minimum(stars, solid_from)], solid_from
+    levels = (stars.clip(1, solid_from) - 1) * (len(FADING) - 1) // (solid_from - 1)
+    return FADING[levels], solid_from
 
 
 def fading_note(solid_from: Iterable[int]) -> list[str]:

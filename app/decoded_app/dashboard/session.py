@@ -57,6 +57,8 @@ class Session:
         self.state, self.document = state, document
         self.history, self.counts = History(state), CountsView(state)
         self.messenger = Messenger(document, state, self.history, publish)
+        self._refusal = ""
+        state.param.watch(self._drop_refusal, "page")
 
     def banner(self) -> Template:
         """Return a banner that shows the state's notice until it is dismissed."""
@@ -77,9 +79,14 @@ class Session:
             try:
                 on_action(message)
             except InputError as error:
-                self.state.notice = error.sentence()
+                self.state.notice = self._refusal = error.sentence()
 
         return Template(file_name, run_action, **params)
+
+    def _drop_refusal(self, _: object) -> None:
+        """Clear the banner if it only says why a control of the last page refused."""
+        if self.state.notice == self._refusal:
+            self.state.notice = ""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from nmf_core.arrays import Floats, Integers, Mask
 
 SELECTED_COLOUR, BACKGROUND_COLOUR = "#2E86D1", "#8A929D"
 """Of histograms and medians. Both show on a light and on a dark page."""
+_SOLID_FROM = 8
+"""Fewer stars than in a figure's map, whose cells are larger."""
 _GREY = (138, 146, 157)
 _GREY_OPACITIES = np.linspace(36, 120, 8).astype(np.uint8)
 _DWARFED = 0.15
@@ -157,7 +159,7 @@ def _colour_cells(sums: CellSums, scale: Scale, fades: bool) -> tuple[Integers, 
         colours = scale.rgba(totals / known)
     stars, solid_from = known.min(axis=0).astype(np.intp), 1
     if fades:
-        colours[:, 3], solid_from = fading(stars)
+        colours[:, 3], solid_from = fading(stars, _SOLID_FROM)
     colours[stars == 0] = (*NO_VALUE, FADING[0])
     pixels[filled] = colours
     return pixels.reshape(*sums.counts.shape, 4), solid_from

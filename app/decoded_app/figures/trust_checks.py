@@ -192,7 +192,8 @@ def stellar_parameters(stars: Stars) -> Chart:
             )
         ]
         x = AxisSpec("Channel, or element's residual", names=tuple(names))
-        ranks.append(Plot(x, AxisSpec("Correlation"), [*bars, Rule(y=0)], count=count))
+        y = AxisSpec(f"Correlation with {stars.choices.symbol(parameter)}")
+        ranks.append(Plot(x, y, [*bars, Rule(y=0)], count=count))
     strongest = found.table.iloc[int(found.table["correlation"].abs().fillna(-1).argmax())]
     notes = [
         f"The strongest is {stars.choices.symbol(str(strongest['column']))} with "

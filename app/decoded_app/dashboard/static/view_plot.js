@@ -38,7 +38,7 @@ const marks = (Glyph, names, style) => () => ({
   columns: (list, themed) => Object.fromEntries(Object.values(names).map((name) =>
     [name, list.map((mark) => (name === "colour" ? themed(mark.colour) : mark[name]))])),
 })
-const LINE = { ...PATH, line_color: "colour", line_width: "width" }
+const LINE = { ...PATH, line_color: "colour", line_width: "width" }, DASHED = { line_dash: [5, 4] }
 
 const rings = () => ({
   glyph: new Bokeh.Models.Scatter({ fill_color: null, line_width: 1.3, ...fields({ ...PLACE, size: "size", line_color: "colour" }) }),
@@ -50,8 +50,8 @@ const rings = () => ({
 })
 
 // A rim in the page's colour, so that a subset's line shows on cells of any colour.
-const halos = () => {
-  const { glyph, columns } = marks("MultiLine", LINE, { line_alpha: 0.8 })()
+const halos = (style) => () => {
+  const { glyph, columns } = marks("MultiLine", LINE, { line_alpha: 0.8, ...style })()
   const rim = (mark) => ({ ...mark, colour: "--surface", width: mark.width + 2 })
   return { glyph, columns: (list, themed) => columns(list.map(rim), themed) }
 }
@@ -59,14 +59,15 @@ const halos = () => {
 const markLayers = (group) => ({
   [`${group} bands`]: marks("Patches", { ...PATH, fill_color: "colour", fill_alpha: "alpha" }, { line_color: null }),
   [`${group} lines`]: marks("MultiLine", LINE),
-  [`${group} dashes`]: marks("MultiLine", LINE, { line_dash: [5, 4] }),
+  [`${group} dashes`]: marks("MultiLine", LINE, DASHED),
   [`${group} rings`]: rings,
 })
 
 // From back to front. The names are those of view_frames.py.
 const LAYERS = {
   underlay: image, faded: dots(), image, points: dots(),
-  ...markLayers("guides"), ...markLayers("curves"), halos, ...markLayers("overlays"),
+  ...markLayers("guides"), ...markLayers("curves"),
+  "overlays lines halos": halos(), "overlays dashes halos": halos(DASHED), ...markLayers("overlays"),
   medians: dots({ line_color: "ink" }),
 }
 
@@ -91,7 +92,7 @@ class ViewPlot {
 
   // Takes the layers that have changed. Most views use two or three, so each is made when first filled.
   draw(layers) {
-    if ("overlays lines" in layers) layers = { ...layers, halos: layers["overlays lines"] }
+    for (const name of Object.keys(layers)) if (`${name} halos` in LAYERS) layers = { ...layers, [`${name} halos`]: layers[name] }
     Object.assign(this.layers, layers)
     const themed = (colour) => (colour.startsWith("--") ? getComputedStyle(this.host).getPropertyValue(colour) : colour)
     const count = this.renderers.size
