@@ -104,14 +104,17 @@ def _letters(per_inch: float, inches: float) -> int:
 
 def render(chart: Chart, image_formats: Sequence[str]) -> dict[str, bytes]:
     """Return the content of the chart's picture in each format, such as PDF, SVG or PNG."""
-    files = {image_format: io.BytesIO() for image_format in image_formats}
-    figure = matplotlib_chart(chart)
-    for image_format, file in files.items():
-        figure.savefig(
-            file, format=image_format, dpi=_SCREEN_DPI if image_format == "webp" else None
-        )
-        figure.set_layout_engine(None)  # the layout is most of the cost, and stays the same
-    return {image_format: file.getvalue() for image_format, file in files.items()}
+    figure, files = matplotlib_chart(chart), {}
+    # savefig would draw everything once more for each file, only to lay it out.
+    with _styled(figure.style):
+        if layout := figure.get_layout_engine():
+            figure.set_dpi(mpl.rcParams["savefig.dpi"])
+            layout.execute(figure)
+        figure.set_layout_engine(None)
+    for image_format in image_formats:
+        figure.savefig(file := io.BytesIO(), format=image_format)
+        files[image_format] = file.getvalue()
+    return files
 
 
 def _figure(chart: Chart) -> ChartFigure:

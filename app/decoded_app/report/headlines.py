@@ -8,7 +8,7 @@ from math import floor, inf, log10, sqrt
 import numpy as np
 import pandas as pd
 
-from decoded_app.charts.chart import star_count
+from decoded_app.charts.chart import Chart, star_count
 from decoded_app.figures.common_plots import values_in_window
 from decoded_app.figures.figure import MAX_MODES
 from decoded_app.figures.figure_stars import FRACTIONS, Stars, difference_note
@@ -20,6 +20,7 @@ from nmf_core.analysis.alpha_sequences import MIN_STARS_FOR_VALLEY
 from nmf_core.analysis.fit_quality import MIN_STARS_FOR_SHARE, ONE_SIGMA, subset_rates
 from nmf_core.analysis.inputs import all_finite, complete_cases, require_stars
 from nmf_core.analysis.mean_trends import prompt_names
+from nmf_core.analysis.radial import SHARED
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.errors import InputError
 from nmf_core.grouping import group_stars
@@ -81,9 +82,12 @@ class Headline:
         return low if low == high else f"{low} to {high}"
 
 
-def headlines(choices: Snapshot) -> list[Headline]:
-    """Estimate every number that the papers publish, each from all the stars that can give it."""
-    ours, at_peak = (_Estimators(choices, peak) for peak in (False, True))
+def headlines(choices: Snapshot, radial: Chart | None = None) -> list[Headline]:
+    """Estimate every number that the papers publish, each from all the stars that can give it.
+
+    `radial` is the report's chart of the radial modes, whose slow search is then not repeated.
+    """
+    ours, at_peak = _Estimators(choices, False, radial), _Estimators(choices, True)
     return [
         Headline(
             key,
@@ -98,8 +102,8 @@ def headlines(choices: Snapshot) -> list[Headline]:
 class _Estimators:
     """The headline numbers under one scale of the patterns. An InputError withholds a number."""
 
-    def __init__(self, choices: Snapshot, peak: bool) -> None:
-        self._choices, self._peak = choices, peak
+    def __init__(self, choices: Snapshot, peak: bool, radial: Chart | None = None) -> None:
+        self._choices, self._peak, self._radial = choices, peak, radial
         self._all = self._stars(None, cut=False)
         self._passing = self._stars(None)
 
@@ -200,23 +204,27 @@ class _Estimators:
         return Estimate(valley, star_count(len(alpha)), interval)
 
     def _radial_modes(self) -> Estimate:
-        stars = self._stars("radial")
-        found = analysis.radial_modes(
-            stars["R"], self._fractions(stars), most_modes=MAX_MODES, separate=False
-        )
-        if found.most_modes() < MAX_MODES:
-            raise InputError(
-                f"These {star_count(found.stars)} fill {len(found.radii)} radial bins, which allow "
-                f"only {found.most_modes()} of the {MAX_MODES} modes that the papers compare."
+        if self._radial:
+            profiles, scores = self._radial.tables["profiles"], self._radial.tables["scores"]
+        else:
+            stars = self._stars("radial")
+            found = analysis.radial_modes(
+                stars["R"], self._fractions(stars), most_modes=MAX_MODES, separate=False
             )
-        bic = found.scores.set_index("n_modes")["bic"]
+            profiles, scores = found.profile, found.scores
+        bins = profiles.drop_duplicates("R")
+        basis = star_count(int(bins["stars"].sum()))
+        bic = scores[scores["basis"] == SHARED].set_index("n_modes")["bic"]
+        if len(bic) < MAX_MODES:
+            raise InputError(
+                f"These {basis} fill {len(bins)} radial bins, which allow "
+                f"only {len(bic)} of the {MAX_MODES} modes that the papers compare."
+            )
         best = bic.sort_values().index
         lead = (
             f"This D has the lowest BIC, by {bic[best[1]] - bic[best[0]]:.1f} from D = {best[1]}."
         )
-        return Estimate(
-            int(best[0]), star_count(found.stars), remark=f"{lead} {self._unlike()}".strip()
-        )
+        return Estimate(int(best[0]), basis, remark=f"{lead} {self._unlike()}".strip())
 
     def _transition_age(self) -> Estimate:
         stars, height = self._stars("analysis"), analysis.HEIGHT_EDGES[1]

@@ -1,10 +1,14 @@
 """Writing a report: a chart or a reason for each of the papers' figures, and a page of them all."""
 
+import io
 import json
 import os
 import re
 import warnings
 from base64 import b64encode
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import starmap
@@ -12,7 +16,9 @@ from math import isfinite
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from joblib import Parallel, delayed
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from PIL import Image
 
 from decoded_app.charts.chart import Chart
 from decoded_app.charts.chart_files import chart_files
@@ -20,7 +26,7 @@ from decoded_app.dataset import Dataset
 from decoded_app.figures.common_plots import are_few_groups
 from decoded_app.figures.figure_stars import MissingDataError
 from decoded_app.figures.gallery import PAPER_FIGURES, UNCUT, PaperFigure, apply_sample
-from decoded_app.report.headlines import headlines
+from decoded_app.report.headlines import Headline, headlines
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
 from nmf_core.io.files import replace_files, sha256, staging_path
@@ -99,13 +105,9 @@ def write_report(
     with staging_path(folder / PAGE_FILE) as page:
         _replaceable_files(folder)
         dataset.groups(choices.model, k, chi2_max)  # a bad k or cut is an error, not a reason
-        entries, blanks = [], blank_entries()
-        for entry in blanks:
-            entries.append(fill_entry(entry, choices))
-            progress("Analysing", len(entries), len(blanks))
-        images = _draw(entries, store.manifest.synthetic, page.parent, progress)
+        entries, numbers, images = _draw(choices, page.parent, progress)
         checksums = {file.name: sha256(file) for file in sorted(page.parent.iterdir())}
-        text = _page(entries, images, choices) + _CHECKSUMS.format(json.dumps(checksums))
+        text = _page(entries, numbers, images, choices) + _CHECKSUMS.format(json.dumps(checksums))
         page.write_text(text, encoding="utf-8")
         replace_files(page.parent, folder, _replaceable_files(folder), index=PAGE_FILE)
     return entries
@@ -170,32 +172,61 @@ def _unchanged_files(folder: Path) -> set[str]:
     return {PAGE_FILE, *(file.name for file in own)}
 
 
+@contextmanager
+def _drawing_processes(most: int) -> Iterator[Executor]:
+    """Yield processes to draw in, as Matplotlib holds the GIL. An error ends them at once."""
+    workers = ProcessPoolExecutor(
+        min(cpu_count(), most), initializer=exit_with_parent, initargs=(os.getpid(),)
+    )
+    try:
+        with warnings.catch_warnings():
+            # A worker that has grown is replaced, which does no harm.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            yield workers
+    finally:
+        workers.shutdown(kill_workers=True)
+
+
 def _draw(
-    entries: list[ReportEntry], synthetic: bool, folder: Path, progress: Progress
-) -> dict[str, str]:
-    """Write the figures' files, and return their previews in base 64."""
-    drawn, images = [entry for entry in entries if entry.chart], dict[str, str]()
-    jobs = (
-        delayed(chart_files)(chart, [*_SUFFIXES, "webp"] if chart.plots else ["csv"], synthetic)
-        # A table can hold functions that read the store, which cannot be sent to a process.
-        for chart in (replace(entry.chart, table_view=None) for entry in entries if entry.chart)
-    )
-    # Processes, because Matplotlib holds the GIL.
-    workers = Parallel(
-        -1, return_as="generator", initializer=exit_with_parent, initargs=(os.getpid(),)
-    )
-    with warnings.catch_warnings():
-        # joblib replaces a worker that has grown, which does no harm.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-        for entry, files in zip(drawn, workers(jobs), strict=True):
-            images[entry.number] = b64encode(files.pop("webp", b"")).decode()
+    choices: Snapshot, folder: Path, progress: Progress
+) -> tuple[list[ReportEntry], list[Headline], dict[str, str]]:
+    """Write the figures' files, and return the entries, the headlines and previews in base 64.
+
+    Each figure is drawn while the next are analysed.
+    """
+    entries, blanks, images = list[ReportEntry](), blank_entries(), dict[str, str]()
+    synthetic = choices.store.manifest.synthetic
+    with _drawing_processes(len(blanks)) as workers:
+        jobs = []
+        for blank in blanks:
+            entries.append(entry := fill_entry(blank, choices))
+            if entry.chart:
+                # A table can hold functions that read the store, which cannot be sent to a process.
+                chart = replace(entry.chart, table_view=None)
+                suffixes = _SUFFIXES if chart.plots else ["csv"]
+                jobs.append((entry, workers.submit(chart_files, chart, suffixes, synthetic)))
+            progress("Analysing", len(entries), len(blanks) + 1)
+        radial = next((e.chart for e in entries if e.source.key == "radial_modes"), None)
+        numbers = headlines(choices, radial)
+        progress("Analysing", len(blanks) + 1, len(blanks) + 1)
+        for entry, job in jobs:
+            files = job.result()
+            images[entry.number] = _preview(files["png"]) if "png" in files else ""
             for suffix, content in files.items():
                 (folder / f"{entry.stem}.{suffix}").write_bytes(content)
-            progress("Drawing", len(images), len(drawn))
-    return images
+            progress("Drawing", len(images), len(jobs))
+    return entries, numbers, images
 
 
-def _page(entries: list[ReportEntry], images: dict[str, str], choices: Snapshot) -> str:
+def _preview(png: bytes) -> str:
+    """Return a picture at half its size, as WebP in base 64."""
+    Image.open(io.BytesIO(png)).convert("RGB").reduce(2).save(file := io.BytesIO(), "webp")
+    return b64encode(file.getvalue()).decode()
+
+
+def _page(
+    entries: list[ReportEntry], numbers: list[Headline], images: dict[str, str], choices: Snapshot
+) -> str:
     summary = choices.store.summary(choices.model)
     loader = FileSystemLoader(Path(__file__).parent)
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -205,7 +236,7 @@ def _page(entries: list[ReportEntry], images: dict[str, str], choices: Snapshot)
         choices=choices,
         entries=entries,
         images=images,
-        headlines=headlines(choices),
+        headlines=numbers,
         doubt=summary.doubt,
         trends=summary.corrections.describe_trends(choices.store.stars),
         version=version("decoded-abundances"),
