@@ -8,7 +8,18 @@ from pathlib import Path
 
 from joblib import cpu_count
 
-from benchmarks import actions, browser, commands, fit, kmeans, notebook, orbits, reading, visitors
+from benchmarks import (
+    actions,
+    browser,
+    commands,
+    fit,
+    kmeans,
+    notebook,
+    orbits,
+    reading,
+    speedups,
+    visitors,
+)
 from benchmarks.timing import Measurement
 from decoded_app.demo import demo_store
 from nmf_core import open_store
@@ -33,6 +44,7 @@ BENCHMARKS = {
     "refit": browser.refit,
     "actions": actions.run,
     "commands": commands.run,
+    "speedups": lambda store: speedups.run(store, CACHE),
     "notebook": lambda store: notebook.run(giants()),
     "visitors": visitors.run,
     "precompute": lambda store: commands.precompute(CACHE),

@@ -1,0 +1,89 @@
+"""The commands and the slowest library calls, beside release 0.1.0 on the same synthetic stars."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.timing import Comparison, Measurement, timed
+from nmf_core.store.manifest import read_manifest
+
+RELEASE, COMMIT = "0.1.0", "bc1f28d"
+CHECKOUT = Path(__file__).resolve().parents[1]
+ROWS_TO_WARM = 6000
+"""Each job first runs untimed on a catalogue of this size, which compiles its kernels."""
+
+_COMMAND = "import sys; from decoded_app.cli import main; sys.exit(main())"
+# A call on the small store loads the kernels, as a running server has done.
+_CALL = """
+import sys, time
+from nmf_core import open_store, trust
+for store in map(open_store, sys.argv[1:]):
+    start = time.perf_counter()
+    {}
+print(time.perf_counter() - start)
+"""
+_CALLS = {
+    "A refit at M=8": ("trust.refit(store, trust.Recipe(n_channels=8))", 3),
+    "The first e_f column": ("trust.fraction_errors(store, 4)", 5),
+}
+_COMMANDS = {
+    "precompute": lambda catalog, store: (catalog, "-o", store, "--overwrite"),
+    "export": lambda catalog, store: (store, "-o", f"{store}.parquet"),
+    "report": lambda catalog, store: (store, "-o", f"{store}.report"),
+}
+_COMMAND_TARGET = 2
+
+
+def python(source, code, *arguments):
+    """What `code` prints, with the packages of the folder `source`."""
+    environment = os.environ | {"PYTHONPATH": f"{source}{os.pathsep}{source / 'app'}"}
+    command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+
+
+def unpack_release(cache):
+    """The folder with the release's source, or None if git does not have its commit."""
+    folder = cache.resolve() / RELEASE
+    if not folder.exists():
+        try:
+            command = ["git", "-C", CHECKOUT, "archive", COMMIT]
+            archive = subprocess.run(command, capture_output=True, check=True).stdout
+        except (OSError, subprocess.CalledProcessError):
+            return None
+        with TemporaryDirectory(dir=cache) as staging:
+            (unpacked := Path(staging, RELEASE)).mkdir()
+            subprocess.run(["tar", "-xC", unpacked], input=archive, check=True)
+            unpacked.rename(folder)
+    return folder
+
+
+def run(store, cache):
+    """Each side builds its own store, of about as many stars as `store` has."""
+    if (release := unpack_release(cache)) is None:
+        yield Measurement(f"Against {RELEASE}", f"skipped, as git has no commit {COMMIT} here")
+        return
+    sides = {"released": release, "current": CHECKOUT}
+    sizes = {"small": ROWS_TO_WARM, "full": read_manifest(store).stars * 6 // 5}
+    with TemporaryDirectory(dir=cache.resolve()) as name:
+        folder = Path(name)
+        for size, rows in sizes.items():
+            python(CHECKOUT, _COMMAND, "mock", "-o", folder / f"{size}.fits", "--stars", rows)
+
+        def command_seconds(command, side):
+            for size in sizes:
+                arguments = _COMMANDS[command](folder / f"{size}.fits", folder / f"{side}-{size}")
+                seconds, _ = timed(partial(python, sides[side], _COMMAND, command, *arguments))
+            return seconds
+
+        def call_seconds(call, side):
+            stores = (folder / f"{side}-{size}" for size in sizes)
+            return float(python(sides[side], _CALL.format(call), *stores))
+
+        for command in _COMMANDS:
+            seconds = (command_seconds(command, side) for side in sides)
+            yield Comparison(f"decoded {command}", RELEASE, *seconds, _COMMAND_TARGET)
+        for work, (call, target) in _CALLS.items():
+            yield Comparison(work, RELEASE, *(call_seconds(call, side) for side in sides), target)
