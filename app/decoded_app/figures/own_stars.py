@@ -191,7 +191,11 @@ def missing_elements(stars: Stars) -> Chart:
         "when they borrow them from the most similar stars.",
         [],
         {"cost": cost},
-        notes=why_none,
+        notes=[
+            "Only the commonest sets of missing elements are listed, and they hold "
+            f"{cost['stars'].sum():,} of these stars.",
+            *why_none,
+        ],
         table_view=TableView.of(cost[list(headings)], headings),
     )
 
