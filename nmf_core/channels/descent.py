@@ -123,7 +123,8 @@ class Objective:
         signal = np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks)
         self._loss_floor = 1e-8 * float(signal)
         self._reuses, self._reuses_left = _MAX_REUSES if reuse_curvature else 0, 0
-        self._packed = self._packed_at = np.empty(0)
+        self._packed: Floats = np.empty(0)
+        self._packed_at: Floats = np.empty(0)
 
     def __call__(self, patterns: Floats) -> LossDerivatives:
         if self._reuses_left and np.abs(patterns - self._packed_at).max() < _REUSE_DISTANCE:

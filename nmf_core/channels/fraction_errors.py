@@ -202,7 +202,7 @@ def _make_non_negative(coefficients: Floats, covariance: Floats, tableaus: Float
                 cached[slot] = held
                 _pivot_on(covariance, held, tableaus[slot])
             # A free channel gets its coefficient, and a held one its Lagrange multiplier.
-            wrong = 0
+            wrong = np.int64(0)
             for m in range(n_channels):
                 value = 0.0 if held >> m & 1 else np.float64(coefficients[m, s])
                 for n in range(n_channels):
