@@ -20,7 +20,7 @@ from decoded_app.state.downloads import (
     shown_selection,
     shown_stars,
 )
-from decoded_app.state.snapshot import Part, Snapshot
+from decoded_app.state.snapshot import Part, Snapshot, require_room
 from decoded_app.state.view_state import column_choices, column_named, menu_key
 from nmf_core.errors import InputError
 from nmf_core.export import stand_in_table
@@ -272,13 +272,18 @@ class StarFinder:
                 dataset.rows(model, np.inf, found.part.selection)
             return found
 
-        self._session.messenger.run("Finding the stars", work, self._select)
+        self._session.messenger.run(
+            "Finding the stars", work, partial(self._select, self._state.parts)
+        )
 
-    def _select(self, found: _Found) -> None:
+    def _select(self, earlier: tuple[Part, ...], found: _Found) -> None:
+        """Put the stars in place of the `earlier` parts. Any added during the search stay."""
         state = self._state
         with batch_call_watchers(state):
             if found.part:
-                state.select_only(found.part.selection, found.part.label)
+                parts = found.part, *(part for part in state.parts if part not in earlier)
+                require_room([part.selection for part in parts])
+                state.parts = parts
                 # Open the first selected star, unless the one that is open is selected.
                 rows = state.dataset.rows(state.model, np.inf, state.snapshot.selection)
                 if len(rows) and state.options.get("star") not in rows:
