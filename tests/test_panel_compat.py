@@ -328,4 +328,5 @@ def test_no_other_module_uses_a_private_name():
     modules = [path for path in own.parents[1].rglob("*.py") if path != own]
     found = {str(path): private_uses(path.read_bytes()) for path in modules}
     assert len(found) > 20
+    found[str(own.parent / "dashboard/inline_views.py")].remove("_esm")  # anywidget's public name
     assert {path: names for path, names in found.items() if names} == {}

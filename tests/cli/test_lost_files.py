@@ -105,7 +105,9 @@ def test_the_script_asks_for_its_store_and_replaces_nothing(other, tmp_path):
         return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
     assert "Name the store's folder" in run(tmp_path).stderr
-    assert run(other, ".").stderr.startswith("Error: stars_2.parquet would be part of the store")
+    refusal = run(other, ".").stderr
+    assert "Traceback" not in refusal
+    assert refusal.splitlines()[-1].startswith("Error: stars_2.parquet would be part of the store")
     assert contents(tmp_path) == before
     assert "stars_2.parquet\nWrote figure_2.pdf" in run(tmp_path, other).stdout
     assert (tmp_path / "stars.parquet").read_text() == "mine"

@@ -29,13 +29,13 @@ CAPTION_COUNTS_BEYOND_AXES = {
 """Their captions count all the stars used, of which a few strays lie beyond a plot's axes."""
 NOT_OF_THE_SELECTION = {
     "star", "patterns", "compared_patterns", "two_subsets", "train_and_test", "choosing_m",
-    "low_alpha_basis", "guests_over_the_disc",
+    "low_alpha_basis", "guests_over_the_disc", "cluster_twins",
 }  # fmt: skip
 """They show one star, a model, or sets of stars of their own."""
 WITHOUT_FRACTIONS = {
     "cuts", "coverage", "distributions", "median_errors", "chi2_against_m", "chi2_distribution",
     "example_stars", "fit_rate", "chi2_by_circularity", "failures_by_orbit", "possible_causes",
-    "orbit_errors", "planted_transition", "anomaly_checks", "chance_twins", "cluster_twins",
+    "orbit_errors", "planted_transition", "anomaly_checks", "chance_twins",
     "process_vectors", "twins", "unusual",
 }  # fmt: skip
 

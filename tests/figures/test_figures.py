@@ -134,7 +134,11 @@ def test_a_draft_says_so_and_the_final_chart_adds_to_it(store, key):
     assert draft.is_draft and "on the way" in " ".join(draft.notes)
     assert not final.is_draft and "on the way" not in " ".join(final.notes)
     assert draft.caption == final.caption
-    assert len(draft.plots[-1].marks) < len(final.plots[-1].marks)
+
+    def parts(plot):
+        return len(plot.marks) + sum(getattr(m, "interval", None) is not None for m in plot.marks)
+
+    assert parts(draft.plots[-1]) < parts(final.plots[-1])
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.table_view import TableView
-from decoded_app.figures.common_plots import needing_fractions, split_by
+from decoded_app.figures.common_plots import needing_fractions, split_by, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import FRACTIONS, Stars, difference_note
 from nmf_core import trust
@@ -56,10 +56,12 @@ def verdict(stars: Stars, zero_point: float, added_error: float) -> Chart:
         )
         for row in found.channels.to_dict("records")
     ]
+    trends = _trends_plot(stars, budget)
+    also = f", and their trends in {stars_in(trends)}" if trends else ""
     chart = Chart(
-        f"The mean fractions of {star_count(budget.stars)} and their trends, with the range over "
+        f"The mean fractions of {star_count(budget.stars)}{also}, with the range over "
         f"{len(budget.tests)} changed assumptions.",
-        [_means_plot(stars, budget), *_trends_plot(stars, budget)],
+        [_means_plot(stars, budget), *trends],
         {"verdict": found.channels, "budget": budget.table, "tests": budget.tests},
         findings=[*cards, Finding(" ".join(found.conclusions), "The model as a whole")],
         notes=[f"{_TRENDS_NOTE} A large dot marks a trend that does."],

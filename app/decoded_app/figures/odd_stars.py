@@ -21,7 +21,7 @@ from decoded_app.charts.chart import (
     star_range,
 )
 from decoded_app.charts.colours import INK, MUTED, palette_scale
-from decoded_app.figures.common_plots import ALERT, Scatter, collect_available
+from decoded_app.figures.common_plots import ALERT, Scatter, collect_available, stars_in
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from decoded_app.figures.star_details import star_table, twins_table
@@ -68,13 +68,12 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
     if (found["caution"] != "").any():
         headings["caution"] = "Caution"
     own = found[list(headings)].rename(columns=headings)
+    context = _in_context(stars, ratio, alike, f"listed for {symbol}", listed.take(np.r_[place]))
     return Chart(
         f"The {star_count(len(found))} of {len(stars):,} with the largest "
-        f"{_kind(element, direction)}: click a row to see that star's pattern.",
-        [
-            _pattern_plot(pattern, listed.ids[place], symbol),
-            *_in_context(stars, ratio, alike, f"listed for {symbol}", listed.take(np.r_[place])),
-        ],
+        f"{_kind(element, direction)}, and the pattern of 1 (click a row for another)"
+        f"{_among(context)}.",
+        [_pattern_plot(pattern, listed.ids[place], symbol), *context],
         {"stars": found, "pattern": pattern, "trends": trends},
         columns=1,
         notes=[
@@ -124,7 +123,7 @@ def anomaly_checks(stars: Stars, element: str, direction: Sign) -> Chart:
     y = AxisSpec("Stars beyond it", log=True, low=0.5, high=max(count, 2))
     plots.append(Plot(AxisSpec("Size of the anomaly (σ)"), y, marks, count=Count.of(count)))
     return Chart(
-        f"The anomaly of {element or 'the most anomalous element'} in {star_count(count)}.",
+        f"The anomaly of {element or 'the most anomalous element'} in {stars_in(plots)}.",
         plots,
         {"trends": trends, "tails": tails},
         notes=["The tests use the whole store, whatever the selection."],
@@ -214,13 +213,13 @@ def _twins_chart(stars: Stars, members: Integers) -> Chart:
             f"These {star_count(len(own))} differ among themselves by {spread:.2f} dex, so they "
             f"are no cluster. {100 * found.match_rate:.2g}% of the others lie within that spread."
         )
+    drawn = listed.take(np.arange(len(listed))[:_TWINS_DRAWN])
+    context = _in_context(stars, "mg_fe", listed, "listed", own.take(np.arange(len(own))[:_LISTED]))
     return Chart(
-        f"The {star_count(len(listed))} most like {name} in {len(found.target)} elements, among "
-        f"{'all' if among is None else 'the selected'} stars.",
-        [
-            _differences_plot(listed.take(np.arange(len(listed))[:_TWINS_DRAWN]), found.target),
-            *_in_context(stars, "mg_fe", listed, "listed", own.take(np.arange(len(own))[:_LISTED])),
-        ],
+        f"Of {'all' if among is None else 'the selected'} stars, the {len(listed):,} most like "
+        f"{name} in {len(found.target)} elements, and the differences of the best "
+        f"{len(drawn)}{_among(context)}.",
+        [_differences_plot(drawn, found.target), *context],
         {"twins": found.table, "target": found.target},
         columns=1,
         notes=[
@@ -273,6 +272,11 @@ def _in_context(stars: Stars, y: str, listed: Stars, label: str, shown: Stars) -
         bar = plot.scale.bar
         return [replace(plot, scale=palette_scale(bar.title, _GREYS, bar.low, bar.high, log=True))]
     return [plot]
+
+
+def _among(context: list[Plot]) -> str:
+    """End a caption with the stars that `_in_context` has drawn, if any."""
+    return f"; the listed ones are marked among {stars_in(context)}" if context else ""
 
 
 def _kind(element: str, sign: Sign) -> str:

@@ -20,7 +20,7 @@ from decoded_app.charts.chart import (
     star_count,
 )
 from decoded_app.charts.colours import INK, MUTED
-from decoded_app.figures.common_plots import ALERT, Scatter, value_scale
+from decoded_app.figures.common_plots import ALERT, Scatter, stars_in, value_scale
 from decoded_app.figures.figure import figure
 from decoded_app.figures.figure_stars import Stars
 from nmf_core import discovery
@@ -54,11 +54,12 @@ def three_models(stars: Stars, seed: int, least: int) -> Chart:
         Plot(
             x, AxisSpec("Channels' extra error (%)"), versus, "Over the better rival", count=count
         ),
-        *_fraction_maps(stars, contest.mapping, least),
+        *(maps := _fraction_maps(stars, contest.mapping, least)),
     ]
+    mapped = f"; and the fractions of {stars_in(maps)} over the amplitudes"
     return Chart(
         f"Three models, learned on the same {star_count(contest.training_stars)}, predict each "
-        f"hidden element of {contest.test_stars:,} others; and the fractions over the amplitudes.",
+        f"hidden element of {contest.test_stars:,} others{mapped}.",
         plots,
         {"held_out": errors, "mapping": contest.mapping},
         notes=[
