@@ -96,7 +96,7 @@ def test_a_channel_of_one_element_is_said_to_rest_on_it(built):
     ("cause", "recipe"),
     [
         ("subtracting 0.2 dex from Ni", {"zero_points": {"Ni": 0.2}}),
-        ("subtracting 0.2 dex from Fe", {"zero_points": {"Fe": 0.2}}),
+        ("subtracting 0.2 dex from Ce", {"zero_points": {"Ce": 0.2}}),
     ],
 )
 def test_a_change_is_that_of_a_refit(firm, cause, recipe):
