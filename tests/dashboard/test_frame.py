@@ -9,9 +9,10 @@ from bokeh.document import Document
 from decoded_app.dashboard.column_picker import ColumnPicker, everyday_words
 from decoded_app.dashboard.guide_page import contrasting_stars, glossary
 from decoded_app.dashboard.session import Session
+from decoded_app.explore.gestures import describe_part
 from decoded_app.notebook import open_view
 from decoded_app.state import actions
-from decoded_app.state.snapshot import Part, describe_part
+from decoded_app.state.snapshot import Part
 from nmf_core.selection import AllOf, ColumnRef, Polygon, Range
 
 

@@ -4,8 +4,9 @@ import shapely
 from matplotlib.path import Path
 from numpy.testing import assert_allclose, assert_array_equal
 
-from decoded_app.explore.gestures import brush, nearest_star, outlines, tooltip
-from decoded_app.state.actions import enter
+from decoded_app.explore.gestures import brush, describe_part, nearest_star, outlines, tooltip
+from decoded_app.explore.linked_chart import stars_text
+from decoded_app.state.actions import enter, invert
 from decoded_app.state.saved_view import SavedView, restore, save
 from decoded_app.state.view_spec import KINDS, ViewAxis, ViewSpec
 from nmf_core.selection import Scope, where
@@ -82,6 +83,38 @@ def test_a_box_on_the_galactic_centre_holds_both_ends_of_the_longitudes(state, s
     assert 19 < longitudes[longitudes < 180].max() < 20.5
     assert 349.7 < longitudes[longitudes > 180].min() < 351
     assert part.label == "Galactic sky"
+    assert describe_part(part, state.snapshot)[1] == "Galactic l ≥ 350 or ≤ 20.2 deg"
+
+
+@pytest.mark.parametrize("tool", ["box", "lasso"])
+@pytest.mark.parametrize(("kind", "model"), [("sky", 4), ("mixture", 3), ("mixture", 5)])
+def test_a_projected_brush_is_described_by_ranges_that_hold_its_stars(state, kind, model, tool):
+    state.set_model(model)
+    viewport = show(state, kind, frame="equatorial").viewport
+    shape = placed(viewport.subplots[0], SQUARE if tool == "box" else SQUARE[:3])
+    part = brush(state.snapshot, viewport, tool, shape)
+    heading, *lines = describe_part(part, state.snapshot)
+    assert heading == f"A {tool} within"
+    names = ("ra", "dec") if kind == "sky" else state.store.channels(model)
+    for name, line in zip(names, lines, strict=True):
+        low, _, high = line.replace("−", "-").split(" ≤ ")
+        ends = np.array([low, high.split()[0]], float)
+        values = state.store.column(name, model)[part.selection.mask(state.dataset)]
+        spare = np.array([values.min() - ends[0], ends[1] - values.max()]) / np.ptp(ends)
+        assert spare.min() > -0.005  # the ends are rounded
+        assert spare.max() < 0.25 or model == 5  # where other mixtures share the place
+
+
+def test_an_inverted_brush_is_outside_its_ranges(state):
+    state.add_part(
+        brush(state.snapshot, show(state, x="R", y="z").viewport, "box", [(6, 0), (9, 1)])
+    )
+    ranges = ["6 ≤ R ≤ 9 kpc", "0 ≤ z ≤ 1 kpc"]
+    invert(state)
+    assert describe_part(*state.parts, state.snapshot) == ["Outside", *ranges]
+    assert f"outside ({', '.join(ranges)});" in stars_text(state.snapshot)
+    invert(state)
+    assert describe_part(*state.parts, state.snapshot) == ranges
 
 
 def test_a_shape_with_no_area_or_no_panel_is_no_brush(state):

@@ -224,6 +224,14 @@ def test_every_kind_draws_the_subsets_with_a_legend(state, kind):
     assert "none: no star passes the cut." in picture.note
 
 
+def test_a_large_subset_on_the_sky_is_a_sample_of_its_stars(state, stars):
+    overlay(state, "outer disc", "R > 8")
+    picture = show(state, "sky")
+    (rings,), own = picture.overlays, picture.background.panels[0].x[stars.passes & (stars.R > 8)]
+    assert len(rings.x) == 200 and np.isin(rings.x, own).all()
+    assert picture.key == ["The sky marks 200 random stars of each large subset."]
+
+
 def test_the_axes_open_wide_enough_for_an_upload_and_say_when_they_are_not(state):
     metals = np.linspace(-3.5, -0.5, 31)
     elements = [

@@ -1,6 +1,7 @@
 import io
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from decoded_app.charts.chart import Map, Points
 from decoded_app.charts.chart_files import chart_files
+from decoded_app.dashboard.view_controls import apply_control
 from decoded_app.explore import standalone
 from decoded_app.explore.gestures import brush
 from decoded_app.explore.linked_chart import LinkedChart
@@ -16,7 +18,7 @@ from decoded_app.state.actions import enter
 from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import KINDS
 from nmf_core.errors import InputError
-from tests.explore.pictures import SIZE, show
+from tests.explore.pictures import SIZE, paint, show
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -105,3 +107,39 @@ def test_a_dataset_has_labels_and_units_and_can_be_rasterized_and_linked(state, 
     assert standalone.star_dataset(state.snapshot, ["age"]).dimensions() == ["star_id", "age"]
     with pytest.raises(InputError, match="no nothing"):
         standalone.star_dataset(state.snapshot, ["nothing"])
+
+
+def type_settings(state, kind, **boxes):
+    """Fill in the first view's form of limits and bins, and return the view's figure."""
+    viewport = show(state, kind, "fe_h", "J_z").viewport
+    apply_control(SimpleNamespace(state=state), 0, viewport, {"action": "settings", **boxes})
+    return LinkedChart.of(state.snapshot, 0, SIZE).draw()
+
+
+def test_a_corner_plots_columns_have_their_own_limits_and_bins(state, stars):
+    boxes = {"c1_low": "-0.55", "c1_high": "0.25", "c1_bin": "0.1", "c2_low": "1", "c2_bin": "0.5"}
+    chart, shown = type_settings(state, "corner", **boxes), stars[stars.passes]
+    assert (chart.plots[3].x.low, chart.plots[3].x.high, chart.plots[3].y.low) == (-0.55, 0.25, 1)
+    expected = np.histogram(shown.fe_h, np.linspace(-0.6, 0.3, 10))[0]
+    assert_array_equal(chart.tables["bins (fe_h)"].stars, expected)
+    picture = paint(state)
+    assert max(np.nanmax(mark.x) for mark in picture.curves[:2]) == pytest.approx(1)
+    # On the screen, each pixel has the colour of the cell under it.
+    subplot, image = picture.viewport.subplots[1], picture.image.rgba
+    assert_allclose(subplot.grid.cell, (0.1, 0.5))
+    x, y = subplot.to_view(np.array([-0.52, -0.48, 0.22]), np.array([0.25, 0.75, 1.25]))
+    pixels = image[(y / 2 * len(image)).astype(int), (x / 2 * image.shape[1]).astype(int)]
+    assert_array_equal(pixels, picture.panels[1].stars[[0, 1, 2], [0, 1, 8]])
+    with pytest.raises(InputError, match="above 0"):
+        type_settings(state, "corner", c2_low="0")
+
+
+def test_the_cells_of_mixtures_and_of_many_points_can_be_sized(state, monkeypatch):
+    monkeypatch.setattr("decoded_app.explore.painting._MOST_POINTS_IF_ASKED", 100)
+    cells = type_settings(state, "points", x_bin="0.1").tables["cells"]
+    assert_allclose(np.diff(np.unique(cells.x)).min(), 0.1)
+    cells = type_settings(state, "mixture", x_bin="0.1").tables["cells"]
+    assert_allclose(np.diff(np.unique(cells.x)).min(), 0.1 * np.sqrt(2))  # a square, at M=4
+    state.set_model(2)
+    bins = type_settings(state, "mixture", x_bin="0.1").tables["bins"]
+    assert_allclose(bins.x_high - bins.x_low, 0.1)

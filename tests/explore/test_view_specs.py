@@ -40,7 +40,7 @@ def test_a_zoom_outlives_only_changes_that_keep_its_meaning(state):
 
 
 def test_every_setting_survives_in_a_link(state):
-    first = ViewSpec(ViewAxis("age", True, 0.1), ViewAxis("f2"), frame="equatorial")
+    first = ViewSpec(ViewAxis("age", True, 0.1, (1, 12)), ViewAxis("f2"), frame="equatorial")
     state.set_planes((first, *(first.as_kind(kind, state.store, 4) for kind in KINDS)))
     state.set_colour_range((0.1, 0.4))
     state.param.update(maximised=7, colour_map="plasma", zooms={7: WINDOW})
@@ -51,7 +51,13 @@ def test_every_setting_survives_in_a_link(state):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"kind": "pie"}, {"x": {"name": "R", "bin": 0}}, {"more": [{"name": "R"}] * 4}]
+    "damage",
+    [
+        {"kind": "pie"},
+        {"x": {"name": "R", "bin": 0}},
+        {"x": {"name": "R", "limits": [2, 1]}},
+        {"more": [{"name": "R"}] * 4},
+    ],
 )
 def test_a_damaged_view_is_refused(state, damage):
     fields = json.loads(save(state).to_file())

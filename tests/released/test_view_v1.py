@@ -60,7 +60,8 @@ def test_no_field_is_lost():
     expected["upload"]["offsets"] = "none"
     for plane in expected["planes"]:
         plane |= {"kind": "map", "more": [], "frame": "galactic"}
-        plane["x"]["bin"] = plane["y"]["bin"] = None
+        for side in "xy":
+            plane[side] |= {"bin": None, "limits": None}
     for place, subset in enumerate(expected["subsets"]):
         subset["colour"] = place
     assert json.loads(again) == expected

@@ -213,7 +213,8 @@ class LinkedViews(Component):
             sent.update(changes)
             views.append(changes | {"layers": layers[index]})
         frame = {"step": self._drawn_step, "maximised": snapshot.maximised, "views": views}
-        self.send_message(pack(frame))
+        has_overlays = any(picture and picture.scene.overlays for picture in self._in_sight())
+        self.send_message(pack(frame | {"hasOverlays": has_overlays}))
         if not self._dragged:  # a key that grew or shrank would move the views under the mouse
             self._on_key(key)
 
@@ -225,7 +226,8 @@ class LinkedViews(Component):
         described = axes_and_texts(picture) | {
             "key": _axes_key(snapshot, viewport.spec),
             "marks": ring_marks(picture, star, markers, group),
-            "dimmed": bool(markers and len(markers.x) and group is None),
+            "dimmed": bool(markers and len(markers.x) and group is None)
+            or picture.has_sampled_rings,
         }
         if self._dragged:  # the browser draws the outline, and the controls stay as they are
             return described

@@ -10,10 +10,11 @@ from decoded_app.dashboard.controls import Controls, Field, Rows
 from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.tasks import LatestTaskRunner
 from decoded_app.dataset import Dataset
+from decoded_app.explore.gestures import describe_part
 from decoded_app.state import actions
 from decoded_app.state.examples import tour_of
 from decoded_app.state.pages import GUIDE
-from decoded_app.state.snapshot import LONGEST_NAME, Snapshot, describe_part
+from decoded_app.state.snapshot import LONGEST_NAME, Snapshot
 from decoded_app.state.view_state import ViewState
 from nmf_core.channels.support import caveat_sentences
 from nmf_core.errors import InputError

@@ -1,24 +1,25 @@
 """The controls around one linked view: its kind, columns, limits, bins and downloads."""
 
-from dataclasses import replace
-from math import isfinite, log10
+from dataclasses import dataclass, replace
+from math import isfinite
 from typing import Any
 
+from decoded_app.charts.chart import AxisSpec
 from decoded_app.charts.chart_files import FORMATS
 from decoded_app.charts.colours import ColourBar
 from decoded_app.dashboard.components import TEMPLATES, bar_data
 from decoded_app.dashboard.session import Session
 from decoded_app.explore.linked_chart import LinkedChart
-from decoded_app.explore.viewport import Viewport
+from decoded_app.explore.viewport import Limits, Viewport
 from decoded_app.figures.script import python_script
 from decoded_app.state.snapshot import Snapshot
 from decoded_app.state.view_spec import (
+    CORNER,
     FRAMES,
-    HISTOGRAM,
     KINDS,
     MAP,
-    MEDIANS,
     MOST_CORNER_COLUMNS,
+    POINTS,
     SKY,
     ViewAxis,
     ViewSpec,
@@ -38,7 +39,6 @@ _ABOUT_FORMATS = {
 _DOWNLOADS = {suffix: (suffix.upper(), _ABOUT_FORMATS.get(suffix, "")) for suffix in FORMATS} | {
     "py": ("Script", "Python that draws this view again")
 }
-_BINNED_SIDES = {MAP: "xy", HISTOGRAM: "x", MEDIANS: "x", SKY: "x"}
 
 
 def controls_markup(
@@ -82,9 +82,16 @@ def apply_control(
         case "log":
             old = spec.axes[place := int(message["place"])]
             state.set_plane(index, _with_axis(spec, place, ViewAxis(old.name, not old.log)))
+        case "settings" if spec.kind == CORNER:
+            x, y, *more = (
+                replace(axis, bin=side.typed_bin(message), limits=side.typed_limits(message))
+                for axis, side in zip(spec.axes, _FormAxis.all_of(viewport), strict=True)
+            )
+            state.set_plane(index, replace(spec, x=x, y=y, more=tuple(more)))
         case "settings":
-            window = _typed_window(viewport, message)
-            x, y = (replace(getattr(spec, s), bin=typed_number(message, f"{s}_bin")) for s in "xy")
+            sides = _FormAxis.all_of(viewport)
+            window = _typed_window(sides, message)
+            x, y = (replace(getattr(spec, s.key), bin=s.typed_bin(message)) for s in sides)
             state.set_plane(index, replace(spec, x=x, y=y))
             state.set_zoom(index, window)
         case "home":
@@ -118,35 +125,63 @@ def _with_axis(spec: ViewSpec, place: int, axis: ViewAxis | None) -> ViewSpec:
     return replace(spec, x=axes[0], y=axes[1], more=tuple(axes[2:])) if len(axes) > 1 else spec
 
 
+@dataclass(frozen=True)
+class _FormAxis:
+    """One axis in the form of a view's limits and bins."""
+
+    key: str
+    name: str
+    axis: AxisSpec
+    drawn: Limits
+
+    @classmethod
+    def all_of(cls, viewport: Viewport) -> list["_FormAxis"]:
+        """Return a view's x and y, or each column of a corner plot."""
+        if viewport.spec.kind == CORNER:
+            diagonal = enumerate((each for each in viewport.subplots if not each.y), 1)
+            return [cls(f"c{n}", f"column {n}", own.axes[0], own.window.x) for n, own in diagonal]
+        pairs = zip("xy", viewport.axes, strict=True)
+        return [cls(key, f"{key} axis", axis, getattr(viewport.window, key)) for key, axis in pairs]
+
+    @property
+    def shown(self) -> Limits:
+        """The limits in the column's own values."""
+        low, high = self.drawn
+        return (10**low, 10**high) if self.axis.log else (low, high)
+
+    def typed_bin(self, form: dict[str, Any]) -> float | None:
+        """Return the typed size of a bin; None if its box is empty."""
+        return typed_number(form, f"{self.key}_bin")
+
+    def typed_limits(self, form: dict[str, Any]) -> Limits | None:
+        """Return the typed limits, with the one shown for an empty box; None if both are empty."""
+        low, high = (typed_number(form, f"{self.key}_{end}") for end in ("low", "high"))
+        if low is None and high is None:
+            return None
+        return self.shown[0] if low is None else low, self.shown[1] if high is None else high
+
+
 def _settings(viewport: Viewport, is_zoomed: bool) -> list[dict[str, Any]]:
     """Describe each axis's boxes: their name, label, value and what an empty one means."""
     spec, sides = viewport.spec, []
-    for side, axis in zip("xy", viewport.axes, strict=True):
-        fields = []
-        if spec.can_zoom and not axis.hidden:
-            limits = (f"{10**v if axis.log else v:.6g}" for v in getattr(viewport.window, side))
-            for end, label, text in zip(("low", "high"), ("From", "To"), limits, strict=True):
-                fields.append((f"{side}_{end}", label, text * is_zoomed, f"{float(text):.3g}"))
-        if side in _BINNED_SIDES.get(spec.kind, ""):
-            size = getattr(spec, side).bin
-            fields.append((f"{side}_bin", "Bin size", f"{size:.10g}" if size else "", "auto"))
-        label = "Cells, in degrees" if spec.kind == SKY else axis.label or f"{side} axis"
-        sides.append({"name": f"{side} axis", "label": label[:_LONGEST_LABEL], "fields": fields})
+    for side, own in zip(_FormAxis.all_of(viewport), spec.axes, strict=False):
+        fields, label = [], side.axis.label
+        if side.axis.hidden:
+            label = "Cells, in degrees" if spec.kind == SKY else "Cells, as a share of a side"
+        else:
+            is_set = is_zoomed or own.limits is not None
+            for end, text, value in zip(("low", "high"), ("From", "To"), side.shown, strict=True):
+                fields.append((f"{side.key}_{end}", text, f"{value:.6g}" * is_set, f"{value:.3g}"))
+        if side.key != "y" or spec.kind in (MAP, POINTS):
+            size = f"{own.bin:.10g}" if own.bin else ""
+            fields.append((f"{side.key}_bin", "Bin size", size, "auto"))
+        sides.append({"name": side.name, "label": label[:_LONGEST_LABEL], "fields": fields})
     return sides
 
 
-def _typed_window(viewport: Viewport, form: dict[str, Any]) -> Window | None:
+def _typed_window(sides: list[_FormAxis], form: dict[str, Any]) -> Window | None:
     """Return the typed limits, with those shown for empty boxes; None if all are empty."""
-    typed = {s: [typed_number(form, f"{s}_{end}") for end in ("low", "high")] for s in "xy"}
-    if all(value is None for ends in typed.values() for value in ends):
+    typed = [ViewAxis(s.key, s.axis.log, limits=s.typed_limits(form)).drawn_limits for s in sides]
+    if not any(typed):
         return None
-    limits = []
-    for (side, ends), axis in zip(typed.items(), viewport.axes, strict=True):
-        if axis.log and any(value is not None and value <= 0 for value in ends):
-            raise InputError("A logarithmic axis needs limits above 0.")
-        low, high = (
-            shown if value is None else log10(value) if axis.log else value
-            for value, shown in zip(ends, getattr(viewport.window, side), strict=True)
-        )
-        limits.append((low, high))
-    return Window(*limits)
+    return Window(*(own or side.drawn for own, side in zip(typed, sides, strict=True)))

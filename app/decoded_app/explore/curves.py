@@ -20,6 +20,8 @@ FEWEST_PER_BIN = 10
 ENCLOSED = (0.5, 0.9)
 """The shares of a subset's stars that its solid and its dashed contour hold."""
 MOST_RINGS = 500
+SKY_RINGS = 200
+"""Surveys point at separate fields, so contours on the sky would be a scribble."""
 _CONTOUR_CELLS = 96
 _MEDIAN_BINS = 24
 
@@ -155,10 +157,17 @@ class Overlay:
     """The stars that have the panel's values."""
     in_view: int
     has_contours: bool = False
+    is_sampled: bool = False
+    """Whether the rings are only some of the stars in view."""
 
     @classmethod
     def of(
-        cls, scene: Scene, source: OverlaySource, subplot: Subplot, edges: Floats | None
+        cls,
+        scene: Scene,
+        source: OverlaySource,
+        subplot: Subplot,
+        edges: Floats | None,
+        on_sky: bool,
     ) -> "Overlay":
         """Draw the stars as a histogram, as medians between `edges`, or as rings or contours."""
         x, y = (scene.overlay_column(source, axis) for axis in subplot.columns)
@@ -169,6 +178,11 @@ class Overlay:
             return cls(
                 source, histogram(subplot, count_cells(subplot.grid, x, y, known), colour), *counts
             )
+        if on_sky and not few:
+            rows = np.flatnonzero(seen)
+            rows = np.random.default_rng(0).choice(rows, min(len(rows), SKY_RINGS), replace=False)
+            rings = Points(x[rows], y[rows], colour, size=4)
+            return cls(source, [rings], *counts, is_sampled=len(rows) < counts[2])
         marks: list[Mark] = [Points(x[seen], y[seen], colour, size=4)] if few else []
         if edges is not None:
             linear = scene.overlay_column(source, replace(subplot.y, log=False))

@@ -1,8 +1,8 @@
-"""What the mouse means in a linked view: the stars of a brush, and what lies under the pointer."""
+"""What the mouse means in a linked view: a brush's stars and ranges, and what it points at."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from math import floor, log10
 
 import numpy as np
@@ -11,16 +11,24 @@ import shapely
 from decoded_app.explore.aggregation import in_window
 from decoded_app.explore.curves import PERCENTILES
 from decoded_app.explore.painting import GroupDots, Picture
-from decoded_app.explore.projections import sky_position
+from decoded_app.explore.projections import (
+    mixture_formulas,
+    mixture_ranges,
+    sky_formulas,
+    sky_position,
+    sky_ranges,
+)
 from decoded_app.explore.viewport import Subplot, Viewport
-from decoded_app.state.snapshot import Part, Snapshot
-from decoded_app.state.view_spec import SKY
+from decoded_app.state.snapshot import Part, Snapshot, model_label
+from decoded_app.state.view_spec import FRAMES, SKY, SKY_COLUMNS
 from decoded_app.state.view_state import BOX
 from nmf_core.arrays import Floats
-from nmf_core.selection import AllOf, ColumnRef, Polygon, Range, Selection
+from nmf_core.selection import FORMULA, AllOf, ColumnRef, Complement, Polygon, Range, Selection
 
 Rows = list[tuple[str, str]]
+Ranges = list[tuple[ColumnRef, tuple[float, float]]]
 
+OUTSIDE = "Outside"
 _MOST_VERTICES = 100
 _MOST_DRAWN_VERTICES = 600
 # In pixels.
@@ -90,6 +98,77 @@ def outlines(snapshot: Snapshot, viewport: Viewport) -> list[Outline]:
             if corners := _corners(part.selection, subplot):
                 found.append(Outline(part, not isinstance(part.selection, Polygon), corners))
     return found
+
+
+def describe_part(part: Part, snapshot: Snapshot) -> list[str]:
+    """Describe a part of the selection: by its ranges if it was drawn, and else by its label."""
+    # An inverted brush has no slot, and its label is in brackets.
+    if not isinstance(part.slot, tuple) and not part.label.startswith(("(", "not (")):
+        return [part.label]
+    if isinstance(part.selection, Complement):
+        lines = _shape_lines(part.selection.part, snapshot)
+        return [OUTSIDE, *lines] if lines else [part.label]
+    lines = _shape_lines(part.selection, snapshot)
+    if lines and lines[0].endswith((" within", " of")):
+        lines[0] = lines[0].capitalize()
+    return lines or [part.label]
+
+
+def _shape_lines(shape: Selection, snapshot: Snapshot) -> list[str]:
+    """Write the ranges of boxes and lassos; none if a piece is neither, or cannot be named."""
+    match shape:
+        case Range():
+            ranges, projected = [(shape.column, (shape.low, shape.high))], []
+        case AllOf(parts=(Range() as x, Range() as y)):
+            ranges = [(side.column, (side.low, side.high)) for side in (x, y)]
+            box = np.array([[x.low, x.high, x.high, x.low], [y.low, y.low, y.high, y.high]])
+            projected = _projected_ranges(x.column, y.column, box.T, snapshot)
+        case Polygon():
+            sides = zip((shape.x, shape.y), zip(*shape.vertices, strict=True), strict=True)
+            ranges = [(column, (min(values), max(values))) for column, values in sides]
+            projected = _projected_ranges(shape.x, shape.y, np.array(shape.vertices), snapshot)
+        case AllOf():
+            pieces = [_shape_lines(piece, snapshot) for piece in shape.parts]
+            return ["the overlap of", *chain(*pieces)] if all(pieces) else []
+        case _:
+            return []
+    ranges = projected or ranges
+    if any(c.name.startswith(FORMULA) and c.name not in snapshot.formulas for c, _ in ranges):
+        return []
+    heading = (
+        ["a lasso within"] if isinstance(shape, Polygon) else ["a box within"] * bool(projected)
+    )
+    return [*heading, *(_range_line(column, *ends, snapshot) for column, ends in ranges)]
+
+
+def _projected_ranges(x: ColumnRef, y: ColumnRef, outline: Floats, snapshot: Snapshot) -> Ranges:
+    """Return the coordinates or the fractions inside a shape on the sky or on the mixtures."""
+    for frame in FRAMES:
+        if (x.name, y.name) == sky_formulas(frame):
+            columns = [ColumnRef(name=name) for name in SKY_COLUMNS[frame]]
+            return list(zip(columns, sky_ranges(frame, outline), strict=False))
+    for model in snapshot.dataset.models if x.name.startswith(FORMULA) else ():
+        channels = snapshot.store.channels(model)
+        if len(channels) > 2 and (x.name, y.name) == mixture_formulas(channels, model):
+            columns = [ColumnRef.at(channel, model) for channel in channels]
+            return list(zip(columns, mixture_ranges(len(channels), outline), strict=False))
+    return []
+
+
+def _range_line(column: ColumnRef, low: float, high: float, snapshot: Snapshot) -> str:
+    unit = "" if column.name in snapshot.formulas else snapshot.store.describe(column.name).unit
+    model = "" if column.n_channels is None else f"at {model_label(column.n_channels)}"
+    symbol, (first, last) = snapshot.symbol(column.name), _rounded_ends(low, high)
+    wraps = low > high and column.name in (longitude for longitude, _ in SKY_COLUMNS.values())
+    ends = f"{symbol} ≥ {first} or ≤ {last}" if wraps else f"{first} ≤ {symbol} ≤ {last}"
+    return " ".join(word for word in (ends, unit, model) if word not in ("", "dex"))
+
+
+def _rounded_ends(low: float, high: float) -> list[str]:
+    """Write two limits to three digits, or to more if they lie close together."""
+    closeness = max(abs(low), abs(high)) / (high - low) if high > low else 1
+    digits = 3 + (floor(log10(closeness)) if closeness > 1 else 0)
+    return [f"{float(f'{end:.{digits}g}'):z.12g}".replace("-", "−") for end in (low, high)]
 
 
 def _references(snapshot: Snapshot, subplot: Subplot) -> tuple[ColumnRef, ColumnRef]:

@@ -1,5 +1,6 @@
 """A linked view as a figure for a paper."""
 
+import re
 from dataclasses import dataclass, replace
 from textwrap import shorten
 
@@ -20,13 +21,14 @@ from decoded_app.charts.chart import (
 )
 from decoded_app.charts.layers import fading_note
 from decoded_app.explore import curves
+from decoded_app.explore.gestures import OUTSIDE, describe_part
 from decoded_app.explore.painting import Painter, Picture, group_medians
 from decoded_app.explore.panels import StarDots
-from decoded_app.explore.projections import sky_position
+from decoded_app.explore.projections import mixture_side, sky_position
 from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import Subplot, ViewRequest
 from decoded_app.figures.common_plots import cell_size
-from decoded_app.state.snapshot import Snapshot, describe_part, model_label
+from decoded_app.state.snapshot import Snapshot, model_label
 from decoded_app.state.view_spec import CORNER, SKY, SKY_COLUMNS
 from nmf_core.analysis import Axis, BinnedMap
 from nmf_core.arrays import Floats, Integers
@@ -101,8 +103,17 @@ def panel_plots(picture: Picture, name_stars: bool = False) -> list[Plot]:
 
 def stars_text(snapshot: Snapshot) -> str:
     """Say in a sentence which stars are shown: the selection, the model and the cut."""
-    parts = (", ".join(describe_part(part, snapshot)) for part in snapshot.parts)
-    labels = " and ".join(parts).replace("A lasso within,", "a lasso within")
+
+    def clause(lines: list[str]) -> str:
+        if lines[0] == OUTSIDE and lines[1:]:
+            return f"outside ({clause(lines[1:])})"
+        return re.sub(
+            r"(?i)\b(a (lasso|box) within|the overlap of),",
+            lambda m: m[1].lower(),
+            ", ".join(lines),
+        )
+
+    labels = " and ".join(clause(describe_part(part, snapshot)) for part in snapshot.parts)
     chosen = (
         f"Selection: {shorten(labels, _LONGEST_SELECTION, placeholder='…')}"
         if labels
@@ -137,7 +148,9 @@ def _plot(picture: Picture, index: int, name_stars: bool) -> Plot:
     images = [layer for layer in (grey, panel.stars) if isinstance(layer, np.ndarray)]
     cells = _cells(subplot, panel.sums.counts)
     if images:
-        marks.append(Map(cells, rgba=_over(images)))
+        rgba = _over(images)
+        rgba[..., 3] //= 3 if picture.has_sampled_rings else 1
+        marks.append(Map(cells, rgba=rgba))
     drawn: list[Mark] = [_points(grey, 3)] if isinstance(grey, StarDots) else []
     if isinstance(panel.stars, StarDots):
         rows, dots = panel.stars.rows, _points(panel.stars, 3)
@@ -154,6 +167,8 @@ def _plot(picture: Picture, index: int, name_stars: bool) -> Plot:
     bins = cell_size(cells) if sized and not x.hidden else ""
     if sized and picture.viewport.spec.kind == SKY:
         bins = f"cells of {np.prod(subplot.grid.cell):.2g} deg²"
+    elif sized and (corners := picture.viewport.request.corners):
+        bins = f"cells {subplot.grid.cell[0] / mixture_side(len(corners)):.2g} of a side wide"
     count = Count.of(panel.in_view, bins)
     return Plot(x, y, marks, scale=scale, square=picture.viewport.request.is_square, count=count)
 

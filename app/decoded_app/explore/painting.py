@@ -92,6 +92,11 @@ class Picture:
         return max(panel.in_view for panel in self.panels)
 
     @property
+    def has_sampled_rings(self) -> bool:
+        """Whether a sample of some subset is ringed, for which the map is drawn fainter."""
+        return any(each.is_sampled for overlays in self.panel_overlays for each in overlays)
+
+    @property
     def legend(self) -> list[LegendEntry]:
         """What each colour of line or ring stands for."""
         entries = []
@@ -118,6 +123,8 @@ class Picture:
             notes.append("Dashed histogram: the selection, scaled to the peak of all stars.")
         if any(each.has_contours for overlays in self.panel_overlays for each in overlays):
             notes.append("Contours hold {:.0%} and {:.0%} (dashed).".format(*curves.ENCLOSED))
+        if self.has_sampled_rings:
+            notes.append(f"The sky marks {curves.SKY_RINGS} random stars of each large subset.")
         return notes
 
     @cached_property
@@ -204,7 +211,7 @@ class Painter:
         if previous and previous.scene.overlays == scene.overlays:
             by_panel, overlays = previous.panel_overlays, previous.overlays
         else:
-            by_panel = [self._overlays(behind) for behind in background.panels]
+            by_panel = [self._overlays(behind, kind == SKY) for behind in background.panels]
             overlays = _marks(viewport, [[m for o in own for m in o.marks] for own in by_panel])
         stars, has_grey = [panel.stars for panel in panels], scene.selection or kind == MEDIANS
         return Picture(
@@ -285,9 +292,9 @@ class Painter:
         ]
         return Background(key, panels)
 
-    def _overlays(self, behind: PanelBackground) -> list[Overlay]:
+    def _overlays(self, behind: PanelBackground, on_sky: bool) -> list[Overlay]:
         scene, edges = self._scene, behind.percentiles.edges if behind.percentiles else None
-        return [Overlay.of(scene, source, behind.subplot, edges) for source in scene.overlays]
+        return [Overlay.of(scene, each, behind.subplot, edges, on_sky) for each in scene.overlays]
 
 
 def _summed(scene: Scene) -> tuple[str, tuple[str, ...]]:
@@ -300,7 +307,7 @@ def _most_points(viewport: Viewport) -> int:
 
 def _count_known(scene: Scene, subplot: Subplot) -> int:
     """Count the selected stars that have a panel's values."""
-    x, y = (replace(axis, bin=None) for axis in subplot.columns)
+    x, y = (ViewAxis(axis.name, axis.log) for axis in subplot.columns)
     known = _known_bits(scene.dataset, scene.model, x, y)
     return int(np.bitwise_count(known & np.packbits(scene.chosen)).sum())
 
@@ -318,9 +325,14 @@ def _raster(viewport: Viewport, layers: Sequence[Integers | StarDots | None]) ->
     if not maps or len(viewport.subplots) == 1:
         return Raster(maps[0][1], maps[0][0].grid.window) if maps else None
     (rows, columns, _), count = maps[0][1].shape, len(viewport.spec.axes) - 1
+    if any(subplot.grid.is_aligned for subplot, _ in maps):  # the panels' cells differ
+        rows, columns = viewport.height // (count + 1), viewport.width // (count + 1)
     pixels = np.zeros((count, rows, count, columns, 4), np.uint8)
+    across, up = ((np.arange(side) + 0.5) / side for side in (columns, rows))
     for subplot, cells in maps:
-        pixels[int(subplot.place.y[0]), :, int(subplot.place.x[0])] = cells
+        left, bottom = int(subplot.place.x[0]), int(subplot.place.y[0])
+        under = subplot.grid.cells(*subplot.from_view(left + across, bottom + up))
+        pixels[bottom, :, left] = cells[np.ix_(*under)]
     return Raster(pixels.reshape(count * rows, count * columns, 4), Window((0, count), (0, count)))
 
 
@@ -341,6 +353,8 @@ def _marks(viewport: Viewport, by_panel: Sequence[Sequence[Mark]]) -> list[Mark]
     placed: list[Mark] = []
     for subplot, marks in zip(viewport.subplots, by_panel, strict=True):
         for mark in marks:
+            if subplot.y is None and isinstance(mark, Band | Line):
+                mark = replace(mark, x=np.clip(mark.x, *subplot.window.x))
             if isinstance(mark, Band):
                 (x, low), (_, high) = (subplot.to_view(mark.x, y) for y in (mark.low, mark.high))
                 placed.append(replace(mark, x=x, low=low, high=high))

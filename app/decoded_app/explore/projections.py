@@ -4,9 +4,10 @@ A brush on either is then an ordinary box or polygon on two derived columns.
 """
 
 from collections.abc import Sequence
-from math import copysign
+from math import copysign, pi, sin
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from decoded_app.charts.chart import Line, Mark, Text
@@ -43,6 +44,30 @@ def sky_position(frame: Frame, x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Return the longitude and the latitude of places on the map, in degrees; NaN beyond it."""
     offset, latitude = _from_hammer(x, y)
     return (offset + _CENTRES[frame]) % 360, latitude
+
+
+def sky_ranges(frame: Frame, outline: Floats) -> list[tuple[float, float]]:
+    """Return the ranges of longitude and latitude inside an outline; none if it misses the sky.
+
+    A range of longitude that crosses 0 falls, as from 350 to 20.
+    """
+    turn = np.linspace(0, 2 * np.pi, 1440, endpoint=False)
+    rim = (1 - 1e-12) * _POLE * np.column_stack([2 * np.cos(turn), np.sin(turn)])
+    if not len(edge := _edge_of_overlap(outline, rim)):
+        return []
+    offsets, latitudes = (angles.round(2) for angles in _from_hammer(*edge.T))
+    west, east = offsets.min() + _CENTRES[frame], offsets.max() + _CENTRES[frame]
+    longitudes = (0, 360) if east - west > 359.9 else (west % 360, east % 360 or 360)
+    return [longitudes, (latitudes.min(), latitudes.max())]
+
+
+def _edge_of_overlap(outline: Floats, rim: Floats) -> Floats:
+    """Return close points along the edge of what two outlines both enclose."""
+    shape = shapely.make_valid(shapely.Polygon(outline.clip(-1e3, 1e3)))
+    overlap = shape & shapely.Polygon(rim)
+    if not overlap.area:
+        return np.empty((0, 2))
+    return np.asarray(shapely.get_coordinates(overlap.segmentize(overlap.length / 2000)))
 
 
 def graticule(frame: Frame, window: Window) -> list[Mark]:
@@ -118,6 +143,32 @@ def mixture_corners(count: int) -> Floats:
     """Return the place of each pure channel: a regular polygon, clockwise from the lower left."""
     angles = -np.pi / 2 - np.pi / count * (1 + 2 * np.arange(count))
     return np.column_stack([np.cos(angles), np.sin(angles)]).round(4) + 0.0
+
+
+def mixture_side(count: int) -> float:
+    """Return the length of a side of the mixtures' polygon."""
+    return 2 * sin(pi / count)
+
+
+def mixture_ranges(count: int, outline: Floats) -> list[tuple[float, float]]:
+    """Return the range that each fraction can have inside an outline, widened to whole per cent."""
+    corners = mixture_corners(count)
+    if not len(edge := _edge_of_overlap(outline, corners)):
+        return []
+
+    def share(corner: int, first: int, second: int) -> Floats:
+        """Return how far the edge lies from the line through two corners, towards another."""
+        start, end = corners[first % count], corners[second % count]
+        normal = (end - start)[::-1] * [1, -1]
+        return np.asarray((edge - start) @ normal / ((corners[corner] - start) @ normal))
+
+    ranges = []
+    for n in range(count):
+        # The other channels' mean lies no nearer than the two neighbours, and within the far sides.
+        least = max(share(n, n - 1, n + 1).min(), 0)
+        most = np.min([share(n, m, m + 1) for m in range(n + 1, n + count - 1)], axis=0).max()
+        ranges.append((np.floor(100 * least + 1e-6) / 100, np.ceil(100 * most - 1e-6) / 100))
+    return ranges
 
 
 def mixture_formulas(channels: Sequence[str], model: Model) -> tuple[str, str]:

@@ -184,11 +184,14 @@ class ViewRequest:
             labels = tuple(map(snapshot.label, SKY_COLUMNS[spec.frame]))
             return cls(spec, zoom, size, columns, labels, f"{FRAMES[spec.frame]} sky")
         if spec.kind == MIXTURE and len(channels) > 2:
-            columns = tuple(map(ViewAxis, projections.mixture_formulas(channels, snapshot.model)))
+            cell = spec.x.bin and spec.x.bin * projections.mixture_side(len(channels))
+            formulas = projections.mixture_formulas(channels, snapshot.model)
+            columns = tuple(ViewAxis(formula, bin=cell) for formula in formulas)
             names = tuple(map(snapshot.label, channels))
             return cls(spec, zoom, size, columns, ("", ""), "Mixtures of the channels", names)
         # The mixtures of two channels lie on a line.
-        only = {MIXTURE: (ViewAxis(channels[-1]),), HISTOGRAM: (spec.x,), CORNER: spec.axes}
+        line = ViewAxis(channels[-1], bin=spec.x.bin)
+        only = {MIXTURE: (line,), HISTOGRAM: (spec.x,), CORNER: spec.axes}
         columns = only.get(spec.kind, (spec.x, spec.y))
         labels = tuple(snapshot.label(axis.name)[:_LONGEST_LABEL] for axis in columns)
         symbols = [snapshot.symbol(axis.name)[:_LONGEST_LABEL] for axis in columns]
@@ -242,10 +245,9 @@ class ViewRequest:
             stars = max(1, step * int(np.count_nonzero(in_window(window, x, y))))
             cell = min(sqrt(_STARS_PER_CELL * area / stars), _LARGEST_CELL)
             cell = max(cell, _SMALLEST_CELL, sqrt(area / _MOST_CELLS))
-        sized = self.spec.kind not in (POINTS, MEDIANS)
         (across, columns), (up, rows) = (
             bins_over(limits, axis.bin, side)
-            if sized and axis.bin
+            if axis.bin and self.spec.kind != MEDIANS
             else (limits, max(2, round(min(side / cell, self._most_cells(scene, axis, limits)))))
             for axis, limits, side in zip(
                 self.columns, (window.x, window.y), self.size, strict=True
@@ -278,14 +280,22 @@ class ViewRequest:
         cells = [
             min(side, round(sqrt(len(scene.dataset) / _STARS_PER_CELL)) + 8, 70) for side in cells
         ]
+
+        def bins(index: int, side: int, usual: int) -> tuple[Limits, int]:
+            size, most = self.columns[index].bin, max(2, self.size[side] // count)
+            return bins_over(limits[index], size, most) if size else (limits[index], usual)
+
         for row, y in enumerate(self.columns):
             for column, x in enumerate(self.columns[: row + 1]):
                 place = Window((column, column + 1), (count - row - 1, count - row))
                 window = Window(limits[column], limits[row])
                 pair = axes[column], axes[row]
-                subplot = Subplot(x, y, window, place, CellGrid(window, cells[0], cells[1]), pair)
+                (across, columns), (up, rows) = bins(column, 0, cells[0]), bins(row, 1, cells[1])
+                grid = CellGrid(Window(across, up), columns, rows, bool(x.bin or y.bin))
+                subplot = Subplot(x, y, window, place, grid, pair)
                 if row == column:
-                    grid = CellGrid(window, _CORNER_BINS, 1)
+                    across, columns = bins(column, 0, _CORNER_BINS)
+                    grid = CellGrid(Window(across, across), columns, 1, bool(x.bin))
                     peak = _peak(scene.dataset, scene.model, scene.chi2_max, x, grid)
                     window, pair = Window(window.x, (0, 1.3 * peak)), (pair[0], AxisSpec("Stars"))
                     subplot = replace(subplot, y=None, window=window, grid=grid, axes=pair)
@@ -336,7 +346,9 @@ def _peak(dataset: Dataset, model: Model, chi2_max: float, x: ViewAxis, grid: Ce
 
 
 def _default_limits(scene: Scene, axis: ViewAxis) -> Limits:
-    """Return limits that hold nearly all stars of the store, and of each uploaded table."""
+    """Return an axis's own limits, or those of nearly all stars of the store and each upload."""
+    if own := axis.drawn_limits:
+        return own
     samples = [scene.dataset.sample(axis.name, scene.model, axis.log)]
     if axis.name == "chi2_red":
         samples = [samples[0][samples[0] < (log10(scene.chi2_max) if axis.log else scene.chi2_max)]]

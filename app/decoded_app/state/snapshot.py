@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from math import floor, inf, isfinite, log10
+from math import inf, isfinite
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, InstanceOf, ValidationInfo, field_validator
@@ -14,7 +14,7 @@ from decoded_app.state.uploads import Upload
 from decoded_app.state.view_spec import MOST_VIEWS, ViewSpec, Window
 from nmf_core.columns import describe
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS, MAX_GROUPS, MIN_GROUPS
-from nmf_core.selection import FORMULA, AllOf, ColumnRef, Polygon, Range, Selection
+from nmf_core.selection import FORMULA, AllOf, ColumnRef, Selection
 from nmf_core.selection.syntax import Size, model_references
 from nmf_core.store import Model, Store
 
@@ -232,43 +232,6 @@ def suggested_names(store: Store, model: Model) -> dict[str, str]:
 def model_label(model: Model) -> str:
     """Return "M=4" for a stored model, or a refit's key."""
     return f"M={model}" if isinstance(model, int) else model
-
-
-def describe_part(part: Part, snapshot: Snapshot) -> list[str]:
-    """Describe a part of the selection: by its ranges if it was drawn, and else by its label."""
-    ranges = list(_ranges(part.selection)) if isinstance(part.slot, tuple) else []
-    names = [column.name for column, _, _ in ranges]
-    if not names or any(n.startswith(FORMULA) and n not in snapshot.formulas for n in names):
-        return [part.label]
-    lines = ["A lasso within"] if isinstance(part.selection, Polygon) else []
-    for column, low, high in ranges:
-        unit = "" if column.name in snapshot.formulas else snapshot.store.describe(column.name).unit
-        model = "" if column.n_channels is None else f"at {model_label(column.n_channels)}"
-        ends = _rounded_ends(low, high)
-        words = ends[0], "≤", snapshot.symbol(column.name), "≤", ends[1], unit, model
-        lines.append(" ".join(word for word in words if word not in ("", "dex")))
-    return lines
-
-
-def _ranges(selection: Selection) -> Iterator[tuple[ColumnRef, float, float]]:
-    """Yield the column and the two limits of each side of a box, or of the box around a lasso."""
-    match selection:
-        case Range():
-            yield selection.column, selection.low, selection.high
-        case AllOf() if all(isinstance(side, Range) for side in selection.parts):
-            for side in selection.parts:
-                yield from _ranges(side)
-        case Polygon():
-            sides = zip(*selection.vertices, strict=True)
-            for column, values in zip((selection.x, selection.y), sides, strict=True):
-                yield column, min(values), max(values)
-
-
-def _rounded_ends(low: float, high: float) -> list[str]:
-    """Write two limits to three digits, or to more if they lie close together."""
-    closeness = max(abs(low), abs(high)) / (high - low) if high > low else 1
-    digits = 3 + (floor(log10(closeness)) if closeness > 1 else 0)
-    return [f"{float(f'{end:.{digits}g}'):.12g}".replace("-", "−") for end in (low, high)]
 
 
 def require_room(selections: Iterable[Selection]) -> None:

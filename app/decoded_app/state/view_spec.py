@@ -62,15 +62,30 @@ class ViewAxis:
     bin : float or None
         The size of a bin in the column's unit, or in dex on a logarithmic axis. By default it
         suits the number of stars.
+    limits : tuple of float or None
+        The values at the ends of the axis when it is not zoomed. By default they hold nearly all
+        stars.
     """
 
     name: str
     log: bool = False
     bin: float | None = None
+    limits: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if self.bin is not None and not 0 < self.bin < inf:
             raise InputError("The size of a bin must be above 0.")
+        if self.limits and self.log and min(self.limits) <= 0:
+            raise InputError("A logarithmic axis needs limits above 0.")
+        if drawn := self.drawn_limits:
+            Window(drawn, drawn)  # which checks them
+
+    @property
+    def drawn_limits(self) -> tuple[float, float] | None:
+        """The `limits` as drawn, so in log10 on a logarithmic axis."""
+        if self.limits and self.log:
+            return log10(self.limits[0]), log10(self.limits[1])
+        return self.limits
 
     @classmethod
     def usual(cls, name: str) -> "ViewAxis":
@@ -86,8 +101,8 @@ class ViewSpec:
     ----------
     x, y : ViewAxis
         The columns. A kind that does not use one keeps it, for a return to another kind. Of `y`,
-        a histogram uses only `log`, for its counts. A sky map takes its cells' size in degrees
-        from `x.bin`.
+        a histogram uses only `log`, for its counts. `x.bin` is also the size of a sky map's
+        cells, in degrees, and of the mixtures' cells, as a share of the polygon's side.
     kind : str
         "map", "points", "histogram", "medians", "sky", "corner" or "mixture".
     more : tuple of ViewAxis
@@ -138,7 +153,7 @@ class ViewSpec:
 
     @property
     def can_zoom(self) -> bool:
-        """Whether it has limits of its own. A corner plot has a pair for each panel."""
+        """Whether it has limits of its own. Those of a corner plot belong to its columns."""
         return self.kind != CORNER
 
     def as_kind(self, kind: Kind, store: Store, model: Model) -> "ViewSpec":
@@ -146,7 +161,7 @@ class ViewSpec:
         if kind == self.kind:
             return self
         names = store.column_names(model)
-        x, y = replace(self.x, bin=None), replace(self.y, bin=None)
+        x, y = (ViewAxis(axis.name, axis.log) for axis in (self.x, self.y))
         if HISTOGRAM in (kind, self.kind):
             y = ViewAxis(y.name) if kind == HISTOGRAM else ViewAxis.usual(y.name)
         more = self.more
@@ -157,8 +172,14 @@ class ViewSpec:
         return ViewSpec(x, y, kind, more, frames[0] if frames else self.frame)
 
     def with_columns(self, rename: Callable[[str], str]) -> "ViewSpec":
-        """Return the view with each column's name passed through a function."""
-        x, y, *more = (replace(axis, name=rename(axis.name)) for axis in self.axes)
+        """Return the view with each column's name passed through a function.
+
+        An axis that gets another column loses its limits.
+        """
+        x, y, *more = (
+            axis if (name := rename(axis.name)) == axis.name else ViewAxis(name, axis.log, axis.bin)
+            for axis in self.axes
+        )
         return replace(self, x=x, y=y, more=tuple(more))
 
     def keeps_zoom_of(self, other: "ViewSpec") -> bool:

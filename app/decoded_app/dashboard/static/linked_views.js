@@ -1,5 +1,6 @@
 const SVG = "http://www.w3.org/2000/svg"
 const MARGINS = [70, 70] // pixels of a view's width and height that lie outside its frame
+const NOTE_HEIGHT = 26 // more pixels under each view, while subsets or uploads are drawn
 const SMALLEST_FRAME = [150, 120], ASPECTS = [0.85, 1.75], BEST_ASPECT = 1.3
 const NARROWEST_SPAN = 1e-5 // of the values, which are float32
 
@@ -64,10 +65,10 @@ class LinkedView {
     const canvas = Object.assign(element("div", "canvas"), { inert: true }) // the frame takes the gestures
     this.parts = Object.fromEntries(["chrome", "note", "lines-key", "notice", "labels", "zoom-box"].map((name) => [name, element("div", name)]))
     this.brush = shape("svg", { class: "brush" })
-    this.frame = element("div", "frame", canvas, this.parts.labels, this.brush, this.parts["zoom-box"], this.parts["lines-key"], this.parts.note, this.parts.notice)
+    this.frame = element("div", "frame", canvas, this.parts.labels, this.brush, this.parts["zoom-box"], this.parts["lines-key"], this.parts.notice)
     Object.assign(this.frame, { tabIndex: 0, role: "application" })
     this.margin = element("div", "margin", this.frame)
-    this.el = element("section", `view view${index}`, this.margin, this.parts.chrome)
+    this.el = element("section", `view view${index}`, this.margin, this.parts.note, this.parts.chrome)
     this.plot = new ViewPlot(canvas)
     this.showZoom(null)
     new Gestures(this, () => page.model.drag)
@@ -127,6 +128,7 @@ class LinkedView {
     if ("markup" in changes) morph(this.parts.chrome, Object.assign(element("div", ""), { innerHTML: changes.markup }))
     if ("title" in changes) this.frame.ariaLabel = `${changes.title}. Enter makes a box, arrows move it, and Shift with arrows resizes it.`
     for (const name of ["note", "notice"]) if (name in changes) this.parts[name].textContent = changes[name]
+    if ("note" in changes) this.parts.note.title = changes.note // a long one is cut short
     if ("legend" in changes) this.parts["lines-key"].replaceChildren(...changes.legend.map(legendEntry))
     if ("caption" in changes || "markup" in changes) this.parts.chrome.querySelector(".caption")?.replaceChildren(this.server.caption)
     if ("texts" in changes || "marks" in changes) this.showLabels()
@@ -224,12 +226,12 @@ class Tooltip {
 }
 
 // The grid that gives the largest frames of a sensible shape. Views scroll before they get too small.
-function arrangement(count, width, height, widest) {
+function arrangement(count, width, height, widest, below) {
   const most = clamp(Math.floor(width / (SMALLEST_FRAME[0] + MARGINS[0])), 1, count)
   const options = Array.from({ length: most }, (_, n) => {
     const columns = n + 1, rows = Math.ceil(count / columns)
-    const room = [width / columns - MARGINS[0], Math.max(height / rows - MARGINS[1], 0)]
-    const frame = [Math.min(room[0], room[1] * widest), Math.min(room[1], room[0] / ASPECTS[0])]
+    const room = [width / columns - MARGINS[0], Math.max(height / rows - MARGINS[1] - below, 0)]
+    const frame = [Math.min(room[0], (room[1] + below) * widest), Math.min(room[1], room[0] / ASPECTS[0])]
     return { columns, frame, merit: Math.min(frame[0], frame[1] * BEST_ASPECT) }
   })
   const best = options.filter(({ frame }) => frame[1] >= SMALLEST_FRAME[1]).sort((a, b) => b.merit - a.merit)[0]
@@ -243,7 +245,7 @@ class Page {
 
   constructor(model) {
     const grid = element("div", "views")
-    Object.assign(this, { model, grid, maximised: null, steps: new Steps(model, grid), tooltip: new Tooltip() })
+    Object.assign(this, { model, grid, maximised: null, hasOverlays: false, steps: new Steps(model, grid), tooltip: new Tooltip() })
     this.setCount(model.count)
     this.observer = new ResizeObserver(() => this.arrange())
     this.observer.observe(this.grid)
@@ -264,12 +266,14 @@ class Page {
     const { grid, views, maximised } = this, width = grid.clientWidth
     if (!width) return // another page is open
     const isColumn = getComputedStyle(grid).getPropertyValue("--one-column") === "1"
+    const below = this.hasOverlays ? NOTE_HEIGHT : 0
+    grid.classList.toggle("notes-below", below > 0)
     const { columns, frame, scrolls } = isColumn
       ? { columns: 1, frame: [width - MARGINS[0], Math.min(320, (width - MARGINS[0]) / 1.2)], scrolls: true }
-      : arrangement(maximised === null ? views.length : 1, width, grid.clientHeight, maximised === null ? ASPECTS[1] : 2.2)
+      : arrangement(maximised === null ? views.length : 1, width, grid.clientHeight, maximised === null ? ASPECTS[1] : 2.2, below)
     this.scrolls = scrolls
     grid.style.gridTemplateColumns = `repeat(${columns}, ${Math.floor(frame[0]) + MARGINS[0]}px)`
-    grid.style.gridAutoRows = `${Math.floor(frame[1]) + MARGINS[1]}px`
+    grid.style.gridAutoRows = `${Math.floor(frame[1]) + MARGINS[1] + below}px`
     views.forEach((view, index) => { view.el.hidden = maximised !== null && index !== maximised })
     views.forEach((view) => view.measure())
     const sizes = views.map(({ size }) => (size[0] ? size : views[maximised].size).map(Math.round))
@@ -277,12 +281,12 @@ class Page {
     this.reported = String(sizes)
   }
 
-  draw({ step, maximised, views }) {
+  draw({ step, maximised, hasOverlays, views }) {
     this.steps.answer(step) // first, so that the server paints the next step while this one is drawn
     if (!views) return // the paint has failed
-    const moves = views.length !== this.views.length || maximised !== this.maximised || views.some((view) => "markup" in view)
+    const moves = views.length !== this.views.length || maximised !== this.maximised || hasOverlays !== this.hasOverlays || views.some((view) => "markup" in view)
     const isAdded = this.views.length && views.length === this.views.length + 1
-    this.maximised = maximised
+    Object.assign(this, { maximised, hasOverlays })
     this.setCount(views.length)
     views.forEach((changes, index) => this.views[index].update(changes))
     if (moves) this.arrange()
