@@ -103,6 +103,21 @@ def test_a_note_lies_above_the_highest_bin(store):
         assert plot.note and layers.strokes[0].y.max() < 0.8 * layers.y[1]  # a line, at most
 
 
+def test_distributions_keep_to_the_window_of_ages(store):
+    chart = view_of(store).chart("distributions", histogram_of="age", oldest=6)
+    age = store.column("age")[store.column("chi2_red") < 5]
+    assert chart.plots[0].note == f"median {np.median(age[(age > 0) & (age <= 6)]):.4g}"
+    assert f"leave out {np.count_nonzero((age <= 0) | (age > 6)):,} stars" in chart.notes[0]
+
+
+def test_a_doubt_is_left_off_the_figures_that_use_no_channels(store):
+    view = view_of(store)
+    view.set(model=2)
+    assert "in doubt" in view.chart("coverage").warning
+    assert not view.chart("unusual").warning
+    assert not any(figure.uses_channels for p in ("unusual", "twins") for figure in PAGE_FIGURES[p])
+
+
 def test_each_pattern_is_a_row_of_bars_on_one_scale(store):
     plots = FIGURES["patterns"].chart(view_of(store).state.snapshot, {}, allow_draft=True).plots
     assert all(isinstance(plot.marks[0], Bars) and plot.y == plots[0].y for plot in plots)

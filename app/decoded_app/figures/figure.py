@@ -45,6 +45,8 @@ class Figure:
     """Whether the figure ignores the χ² cut."""
     work: Work | None = "figure"
     """The kind of work whose limit the figure waits for; None if it does its own waiting."""
+    uses_channels: bool = True
+    """Whether a doubt about the channels bears on the figure."""
 
     @cached_property
     def options(self) -> dict[str, "param.Parameter[Any]"]:
@@ -91,14 +93,19 @@ class Figure:
         with dataset.reserve(self.work, size, progress) if self.work else nullcontext():
             chart = flag_unrepresentative(self.draw(stars, **self.values(options)), stars)
         chart = replace(chart, notes=[*chart.notes, *fading_notes(chart.plots)])
-        return chart.with_doubt(dataset.store.summary(choices.model).doubt)
+        doubt = dataset.store.summary(choices.model).doubt
+        return chart.with_doubt(doubt if self.uses_channels else None)
 
 
 def figure(
-    key: str, title: str, about_fit_quality: bool = False, work: Work | None = "figure"
+    key: str,
+    title: str,
+    about_fit_quality: bool = False,
+    work: Work | None = "figure",
+    uses_channels: bool = True,
 ) -> Callable[[Callable[..., Chart]], Figure]:
     """Return a decorator that turns a drawing function into a `Figure`."""
-    return lambda draw: Figure(key, title, draw, about_fit_quality, work)
+    return lambda draw: Figure(key, title, draw, about_fit_quality, work, uses_channels)
 
 
 class NameOption(param.ClassSelector):

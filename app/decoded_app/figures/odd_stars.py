@@ -39,7 +39,7 @@ _BROAD_CLUSTER = 0.1
 """No cluster's stars differ by this much, in dex."""
 
 
-@figure("unusual", "Ranked list", about_fit_quality=True)
+@figure("unusual", "Ranked list", about_fit_quality=True, uses_channels=False)
 def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
     """List the most anomalous of the selected stars, and draw the pattern of one of them."""
     stars.require_some()
@@ -85,7 +85,7 @@ def unusual(stars: Stars, element: str, direction: Sign, star: int) -> Chart:
     )
 
 
-@figure("anomaly_checks", "Artefacts and tails", about_fit_quality=True)
+@figure("anomaly_checks", "Artefacts and tails", about_fit_quality=True, uses_channels=False)
 def anomaly_checks(stars: Stars, element: str, direction: Sign) -> Chart:
     """Plot an anomaly against Teff, log g and S/N, and its tails against a Gaussian's."""
     stars.require_some()
@@ -131,7 +131,7 @@ def anomaly_checks(stars: Stars, element: str, direction: Sign) -> Chart:
     )
 
 
-@figure("twins", "Of a star", about_fit_quality=True)
+@figure("twins", "Of a star", about_fit_quality=True, uses_channels=False)
 def twins(stars: Stars, star: int) -> Chart:
     """List the selected stars whose abundances best match those of one star."""
     stars.require_some()
@@ -142,7 +142,7 @@ def twins(stars: Stars, star: int) -> Chart:
     return replace(chart, notes=[hint, *chart.notes])
 
 
-@figure("cluster_twins", "Of a cluster", about_fit_quality=True)
+@figure("cluster_twins", "Of a cluster", about_fit_quality=True, uses_channels=False)
 def cluster_twins(stars: Stars, cluster: str) -> Chart:
     """List the stars whose abundances best match the mean of the selection or of a subset."""
     if not cluster and stars.choices.selection is None:
@@ -151,7 +151,7 @@ def cluster_twins(stars: Stars, cluster: str) -> Chart:
     return _twins_chart(stars, np.flatnonzero(stars.subset(cluster, cut=False)))
 
 
-@figure("chance_twins", "By chance", about_fit_quality=True)
+@figure("chance_twins", "By chance", about_fit_quality=True, uses_channels=False)
 def chance_twins(stars: Stars, seed: int) -> Chart:
     """Plot how often unrelated stars match, against metallicity and the size of the errors."""
     stars.require_some()

@@ -73,18 +73,19 @@ def coverage(stars: Stars) -> Chart:
 
 
 @figure("distributions", "Distributions")
-def distributions(stars: Stars, histogram_of: str) -> Chart:
+def distributions(stars: Stars, histogram_of: str, oldest: float) -> Chart:
     """Plot the histograms of one column, or of the usual ones."""
 
     def distribution(name: str) -> tuple[str, Plot, pd.DataFrame]:
-        stars.require(name)
-        axis, values = stars.axis(name), stars[name]
+        values, axis = common.values_in_window(stars, name, oldest), stars.axis(name)
         table = analysis.histogram(values, bins=analysis.Bins(log=axis.log))
         note = f"median {np.median(values[np.isfinite(values)]):.4g}"
         return name, common.histogram_panel(axis, table, name, note=note), table
 
     usual = [name for name in _USUAL_COLUMNS if stars.has(name)] or ["chi2_red"]
     found, notes = common.collect_available(distribution, [histogram_of] if histogram_of else usual)
+    if any(name == "age" for name, _, _ in found):
+        notes += common.age_notes(stars, oldest)
     counts = stars_in(plot for _, plot, _ in found)
     return Chart(
         f"Histograms of {counts} within the axes.",
