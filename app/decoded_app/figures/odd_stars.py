@@ -276,7 +276,7 @@ def _in_context(stars: Stars, y: str, listed: Stars, label: str, shown: Stars) -
 
 def _among(context: list[Plot]) -> str:
     """End a caption with the stars that `_in_context` has drawn, if any."""
-    return f"; the listed ones are marked among {stars_in(context)}" if context else ""
+    return f"; the lower plot shows {stars_in(context)}" if context else ""
 
 
 def _kind(element: str, sign: Sign) -> str:
