@@ -19,6 +19,8 @@ _STARS_PER_TASK = 2048
 _CACHED_SETS = 127
 _MAX_CHANNELS = 63
 """A set of channels must fit the bits of one integer."""
+_ABSENT = 1e30
+"""Stands for a missing value. It is never the lowest, and a weight of 0 removes it."""
 _RIDGE = 1e-12
 """Keeps the Gram matrix invertible where a star's elements cannot tell two patterns apart."""
 
@@ -93,24 +95,21 @@ def _standard_deviations(
     spreads = np.empty((len(abundances), n_channels))
     weights, weighted = np.empty(n_elements), np.empty_like(patterns)
     covariance, gains = np.empty((n_channels, n_channels)), np.zeros((n_channels, n_elements + 3))
-    values, offsets = np.zeros((n_elements + 3, _DRAWS), np.float32), np.empty(_DRAWS, np.float32)
+    values = np.full((n_elements + 3, _DRAWS), _ABSENT, np.float32)
+    offsets = np.full(_DRAWS, global_offset, np.float32)
     coefficients = np.empty((n_channels, _DRAWS), np.float32)
+    moves = np.empty(_DRAWS, np.float32)
     tableaus = np.empty((_CACHED_SETS, n_channels, n_channels))
     for star in range(len(abundances)):
         table = tables[star]
-        for s in range(_DRAWS):
-            offsets[s] = np.inf
         for k in range(n_elements):
             weights[k] = 1 / sigma[star, k] ** 2 if measured[star, k] else 0.0
-            if measured[star, k]:
-                mean, error = np.float32(abundances[star, k]), np.float32(sigma[star, k])
-                for s in range(_DRAWS):
-                    value = mean + error * deviates[table, k, s]
-                    values[k, s] = value
-                    lowered = value - np.float32(EPSILON)
-                    offsets[s] = lowered if lowered < offsets[s] else offsets[s]
-        if not np.isnan(global_offset):
-            offsets[:] = global_offset
+            mean = np.float32(abundances[star, k] if measured[star, k] else _ABSENT)
+            error = np.float32(sigma[star, k] if measured[star, k] else 0)
+            for s in range(_DRAWS):
+                values[k, s] = mean + error * deviates[table, k, s]
+        if np.isnan(global_offset):
+            _shift_by_lowest(values, offsets)
         for m in range(n_channels):
             for k in range(n_elements):
                 weighted[m, k], gains[m, k] = weights[k] * patterns[m, k], 0.0
@@ -121,9 +120,25 @@ def _standard_deviations(
                 for k in range(n_elements):
                     gains[m, k] += entry * weighted[n, k]
         _fit_unconstrained(gains, values, offsets, coefficients)
+        _hold_one_channel(coefficients, covariance, moves)
         _make_non_negative(coefficients, covariance, tableaus)
         _spread_of_fractions(coefficients, spreads[star])
     return spreads
+
+
+@kernel
+def _shift_by_lowest(values: Floats, offsets: Floats) -> None:
+    """Fill `offsets` with each draw's shift, which is just below its lowest value."""
+    for s in range(_DRAWS):
+        offsets[s] = _ABSENT
+    # One element to a loop would compile to masked stores, which are slow on AMD processors.
+    for block in range(len(values) // 4):
+        k = 4 * block
+        for s in range(_DRAWS):
+            first, second = min(offsets[s], values[k, s]), min(values[k + 1, s], values[k + 2, s])
+            offsets[s] = min(first, min(second, values[k + 3, s]))
+    for s in range(_DRAWS):
+        offsets[s] -= np.float32(EPSILON)
 
 
 @kernel
@@ -177,6 +192,30 @@ def _pivot(matrix: Floats, m: int) -> None:
     for j in range(len(matrix)):
         matrix[m, j] *= -scale
     matrix[m, m] = scale
+
+
+@kernel
+def _hold_one_channel(coefficients: Floats, covariance: Floats, moves: Floats) -> None:
+    """Finish the draws that need only one channel held at 0, which are most of those in need.
+
+    Unlike the general case, this runs on vector instructions. `moves` is room to work in.
+    """
+    zero = np.float32(0)
+    for m in range(len(covariance)):
+        lowest = zero
+        for s in range(_DRAWS):
+            moves[s] = min(coefficients[m, s], zero)
+            lowest += moves[s]
+        if lowest == 0:
+            continue
+        for n in range(len(covariance)):
+            ratio = np.float32(covariance[n, m] / covariance[m, m])
+            for s in range(_DRAWS):
+                moves[s] *= np.float32(coefficients[n, s] - ratio * moves[s] >= zero)
+        for n in range(len(covariance)):
+            ratio = np.float32(covariance[n, m] / covariance[m, m])
+            for s in range(_DRAWS):
+                coefficients[n, s] -= ratio * moves[s]
 
 
 @kernel
@@ -239,13 +278,13 @@ def _spread_of_fractions(coefficients: Floats, spreads: Floats) -> None:
     usable = zero
     for s in range(_DRAWS):
         usable += np.float32(scales[s] > 0)
-        scales[s] = np.float32(1) / scales[s] if scales[s] > 0 else zero
+        scales[s] = np.float32(scales[s] > 0) / max(scales[s], np.float32(1e-30))
     for m in range(len(coefficients)):
         total = squares = zero
         for s in range(_DRAWS):
             total += coefficients[m, s] * scales[s]
         mean = total / usable
         for s in range(_DRAWS):
-            deviation = coefficients[m, s] * scales[s] - mean if scales[s] > 0 else zero
+            deviation = (coefficients[m, s] * scales[s] - mean) * np.float32(scales[s] > 0)
             squares += deviation * deviation
         spreads[m] = np.sqrt(squares / usable)
