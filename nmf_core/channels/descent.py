@@ -26,6 +26,8 @@ _SAMPLE_BLOCKS = 64
 _MIN_STARS_PER_FACE = 50
 _MAX_REUSES = 6
 _REUSE_DISTANCE = 0.02
+_MIN_SINGLE_LOSS = 5e-4
+"""A loss below this share of the signal, as under the global shift, needs double precision."""
 
 _MAX_ACTIVE_SET_ROUNDS = 8
 
@@ -103,8 +105,8 @@ def descend(
 class Objective:
     """The loss as a function of the patterns. Each star's solution warm-starts its next one.
 
-    The Gauss-Newton matrix is most of the cost of a small sample. With `reuse_curvature` one
-    serves several nearby patterns, which changes the path of a descent but not the loss.
+    A `rough` objective is two to three times as quick, and its loss is good to about 1e-7. It works
+    in single precision, and one Gauss-Newton matrix serves several nearby patterns.
     """
 
     def __init__(
@@ -112,17 +114,17 @@ class Objective:
         blocks: Blocks,
         n_channels: int,
         reporter: ProgressReporter | None = None,
-        reuse_curvature: bool = False,
+        rough: bool = False,
     ) -> None:
         self.blocks = blocks
         self._reporter = reporter
-        self.coefficients = np.empty((len(blocks), n_channels, LANES))
+        precision = np.float32 if rough else np.float64
+        self.coefficients: Floats = np.empty((len(blocks), n_channels, LANES), precision)
         self.chi2 = np.empty((len(blocks), LANES))
         self._free = np.ones(self.coefficients.shape, np.bool_)
         # Tolerances are relative, so a perfect fit needs a loss that stays above rounding.
-        signal = np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks)
-        self._loss_floor = 1e-8 * float(signal)
-        self._reuses, self._reuses_left = _MAX_REUSES if reuse_curvature else 0, 0
+        self._signal = float(np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks))
+        self._reuses, self._reuses_left = _MAX_REUSES if rough else 0, 0
         self._packed: Floats = np.empty(0)
         self._packed_at: Floats = np.empty(0)
 
@@ -135,8 +137,11 @@ class Objective:
             if len(self.blocks) > _SAMPLE_BLOCKS:
                 self._packed = self._extrapolate(patterns, self._packed)
             self._packed_at, self._reuses_left = patterns, self._reuses
+        if self.coefficients.itemsize < 8 and not loss > _MIN_SINGLE_LOSS * self._signal:
+            self.coefficients, self._reuses_left = np.empty(self.coefficients.shape), 0
+            return self(patterns)
         return LossDerivatives(
-            loss + self._loss_floor, gradient.ravel(), _expand(self._packed, *patterns.shape)
+            loss + 1e-8 * self._signal, gradient.ravel(), _expand(self._packed, *patterns.shape)
         )
 
     def solve(self, patterns: Floats) -> Floats:
@@ -170,10 +175,12 @@ class Objective:
         if not len(lanes):
             return 0.0
         stars = self.blocks.take(blocks, lanes)
-        return Objective(stars, len(patterns))._sweep(patterns, len(stars))[2]
+        objective = Objective(stars, len(patterns), rough=self.coefficients.itemsize < 8)
+        return objective._sweep(patterns, len(stars))[2]
 
     def _sweep(self, patterns: Floats, curvature_blocks: int) -> tuple[float, Floats, Floats]:
         values, weights = self.blocks.values, self.blocks.weights
+        patterns = patterns.astype(self.coefficients.dtype, copy=False)
         if self._reporter:
             self._reporter.update()
 
@@ -262,20 +269,21 @@ def _sweep(
     chi2: Floats,
     curvature_blocks: int,
 ) -> tuple[float, Floats, Floats]:
-    n_channels, n_elements = patterns.shape
+    (n_channels, n_elements), dtype = patterns.shape, patterns.dtype
     loss = 0.0
     gradient = np.zeros((n_channels, n_elements))
     packed = np.zeros((packed_index(n_elements, 0), packed_index(n_channels, 0)))
     by_element = patterns.T.copy()
     for block in range(len(values)):
-        x, w, f = values[block], weights[block], coefficients[block]
+        x, w = np.asarray(values[block], dtype), np.asarray(weights[block], dtype)
+        f = coefficients[block]
         factor = solve_block(patterns, x, w, free[block], f)
         residuals = block_matmul(by_element, f)
-        squares = np.zeros(LANES)
+        squares = np.zeros(LANES, dtype)
         for k in range(n_elements):
             for s in range(LANES):
                 excess = residuals[k, s] - x[k, s]
-                squares[s] += w[k, s] * excess**2
+                squares[s] += w[k, s] * excess * excess
                 residuals[k, s] = w[k, s] * excess
         for s in range(LANES):
             chi2[block, s] = squares[s]
@@ -294,7 +302,7 @@ def _add_curvature(patterns: Floats, w: Floats, f: Floats, factor: Floats, packe
     """
     n_channels, n_elements = patterns.shape
     # Padded with zeros, so that four channels at a time can be summed.
-    absorbed = np.zeros((n_elements, -(-n_channels // 4) * 4, LANES))
+    absorbed = np.zeros((n_elements, -(-n_channels // 4) * 4, LANES), w.dtype)
     for k in range(n_elements):
         for m in range(n_channels):
             entry = patterns[m, k]
@@ -302,10 +310,10 @@ def _add_curvature(patterns: Floats, w: Floats, f: Floats, factor: Floats, packe
                 absorbed[k, m, s] = entry * w[k, s]
         forward_substitute(factor, absorbed[k])
     pairs = pair_products(f)
-    q = np.empty((packed_index(n_elements, 0), LANES))
+    q = np.empty((packed_index(n_elements, 0), LANES), w.dtype)
     for k in range(n_elements):
         for j in range(k + 1):
-            pair, diagonal = packed_index(k, j), 1.0 if j == k else 0.0
+            pair, diagonal = packed_index(k, j), w.dtype.type(j == k)
             for s in range(LANES):
                 q[pair, s] = diagonal * w[k, s]
             for m in range(0, len(absorbed[k]), 4):

@@ -3,7 +3,8 @@
 Every innermost loop runs over the stars, so it compiles to vector instructions. BLAS is slower at
 these sizes, and starts threads of its own.
 
-Shapes: patterns (M, K); values, weights (K, LANES); coefficients, free (M, LANES).
+Shapes: patterns (M, K); values, weights (K, LANES); coefficients, free (M, LANES). The kernels work
+in the precision of their arrays, so their constants are cast to it.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ _LEFT_OUT = -1
 
 FULL_EXCHANGES = 6
 MAX_ROUNDS = 2000
+_MAX_SINGLE_ROUNDS = 40
+"""In single precision, rounding can keep a star from settling."""
 _FEW_LANES = 32
 """With no more stars than this left to settle, copying them out costs less than another round."""
 
@@ -99,10 +102,10 @@ def solve_block(
             weighted[k, s] = weights[k, s] * values[k, s]
     gram = block_matmul(pair_products(patterns), weights)
     target = block_matmul(patterns, weighted)
-    factor = np.empty((n_channels, n_channels, LANES))
+    factor = np.empty((n_channels, n_channels, LANES), values.dtype)
     problems, solutions = (gram, target, free), (factor, coefficients)
     exchanged, unsettled, count = np.empty(LANES, np.bool_), np.empty(LANES, np.intp), LANES
-    for attempt in range(MAX_ROUNDS):
+    for attempt in range(MAX_ROUNDS if values.itemsize == 8 else _MAX_SINGLE_ROUNDS):
         # Exchanging all violators at once can cycle; one at a time (Murty's rule) cannot.
         all_at_once = attempt < FULL_EXCHANGES
         if count > _FEW_LANES:
@@ -158,7 +161,7 @@ def shuffle_keys(abundances: Floats, measured: Mask, salt: int) -> Integers:
 @kernel
 def block_matmul(mixtures: Floats, rows: Floats) -> Floats:
     """Return `mixtures @ rows`, for rows of LANES stars."""
-    mixed = np.zeros((len(mixtures), LANES))
+    mixed = np.zeros((len(mixtures), LANES), rows.dtype)
     last = len(rows) - 1
     for i in range(len(mixtures)):
         # Four rows to a loop, as storing the sums is what takes the time.
@@ -182,7 +185,7 @@ def add_inner_products(left: Floats, right: Floats, sums: Floats) -> None:
         i1 = min(i + 1, last_left)
         for j in range(0, len(right), 4):
             j1, j2, j3 = min(j + 1, last_right), min(j + 2, last_right), min(j + 3, last_right)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = left.dtype.type(0)
             for s in range(LANES):
                 a, b = left[i, s], left[i1, s]
                 r0, r1, r2, r3 = right[j, s], right[j1, s], right[j2, s], right[j3, s]
@@ -204,7 +207,7 @@ def packed_index(first: int, second: int) -> int:
 @kernel
 def pair_products(rows: Floats) -> Floats:
     """Return the product of each pair of rows, in `packed_index` order."""
-    products = np.empty((packed_index(len(rows), 0), rows.shape[1]))
+    products = np.empty((packed_index(len(rows), 0), rows.shape[1]), rows.dtype)
     for m in range(len(rows)):
         for n in range(m + 1):
             pair = packed_index(m, n)
@@ -216,7 +219,7 @@ def pair_products(rows: Floats) -> Floats:
 @kernel
 def forward_substitute(factor: Floats, vector: Floats) -> None:
     """Replace `vector`, (M, stars), by L^-1 times itself."""
-    total, lanes = np.empty(LANES), vector.shape[1]
+    total, lanes = np.empty(LANES, vector.dtype), vector.shape[1]
     for m in range(len(factor)):
         for s in range(lanes):
             total[s] = vector[m, s]
@@ -253,7 +256,8 @@ def _exchange(
     (gram, target, free), (factor, coefficients) = problems, solutions
     _factorise(gram, free, factor)
     _substitute(factor, target, coefficients)
-    slack, lanes = np.empty(LANES), len(exchanged)
+    slack, lanes = np.empty(LANES, gram.dtype), len(exchanged)
+    rounding = gram.dtype.type(1e-11 if gram.itemsize == 8 else 2e-6)
     exchanged[:] = False
     for m in range(len(target)):
         for s in range(lanes):
@@ -264,7 +268,7 @@ def _exchange(
                 slack[s] -= gram[pair, s] * coefficients[n, s]
         for s in range(lanes):
             negative = free[m, s] & (coefficients[m, s] < 0)
-            wanted = ~free[m, s] & (slack[s] > 1e-11 * abs(target[m, s]))
+            wanted = ~free[m, s] & (slack[s] > rounding * abs(target[m, s]))
             exchange = (negative | wanted) & (all_at_once | ~exchanged[s])
             free[m, s] ^= exchange
             exchanged[s] |= exchange
@@ -276,10 +280,10 @@ def _exchange_among(
 ) -> None:
     """Run `_exchange` on a copy of only these stars, since the others have settled."""
     (gram, target, free), (factor, coefficients) = problems, solutions
-    n_channels, lanes = len(target), len(stars)
-    own_gram, own_target = np.empty((len(gram), lanes)), np.empty((n_channels, lanes))
+    n_channels, lanes, dtype = len(target), len(stars), gram.dtype
+    own_gram, own_target = np.empty((len(gram), lanes), dtype), np.empty((n_channels, lanes), dtype)
     own_free, own_exchanged = np.empty((n_channels, lanes), np.bool_), np.empty(lanes, np.bool_)
-    own_factor, solved = np.empty((n_channels, n_channels, lanes)), np.empty((n_channels, lanes))
+    own_factor, solved = np.empty((n_channels, n_channels, lanes), dtype), np.empty_like(own_target)
     for place in range(lanes):
         s = np.uintp(stars[place])
         for pair in range(len(gram)):
@@ -301,7 +305,8 @@ def _exchange_among(
 def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
     """Fill the Cholesky `factor`, with a zero column for each fixed or dependent channel."""
     n_channels, _, lanes = factor.shape
-    total = np.empty(LANES)
+    total, zero, one = np.empty(LANES, gram.dtype), gram.dtype.type(0), gram.dtype.type(1)
+    rounding = gram.dtype.type(1e-13 if gram.itemsize == 8 else 2e-6)
     for n in range(n_channels):
         for m in range(n, n_channels):
             pair = packed_index(m, n)
@@ -312,8 +317,8 @@ def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
                     total[s] -= factor[m, j, s] * factor[n, j, s]
             if m == n:
                 for s in range(lanes):
-                    usable = free[n, s] & (total[s] > 1e-13 * gram[pair, s])
-                    factor[n, n, s] = 1 / np.sqrt(total[s]) if usable else 0.0
+                    usable = free[n, s] & (total[s] > rounding * gram[pair, s])
+                    factor[n, n, s] = one / np.sqrt(total[s]) if usable else zero
             else:
                 for s in range(lanes):
                     factor[m, n, s] = total[s] * factor[n, n, s]
@@ -322,7 +327,7 @@ def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
 @kernel
 def _substitute(factor: Floats, target: Floats, solution: Floats) -> None:
     n_channels, _, lanes = factor.shape
-    total = np.empty(LANES)
+    total = np.empty(LANES, factor.dtype)
     for m in range(n_channels):
         for s in range(lanes):
             solution[m, s] = target[m, s]

@@ -183,12 +183,11 @@ def _search(
     Unless `n_starts` is given, starts are added until enough of them reach the lowest minimum.
     """
     batch = n_starts or (12 if n_channels <= 4 else 60)
-    made, finalists = 0, list[_Candidate]()
+    made, finalists, refiner = 0, list[_Candidate](), _Refiner(blocks, reporter)
     for _ in range(1 if n_starts else 4):
         starts = [unit_sum(rng.random((n_channels, blocks.values.shape[1]))) for _ in range(batch)]
-        finalists = _best_distinct(
-            finalists + _run_starts(blocks, starts, made, reporter), len(blocks)
-        )
+        candidates, size = _run_starts(blocks, starts, made, reporter)
+        finalists = _best_distinct(finalists + refiner.finish(candidates, size), len(blocks))
         made += batch
         batch = made
         if finalists[0].finds >= MIN_FINDS:
@@ -198,8 +197,8 @@ def _search(
 
 def _run_starts(
     blocks: Blocks, starts: list[Floats], made: int, reporter: ProgressReporter
-) -> list[_Candidate]:
-    """Descend from each start on a subsample, then refine the best on ever larger samples."""
+) -> tuple[list[_Candidate], int]:
+    """Descend from each start on a subsample. Return the best minima, and a subsample's blocks."""
     size = _FIRST_BLOCKS if len(blocks) > 3 * _FIRST_BLOCKS else len(blocks)
 
     # One subsample can lack the basin that wins on all stars, so the starts share several.
@@ -208,7 +207,7 @@ def _run_starts(
 
     def explore(start: int) -> _Candidate:
         subsample = blocks[first_block(start) :][:size]
-        objective = Objective(subsample, len(starts[start]), reporter, reuse_curvature=True)
+        objective = Objective(subsample, len(starts[start]), reporter, rough=True)
         minimum = descend(objective, starts[start], tolerance=1e-6, damping=1e-2)
         reporter.update(1)
         return _Candidate(minimum)
@@ -221,41 +220,59 @@ def _run_starts(
     candidates = [
         one for found in by_subsample.values() for one in _best_distinct(found, size)[:kept]
     ]
+    return candidates, size
 
-    while 3 * size * _GROWTH < len(blocks):
-        size *= _GROWTH
-        candidates = _refine(candidates, blocks[:size], reporter, tolerance=1e-6)
-    if len(candidates) > 1 and size < len(blocks):
-        candidates = _refine(candidates, blocks, reporter, tolerance=1e-5)
-    # Only those that may still win need more digits.
-    if (close := _count_close(candidates, 1e-3)) > 1 and size < len(blocks):
-        candidates[:close] = _refine(candidates[:close], blocks, reporter, tolerance=1e-7)
-    close = _count_close(candidates, 1e-4)
-    candidates[:close] = _refine(candidates[:close], blocks, reporter, tolerance=_FINAL_TOLERANCE)
-    return candidates
+
+class _Refiner:
+    """Follows minima onto ever larger samples. A later batch of starts repeats no descent."""
+
+    def __init__(self, blocks: Blocks, reporter: ProgressReporter) -> None:
+        self._blocks, self._reporter = blocks, reporter
+        self._descents: dict[tuple[int, float], list[tuple[Floats, Minimum]]] = {}
+        """Where each descent began and ended, by its number of blocks and its tolerance."""
+
+    def finish(self, candidates: list[_Candidate], size: int) -> list[_Candidate]:
+        """Return the distinct minima on all stars, from those on `size` blocks."""
+        whole = len(self._blocks)
+        while 3 * size * _GROWTH < whole:
+            size *= _GROWTH
+            candidates = self._refine(candidates, size, tolerance=1e-6)
+        if len(candidates) > 1 and size < whole:
+            candidates = self._refine(candidates, whole, tolerance=1e-5)
+        # Only those that may still win need more digits.
+        if (close := _count_close(candidates, 1e-3)) > 1 and size < whole:
+            candidates[:close] = self._refine(candidates[:close], whole, tolerance=1e-7)
+        close = _count_close(candidates, 1e-4)
+        candidates[:close] = self._refine(candidates[:close], whole, tolerance=_FINAL_TOLERANCE)
+        return candidates
+
+    def _refine(
+        self, candidates: list[_Candidate], size: int, tolerance: float
+    ) -> list[_Candidate]:
+        blocks, reporter = self._blocks[:size], self._reporter
+        earlier = self._descents.setdefault((size, tolerance), [])
+
+        def refine(start: Floats) -> Minimum:
+            minimum = next((end for begun, end in earlier if _are_same(begun, start)), None)
+            if minimum is None:
+                objective = Objective(blocks, len(start), reporter, tolerance > _FINAL_TOLERANCE)
+                minimum = descend(objective, start, tolerance=tolerance, damping=1e-5)
+            reporter.update(1)
+            return minimum
+
+        reporter.start("Refining the best starts", len(candidates))
+        starts = [candidate.minimum.patterns for candidate in candidates]
+        ends = (
+            thread_map(refine, starts) if size < _BLOCKS_FOR_ALL_CORES else [*map(refine, starts)]
+        )
+        earlier += zip(starts, ends, strict=True)
+        pairs = zip(candidates, ends, strict=True)
+        return _best_distinct([replace(old, minimum=end) for old, end in pairs], size)
 
 
 def _count_close(candidates: list[_Candidate], share: float) -> int:
     """Count the minima whose loss exceeds the first one's by less than this share."""
     return sum(one.minimum.loss < candidates[0].minimum.loss * (1 + share) for one in candidates)
-
-
-def _refine(
-    candidates: list[_Candidate], blocks: Blocks, reporter: ProgressReporter, tolerance: float
-) -> list[_Candidate]:
-    def refine(candidate: _Candidate) -> _Candidate:
-        patterns = candidate.minimum.patterns
-        objective = Objective(
-            blocks, len(patterns), reporter, reuse_curvature=tolerance > _FINAL_TOLERANCE
-        )
-        minimum = descend(objective, patterns, tolerance=tolerance, damping=1e-5)
-        reporter.update(1)
-        return replace(candidate, minimum=minimum)
-
-    reporter.start("Refining the best starts", len(candidates))
-    together = len(blocks) < _BLOCKS_FOR_ALL_CORES
-    refined = thread_map(refine, candidates) if together else list(map(refine, candidates))
-    return _best_distinct(refined, len(blocks))
 
 
 def _best_distinct(candidates: list[_Candidate], n_blocks: int) -> list[_Candidate]:
@@ -265,10 +282,7 @@ def _best_distinct(candidates: list[_Candidate], n_blocks: int) -> list[_Candida
     kept: list[_Candidate] = []
     for new in ranked:
         for place, old in enumerate(kept):
-            same = (
-                pattern_distance(old.minimum.patterns, new.minimum.patterns)
-                < _SAME_PATTERN_DISTANCE
-            )
+            same = _are_same(old.minimum.patterns, new.minimum.patterns)
             if same or _are_tied(old.minimum, new.minimum):
                 is_tied = old.is_tied or new.is_tied or not same
                 kept[place] = _Candidate(old.minimum, old.finds + new.finds, is_tied)
@@ -277,6 +291,10 @@ def _best_distinct(candidates: list[_Candidate], n_blocks: int) -> list[_Candida
             if new.minimum.loss <= worst_loss and len(kept) < _MAX_KEPT:
                 kept.append(new)
     return kept
+
+
+def _are_same(first: Floats, second: Floats) -> bool:
+    return pattern_distance(first, second) < _SAME_PATTERN_DISTANCE
 
 
 def _are_tied(lower: Minimum, higher: Minimum) -> bool:

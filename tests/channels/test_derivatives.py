@@ -80,3 +80,18 @@ def test_an_undamped_step_solves_the_bounded_least_squares_problem(seed):
 def test_a_matrix_that_cannot_be_factorised_promises_nothing():
     _, fall = bounded_step(np.ones(3), np.ones(3), -np.eye(3), 0.0)
     assert np.isnan(fall)
+
+
+@pytest.mark.parametrize(("noise", "tolerance"), [(0.03, 1e-6), (1e-5, 1e-9)])
+def test_a_rough_objective_has_scipys_loss_even_where_the_fit_is_nearly_perfect(noise, tolerance):
+    rng = np.random.default_rng(0)
+    patterns, fractions = planted_patterns(rng, 4), rng.dirichlet(np.full(4, 0.5), 1000)
+    abundances = fractions @ patterns + rng.normal(0, noise, (1000, patterns.shape[1]))
+    sigma = np.full_like(abundances, 0.03)
+    blocks = ScreenedStars(Measurements.of(abundances, sigma), 4, 0.005).blocks(0.0)
+    rough, exact = Objective(blocks, 4, rough=True), Objective(blocks, 4)
+    found, floor = rough(patterns), 1e-8 * len(blocks) * np.sum((abundances / sigma)[:128] ** 2)
+    expected = solve_each(abundances, sigma, patterns)[1].sum()
+    assert found.loss - floor == pytest.approx(expected, rel=tolerance)
+    assert_allclose(found.gradient, exact(patterns).gradient, atol=1e-2)
+    assert rough.coefficients.dtype == (np.float32 if noise > 0.01 else np.float64)
