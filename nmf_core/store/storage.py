@@ -21,8 +21,10 @@ from nmf_core.io.files import (
     sha256,
     staging_path,
 )
-from nmf_core.parallel import thread_map
+from nmf_core.parallel import chunks, thread_map
 from nmf_core.store.manifest import Manifest, damaged, read_marked_manifest, write_manifest
+
+_VALUES_AT_ONCE = 8_000_000
 
 
 def read_table(
@@ -35,14 +37,17 @@ def read_table(
                 raise damaged(folder, f"{name} does not match its checksum")
             parquet = pq.ParquetFile(file)
             names = parquet.schema_arrow.names
-            # A column at a time, so that a large table is never in memory twice.
-            columns: Iterable[pa.Table] = (parquet.read([column]) for column in names)
-            pages = _write_mapped(columns) if mapped else None
+            # A few columns at a time, so that a large table is never in memory twice.
+            step = 1 if mapped else max(1, _VALUES_AT_ONCE // max(parquet.metadata.num_rows, 1))
+            parts = [names[part] for part in chunks(len(names), step)]
+            tables: Iterable[pa.Table] = map(parquet.read, parts)
+            pages = _write_mapped(tables) if mapped else None
             if pages is not None:
                 streams = pa.BufferReader(pages)
-                columns = (pa.ipc.open_stream(streams).read_all() for _ in names)
+                tables = (pa.ipc.open_stream(streams).read_all() for _ in names)
             # Only with split_blocks does pandas use Arrow's memory without copying it.
-            series = [column.to_pandas(split_blocks=mapped).iloc[:, 0] for column in columns]
+            frames = (table.to_pandas(split_blocks=mapped) for table in tables)
+            series = [column for frame in frames for _, column in frame.items()]
     except OSError as error:
         raise damaged(folder, f"{name} cannot be read ({error.strerror})") from None
     return pd.DataFrame(dict(zip(names, series, strict=True)), copy=False), pages

@@ -1,5 +1,7 @@
 """The `decoded` command."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -9,11 +11,16 @@ from decoded_app.cli.arguments import build_parser
 from nmf_core.errors import AdvisedError, InputError
 from nmf_core.io.files import signals_as_interrupts
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name or χ²
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Scanning the libraries' objects for cycles would take a sixth of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         with signals_as_interrupts():
             options = build_parser().parse_args(arguments)
