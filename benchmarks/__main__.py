@@ -12,6 +12,7 @@ from benchmarks import (
     actions,
     browser,
     commands,
+    crowd,
     fit,
     kmeans,
     notebook,
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "explore": browser.explore,
     "drag": browser.drag,
     "traffic": browser.traffic,
+    "link": browser.slow_link,
     "pages": browser.pages,
     "refit": browser.refit,
     "actions": actions.run,
@@ -47,6 +49,8 @@ BENCHMARKS = {
     "speedups": lambda store: speedups.run(store, CACHE),
     "notebook": lambda store: notebook.run(giants()),
     "visitors": visitors.run,
+    "crowd": lambda store: crowd.run(store, CACHE),
+    "downloads": visitors.downloads,
     "precompute": lambda store: commands.precompute(CACHE),
 }
 

@@ -1,5 +1,7 @@
 """The linked views, the papers' pages and a refit, each against its baseline."""
 
+import time
+
 from benchmarks import fit
 from benchmarks.stopwatch import (
     CHEMISTRY,
@@ -21,6 +23,7 @@ from tests.browser.relay import relayed_server
 PAPERS_PAGES = ("Sample", "Channels", "Failures", "Residuals", "Trends", "Disc", "Groups")
 MOST_BRUSH_BYTES, MOST_VISIT_BYTES = 100_000, 1_500_000
 MANY_STARS = 1_000_000
+SLOW_LINK = {"rate": 5e6, "delay": 0.15}
 
 
 def explore(store):
@@ -98,6 +101,28 @@ def _brush_at_once(page, repeat):
     """One move of the mouse, and its release. A longer drag costs a repaint for each step."""
     brush(page, repeat, steps=1)
     page.settle(1000)
+
+
+def slow_link(store):
+    """Opening, brushing, and brushing during a download, at 5 Mbit/s and 150 ms."""
+    with chromium() as browser, relayed_server(store, **SLOW_LINK) as relay:
+        opening, page = timed_page(Dashboard, browser, relay.url, quiet=2000)
+        yield Measurement("Opening over the slow link", f"{opening:.1f} s")
+        taken = seconds(page, lambda n: brush(page, n, steps=1), quiet=1000)
+        yield Measurement("A brush over it", f"{taken:.2f} s")
+        page.show("Stars", "Table")
+        stars, start = page.count.inner_text(), time.perf_counter()
+        with page.page.expect_download(timeout=120_000) as download:
+            page.press("CSV")
+        waited = time.perf_counter() - start
+        yield Measurement(f"A CSV of {stars} stars begins to arrive", f"{waited:.1f} s")
+        page.open_section("Explore")
+        page.settle(2000)
+        taken = seconds(page, lambda n: brush(page, n, steps=1), quiet=1500, repeats=3)
+        yield Measurement("A brush during that download", f"{taken:.2f} s")
+        download.value.cancel()
+        assert page.problems == []
+        page.close()
 
 
 def pages(store):

@@ -37,9 +37,28 @@ _COMMANDS = {
 _COMMAND_TARGET = 2
 
 
+def import_path(source):
+    return f"{source}{os.pathsep}{source / 'app'}"
+
+
+def released_store(release, store, cache):
+    """A store that the release has built, at M=4, of about as many stars as `store` has."""
+    rows = _rows_for(store)
+    if not (built := cache.resolve() / f"{RELEASE}-{rows}").exists():
+        with TemporaryDirectory() as folder:
+            catalog = Path(folder, "stars.fits")
+            python(CHECKOUT, _COMMAND, "mock", "-o", catalog, "--stars", rows)
+            python(release, _COMMAND, "precompute", catalog, "-o", built, "--channels", 4)
+    return built
+
+
+def _rows_for(store):
+    return read_manifest(store).stars * 6 // 5  # the cuts keep five sixths
+
+
 def python(source, code, *arguments):
     """What `code` prints, with the packages of the folder `source`."""
-    environment = os.environ | {"PYTHONPATH": f"{source}{os.pathsep}{source / 'app'}"}
+    environment = os.environ | {"PYTHONPATH": import_path(source)}
     command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
 
@@ -66,7 +85,7 @@ def run(store, cache):
         yield Measurement(f"Against {RELEASE}", f"skipped, as git has no commit {COMMIT} here")
         return
     sides = {"released": release, "current": CHECKOUT}
-    sizes = {"small": ROWS_TO_WARM, "full": read_manifest(store).stars * 6 // 5}
+    sizes = {"small": ROWS_TO_WARM, "full": _rows_for(store)}
     with TemporaryDirectory(dir=cache.resolve()) as name:
         folder = Path(name)
         for size, rows in sizes.items():

@@ -4,12 +4,13 @@ import asyncio
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import count
 from threading import Event
 
 import numpy as np
 
-from benchmarks.memory import gigabytes
+from benchmarks.memory import gigabytes, peak_gigabytes
 from benchmarks.stopwatch import CHEMISTRY, STOCK, box, brush, once, stock_times, timed_page
 from benchmarks.timing import Comparison, Measurement
 from tests.browser.driver import Dashboard, chromium, decoded_serve
@@ -21,6 +22,7 @@ TIMED_BRUSHES = 40
 ROUNDS, VISITS_IN_ROUND = 4, 50
 SECONDS_TO_FREE = 45
 MOST_GROWTH = 0.05
+FORMATS = ("CSV", "CSV", "FITS", "Parquet", "ECSV")
 
 
 def run(store):
@@ -47,6 +49,30 @@ def run(store):
         f"Memory after each {VISITS_IN_ROUND} visits",
         ", ".join(f"{level:.3f} GB" for level in levels),
         levels[-1] < (1 + MOST_GROWTH) * levels[1],
+    )
+
+
+def downloads(store):
+    """The server's memory while several visitors download every star at once, and afterwards."""
+    with chromium() as browser, decoded_serve(store) as (url, server):
+        levels = [gigabytes(server.pid)]
+        for _ in range(ROUNDS):
+            pages = [Dashboard(browser).open(url) for _ in FORMATS]
+            for page in pages:
+                page.show("Stars", "Table")
+            with ExitStack() as waiting:
+                for page, label in zip(pages, FORMATS, strict=True):
+                    waiting.enter_context(page.page.expect_download(timeout=300_000))
+                    page.press(label)
+            for page in pages:
+                page.close()
+            time.sleep(SECONDS_TO_FREE)
+            levels.append(gigabytes(server.pid))
+        peak = peak_gigabytes(server.pid)
+    yield Measurement(
+        f"Memory at the start, and after each round of {len(FORMATS)} downloads at once",
+        ", ".join(f"{level:.2f} GB" for level in levels) + f"; at most {peak:.2f} GB",
+        levels[-1] < (1 + MOST_GROWTH) * levels[2],
     )
 
 

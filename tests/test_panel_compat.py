@@ -11,6 +11,7 @@ from urllib.parse import urljoin, urlsplit
 import panel as pn
 import param
 import pytest
+from bokeh.application import Application
 from bokeh.document import Document
 from bokeh.document.events import MessageSentEvent
 from bokeh.models import LogScale, Plot
@@ -86,6 +87,19 @@ def fetch_from(page, paths, routes=(), **options):
             server.stop()
 
     return asyncio.run(fetch())
+
+
+def test_a_page_is_built_only_after_the_wait(monkeypatch):
+    steps = []
+
+    async def wait():
+        await asyncio.sleep(0.01)
+        steps.append("waited")
+
+    monkeypatch.setattr(Application, "on_session_created", Application.on_session_created)
+    compat.before_each_page(wait)
+    fetch_from(lambda: steps.append("built") or pn.Row(), ["/", "/"])
+    assert steps == ["waited", "built"] * 2
 
 
 def test_routes_are_added_outside_the_prefix():

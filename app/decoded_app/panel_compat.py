@@ -5,13 +5,13 @@ counterpart is dashboard/static/bokeh_compat.js.
 """
 
 import gzip
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from bokeh.application.application import SessionContext
+from bokeh.application.application import Application, SessionContext
 from bokeh.document import Document
 from bokeh.model import Model
 from bokeh.server.server import BaseServer
@@ -36,6 +36,7 @@ Handler = type[RequestHandler]
 _document: Any = panel_document
 _dispatch: Any = getattr(panel_document, "_dispatch_msgs", None)
 _prepare_socket = WSHandler.prepare
+_on_session_created = Application.on_session_created
 _send_file = {kind: kind.get for kind in (StaticHandler, MultiRootStaticHandler)}
 _get_user: Any = vars(auth.BasicAuthProvider)["get_user"]
 _oauth_login_handler: Any = vars(auth.OAuthProvider)["login_handler"]
@@ -156,6 +157,16 @@ def send_every_message() -> None:
 
     if hasattr(_document, "_WRITE_MSGS"):
         _document._dispatch_msgs = dispatch_marked
+
+
+def before_each_page(wait: Callable[[], Awaitable[None]]) -> None:
+    """Await `wait` before a visitor's page is built. An app's own hooks cannot be coroutines."""
+
+    async def on_session_created(self: Application, session_context: SessionContext) -> None:
+        await wait()
+        await _on_session_created(self, session_context)
+
+    Application.on_session_created = on_session_created
 
 
 def compress_responses() -> None:

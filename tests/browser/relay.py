@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 
 from tests.browser.driver import decoded_serve, free_port
 
+_PACKET_BYTES = 16_384
+
 
 class Relay:
     """`delay` is the seconds of a round trip, and `rate` the bits per second in each direction."""
@@ -40,11 +42,12 @@ class Relay:
 
         delivering = asyncio.create_task(deliver())
         try:
-            while data := await reader.read(65_536):
+            while data := await reader.read(_PACKET_BYTES):
                 self.bytes += len(data)
                 start = max(self._free_at[direction], time.monotonic())
                 sent = self._free_at[direction] = start + 8 * len(data) / self._rate
                 on_the_way.put_nowait((sent + self._delay / 2, data))
+                await asyncio.sleep(sent - time.monotonic())  # so that connections take turns
             on_the_way.put_nowait(None)
             await delivering
         finally:

@@ -36,10 +36,10 @@ class WireVisitor:
         await visitor._until('"ACK"')
         await visitor._send("PULL-DOC-REQ", {})
         document = await visitor._until('{"doc"')
-        visitor._component, visitor.views = None, []
-        json.loads(document, object_hook=visitor._note_views)
+        visitor._components, visitor.views = {}, []
+        json.loads(document, object_hook=visitor._note_component)
         await visitor._event("document_ready", {})
-        if visitor._component:  # a visitor who is refused has none
+        if "LinkedViews" in visitor._components:  # a visitor who is refused has none
             frame = await visitor._frame_after(action="sizes", sizes=[FRAME] * 6, is_new=True)
             visitor.views = [view["key"] for view in frame["views"]]
         return visitor
@@ -50,16 +50,27 @@ class WireVisitor:
         shape = {"kind": "box", "corners": corners, "view": view, "key": self.views[view]}
         await self._frame_after(action="brush", step=next(self._ids), **shape)
 
+    async def show(self, page, figure):
+        """Open a first figure, and return once its plots have arrived."""
+        await self._tell("Messenger", action="go", page=page, figure=figure)
+        json.loads(await self._until('"ChartGrid"'), object_hook=self._note_component)
+        await self._tell("ChartGrid", alone=[1080, 520], beside=[700, 520], plots=0)
+        await self._until("ColumnDataSource")
+
     def close(self):
         self._socket.close()
 
-    def _note_views(self, model):
-        if model.get("attributes", {}).get("name") == "LinkedViews":
-            self._component = model["id"]
+    def _note_component(self, model):
+        if model.get("name", "").endswith("ReactiveESM"):
+            self._components[model["attributes"].get("name")] = model["id"]
         return model
 
+    async def _tell(self, component, **message):
+        model = {"id": self._components[component]}
+        await self._event("data_event", {"model": model, "data": _map(message)})
+
     async def _frame_after(self, **message):
-        await self._event("data_event", {"model": {"id": self._component}, "data": _map(message)})
+        await self._tell("LinkedViews", **message)
         patch = await asyncio.wait_for(self._until('"arrays"'), 120)
         return json.loads(json.loads(re.search(r'"json",\s*("(?:[^"\\]|\\.)*")', patch)[1]))
 

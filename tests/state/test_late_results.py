@@ -1,7 +1,8 @@
-"""Results that arrive after the sessionor has moved on. The test decides when each one arrives."""
+"""Results that arrive after the visitor has moved on. The test decides when each one arrives."""
 
 from concurrent.futures import Future
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from bokeh.document import Document
@@ -10,6 +11,7 @@ from decoded_app.dashboard.explore_page import ExplorePage
 from decoded_app.dashboard.page_tools import refit_tools
 from decoded_app.dashboard.session import Session
 from decoded_app.dashboard.tasks import BackgroundTask, LatestTaskRunner
+from decoded_app.explore.painting import Painter
 from decoded_app.state import actions as selecting
 from decoded_app.state.actions import add_refit
 from nmf_core.parallel import silent
@@ -32,7 +34,11 @@ def loop(monkeypatch):
     waiting = Loop()
 
     def start(_, work, finish):
-        (outcome := Future()).set_result(work(silent))
+        outcome = Future()
+        try:
+            outcome.set_result(work(silent))
+        except MemoryError as error:
+            outcome.set_exception(error)
         waiting.append(partial(finish, outcome))
 
     monkeypatch.setattr(BackgroundTask, "start", start)
@@ -74,6 +80,18 @@ def test_a_paint_is_not_drawn_after_its_page_was_left(loop, session, state, stor
     shown = store.passing(state.model) & ((store.column("fe_h") < -0.5) | (not state.parts))
     assert f"<b>{shown.sum():,}</b>" in session.counts.layout.markup
     assert "could not be drawn" not in caplog.text
+
+
+def test_views_that_run_out_of_memory_say_so_and_recover(loop, session, state, store, monkeypatch):
+    sizes = {"action": "sizes", "sizes": [[100, 100]], "is_new": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(Painter, "paint", Mock(side_effect=MemoryError))
+        ExplorePage(session).layout.receive_message(sizes)
+        loop.drain()
+    assert "not enough memory" in session.counts.layout.markup
+    state.use_chi2_cut = False
+    loop.drain()
+    assert f"<b>{len(store):,}</b>" in session.counts.layout.markup
 
 
 def test_discarding_unused_refits_spares_the_one_that_is_running(loop, session, state, store):

@@ -112,7 +112,13 @@ class FigurePage:
         )
         report = partial(setattr, self._grid, "progress")
         self._runner = LatestTaskRunner(
-            session.document, self._themed_request, self._compute, self._draw, self._fail, report
+            session.document,
+            self._themed_request,
+            self._compute,
+            self._draw,
+            self._fail,
+            report,
+            "low",
         )
         state.watch(self._on_change, _Request.of)
         state.watch(self._show_parts, lambda snapshot: (_Request.of(snapshot), snapshot.options))

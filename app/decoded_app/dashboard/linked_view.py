@@ -138,7 +138,9 @@ class LinkedViews(Component):
         self._medians_snapshot = state.snapshot
         # Runners of their own, so that clustering and searching never hold up the maps.
         runner, fail = partial(LatestTaskRunner, document), session.counts.fail
-        self._painter = runner(self._paint_request, _paint, self._draw, self._fail)
+        self._painter = runner(
+            self._paint_request, _paint, self._draw, self._fail, priority="urgent"
+        )
         self._grouper = runner(lambda: self._medians_request, _group, self._draw_medians, fail)
         self._finder = runner(lambda: self._click, _find_star, self._open_star, lambda: None)
         state.watch(self._repaint, lambda now: now.replace(drag=""))

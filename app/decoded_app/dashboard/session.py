@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -33,6 +34,7 @@ Publish = Callable[[str, Callable[[BinaryIO], object]], str]
 """Takes a file's name and what writes it, and returns the address that it is fetched from."""
 
 OUT_OF_MEMORY = "There is not enough memory for this. Try fewer stars, or try again later."
+_NOT_DRAWN = "The views could not be drawn; the server's log has the cause. Reload the page."
 _LOG = logging.getLogger(__name__)
 _CHUNK_BYTES = 4_000_000
 """Bokeh's limit for a message is 20 MiB."""
@@ -121,8 +123,9 @@ class CountsView:
         self.layout.fill(failed=False, counts=counts, total=len(state.store), **facts)
 
     def fail(self) -> None:
-        """Say, in place of the counts, that the views could not be drawn."""
-        self.layout.fill(failed=True)
+        """Say, in place of the counts, that the views could not be drawn, as a runner's `fail`."""
+        reason = OUT_OF_MEMORY if isinstance(sys.exception(), MemoryError) else _NOT_DRAWN
+        self.layout.fill(failed=reason)
 
 
 class Messenger(Component):

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context
-from functools import partial
+from functools import cache, partial
 from threading import Event
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import panel as pn
 from bokeh.document import Document
@@ -28,6 +28,11 @@ _STOPPING = Event()
 _LOW_PRIORITY_PAUSE_SECONDS = 1.0
 _last_request = 0.0
 """When any visitor last asked for a view."""
+_urgent: dict[int, float] = {}
+"""Until when other work gives way to each urgent result that is awaited, by its runner's id."""
+_MOST_SECONDS_TO_GIVE_WAY = 0.6
+_POLL_SECONDS = 0.004
+_POLLS_BETWEEN_TURNS = 4
 
 
 class Cancelled(BaseException):
@@ -49,6 +54,29 @@ def low_priority(progress: Progress) -> Progress:
             progress(stage, done, total)
 
     return report
+
+
+async def take_turn() -> None:
+    """Wait to do something long on the event loop, such as building a page or a figure's plots.
+
+    A brush needs several rounds of the loop, and would wait in each for all such work. So this
+    work goes one piece at a time, and between brushes.
+    """
+    async with _turn(asyncio.get_running_loop()):
+        for _ in range(_POLLS_BETWEEN_TURNS):  # the last turn's work runs, and then any messages
+            await asyncio.sleep(_POLL_SECONDS)
+        deadline = time.monotonic() + _MOST_SECONDS_TO_GIVE_WAY
+        while _must_give_way(deadline):
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+@cache
+def _turn(_: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
+
+
+def _must_give_way(deadline: float) -> bool:
+    return time.monotonic() < min(deadline, max(_urgent.copy().values(), default=0))
 
 
 class EmbeddedDocument(Document):
@@ -86,10 +114,15 @@ def _is_open(document: Document) -> bool:
 
 
 class BackgroundTask:
-    """One piece of work. Its callbacks run on the event loop, unless the visitor has left."""
+    """One piece of work. Its callbacks run on the event loop, unless the visitor has left.
 
-    def __init__(self, document: Document, report: Callable[[str], object] | None) -> None:
-        self._doc, self._report = document, report
+    If it `gives_way`, it finishes in a turn of its own (`take_turn`).
+    """
+
+    def __init__(
+        self, document: Document, report: Callable[[str], object] | None, gives_way: bool = False
+    ) -> None:
+        self._doc, self._report, self._gives_way = document, report, gives_way
         self._reported, self._done = time.monotonic(), False
         self.cancelled = False
 
@@ -100,7 +133,7 @@ class BackgroundTask:
 
         def on_done(outcome: Future[Result]) -> None:
             self._done = True
-            self._on_loop(partial(finish, outcome))
+            self._on_loop(partial(finish, outcome), self._gives_way)
 
         def run() -> Result:
             task_progress.set(self._progress)
@@ -123,8 +156,10 @@ class BackgroundTask:
         if self._report and not self._done and not self.cancelled:
             self._report(text)
 
-    def _on_loop(self, callback: Callable[[], None]) -> None:
-        def schedule() -> None:
+    def _on_loop(self, callback: Callable[[], None], in_turn: bool = False) -> None:
+        async def schedule() -> None:
+            if in_turn:
+                await take_turn()
             if self._doc.session_context is not None:
                 # Panel drops changes that are made while the browser is still building the page.
                 self._doc.add_next_tick_callback(lambda: pn.state.onload(callback))
@@ -140,7 +175,9 @@ class LatestTaskRunner(Generic[Request, Result]):
     """Runs one `compute` at a time, and draws its result only if the state is still the same.
 
     A result whose request no longer equals `get_request()` is computed again, so `draw` may read
-    the state. `get_request`, `draw`, `fail` and `report` run on the event loop.
+    the state. `get_request`, `draw`, `fail` and `report` run on the event loop, and `fail` can read
+    `sys.exception()`. A slow `draw` should have the `priority` "low", which makes it wait for
+    every visitor's "urgent" results.
     """
 
     def __init__(
@@ -151,8 +188,9 @@ class LatestTaskRunner(Generic[Request, Result]):
         draw: Callable[[Result], None],
         fail: Callable[[], None],
         report: Callable[[str], object] | None = None,
+        priority: Literal["urgent", "normal", "low"] = "normal",
     ) -> None:
-        self._doc, self._report = document, report
+        self._doc, self._report, self._priority = document, report, priority
         self._get_request, self._compute, self._draw, self._fail = get_request, compute, draw, fail
         self._task: BackgroundTask | None = None
 
@@ -165,6 +203,10 @@ class LatestTaskRunner(Generic[Request, Result]):
         """Ask for a new result, and cancel the one that is under way."""
         global _last_request
         _last_request = time.monotonic()
+        if self._priority == "urgent":
+            for key in [key for key, until in _urgent.items() if until < _last_request]:
+                del _urgent[key]  # of a visitor who left before the answer
+            _urgent[id(self)] = _last_request + _MOST_SECONDS_TO_GIVE_WAY
         if self._task:
             self._task.cancelled = True
             return
@@ -173,7 +215,7 @@ class LatestTaskRunner(Generic[Request, Result]):
         self._doc.add_next_tick_callback(self._start)
 
     def _start(self) -> None:
-        self._task = BackgroundTask(self._doc, self._report)
+        self._task = BackgroundTask(self._doc, self._report, self._priority == "low")
         request = self._get_request()
         self._task.start(partial(self._compute, request), partial(self._finish, request))
 
@@ -182,9 +224,13 @@ class LatestTaskRunner(Generic[Request, Result]):
             self._start()
             return
         self._task = None
+        _urgent.pop(id(self), None)
         with pn.io.hold(self._doc), defer_graph_update(self._doc):
             try:
                 self._draw(outcome.result())
+            except MemoryError:
+                _LOG.error("A view ran out of memory")
+                self._fail()
             except Exception:
                 _LOG.exception("A view could not be drawn")
                 self._fail()

@@ -21,6 +21,7 @@ from tornado.websocket import WebSocketClosedError
 
 from decoded_app.dashboard.components import ICON, TEMPLATES
 from decoded_app.dashboard.shell import Shell
+from decoded_app.dashboard.tasks import take_turn
 from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
 from decoded_app.explore.painting import Painter
@@ -30,6 +31,7 @@ from decoded_app.figures.figure_stars import Stars
 from decoded_app.figures.gallery import FIGURES
 from decoded_app.limiter import return_free_memory, share_one_heap
 from decoded_app.panel_compat import (
+    before_each_page,
     compress_responses,
     original_request,
     release_root,
@@ -56,6 +58,8 @@ _WARM_UP_FIGURES = (
     "fraction_errors", "star",
 )  # fmt: skip
 _SECONDS_BEFORE_FREEING = 2
+_SECONDS_FOR_A_THREAD = 0.001
+"""The event loop waits this long for the GIL after each read and write, if any thread is busy."""
 MOST_PAGES = 100
 """Open at once, in each process."""
 _open_pages: set[str] = set()
@@ -73,6 +77,8 @@ def prepare(store: Store | Path | None = None) -> Dataset:
     _warm_up(dataset)
     send_every_message()
     compress_responses()
+    before_each_page(take_turn)
+    sys.setswitchinterval(_SECONDS_FOR_A_THREAD)
     install_authentication()
     install_downloads()
     restrict_origins(allows_origin)
