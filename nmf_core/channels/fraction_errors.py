@@ -98,7 +98,7 @@ def _standard_deviations(
     values = np.full((n_elements + 3, _DRAWS), _ABSENT, np.float32)
     offsets = np.full(_DRAWS, global_offset, np.float32)
     coefficients = np.empty((n_channels, _DRAWS), np.float32)
-    moves = np.empty(_DRAWS, np.float32)
+    scratch = np.empty(_DRAWS, np.float32)
     tableaus = np.empty((_CACHED_SETS, n_channels, n_channels))
     for star in range(len(abundances)):
         table = tables[star]
@@ -120,9 +120,10 @@ def _standard_deviations(
                 for k in range(n_elements):
                     gains[m, k] += entry * weighted[n, k]
         _fit_unconstrained(gains, values, offsets, coefficients)
-        _hold_one_channel(coefficients, covariance, moves)
-        _make_non_negative(coefficients, covariance, tableaus)
-        _spread_of_fractions(coefficients, spreads[star])
+        _hold_one_channel(coefficients, covariance, scratch)
+        if _count_negative(coefficients):
+            _make_non_negative(coefficients, covariance, tableaus)
+        _spread_of_fractions(coefficients, spreads[star], scratch)
     return spreads
 
 
@@ -219,6 +220,15 @@ def _hold_one_channel(coefficients: Floats, covariance: Floats, moves: Floats) -
 
 
 @kernel
+def _count_negative(coefficients: Floats) -> float:
+    count = np.float32(0)
+    for m in range(len(coefficients)):
+        for s in range(_DRAWS):
+            count += np.float32(coefficients[m, s] < 0)
+    return float(count)
+
+
+@kernel
 def _make_non_negative(coefficients: Floats, covariance: Floats, tableaus: Floats) -> None:
     """Turn unconstrained fits, (M, draws), into non-negative ones by principal pivoting.
 
@@ -267,10 +277,14 @@ def _pivot_on(covariance: Floats, held: int, tableau: Floats) -> None:
 
 
 @kernel
-def _spread_of_fractions(coefficients: Floats, spreads: Floats) -> None:
-    """Fill `spreads` with the standard deviation of each channel's share of the coefficients."""
+def _spread_of_fractions(coefficients: Floats, spreads: Floats, scales: Floats) -> None:
+    """Fill `spreads` with the standard deviation of each channel's share of the coefficients.
+
+    `scales` is room to work in.
+    """
     zero = np.float32(0)
-    scales = np.zeros(_DRAWS, np.float32)
+    for s in range(_DRAWS):
+        scales[s] = zero
     for m in range(len(coefficients)):
         for s in range(_DRAWS):
             scales[s] += coefficients[m, s]

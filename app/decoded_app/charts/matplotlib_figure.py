@@ -184,7 +184,7 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
         axes.set_aspect("equal")
     count = _count_lines(str(plot.count or ""), _letters(23, inches) - 6 * bool(plot.scale))
     axes.title_pad = 4 + _points(7) * len(count)
-    axes.set_title(_typeset(textwrap.fill(plot.title, _letters(17, inches))))
+    axes.set_title(_typeset(textwrap.fill(plot.title, _letters(17, inches))), y=1)  # not searched
     above = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center"}
     for rise, line in enumerate(reversed(count)):
         axes.annotate(

@@ -220,7 +220,8 @@ def _draw(
 
 def _preview(png: bytes) -> str:
     """Return a picture at half its size, as WebP in base 64."""
-    Image.open(io.BytesIO(png)).convert("RGB").reduce(2).save(file := io.BytesIO(), "webp")
+    half = Image.open(io.BytesIO(png)).convert("RGB").reduce(2)
+    half.save(file := io.BytesIO(), "webp", method=2)  # twice as quick as the default
     return b64encode(file.getvalue()).decode()
 
 
