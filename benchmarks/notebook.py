@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nbformat
-from playwright.sync_api import expect
 
 from benchmarks.commands import decoded
 from benchmarks.timing import Comparison, Measurement
@@ -35,8 +34,10 @@ def run(giants):
             notebook = Notebook(browser).open(address("a.ipynb"))
             start = time.perf_counter()
             notebook.run(0)
-            fitted = time.perf_counter() - start
-            expect(notebook.views.locator(".counts b")).to_be_visible()  # drawn with the pictures
+            counts = notebook.views.locator(".counts b")  # drawn with the pictures
+            # Playwright's own wait looks only once or twice a second by then.
+            while not counts.is_visible():
+                assert time.perf_counter() - start < 300, "the views did not appear"
+                time.sleep(0.05)
             seconds = time.perf_counter() - start
-    note = f"The cell took {fitted:.1f} s of that."
-    yield Comparison(WORK, "decoded precompute", baseline, seconds, 1, note)
+    yield Comparison(WORK, "decoded precompute", baseline, seconds, 1)

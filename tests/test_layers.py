@@ -11,7 +11,7 @@ LAYERS = {
     "nmf_core": """arrays display errors limits columns parallel compiled sky io grouping channels
         anomalies processes orbits selection catalog settings store analysis trust discovery star
         export offsets projection precompute""",
-    "decoded_app": """limiter dataset demo state charts figures explore report panel_compat
+    "decoded_app": """startup limiter dataset demo state charts figures explore report panel_compat
         dashboard notebook server cli""",
 }
 USERS = {

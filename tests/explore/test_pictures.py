@@ -48,7 +48,7 @@ def test_every_kind_after_a_drag_equals_a_fresh_picture(state, colour):
 
 
 def test_nothing_is_compiled_after_the_warm_up(state):
-    aggregation.warm_up()
+    aggregation.warm_up(len(state.store))
     with event.install_recorder("numba:compile") as compiled:
         for condition, kind in zip(["R > 0", "age > 3", "f2 > 0.3"] * 3, KINDS, strict=False):
             enter(state, condition)

@@ -5,26 +5,26 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from decoded_app.cli.arguments import build_parser
+from decoded_app.cli.commands import run_serve
+from decoded_app.startup import rare_collections
 from nmf_core.errors import AdvisedError, InputError
 from nmf_core.io.files import signals_as_interrupts
-
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name or χ²
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Scanning the libraries' objects for cycles would take a sixth of a short command's time.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # or Python would scan every library for cycles as it exits
     try:
         with signals_as_interrupts():
             options = build_parser().parse_args(arguments)
-            options.run(options)
+            # A server runs for long, and must free its visitors' pages promptly.
+            with nullcontext() if options.run is run_serve else rare_collections():
+                options.run(options)
     except InputError as error:
         if isinstance(error, AdvisedError) and error.audience == "python":
             error.audience = "precompute"

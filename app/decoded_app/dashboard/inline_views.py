@@ -52,7 +52,8 @@ class InlineViews(anywidget.AnyWidget):
         self._frames: dict[str, _Frame] = {}
         # JupyterLab may deliver a widget's messages on another thread.
         self.on_msg(lambda _, message, __: self._loop.call_soon_threadsafe(self._receive, message))
-        Thread(target=warm_up, daemon=True).start()  # while the browser loads its scripts
+        # While the browser loads its scripts.
+        Thread(target=warm_up, args=[len(state.store)], daemon=True).start()
 
     def _receive(self, message: dict[str, Any]) -> None:
         key = message["frame"]

@@ -9,6 +9,7 @@ from threading import Lock
 import numpy as np
 import pandas as pd
 
+from decoded_app.startup import rare_collections
 from decoded_app.state.view_spec import Window
 from nmf_core.arrays import Floats, Integers, Mask
 
@@ -19,6 +20,8 @@ _MOST_ROUNDING = 4e-6
 # A float64 has 53 bits. They hold a cell's count above its total, and so one pass gives both,
 # if it has under 2**14 stars with values of up to 2**24 steps.
 _PACKED_STARS, _PACKED_STEPS, _ONE_STAR = 16_000, 2.0**24, 2.0**39
+_FEW_STARS = 100_000
+"""Widening so few weights to float64 costs less than compiling a second kernel."""
 _COMPILING = Lock()
 
 
@@ -154,7 +157,6 @@ class SignedStars:
 
         Where stars are taken out, `fullest` must be the most that any cell can hold.
         """
-        warm_up()
         x, y = self._take(x), self._take(y)
         counts, *totals = self._count(grid, x, y, min(fullest, len(x)))
         totals += [_sum_weights(grid, x, y, own) for own, _ in self._weighted[len(totals) :]]
@@ -199,20 +201,28 @@ def count_cells(grid: CellGrid, x: Floats, y: Floats, among: Mask) -> Integers:
     return SignedStars(among).sums(grid, x, y).counts
 
 
-def warm_up() -> None:
-    """Import Datashader and compile its kernels, which takes seconds the first time."""
+def warm_up(stars: int) -> None:
+    """Import Datashader and compile what so many stars need, which takes seconds the first time."""
     with _COMPILING:
-        _compile()
+        _compile(np.float64)
+        if stars > _FEW_STARS:
+            _compile(np.float32)
 
 
 @cache
-def _compile() -> None:
+def _compile(weight_type: type) -> None:
     grid, column = CellGrid(Window((0, 1), (0, 1)), 2, 2), np.zeros(2, np.float32)
-    for weights in (column, column.astype(np.float64)):
-        _sum_weights(grid, column, column, weights)
+    with rare_collections():
+        _aggregate(grid, column, column, column.astype(weight_type))
 
 
 def _sum_weights(grid: CellGrid, x: Floats, y: Floats, weights: Floats) -> Floats:
+    warm_up(len(weights))
+    is_few = len(weights) <= _FEW_STARS
+    return _aggregate(grid, x, y, np.asarray(weights, np.float64) if is_few else weights)
+
+
+def _aggregate(grid: CellGrid, x: Floats, y: Floats, weights: Floats) -> Floats:
     """Sum weights in each cell, always by the same names and types: others would compile anew.
 
     A call for each sum is quicker than one `ds.summary`, whose xarray Dataset takes 3 ms to build.

@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 from decoded_app.dataset import Dataset
 from decoded_app.notebook.catalog_rows import CatalogRows
 from decoded_app.notebook.view import CHOICES, View, read_limited
+from decoded_app.startup import rare_collections
 from decoded_app.state.saved_view import LARGEST_FILE, SavedView, restore
 from decoded_app.state.snapshot import opening_k
 from decoded_app.state.view_state import ViewState
@@ -71,13 +72,14 @@ def explore(
             )
         view = View(ViewState(Dataset(stars)))
     else:
-        from nmf_core.precompute import store_in_memory  # slow to import
-
         settings = changed_settings(settings or Settings(), keys)
         try:
-            store = store_in_memory(
-                stars, joins=joins, settings=settings, potential=potential, progress=progress
-            )
+            with rare_collections():
+                from nmf_core.precompute import store_in_memory  # slow to import
+
+                store = store_in_memory(
+                    stars, joins=joins, settings=settings, potential=potential, progress=progress
+                )
         except AdvisedError as error:
             _advise_in_keywords(error)
             raise

@@ -18,6 +18,7 @@ from decoded_app.charts.chart import Chart, Zooms
 from decoded_app.charts.chart_files import FORMATS, chart_files
 from decoded_app.figures.gallery import FIGURES, current_figure, figure_options, saved_zooms
 from decoded_app.notebook.catalog_rows import CatalogRows, as_mask
+from decoded_app.startup import rare_collections
 from decoded_app.state import actions
 from decoded_app.state.downloads import hidden_by_cut, shown_stars
 from decoded_app.state.saved_view import MOST_REFITS, SavedView, StoreIdentity, restore, save
@@ -515,7 +516,8 @@ class View:
 
     @cached_property
     def _widget(self) -> Any:
-        from decoded_app.dashboard.inline_views import InlineViews  # slow to import
+        with rare_collections():
+            from decoded_app.dashboard.inline_views import InlineViews  # slow to import
 
         return InlineViews(self.state)
 

@@ -24,6 +24,7 @@ from decoded_app.dashboard.shell import Shell
 from decoded_app.dashboard.tasks import take_turn
 from decoded_app.dataset import Dataset
 from decoded_app.demo import find_store
+from decoded_app.explore import aggregation
 from decoded_app.explore.painting import Painter
 from decoded_app.explore.scene import Scene
 from decoded_app.explore.viewport import ViewRequest
@@ -171,6 +172,7 @@ def _warm_up(dataset: Dataset) -> None:
     for figure in map(FIGURES.__getitem__, _WARM_UP_FIGURES):
         with suppress(InputError):  # then no visitor can have it either
             figure.draw(stars, **figure.values({"star": 0}))
+    aggregation.warm_up(len(store))
     import_module("decoded_app.charts.matplotlib_figure")
     import_module("nmf_core.projection")
     if dataset.has_quick_bands(store.default_channels):
