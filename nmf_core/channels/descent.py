@@ -357,7 +357,12 @@ def _bfgs_update(curvature: Floats, moves: Floats, changes: Floats) -> None:
         for i in range(size):
             expected[i] = _dot(curvature[i], move, size)
         modelled, seen = _dot(move, expected, size), _dot(move, change, size)
-        if modelled > 0 and seen > 0.01 * modelled:
+        # Rounding can leave the matrix indefinite. An update that then made a diagonal entry
+        # negative would defeat any damping.
+        is_definite = modelled > 0
+        for i in range(size):
+            is_definite &= expected[i] ** 2 <= modelled * curvature[i, i]
+        if is_definite and seen > 0.01 * modelled:
             for i in range(size):
                 gain, loss = change[i] / seen, expected[i] / modelled
                 for j in range(size):

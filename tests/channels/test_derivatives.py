@@ -95,3 +95,11 @@ def test_a_rough_objective_has_scipys_loss_even_where_the_fit_is_nearly_perfect(
     assert found.loss - floor == pytest.approx(expected, rel=tolerance)
     assert_allclose(found.gradient, exact(patterns).gradient, atol=1e-2)
     assert rough.coefficients.dtype == (np.float32 if noise > 0.01 else np.float64)
+
+
+def test_an_update_of_a_matrix_that_rounding_left_indefinite_keeps_its_diagonal_positive():
+    curvature = np.array([[1, 1 + 1e-6], [1 + 1e-6, 1]])
+    move = np.array([[1, -1 + 1.4152e-3]])
+    assert 0 < (move @ curvature @ move.T).item() < 1e-8
+    sweep._bfgs_update(curvature, move, 1e-6 * move)
+    assert (np.diag(curvature) > 0).all()
