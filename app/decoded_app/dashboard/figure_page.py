@@ -118,7 +118,7 @@ class FigurePage:
             self._draw,
             self._fail,
             report,
-            "low",
+            priority="low",
         )
         state.watch(self._on_change, _Request.of)
         state.watch(self._show_parts, lambda snapshot: (_Request.of(snapshot), snapshot.options))

@@ -66,17 +66,13 @@ async def take_turn() -> None:
         for _ in range(_POLLS_BETWEEN_TURNS):  # the last turn's work runs, and then any messages
             await asyncio.sleep(_POLL_SECONDS)
         deadline = time.monotonic() + _MOST_SECONDS_TO_GIVE_WAY
-        while _must_give_way(deadline):
+        while time.monotonic() < min(deadline, max(_urgent.values(), default=0)):
             await asyncio.sleep(_POLL_SECONDS)
 
 
 @cache
 def _turn(_: asyncio.AbstractEventLoop) -> asyncio.Lock:
     return asyncio.Lock()
-
-
-def _must_give_way(deadline: float) -> bool:
-    return time.monotonic() < min(deadline, max(_urgent.copy().values(), default=0))
 
 
 class EmbeddedDocument(Document):
