@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import tempfile
+import time
 from concurrent.futures import Future
 
 import numpy as np
@@ -63,6 +64,15 @@ def test_a_file_is_sent_once_and_only_to_this_machine(folder):
     assert answers[2].body == CONTENT and answers[2].headers["Cache-Control"] == "no-store"
     assert answers[2].headers["Content-Disposition"] == 'attachment; filename="stars.csv"'
     assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("size", [0, 1, module._CHUNK_BYTES, len(CONTENT)])
+def test_a_file_is_sent_once_also_from_a_slow_disk(size, monkeypatch):
+    remove = module._remove
+    monkeypatch.setattr(module, "_remove", lambda path: (time.sleep(0.1), remove(path)))
+    address = publish(Outbox(None), CONTENT[:size])
+    first, second = fetch((address, {}), (address, {}))
+    assert (first.code, first.body, second.code) == (200, CONTENT[:size], 404)
 
 
 def test_a_public_server_sends_a_file_to_whoever_was_given_its_address(monkeypatch):

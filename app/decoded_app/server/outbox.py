@@ -122,7 +122,7 @@ class Outbox:
 
 
 class DownloadHandler(RequestHandler):
-    """Sends a file to its owner, and removes it once all of it has gone."""
+    """Sends a file to its owner, and removes it as the last of it goes."""
 
     def initialize(self, **_: object) -> None:
         """Ignore the arguments that Bokeh gives to each of a page's routes."""
@@ -146,17 +146,20 @@ class DownloadHandler(RequestHandler):
             raise HTTPError(404) from None
         with file:
             self.set_header("Content-Type", "application/octet-stream")
-            self.set_header("Content-Length", os.fstat(file.fileno()).st_size)
+            self.set_header("Content-Length", size := os.fstat(file.fileno()).st_size)
             name = address.partition("/")[2]
             self.set_header("Content-Disposition", f'attachment; filename="{name}"')
             try:
-                while chunk := await asyncio.to_thread(file.read, _CHUNK_BYTES):
+                while not file.closed:
+                    chunk = await asyncio.to_thread(file.read, _CHUNK_BYTES)
+                    # Removed first, so that whoever has all of it finds the address gone.
+                    if not chunk or file.tell() == size:
+                        file.close()
+                        await asyncio.to_thread(_remove, path)
                     self.write(chunk)
                     await asyncio.wait_for(self.flush(), _SECONDS_STALLED)
             except (StreamClosedError, TimeoutError):
                 self.detach().close()
-                return
-        await asyncio.to_thread(_remove, path)
 
 
 def _size_check() -> Callable[[int], None]:
