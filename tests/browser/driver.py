@@ -159,9 +159,9 @@ class Plots:
         self.page.mouse.up()
 
     def limits(self, view):
-        code = """(n) => ["x", "y"].map((side) => ["start", "end"]
+        code = """(n) => plots()[n] && ["x", "y"].map((side) => ["start", "end"]
             .map((end) => undrawn(n, side, plots()[n].model[`${side}_range`][end])))"""
-        return self.page.evaluate(code, view)
+        return self.page.wait_for_function(code, arg=view).json_value()
 
 
 class Dashboard(Plots):
@@ -309,12 +309,13 @@ class Dashboard(Plots):
         expect(self.count).to_have_text(f"{stars:,}")
 
     def column(self, view, glyph, name):
-        """The numbers that the browser holds for one layer of a plot."""
+        """The numbers that the browser holds for one layer of a plot, once that is laid out."""
         code = """([view, glyph, name]) => {
+            if (!plots()[view]) return false
             const column = glyphs(view, glyph)[name] ?? []
             return Array.from(["map", "image"].includes(glyph) ? column[0] ?? [] : column)
         }"""
-        return self.page.evaluate(code, [view, glyph, name])
+        return self.page.wait_for_function(code, arg=[view, glyph, name]).json_value()
 
     def hover(self, view, x, y):
         self.page.mouse.move(*self.pixel(view, x, y), steps=2)
