@@ -22,8 +22,11 @@ def kernel(function: Function) -> Function:
     """
     # Numba's cache watches only the kernel's own file, so the name carries the rest.
     function.__qualname__ += f"_{_checksum(function.__globals__)}"
-    options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-    return cast(Function, njit(cache=True, nogil=True, **options)(function))
+    arithmetic = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+    # Unless it is inlined, a called kernel exists in several copies that round differently, and
+    # which one runs depends on what the process has compiled or loaded before.
+    linking = {"forceinline": True, "no_cfunc_wrapper": True}
+    return cast(Function, njit(cache=True, nogil=True, **arithmetic, **linking)(function))
 
 
 def _checksum(namespace: dict[str, Any]) -> str:

@@ -60,7 +60,6 @@ class ExplorePage:
 
     def __init__(self, session: Session) -> None:
         self._state = session.state
-        self._upload_notice = ""
         self._panel = _SidePanel(session, self._on_panel_change)
         self._toolbar = _Toolbar(session, self._panel)
         self._patterns = PatternTable(session)
