@@ -19,6 +19,7 @@ def test_explore_says_why_an_upload_has_no_fractions(visit, small_server, small_
     page.press("5")
     expect(banner).to_contain_text("own.csv has no fractions at M=5: fewer than 7 elements.")
     page.expect_count(open_store(small_store).passing(5).sum())
+    page.link()
     page.page.reload()
     page.opened()
     expect(banner).to_contain_text("own.csv has no fractions at M=5")
