@@ -52,7 +52,8 @@ def _frozen_parts(value: Any, package: str) -> Iterator[bytes]:
         for item in value:
             yield from _frozen_parts(item, package)
     elif isinstance(value, ModuleType) and value.__name__.startswith(f"{package}."):
-        # A kernel can read `module.CONSTANT`.
+        # A kernel can read `module.CONSTANT`, and call what the module defines for kernels.
+        yield Path(inspect.getfile(value)).read_bytes()
         for name, member in vars(value).items():
             if not name.startswith("__") and not inspect.ismodule(member):
                 yield from _frozen_parts(member, package)

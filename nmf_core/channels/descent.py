@@ -6,23 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nmf_core import simd
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.least_squares import (
     BLOCKS_PER_TASK,
     LANES,
     Blocks,
+    Workspace,
     add_inner_products,
-    block_matmul,
-    forward_substitute,
+    new_workspace,
     packed_index,
     pair_products,
-    solve_block,
+    solve_stars,
 )
 from nmf_core.compiled import kernel
 from nmf_core.parallel import ProgressReporter, chunks, thread_map
+from nmf_core.simd import WIDTH, Vector, Vectors
 
 _SAMPLE_BLOCKS = 64
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
+_CURVATURE_BATCH = 2 * LANES
 _MIN_STARS_PER_FACE = 50
 _MAX_REUSES = 6
 _REUSE_DISTANCE = 0.02
@@ -270,59 +273,83 @@ def _sweep(
     curvature_blocks: int,
 ) -> tuple[float, Floats, Floats]:
     (n_channels, n_elements), dtype = patterns.shape, patterns.dtype
-    loss = 0.0
-    gradient = np.zeros((n_channels, n_elements))
+    stars, products = new_workspace(patterns), pair_products(patterns)
+    pulls = simd.aligned_zeros((n_channels, n_elements, WIDTH), dtype)
     packed = np.zeros((packed_index(n_elements, 0), packed_index(n_channels, 0)))
-    by_element = patterns.T.copy()
-    for block in range(len(values)):
-        x, w = np.asarray(values[block], dtype), np.asarray(weights[block], dtype)
-        f = coefficients[block]
-        factor = solve_block(patterns, x, w, free[block], f)
-        residuals = block_matmul(by_element, f)
-        squares = np.zeros(LANES, dtype)
+    q = simd.aligned_zeros((packed.shape[0], _CURVATURE_BATCH), dtype)
+    pairs = simd.aligned_zeros((packed.shape[1], _CURVATURE_BATCH), dtype)
+    absorbed = simd.zeros((n_elements, n_channels), dtype)
+    curvature_stars = min(curvature_blocks, len(values)) * LANES
+    for first in range(0, len(values) * LANES, WIDTH):
+        block, lane = divmod(first, LANES)
         for k in range(n_elements):
-            for s in range(LANES):
-                excess = residuals[k, s] - x[k, s]
-                squares[s] += w[k, s] * excess * excess
-                residuals[k, s] = w[k, s] * excess
-        for s in range(LANES):
-            chi2[block, s] = squares[s]
-            loss += squares[s]
-        add_inner_products(f, residuals, gradient)
-        if block < curvature_blocks:
-            _add_curvature(patterns, w, f, factor, packed)
-    return loss, gradient, packed
+            stars.values[k] = simd.vectors(values, lane)[block, k]
+            stars.weights[k] = simd.vectors(weights, lane)[block, k]
+        for m in range(n_channels):
+            stars.free[m] = simd.vectors(free, lane)[block, m]
+        solve_stars(patterns, products, stars)
+        for m in range(n_channels):
+            simd.vectors(free, lane)[block, m] = stars.free[m]
+            simd.vectors(coefficients, lane)[block, m] = stars.coefficients[m]
+        simd.vectors(chi2, lane)[block] = _add_gradient(patterns, stars, simd.vectors(pulls, 0))
+        if first < curvature_stars:
+            place = first % _CURVATURE_BATCH
+            _fill_curvature(patterns, stars, absorbed, simd.vectors(q, place), simd.vectors(pairs, place))
+            if place + WIDTH == _CURVATURE_BATCH or first + WIDTH == curvature_stars:
+                add_inner_products(q, pairs, place + WIDTH, packed)
+    return _sum(chi2.ravel()), pulls.astype(np.float64).sum(axis=2), packed
 
 
 @kernel
-def _add_curvature(patterns: Floats, w: Floats, f: Floats, factor: Floats, packed: Floats) -> None:
-    """Add f f^T (x) Q, where Q is W less the part that the star's free channels absorb.
+def _add_gradient(patterns: Floats, stars: Workspace, gradient: Vectors) -> Vector:
+    """Add half the gradient of the solved stars' chi^2 to `gradient`, and return that chi^2."""
+    n_channels, n_elements = patterns.shape
+    chi2 = simd.zero(stars.values)
+    for k in range(n_elements):
+        excess = 0 - stars.values[k]
+        for m in range(n_channels):
+            excess += patterns[m, k] * stars.coefficients[m]
+        pull = stars.weights[k] * excess
+        chi2 += pull * excess
+        for m in range(n_channels):
+            gradient[m, k] += pull * stars.coefficients[m]
+    return chi2
 
-    Both factors are symmetric, so `packed` holds their lower triangles only.
+
+@kernel
+def _fill_curvature(
+    patterns: Floats, stars: Workspace, absorbed: Vectors, q: Vectors, pairs: Vectors
+) -> None:
+    """Fill in the factors of f f^T (x) Q, where Q is W less what the free channels absorb.
+
+    Both factors are symmetric, so `q` and `pairs` hold their lower triangles only.
     """
     n_channels, n_elements = patterns.shape
-    # Padded with zeros, so that four channels at a time can be summed.
-    absorbed = np.zeros((n_elements, -(-n_channels // 4) * 4, LANES), w.dtype)
+    for m in range(n_channels):
+        for n in range(m + 1):
+            pairs[packed_index(m, n)] = stars.coefficients[m] * stars.coefficients[n]
+        for k in range(n_elements):
+            total = patterns[m, k] * stars.weights[k]
+            for n in range(m):
+                total -= stars.factor[m, n] * absorbed[k, n]
+            absorbed[k, m] = total * stars.factor[m, m]
     for k in range(n_elements):
-        for m in range(n_channels):
-            entry = patterns[m, k]
-            for s in range(LANES):
-                absorbed[k, m, s] = entry * w[k, s]
-        forward_substitute(factor, absorbed[k])
-    pairs = pair_products(f)
-    q = np.empty((packed_index(n_elements, 0), LANES), w.dtype)
-    for k in range(n_elements):
-        for j in range(k + 1):
-            pair, diagonal = packed_index(k, j), w.dtype.type(j == k)
-            for s in range(LANES):
-                q[pair, s] = diagonal * w[k, s]
-            for m in range(0, len(absorbed[k]), 4):
-                for s in range(LANES):
-                    total = q[pair, s]
-                    for step in range(4):
-                        total -= absorbed[k, m + step, s] * absorbed[j, m + step, s]
-                    q[pair, s] = total
-    add_inner_products(q, pairs, packed)
+        for j in range(0, k + 1, 2):
+            other = min(j + 1, k)
+            first = second = simd.zero(q)
+            for m in range(n_channels):
+                first -= absorbed[k, m] * absorbed[j, m]
+                second -= absorbed[k, m] * absorbed[other, m]
+            q[packed_index(k, j)], q[packed_index(k, other)] = first, second
+        q[packed_index(k, k)] += stars.weights[k]
+
+
+@kernel
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
 
 
 @kernel

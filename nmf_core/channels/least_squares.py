@@ -1,20 +1,20 @@
 """Exact weighted non-negative least squares, for a block of stars at once.
 
-Every innermost loop runs over the stars, so it compiles to vector instructions. BLAS is slower at
-these sizes, and starts threads of its own.
-
-Shapes: patterns (M, K); values, weights (K, LANES); coefficients, free (M, LANES). The kernels work
-in the precision of their arrays, so their constants are cast to it.
+The kernels solve one `simd` vector of stars at a time, in the precision of the patterns. BLAS is
+slower at these sizes, and starts threads of its own.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from nmf_core import simd
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.channels.measurements import Measurements, is_measured
 from nmf_core.compiled import kernel
 from nmf_core.parallel import chunks, thread_map
+from nmf_core.simd import Vectors
 
 LANES = 128
 """Stars in a block."""
@@ -25,13 +25,25 @@ FULL_EXCHANGES = 6
 MAX_ROUNDS = 2000
 _MAX_SINGLE_ROUNDS = 40
 """In single precision, rounding can keep a star from settling."""
-_FEW_LANES = 32
-"""With no more stars than this left to settle, copying them out costs less than another round."""
 
-_Problems = tuple[Floats, Floats, Mask]
-"""The Gram matrices, their right-hand sides, and which channels are free."""
-_Solutions = tuple[Floats, Floats]
-"""The Cholesky factors and the coefficients."""
+
+class Workspace(NamedTuple):
+    """One vector of stars and their solution, for K elements and M channels."""
+
+    values: Vectors
+    """(K,)"""
+    weights: Vectors
+    """(K,)"""
+    free: Vectors
+    """(M,): the channels whose coefficients may be above 0."""
+    coefficients: Vectors
+    """(M,)"""
+    factor: Vectors
+    """(M, M): the Cholesky factor of the free channels, with its diagonal inverted."""
+    gram: Vectors
+    """(M, M): the lower triangle of the normal equations."""
+    target: Vectors
+    """(M,): their right-hand side."""
 
 
 @dataclass(frozen=True)
@@ -88,41 +100,37 @@ def unpack(blocked: Floats) -> Floats:
 
 
 @kernel
-def solve_block(
-    patterns: Floats, values: Floats, weights: Floats, free: Mask, coefficients: Floats
-) -> Floats:
-    """Fill `coefficients` by block principal pivoting, starting from and updating `free`.
+def new_workspace(patterns: Floats) -> Workspace:
+    """Return a workspace of the size and precision of the patterns, (M, K)."""
+    (m, k), dtype = patterns.shape, patterns.dtype
+    return Workspace(
+        values=simd.zeros((k,), dtype),
+        weights=simd.zeros((k,), dtype),
+        free=simd.zeros((m,), np.bool_),
+        coefficients=simd.zeros((m,), dtype),
+        factor=simd.zeros((m, m), dtype),
+        gram=simd.zeros((m, m), dtype),
+        target=simd.zeros((m,), dtype),
+    )
 
-    Returns the Cholesky factors of the free channels, (M, M, LANES), with inverted diagonals.
+
+@kernel
+def solve_stars(patterns: Floats, products: Floats, stars: Workspace) -> None:
+    """Fill in the coefficients by block principal pivoting, starting from and updating `free`.
+
+    `products` is `pair_products(patterns)`.
     """
-    n_channels = len(patterns)
-    weighted = np.empty_like(values)
-    for k in range(len(values)):
-        for s in range(LANES):
-            weighted[k, s] = weights[k, s] * values[k, s]
-    gram = block_matmul(pair_products(patterns), weights)
-    target = block_matmul(patterns, weighted)
-    factor = np.empty((n_channels, n_channels, LANES), values.dtype)
-    problems, solutions = (gram, target, free), (factor, coefficients)
-    exchanged, unsettled, count = np.empty(LANES, np.bool_), np.empty(LANES, np.intp), LANES
-    for attempt in range(MAX_ROUNDS if values.itemsize == 8 else _MAX_SINGLE_ROUNDS):
+    _normal_equations(patterns, products, stars)
+    n_channels, is_double = len(patterns), patterns.itemsize == 8
+    for attempt in range(MAX_ROUNDS if is_double else _MAX_SINGLE_ROUNDS):
+        _factorise(stars, n_channels, 1e-13 if is_double else 2e-6)
+        _substitute(stars, n_channels)
         # Exchanging all violators at once can cycle; one at a time (Murty's rule) cannot.
-        all_at_once = attempt < FULL_EXCHANGES
-        if count > _FEW_LANES:
-            _exchange(problems, solutions, all_at_once, exchanged)
-        else:
-            _exchange_among(problems, solutions, all_at_once, exchanged, unsettled[:count])
-        count = 0
-        for s in range(LANES):
-            unsettled[count] = s
-            count += exchanged[s]
-        if count == 0:
-            return factor
+        if not _exchange(stars, n_channels, attempt < FULL_EXCHANGES, 1e-11 if is_double else 2e-6):
+            return
     # Only rounding, with nearly dependent patterns, gets here.
     for m in range(n_channels):
-        for s in range(LANES):
-            coefficients[m, s] = max(coefficients[m, s], 0.0)
-    return factor
+        stars.coefficients[m] = simd.where(stars.coefficients[m] > 0, stars.coefficients[m], 0)
 
 
 @kernel
@@ -159,26 +167,8 @@ def shuffle_keys(abundances: Floats, measured: Mask, salt: int) -> Integers:
 
 
 @kernel
-def block_matmul(mixtures: Floats, rows: Floats) -> Floats:
-    """Return `mixtures @ rows`, for rows of LANES stars."""
-    mixed = np.zeros((len(mixtures), LANES), rows.dtype)
-    last = len(rows) - 1
-    for i in range(len(mixtures)):
-        # Four rows to a loop, as storing the sums is what takes the time.
-        for k in range(0, len(rows), 4):
-            k1, k2, k3 = min(k + 1, last), min(k + 2, last), min(k + 3, last)
-            a = mixtures[i, k]
-            b = mixtures[i, k1] * (k1 > k)
-            c = mixtures[i, k2] * (k2 > k1)
-            d = mixtures[i, k3] * (k3 > k2)
-            for s in range(LANES):
-                mixed[i, s] += a * rows[k, s] + b * rows[k1, s] + c * rows[k2, s] + d * rows[k3, s]
-    return mixed
-
-
-@kernel
-def add_inner_products(left: Floats, right: Floats, sums: Floats) -> None:
-    """Add `left @ right.T` to `sums`, for rows of LANES stars."""
+def add_inner_products(left: Floats, right: Floats, length: int, sums: Floats) -> None:
+    """Add `left @ right.T`, over the first `length` columns, to `sums`."""
     last_left, last_right = len(left) - 1, len(right) - 1
     # Two rows by four to a loop, as loading the rows is what takes the time.
     for i in range(0, len(left), 2):
@@ -186,7 +176,7 @@ def add_inner_products(left: Floats, right: Floats, sums: Floats) -> None:
         for j in range(0, len(right), 4):
             j1, j2, j3 = min(j + 1, last_right), min(j + 2, last_right), min(j + 3, last_right)
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = left.dtype.type(0)
-            for s in range(LANES):
+            for s in range(length):
                 a, b = left[i, s], left[i1, s]
                 r0, r1, r2, r3 = right[j, s], right[j1, s], right[j2, s], right[j3, s]
                 a0, a1, a2, a3 = a0 + a * r0, a1 + a * r1, a2 + a * r2, a3 + a * r3
@@ -217,20 +207,6 @@ def pair_products(rows: Floats) -> Floats:
 
 
 @kernel
-def forward_substitute(factor: Floats, vector: Floats) -> None:
-    """Replace `vector`, (M, stars), by L^-1 times itself."""
-    total, lanes = np.empty(LANES, vector.dtype), vector.shape[1]
-    for m in range(len(factor)):
-        for s in range(lanes):
-            total[s] = vector[m, s]
-        for n in range(m):
-            for s in range(lanes):
-                total[s] -= factor[m, n, s] * vector[n, s]
-        for s in range(lanes):
-            vector[m, s] = total[s] * factor[m, m, s]
-
-
-@kernel
 def _fill(
     abundances: Floats,
     sigma: Floats,
@@ -249,94 +225,67 @@ def _fill(
 
 
 @kernel
-def _exchange(
-    problems: _Problems, solutions: _Solutions, all_at_once: bool, exchanged: Mask
-) -> None:
-    """Solve each star, and free or fix each channel that is on the wrong side."""
-    (gram, target, free), (factor, coefficients) = problems, solutions
-    _factorise(gram, free, factor)
-    _substitute(factor, target, coefficients)
-    slack, lanes = np.empty(LANES, gram.dtype), len(exchanged)
-    rounding = gram.dtype.type(1e-11 if gram.itemsize == 8 else 2e-6)
-    exchanged[:] = False
-    for m in range(len(target)):
-        for s in range(lanes):
-            slack[s] = target[m, s]
-        for n in range(len(target)):
-            pair = packed_index(m, n)
-            for s in range(lanes):
-                slack[s] -= gram[pair, s] * coefficients[n, s]
-        for s in range(lanes):
-            negative = free[m, s] & (coefficients[m, s] < 0)
-            wanted = ~free[m, s] & (slack[s] > rounding * abs(target[m, s]))
-            exchange = (negative | wanted) & (all_at_once | ~exchanged[s])
-            free[m, s] ^= exchange
-            exchanged[s] |= exchange
-
-
-@kernel
-def _exchange_among(
-    problems: _Problems, solutions: _Solutions, all_at_once: bool, exchanged: Mask, stars: Integers
-) -> None:
-    """Run `_exchange` on a copy of only these stars, since the others have settled."""
-    (gram, target, free), (factor, coefficients) = problems, solutions
-    n_channels, lanes, dtype = len(target), len(stars), gram.dtype
-    own_gram, own_target = np.empty((len(gram), lanes), dtype), np.empty((n_channels, lanes), dtype)
-    own_free, own_exchanged = np.empty((n_channels, lanes), np.bool_), np.empty(lanes, np.bool_)
-    own_factor, solved = np.empty((n_channels, n_channels, lanes), dtype), np.empty_like(own_target)
-    for place in range(lanes):
-        s = np.uintp(stars[place])
-        for pair in range(len(gram)):
-            own_gram[pair, place] = gram[pair, s]
-        for m in range(n_channels):
-            own_target[m, place], own_free[m, place] = target[m, s], free[m, s]
-    own = own_gram, own_target, own_free
-    _exchange(own, (own_factor, solved), all_at_once, own_exchanged)
-    for place in range(lanes):
-        s = np.uintp(stars[place])
-        exchanged[s] = own_exchanged[place]
-        for m in range(n_channels):
-            coefficients[m, s], free[m, s] = solved[m, place], own_free[m, place]
-            for n in range(m + 1):
-                factor[m, n, s] = own_factor[m, n, place]
-
-
-@kernel
-def _factorise(gram: Floats, free: Mask, factor: Floats) -> None:
-    """Fill the Cholesky `factor`, with a zero column for each fixed or dependent channel."""
-    n_channels, _, lanes = factor.shape
-    total, zero, one = np.empty(LANES, gram.dtype), gram.dtype.type(0), gram.dtype.type(1)
-    rounding = gram.dtype.type(1e-13 if gram.itemsize == 8 else 2e-6)
-    for n in range(n_channels):
-        for m in range(n, n_channels):
-            pair = packed_index(m, n)
-            for s in range(lanes):
-                total[s] = gram[pair, s]
-            for j in range(n):
-                for s in range(lanes):
-                    total[s] -= factor[m, j, s] * factor[n, j, s]
-            if m == n:
-                for s in range(lanes):
-                    usable = free[n, s] & (total[s] > rounding * gram[pair, s])
-                    factor[n, n, s] = one / np.sqrt(total[s]) if usable else zero
-            else:
-                for s in range(lanes):
-                    factor[m, n, s] = total[s] * factor[n, n, s]
-
-
-@kernel
-def _substitute(factor: Floats, target: Floats, solution: Floats) -> None:
-    n_channels, _, lanes = factor.shape
-    total = np.empty(LANES, factor.dtype)
+def _normal_equations(patterns: Floats, products: Floats, stars: Workspace) -> None:
+    n_channels, n_elements = patterns.shape
     for m in range(n_channels):
-        for s in range(lanes):
-            solution[m, s] = target[m, s]
-    forward_substitute(factor, solution)
+        target = diagonal = simd.zero(stars.weights)
+        for k in range(n_elements):
+            weighted = patterns[m, k] * stars.weights[k]
+            target += weighted * stars.values[k]
+            diagonal += weighted * patterns[m, k]
+        stars.target[m], stars.gram[m, m] = target, diagonal
+        # Two sums to a loop share each load of the weights.
+        for n in range(0, m, 2):
+            other = min(n + 1, m - 1)
+            first = second = simd.zero(stars.weights)
+            for k in range(n_elements):
+                first += products[packed_index(m, n), k] * stars.weights[k]
+                second += products[packed_index(m, other), k] * stars.weights[k]
+            stars.gram[m, n], stars.gram[m, other] = first, second
+
+
+@kernel
+def _factorise(stars: Workspace, n_channels: int, rounding: float) -> None:
+    """Fill the Cholesky factor, with a zero column for each fixed or dependent channel."""
+    gram, factor = stars.gram, stars.factor
+    for n in range(n_channels):
+        total = gram[n, n]
+        for j in range(n):
+            total -= factor[n, j] * factor[n, j]
+        is_usable = stars.free[n] & (total > rounding * gram[n, n])
+        factor[n, n] = inverse = simd.where(is_usable, 1 / simd.sqrt(total), 0)
+        for m in range(n + 1, n_channels):
+            total = gram[m, n]
+            for j in range(n):
+                total -= factor[m, j] * factor[n, j]
+            factor[m, n] = total * inverse
+
+
+@kernel
+def _substitute(stars: Workspace, n_channels: int) -> None:
+    factor, solution = stars.factor, stars.coefficients
+    for m in range(n_channels):
+        total = stars.target[m]
+        for n in range(m):
+            total -= factor[m, n] * solution[n]
+        solution[m] = total * factor[m, m]
     for m in range(n_channels - 1, -1, -1):
-        for s in range(lanes):
-            total[s] = solution[m, s]
-        for n in range(m + 1, n_channels):
-            for s in range(lanes):
-                total[s] -= factor[n, m, s] * solution[n, s]
-        for s in range(lanes):
-            solution[m, s] = total[s] * factor[m, m, s]
+        total = solution[m]
+        for n in range(n_channels - 1, m, -1):
+            total -= factor[n, m] * solution[n]
+        solution[m] = total * factor[m, m]
+
+
+@kernel
+def _exchange(stars: Workspace, n_channels: int, all_at_once: bool, rounding: float) -> bool:
+    """Free or fix each channel that is on the wrong side, and return whether there was any."""
+    free, coefficients, exchanged = stars.free, stars.coefficients, simd.zero(stars.free)
+    for m in range(n_channels):
+        slack = stars.target[m]
+        for n in range(n_channels):
+            slack -= stars.gram[max(m, n), min(m, n)] * coefficients[n]
+        is_wanted = slack > rounding * abs(stars.target[m])
+        exchange = simd.where(free[m], coefficients[m] < 0, is_wanted) & (~exchanged | all_at_once)
+        free[m] ^= exchange
+        exchanged |= exchange
+    return bool(simd.any_lane(exchanged))
