@@ -23,7 +23,7 @@ from nmf_core.compiled import kernel
 from nmf_core.parallel import ProgressReporter, chunks, thread_map
 from nmf_core.simd import WIDTH, Vector, Vectors
 
-_SAMPLE_BLOCKS = 64
+_SAMPLE_BLOCKS = 32
 """The stars are shuffled, so this many leading blocks give a fair Gauss-Newton matrix."""
 _CURVATURE_BATCH = 2 * LANES
 _MIN_STARS_PER_FACE = 50
@@ -108,8 +108,8 @@ def descend(
 class Objective:
     """The loss as a function of the patterns. Each star's solution warm-starts its next one.
 
-    A `rough` objective is two to three times as quick, and its loss is good to about 1e-7. It works
-    in single precision, and one Gauss-Newton matrix serves several nearby patterns.
+    A `rough` objective works in single precision, which is quicker, and its loss is good to about
+    1e-7. A Gauss-Newton matrix that is rough, or from a sample, serves several nearby patterns.
     """
 
     def __init__(
@@ -127,7 +127,8 @@ class Objective:
         self._free = np.ones(self.coefficients.shape, np.bool_)
         # Tolerances are relative, so a perfect fit needs a loss that stays above rounding.
         self._signal = float(np.sum(blocks.weights[0] * blocks.values[0] ** 2) * len(blocks))
-        self._reuses, self._reuses_left = _MAX_REUSES if rough else 0, 0
+        is_estimate = rough or len(blocks) > _SAMPLE_BLOCKS
+        self._reuses, self._reuses_left = _MAX_REUSES if is_estimate else 0, 0
         self._packed: Floats = np.empty(0)
         self._packed_at: Floats = np.empty(0)
 
@@ -218,7 +219,7 @@ def bounded_step(
     held = np.empty(size, np.bool_)
     for i in range(size):
         held[i] = position[i] == 0 and gradient[i] > 0
-    step, free = np.empty(size), np.empty(size, np.int64)
+    step, free = np.empty(size), np.empty(size, np.uintp)
     system = np.empty((size + 1, size))
     for _ in range(_MAX_ACTIVE_SET_ROUNDS):
         n_free = 0
@@ -355,11 +356,15 @@ def _sum(values: Floats) -> float:
 @kernel
 def _expand(packed: Floats, n_channels: int, n_elements: int) -> Floats:
     matrix = np.empty((n_channels, n_elements, n_channels, n_elements))
+    square = np.empty((n_elements, n_elements))
     for m in range(n_channels):
-        for k in range(n_elements):
-            for n in range(n_channels):
+        for n in range(m + 1):
+            for k in range(n_elements):
+                for j in range(k + 1):
+                    square[k, j] = square[j, k] = packed[packed_index(k, j), packed_index(m, n)]
+            for k in range(n_elements):
                 for j in range(n_elements):
-                    matrix[m, k, n, j] = packed[packed_index(k, j), packed_index(m, n)]
+                    matrix[m, k, n, j] = matrix[n, k, m, j] = square[k, j]
     return matrix.reshape(n_channels * n_elements, -1)
 
 

@@ -240,7 +240,8 @@ class _Refiner:
         if len(candidates) > 1 and size < whole:
             candidates = self._refine(candidates, whole, tolerance=1e-5)
         # Only those that may still win need more digits.
-        if (close := _count_close(candidates, 1e-3)) > 1 and size < whole:
+        if size < whole:
+            close = _count_close(candidates, 1e-3)
             candidates[:close] = self._refine(candidates[:close], whole, tolerance=1e-7)
         close = _count_close(candidates, 1e-4)
         candidates[:close] = self._refine(candidates[:close], whole, tolerance=_FINAL_TOLERANCE)
