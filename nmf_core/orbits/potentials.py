@@ -108,7 +108,7 @@ class MilkyWay2014(Potential):
         # The bulge's incomplete gamma functions take three quarters of the Staeckel solver's time.
         # Its monopole expansion is the same potential, with the force at the Sun equal to 1e-9.
         monopole = galpy.MultipoleExpansionPotential.from_density(
-            lambda r: bulge.dens(r, 0.0), symmetry="spherical", rgrid=np.geomspace(1e-10, 2, 3001)
+            lambda r: bulge.dens(r, 0.0), symmetry="spherical", rgrid=np.geomspace(1e-10, 2, 1201)
         )
         self.for_staeckel = monopole + disc + halo
         """For galpy's Staeckel code only: it is slow in Python, and has another zero point."""
