@@ -1,7 +1,8 @@
 """Enrichment channels and orbits of Milky Way stars."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from nmf_core.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from nmf_core.channels.model import ChannelModel
@@ -33,9 +34,4 @@ _MODULES = {
     "group_stars": "grouping",
     "open_store": "store",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_attributes(__name__, _MODULES)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from nmf_core.arrays import Floats, Integers, Mask
 from nmf_core.compiled import kernel
@@ -126,11 +125,11 @@ def kmeans(points: Floats, k: int) -> Integers:
     # Sorted by cell from here on, which keeps each pass's lookups in cache.
     labels, centres = _split(points, order, k)
     sizes = np.bincount(labels)
-    ranks = np.arange(1, min(_NEIGHBOURS, len(centres)) + 1)
+    near = np.tile(np.arange(min(_NEIGHBOURS, len(centres))), (len(centres), 1))
     # With few centres a pass is cheap and the start is poor, so they run on for longer.
     min_gain = _MIN_GAIN * min(1.0, len(centres) / 500)
     for _ in range(_MAX_PASSES):
-        gaps, near = KDTree(centres).query(centres, ranks)
+        gaps = _update_neighbours(centres, near)
         inertia, gain = _move_points(points, labels, centres, sizes, near, gaps)
         if gain <= min_gain * inertia:
             break
@@ -233,6 +232,31 @@ def _partition(points: Floats, order: Integers, centre: Floats, axis: Floats) ->
         order[i], order[front] = order[front], order[i]
         front += height < 0
     return front
+
+
+@kernel
+def _update_neighbours(centres: Floats, near: Integers) -> Floats:
+    """Fill each row of `near` with that centre's nearest ones, and return their distances.
+
+    For so few centres, trying every pair is as quick as SciPy's KD-tree, which is slow to import.
+    """
+    gaps, by_axis, squares = np.full(near.shape, np.inf), centres.T.copy(), np.empty(len(centres))
+    for own in range(len(centres)):
+        squares[:] = 0
+        for a in range(len(by_axis)):
+            for other in range(len(centres)):
+                squares[other] += (by_axis[a, other] - by_axis[a, own]) ** 2
+        reach = 0.0  # no new neighbour is farther than all the earlier ones
+        for other in near[own]:
+            reach = max(reach, squares[other])
+        for other in range(len(centres)):
+            if squares[other] <= reach and squares[other] < gaps[own, -1]:
+                rank = near.shape[1] - 1
+                while rank and gaps[own, rank - 1] > squares[other]:
+                    gaps[own, rank], near[own, rank] = gaps[own, rank - 1], near[own, rank - 1]
+                    rank -= 1
+                gaps[own, rank], near[own, rank] = squares[other], other
+    return np.sqrt(gaps)
 
 
 @kernel

@@ -223,7 +223,11 @@ def _define_binary(name: str, emit: Callable[..., Any], result: Any = None) -> N
         return emit(builder, *(_convert(context, builder, *pair, dtype) for pair in pairs))
 
     type_callable(getattr(operator, name))(lambda _: infer)
-    for kinds in [(_VectorType, types.Any), (types.Number, _VectorType), (types.Boolean, _VectorType)]:
+    for kinds in [
+        (_VectorType, types.Any),
+        (types.Number, _VectorType),
+        (types.Boolean, _VectorType),
+    ]:
         lower_builtin(getattr(operator, name), *kinds)(build)
 
 

@@ -4,7 +4,9 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+from nmf_core.parallel import exit_with_parent
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 @contextmanager
@@ -19,3 +21,9 @@ def rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+def start_worker(parent: int) -> None:
+    """Prepare a worker process, which collects garbage rarely and ends with the process `parent`."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    exit_with_parent(parent)

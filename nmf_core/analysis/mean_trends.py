@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import linregress
 
 from nmf_core.analysis.binning import Smoother, equal_count_index, moments
 from nmf_core.analysis.inputs import (
@@ -346,6 +345,8 @@ def vertical_trend(
     VerticalTrend
         The trends and their least-squares lines.
     """
+    from scipy.stats import linregress  # slow to import
+
     trend = mean_trend(vertical_energy(z, v_z, nu_z), fractions, per_bin=per_bin, smooth=smooth)
     fits, lines = [], []
     for name, bins in trend.groupby("name", sort=False):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.stats import linregress
 
 from nmf_core.analysis.binning import AUTOMATIC, Bins, Moments, moments
 from nmf_core.analysis.inputs import (
@@ -358,6 +357,8 @@ def disc_residuals(
     DiscResiduals
         The maps, and the gradient of [Fe/H].
     """
+    from scipy.stats import linregress  # slow to import
+
     channels = named_columns(fractions)
     if list(channels) != modes.names:
         raise InputError("The radial modes were fitted to other channels than these.")

@@ -295,7 +295,9 @@ def _sweep(
         simd.vectors(chi2, lane)[block] = _add_gradient(patterns, stars, simd.vectors(pulls, 0))
         if first < curvature_stars:
             place = first % _CURVATURE_BATCH
-            _fill_curvature(patterns, stars, absorbed, simd.vectors(q, place), simd.vectors(pairs, place))
+            _fill_curvature(
+                patterns, stars, absorbed, simd.vectors(q, place), simd.vectors(pairs, place)
+            )
             if place + WIDTH == _CURVATURE_BATCH or first + WIDTH == curvature_stars:
                 add_inner_products(q, pairs, place + WIDTH, packed)
     return _sum(chi2.ravel()), pulls.astype(np.float64).sum(axis=2), packed

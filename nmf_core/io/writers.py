@@ -61,6 +61,7 @@ _TOPIC_UCDS = {
 }  # fmt: skip
 
 _ROWS_AT_ONCE = 16_384
+_COMPUTED_DECIMALS = 7
 _ROWS_MEASURED = 200
 _FORMULA_START = r"^([=+\-@\t\r])"
 
@@ -140,7 +141,8 @@ def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
 
 
 def _write_parquet(table: pd.DataFrame, file: BinaryIO) -> None:
-    table.to_parquet(file, index=False, use_dictionary=["orbit_status"])
+    # The rows are in no order, so the columns' statistics would let a reader skip nothing.
+    table.to_parquet(file, index=False, use_dictionary=["orbit_status"], write_statistics=False)
 
 
 def _write_ecsv(table: pd.DataFrame, file: BinaryIO) -> None:
@@ -167,10 +169,20 @@ def _write_rows(table: pd.DataFrame, file: BinaryIO) -> None:
         pyarrow.csv.write_csv(rows, lines, pyarrow.csv.WriteOptions(include_header=False))
         return lines.getvalue()
 
+    table = pd.DataFrame(table)  # without `attrs`, which pandas copies whenever a column is read
     for part in chunks(len(table), _ROWS_AT_ONCE):
-        rows = _csv_table(table[part])
+        rows = _without_noise(_csv_table(table[part]))
         pieces = (rows[piece] for piece in chunks(len(rows), _ROWS_AT_ONCE // 16))
         file.writelines(thread_map(text, pieces))
+
+
+def _without_noise(rows: pa.Table) -> pa.Table:
+    """Round the abundances that are computed from others, whose further decimals are noise."""
+    for place, field in enumerate(rows.schema):
+        if field.type == pa.float32() and describe(field.name).topic in ("[X/Fe]", "Model"):
+            rounded = pc.round(rows[place].cast(pa.float64()), _COMPUTED_DECIMALS)
+            rows = rows.set_column(place, field, rounded.cast(pa.float32()))
+    return rows
 
 
 def _csv_table(table: pd.DataFrame) -> pa.Table:

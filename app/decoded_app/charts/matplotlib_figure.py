@@ -3,30 +3,32 @@
 import io
 import textwrap
 import threading
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import PIL.Image
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from decoded_app.charts.chart import SUBSCRIPT, AxisSpec, Chart, GridCell, LegendEntry, Limits, Plot
-from decoded_app.charts.colours import MUTED, ColourBar
-from decoded_app.charts.layers import Layers, flatten
+from decoded_app.charts.colours import MUTED, ColourBar, rgb_table
+from decoded_app.charts.layers import Image, Layers, flatten
 
 _COLUMN_WIDTH, _PAGE_WIDTH = 3.6, 7.2  # a journal's text widths, in inches
 _POINTS_PER_PIXEL = 0.6
 _SCREEN_DPI = 135
 _MOST_LINES = 40
 """More than this are drawn as one collection, which is quicker and is harder to restyle."""
+_CELLS = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
 _BACKING = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
 _STYLE: dict[Any, Any] = {
     "font.family": "STIXGeneral",
@@ -103,16 +105,29 @@ def _letters(per_inch: float, inches: float) -> int:
 
 
 def render(chart: Chart, image_formats: Sequence[str]) -> dict[str, bytes]:
-    """Return the content of the chart's picture in each format, such as PDF, SVG or PNG."""
+    """Return the content of the chart's picture in each format, such as PDF, SVG or PNG.
+
+    "webp" is a preview, at half the size of the PNG.
+    """
     figure, files = matplotlib_chart(chart), {}
+    canvas = FigureCanvasAgg(figure)
     # savefig would draw everything once more for each file, only to lay it out.
     with _styled(figure.style):
+        figure.set_dpi(mpl.rcParams["savefig.dpi"])
         if layout := figure.get_layout_engine():
-            figure.set_dpi(mpl.rcParams["savefig.dpi"])
             layout.execute(figure)
         figure.set_layout_engine(None)
+        if {"png", "webp"} & set(image_formats):
+            canvas.draw()
+            pixels = PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     for image_format in image_formats:
-        figure.savefig(file := io.BytesIO(), format=image_format)
+        file = io.BytesIO()
+        if image_format == "png":
+            pixels.save(file, "png", dpi=(figure.dpi, figure.dpi), compress_type=zlib.Z_RLE)
+        elif image_format == "webp":
+            pixels.reduce(2).save(file, "webp", method=2)  # twice as quick as the default
+        else:
+            figure.savefig(file, format=image_format)
         files[image_format] = file.getvalue()
     return files
 
@@ -175,7 +190,7 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
         axes.set_axis_off()
         return
     plot, layers = cell.plot, flatten(cell.plot)
-    _draw_layers(axes, layers, is_projection=plot.x.hidden)
+    _draw_layers(axes, layers, plot)
     _set_axis(axes, "x", plot.x, layers.x, cell.x_label, ticks=3 if inches < 2 else 6)
     _set_axis(axes, "y", plot.y, layers.y, cell.y_label, ticks=6)
     if plot.x.names and inches < 0.2 * len(plot.x.names):
@@ -213,10 +228,9 @@ def _count_lines(count: str, letters: int) -> list[str]:
     return lines
 
 
-def _draw_layers(axes: Any, layers: Layers, is_projection: bool) -> None:
+def _draw_layers(axes: Any, layers: Layers, plot: Plot) -> None:
     if layers.image:
-        cells = layers.image.map.cells
-        axes.pcolormesh(cells.x.edges, cells.y.edges, layers.image.rgba, rasterized=True)
+        _draw_image(axes, layers.image, is_linear=not (plot.x.log or plot.y.log))
     outlines = [np.column_stack([patch.x, patch.y]) for patch in layers.patches]
     fills = [patch.rgba / 255 for patch in layers.patches]
     axes.add_collection(PolyCollection(outlines, facecolors=fills, linewidths=0))
@@ -240,14 +254,30 @@ def _draw_layers(axes: Any, layers: Layers, is_projection: bool) -> None:
             )
             axes.add_collection(lines)
     for dots in layers.dots:
-        areas = (_POINTS_PER_PIXEL * dots.size) ** 2
-        axes.scatter(dots.x, dots.y, areas, dots.rgba / 255, linewidths=0, zorder=3)
+        areas, colours = (
+            _one_if_alike((_POINTS_PER_PIXEL * dots.size) ** 2),
+            _one_if_alike(dots.rgba),
+        )
+        axes.scatter(dots.x, dots.y, areas, colours / 255, linewidths=0, zorder=3)
     for text in layers.texts:
         # Unlike plain text, an annotation is left out where a zoom leaves out its place.
         looks = {"ha": text.align, "va": "center", "fontsize": "small"}
         # A projection's coordinates are written over its stars.
-        backing = _BACKING | {"pad": 0} if is_projection and text.align == "center" else None
+        backing = _BACKING | {"pad": 0} if plot.x.hidden and text.align == "center" else None
         axes.annotate(f" {_typeset(text.text)} ", (text.x, text.y), bbox=backing, **looks)
+
+
+def _one_if_alike(rows: Any) -> Any:
+    """Keep only the first of equal rows, so that a PDF defines a dot once and not for each star."""
+    return rows[:1] if (rows == rows[:1]).all() else rows
+
+
+def _draw_image(axes: Any, image: Image, is_linear: bool) -> None:
+    x, y = image.map.cells.x.edges, image.map.cells.y.edges
+    if is_linear and all(np.allclose(np.diff(e), e[1] - e[0], atol=0) for e in (x, y)):
+        axes.imshow(image.rgba, extent=(x[0], x[-1], y[0], y[-1]), **_CELLS)
+    else:  # slower, as a PDF then needs a blank raster of the whole page
+        axes.pcolormesh(x, y, image.rgba, rasterized=True)
 
 
 def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, ticks: int) -> None:
@@ -274,11 +304,15 @@ def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, 
 
 
 def _draw_bar(axes: Any, bar: ColourBar) -> None:
-    colours = ScalarMappable(Normalize(bar.low, bar.high), ListedColormap(bar.palette))
-    drawn = axes.figure.colorbar(colours, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
-    drawn.set_ticks([place for place, _ in bar.ticks], labels=[text for _, text in bar.ticks])
-    drawn.set_label(_typeset(bar.title), fontsize="small", labelpad=2)
-    drawn.ax.tick_params(labelsize=_points(6.5), pad=1.5, length=2)
+    drawn = axes.inset_axes((1.03, 0, 0.04, 1))
+    drawn.xaxis.set_visible(False)
+    drawn.yaxis.set(ticks_position="right", label_position="right")
+    drawn.tick_params(labelsize=_points(6.5), pad=1.5, length=2, labelleft=False, labelright=True)
+    drawn.set_yticks([place for place, _ in bar.ticks], [text for _, text in bar.ticks])
+    drawn.set_ylabel(_typeset(bar.title), fontsize="small", labelpad=2)
+    colours = rgb_table(bar.palette).astype(np.uint8)[:, None]
+    drawn.imshow(colours, extent=(0, 1, bar.low, bar.high), **_CELLS)
+    drawn.set_ylim(bar.low, bar.high)
 
 
 def _legend_handle(entry: LegendEntry) -> Line2D:

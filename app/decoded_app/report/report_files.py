@@ -1,13 +1,12 @@
 """Writing a report: a chart or a reason for each of the papers' figures, and a page of them all."""
 
-import io
 import json
 import os
 import re
 import warnings
 from base64 import b64encode
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -18,7 +17,6 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
-from PIL import Image
 
 from decoded_app.charts.chart import Chart
 from decoded_app.charts.chart_files import chart_files
@@ -27,15 +25,17 @@ from decoded_app.figures.common_plots import are_few_groups
 from decoded_app.figures.figure_stars import MissingDataError
 from decoded_app.figures.gallery import PAPER_FIGURES, UNCUT, PaperFigure, apply_sample
 from decoded_app.report.headlines import Headline, headlines
+from decoded_app.startup import start_worker
 from decoded_app.state.snapshot import Snapshot
 from nmf_core.errors import InputError
 from nmf_core.io.files import replace_files, sha256, staging_path
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
-from nmf_core.parallel import Progress, exit_with_parent, silent
+from nmf_core.parallel import Progress, silent
 from nmf_core.store import Store
 
 PAGE_FILE = "report.html"
 _SUFFIXES = ("pdf", "png", "csv")
+_PREVIEW = "webp"
 _MARK = '<meta name="generator" content="decoded-abundances report">'
 _CHECKSUMS = "\n<!-- The SHA-256 of this report's files: {} -->\n"
 _SECONDS_TO_COPY = 60
@@ -176,7 +176,7 @@ def _unchanged_files(folder: Path) -> set[str]:
 def _drawing_processes(most: int) -> Iterator[Executor]:
     """Yield processes to draw in, as Matplotlib holds the GIL. An error ends them at once."""
     workers = ProcessPoolExecutor(
-        min(cpu_count(), most), initializer=exit_with_parent, initargs=(os.getpid(),)
+        min(cpu_count(), most), initializer=start_worker, initargs=(os.getpid(),)
     )
     try:
         with warnings.catch_warnings():
@@ -197,32 +197,34 @@ def _draw(
     entries, blanks, images = list[ReportEntry](), blank_entries(), dict[str, str]()
     synthetic = choices.store.manifest.synthetic
     with _drawing_processes(len(blanks)) as workers:
-        jobs = []
+        jobs: dict[str, Future[dict[str, bytes]]] = {}
         for blank in blanks:
-            entries.append(entry := fill_entry(blank, choices))
-            if entry.chart:
-                # A table can hold functions that read the store, which cannot be sent to a process.
-                chart = replace(entry.chart, table_view=None)
-                suffixes = _SUFFIXES if chart.plots else ["csv"]
-                jobs.append((entry, workers.submit(chart_files, chart, suffixes, synthetic)))
+            if twin := next((entry for entry in entries if _are_alike(entry, blank)), None):
+                entries.append(replace(twin, number=blank.number))
+                jobs |= {blank.number: jobs[twin.number]} if twin.chart else {}
+            else:
+                entries.append(entry := fill_entry(blank, choices))
+                if entry.chart:
+                    # A table can hold functions that read the store, which cannot be sent.
+                    chart = replace(entry.chart, table_view=None)
+                    suffixes = (*_SUFFIXES, _PREVIEW) if chart.plots else ["csv"]
+                    jobs[entry.number] = workers.submit(chart_files, chart, suffixes, synthetic)
             progress("Analysing", len(entries), len(blanks) + 1)
         radial = next((e.chart for e in entries if e.source.key == "radial_modes"), None)
         numbers = headlines(choices, radial)
         progress("Analysing", len(blanks) + 1, len(blanks) + 1)
-        for entry, job in jobs:
-            files = job.result()
-            images[entry.number] = _preview(files["png"]) if "png" in files else ""
+        for entry in (entry for entry in entries if entry.chart):
+            files = dict(jobs[entry.number].result())
+            images[entry.number] = b64encode(files.pop(_PREVIEW, b"")).decode()
             for suffix, content in files.items():
                 (folder / f"{entry.stem}.{suffix}").write_bytes(content)
             progress("Drawing", len(images), len(jobs))
     return entries, numbers, images
 
 
-def _preview(png: bytes) -> str:
-    """Return a picture at half its size, as WebP in base 64."""
-    half = Image.open(io.BytesIO(png)).convert("RGB").reduce(2)
-    half.save(file := io.BytesIO(), "webp", method=2)  # twice as quick as the default
-    return b64encode(file.getvalue()).decode()
+def _are_alike(first: ReportEntry, second: ReportEntry) -> bool:
+    """Return whether two entries are one figure, which both papers show."""
+    return first.source == second.source and (first.number in UNCUT) == (second.number in UNCUT)
 
 
 def _page(
