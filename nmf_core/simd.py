@@ -5,7 +5,7 @@ matrices then spend most of their time on loads and stores. A kernel that is wri
 vectors reads like scalar code for one problem, solves `WIDTH` of them, and sums in registers.
 
 Vectors have + - * /, `abs`, < <= > >=, and & | ^ ~ for the results of comparisons. A plain number
-beside a vector takes the vector's precision. Everything here works only inside a kernel.
+beside a vector takes the vector's precision. Vectors exist only inside a kernel.
 """
 
 import operator
@@ -73,6 +73,12 @@ def vectors(_: Any, array: Any, start: Any) -> Any:
         return cgutils.pack_struct(builder, arguments)
 
     return _ViewType(array)(array, types.intp), build
+
+
+@register_jitable(forceinline=True)
+def padded(length: int) -> int:
+    """Round a length up to whole vectors."""
+    return -(-length // WIDTH) * WIDTH
 
 
 @register_jitable(forceinline=True)

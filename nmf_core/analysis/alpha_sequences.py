@@ -1,6 +1,7 @@
 """The high- and low-alpha stars, and whether they share their channels."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,12 @@ from nmf_core.analysis.inputs import (
 )
 from nmf_core.arrays import Floats, Mask
 from nmf_core.channels.measurements import ERROR_FLOOR, Measurements, element_symbols
-from nmf_core.channels.model import ChannelModel
 from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.limits import MIN_GROUP_SIZE, PAPERS_CHANNEL_COUNT
+
+if TYPE_CHECKING:
+    from nmf_core.channels.model import ChannelModel
 
 MIN_STARS_FOR_VALLEY = 1000
 """With fewer stars, even the disc's clear valley may not be significant."""
@@ -184,7 +187,7 @@ class BasisTransfer:
         entries of `Chi2Summary.row`.
     """
 
-    model: ChannelModel
+    model: "ChannelModel"
     low: Mask
     high: Mask
     fractions: Floats
@@ -232,6 +235,8 @@ def low_alpha_basis(
     BasisTransfer
         The model, each star's fit, and a summary of χ² for each population.
     """
+    from nmf_core.channels.model import ChannelModel  # slow to import
+
     elements = columns_by_element(measured, sigma)
     values, errors = (float_columns(*table) for table in zip(*elements.values(), strict=True))
     check_lengths(values[0], errors[0])
@@ -241,7 +246,11 @@ def low_alpha_basis(
 
 
 def transfer_basis(
-    model: ChannelModel, stars: Measurements, low: Mask, high: Mask, full_chi2_red: ArrayLike | None
+    model: "ChannelModel",
+    stars: Measurements,
+    low: Mask,
+    high: Mask,
+    full_chi2_red: ArrayLike | None,
 ) -> BasisTransfer:
     """Do the work of `low_alpha_basis` with an unfitted model, for stars that are already split."""
     if (n_low := np.count_nonzero(low)) < _MIN_TRAINING_STARS or not high.any():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from statistics import mean, median
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from nmf_core.arrays import Floats, Integers
 
@@ -54,6 +53,8 @@ def channel_order(names: Sequence[str], mean_fractions: Floats) -> list[int]:
 
 def match_channels(reference: Floats, patterns: Floats) -> Integers:
     """Return the order in which the rows of `patterns` best match those of `reference`."""
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
     cost = ((reference[:, None] - patterns[None]) ** 2).sum(axis=2)
     return linear_sum_assignment(cost)[1]
 
