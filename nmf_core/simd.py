@@ -31,7 +31,7 @@ WIDTH = 32
 
 Vector = Any
 Vectors = Any
-"""A view of an array whose items are vectors. Its indices are not checked and cannot be negative."""
+"""A view of an array whose items are vectors. Indices are not checked, and cannot be negative."""
 
 _CACHE_LINE = 64
 _LANE_INDEX = ir.IntType(32)

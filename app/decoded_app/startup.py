@@ -24,6 +24,6 @@ def rare_collections() -> Iterator[None]:
 
 
 def start_worker(parent: int) -> None:
-    """Prepare a worker process, which collects garbage rarely and ends with the process `parent`."""
+    """Make a worker process collect garbage rarely, and end with the process `parent`."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     exit_with_parent(parent)

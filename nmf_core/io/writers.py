@@ -61,7 +61,7 @@ _TOPIC_UCDS = {
 }  # fmt: skip
 
 _ROWS_AT_ONCE = 16_384
-_COMPUTED_DECIMALS = 7
+_COMPUTED_DECIMALS = 6
 _ROWS_MEASURED = 200
 _FORMULA_START = r"^([=+\-@\t\r])"
 

@@ -67,7 +67,9 @@ def test_every_star_comes_back_under_the_documented_names(store, exported, endin
     ratios = [f"{x}_fe" for x in symbols if x != "fe"]
 
     for name in (*PURE_NUMBERS, *UNITS, *abundances, *ratios):
-        assert_array_equal(table[name].to_numpy(np.float32), store.column(name, 3), err_msg=name)
+        is_rounded = "csv" in ending and name.endswith(("_fe", "_model"))
+        values = table[name].to_numpy(np.float32), store.column(name, 3)
+        np.testing.assert_allclose(*values, rtol=0, atol=6.2e-7 * is_rounded, err_msg=name)
     assert "f4" not in table
     assert table["star_id"].fillna("").tolist() == store.stars["star_id"].fillna("").tolist()
     assert table["group"].isna().tolist() == (store.column("chi2_red", 3) >= 3).tolist()
@@ -206,6 +208,17 @@ def test_text_has_the_fewest_digits_that_give_each_number_back(suffix, tmp_path)
     shortest = [np.format_float_scientific(value, unique=True) for value in single]
     assert list(map(float, cells["fe_h"])) == list(map(float, shortest))
     assert set(cells["ra"]) == {repr(1 / 3)}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "ecsv"])
+def test_text_gives_a_difference_of_abundances_without_the_noise_of_its_rounding(suffix, tmp_path):
+    mg, fe = np.random.default_rng(0).integers(-2000, 600, (2, 5000))
+    table = pd.DataFrame({"mg_h": mg / 1000, "fe_h": fe / 1000}, dtype=np.float32)
+    table["mg_fe"] = table["mg_h"] - table["fe_h"]
+    assert not np.array_equal(table["mg_fe"], np.float32((mg - fe) / 1000))
+    write_table(table, path := tmp_path / f"a.{suffix}")
+    cells = pd.read_csv(path, comment="#", dtype=str)
+    assert_array_equal(cells["mg_fe"].map(float), (mg - fe) / 1000)
 
 
 @pytest.mark.parametrize("columns", [None, ["fe_h", "f2", "e_f1", "ra"]])

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a name or χ²
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Work is shared out by our own pool, from which BLAS's idle threads would take time by spinning.
+    # BLAS's idle threads spin, which takes time from the pool that does the work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # or Python would scan every library for cycles as it exits
     try:
