@@ -23,7 +23,15 @@ from nmf_core.columns import depends_on_model
 from nmf_core.compiled import kernel
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, silent
-from nmf_core.selection import FORMULA, Scope, Selection, column_values, compile_expression
+from nmf_core.selection import (
+    FORMULA,
+    AllOf,
+    IdList,
+    Scope,
+    Selection,
+    column_values,
+    compile_expression,
+)
 from nmf_core.settings import Recipe
 from nmf_core.store import FittedModel, Model, Store
 
@@ -250,9 +258,13 @@ class Dataset:
     def _compute_mask(self, model: Model, chi2_max: float, selection: Selection | None) -> Mask:
         if selection is None:
             return self.store.passing(model, chi2_max)
-        if chi2_max == np.inf:
-            return selection.mask(self)
-        return self.mask(model, chi2_max, None) & self.mask(model, np.inf, selection)
+        if chi2_max != np.inf:
+            return self.mask(model, chi2_max, None) & self.mask(model, np.inf, selection)
+        if isinstance(selection, AllOf) and any(isinstance(p, IdList) for p in selection.parts):
+            # Pasted ids are slow to find, so they are not sought again for each brush.
+            masks = [self.mask(model, np.inf, part) for part in selection.parts]
+            return np.asarray(np.logical_and.reduce(masks))
+        return selection.mask(self)
 
     def _compute_rows(self, model: Model, chi2_max: float, selection: Selection | None) -> Integers:
         return np.flatnonzero(self.mask(model, chi2_max, selection))

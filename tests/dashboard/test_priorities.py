@@ -43,3 +43,27 @@ def test_pages_wait_for_a_brush_that_is_under_way(monkeypatch):
 
 def test_a_brush_that_is_never_answered_keeps_nobody_out(monkeypatch):
     assert order_of_events(monkeypatch, 0.05, answer_after=60) == ["page", "page", "brush"]
+
+
+def test_a_result_is_prepared_in_pieces_and_dropped_if_the_state_changes_between_them():
+    state, events = ["first"], []
+
+    async def scene():
+        document, drawn = EmbeddedDocument(asyncio.get_running_loop()), asyncio.Event()
+
+        def prepare(result):
+            events.append(result)
+            if len(events) == 2:
+                state[0] = "second"
+            return len(events) == 4
+
+        def draw(result):
+            events.append(f"drew {result}")
+            drawn.set()
+
+        steps = lambda: state[0], lambda request, _: request, draw, pytest.fail
+        LatestTaskRunner(document, *steps, prepare=prepare).request()
+        await drawn.wait()
+
+    asyncio.run(scene())
+    assert events == ["first", "first", "second", "second", "drew second"]

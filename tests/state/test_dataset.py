@@ -10,7 +10,7 @@ import pytest
 
 from decoded_app.dataset import Dataset, task_progress
 from nmf_core import trust
-from nmf_core.selection import FORMULA, Expression, Scope, where
+from nmf_core.selection import FORMULA, AllOf, Expression, IdList, Scope, where
 from nmf_core.store import Store
 
 
@@ -100,3 +100,14 @@ def test_a_task_can_cancel_the_first_column_of_errors_and_the_next_task_gets_it(
     with pytest.raises(InterruptedError, match="Redrawing abundances"):
         task.run(dataset.values, "e_f1", 4)
     assert np.array_equal(dataset.values("e_f1", 4), trust.fraction_errors(store, 4)["e_f1"], True)
+
+
+def test_pasted_ids_are_sought_once_however_often_a_brush_is_added(store, monkeypatch):
+    searches, search = [], IdList.truth
+    monkeypatch.setattr(IdList, "truth", lambda *given: searches.append(1) or search(*given))
+    dataset, ids = Dataset(store), store.stars["star_id"][::3]
+    for low in (-0.5, -0.2, 0.0):
+        brush = Expression(expression=f"fe_h > {low}")
+        mask = dataset.mask(4, np.inf, AllOf(parts=(IdList(ids=tuple(ids)), brush)))
+        assert np.array_equal(mask, store.stars["star_id"].isin(ids) & (store.stars["fe_h"] > low))
+    assert len(searches) == 1

@@ -20,6 +20,7 @@ _PHONE = 480
 _NARROWEST, _NARROWEST_WITH_BAR, _PER_NAME = 145, 175, 22
 _LOWEST, _LABELS = 104, 42
 """The least height of a plot, and that of its title and of its label in x."""
+_PLOTS_IN_A_TURN = 4
 _BLANK = {"cells": [], "columns": 1, "legend": [], "findings": [], "message": "", "listed": False}
 
 
@@ -142,6 +143,8 @@ class ChartGrid(Component):
         self.is_ready = False
         """False while the browser is building the grid, when it would miss changes to plots."""
         self._live_plots: list[LivePlot] = []
+        self._spare_plots: list[LivePlot] = []
+        """Made, but not yet on the page."""
         self._shown = PreparedChart.blank("")
         self._sizes = {"alone": (1080.0, 520.0), "beside": (700.0, 520.0)}
         """The room for the plots, without a table and with one."""
@@ -165,10 +168,21 @@ class ChartGrid(Component):
         for plot in self._drawn:
             plot.mark_group(group)
 
+    def make_plots_for(self, chart: PreparedChart) -> bool:
+        """Make a few of the plots that `draw` would have to. Return whether none was lacking."""
+        lacking = len(chart.drawings) - len(self._live_plots) - len(self._spare_plots)
+        for _ in range(min(lacking, _PLOTS_IN_A_TURN)):
+            self._spare_plots.append(plot := self._new_plot())
+            plot.plot.references()  # makes the models that are defaults, as sending it would
+        return lacking <= 0
+
+    def _new_plot(self) -> LivePlot:
+        return LivePlot(self._on_group, self._on_zoom)
+
     def draw(self, chart: PreparedChart) -> None:
         """Show a chart, adding plots if it needs more."""
-        missing = chart.drawings[len(self._live_plots) :]
-        new = [LivePlot(self._on_group, self._on_zoom) for _ in missing]
+        missing, spare = chart.drawings[len(self._live_plots) :], self._spare_plots
+        new = [spare.pop() if spare else self._new_plot() for _ in missing]
         self._live_plots += new
         self._shown = chart
         self.is_ready = self.is_ready and not new

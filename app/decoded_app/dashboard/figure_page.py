@@ -119,6 +119,7 @@ class FigurePage:
             self._fail,
             report,
             priority="low",
+            prepare=lambda result: result is None or self._grid.make_plots_for(result.prepared),
         )
         state.watch(self._on_change, _Request.of)
         state.watch(self._show_parts, lambda snapshot: (_Request.of(snapshot), snapshot.options))

@@ -129,7 +129,7 @@ class BackgroundTask:
 
         def on_done(outcome: Future[Result]) -> None:
             self._done = True
-            self._on_loop(partial(finish, outcome), self._gives_way)
+            self.on_loop(partial(finish, outcome), self._gives_way)
 
         def run() -> Result:
             task_progress.set(self._progress)
@@ -146,13 +146,15 @@ class BackgroundTask:
             raise Cancelled
         if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
             self._reported = time.monotonic()
-            self._on_loop(partial(self._report_if_running, f"{stage}: {done / max(total, 1):.0%}"))
+            self.on_loop(partial(self._report_if_running, f"{stage}: {done / max(total, 1):.0%}"))
 
     def _report_if_running(self, text: str) -> None:
         if self._report and not self._done and not self.cancelled:
             self._report(text)
 
-    def _on_loop(self, callback: Callable[[], None], in_turn: bool = False) -> None:
+    def on_loop(self, callback: Callable[[], None], in_turn: bool = False) -> None:
+        """Run `callback` on the event loop soon. Any thread may ask."""
+
         async def schedule() -> None:
             if in_turn:
                 await take_turn()
@@ -173,7 +175,8 @@ class LatestTaskRunner(Generic[Request, Result]):
     A result whose request no longer equals `get_request()` is computed again, so `draw` may read
     the state. `get_request`, `draw`, `fail` and `report` run on the event loop, and `fail` can read
     `sys.exception()`. A slow `draw` should have the `priority` "low", which makes it wait for
-    every visitor's "urgent" results.
+    every visitor's "urgent" results. `prepare` can take on part of its work in small pieces: it is
+    called with the result, in one turn after another, until it returns True.
     """
 
     def __init__(
@@ -185,8 +188,9 @@ class LatestTaskRunner(Generic[Request, Result]):
         fail: Callable[[], None],
         report: Callable[[str], object] | None = None,
         priority: Literal["urgent", "normal", "low"] = "normal",
+        prepare: Callable[[Result], bool] = lambda _: True,
     ) -> None:
-        self._doc, self._report, self._priority = document, report, priority
+        self._doc, self._report, self._priority, self._prepare = document, report, priority, prepare
         self._get_request, self._compute, self._draw, self._fail = get_request, compute, draw, fail
         self._task: BackgroundTask | None = None
 
@@ -218,6 +222,9 @@ class LatestTaskRunner(Generic[Request, Result]):
     def _finish(self, request: Request, outcome: Future[Result]) -> None:
         if (self._task and self._task.cancelled) or request != self._get_request():
             self._start()
+            return
+        if self._task and not outcome.exception() and not self._prepare(outcome.result()):
+            self._task.on_loop(partial(self._finish, request, outcome), in_turn=True)
             return
         self._task = None
         _urgent.pop(id(self), None)
