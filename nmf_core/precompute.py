@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nmf_core.catalog import Requirements, StarSample, select_stars
-from nmf_core.channels.model import check_channel_count
+from nmf_core.channels.fitting import check_channel_count
 from nmf_core.columns import abundance_column
 from nmf_core.errors import Audience, InputError
 from nmf_core.io.memory_table import Catalog, CatalogSource, MemoryTable, catalog_sources

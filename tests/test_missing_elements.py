@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from decoded_app.notebook import open_view
 from nmf_core import ChannelModel, open_store, trust
+from nmf_core.channels.fitting import gap_estimator
 from nmf_core.channels.gaps import ReferenceStars
 from nmf_core.channels.measurements import Measurements
 from nmf_core.export import star_table
@@ -113,7 +114,7 @@ def test_the_error_of_a_gap_covers_the_move_that_it_causes(giants, samples, samp
     before, after = (model.transform(table, sigma=sigma)[::2] for table in (values, gappy))
     moves = np.abs(after / after.sum(1, keepdims=True) - before / before.sum(1, keepdims=True))
     stars = Measurements.of(*(np.array(t, np.float64, order="C") for t in (gappy, sigma)))
-    errors = model.gap_estimator(stars).assess(stars).errors[::2]
+    errors = gap_estimator(model._basis, stars, model.reference_).assess(stars).errors[::2]
     assert (moves <= errors + 1e-6).mean(axis=0).min() > 0.6
     assert np.sqrt(np.mean(errors**2) / np.mean(moves**2)) < 2
 

@@ -13,27 +13,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from nmf_core.arrays import Floats
-from nmf_core.channels.coefficients import (
-    EPSILON,
-    Basis,
-    Projection,
-    ScreenedStars,
-    draw_shuffle_seed,
-    project,
-    solve,
-)
+from nmf_core.channels.coefficients import Basis, Projection, project
 from nmf_core.channels.corrections import Corrections
 from nmf_core.channels.descent import unit_sum
 from nmf_core.channels.estimator import AbundanceTransformer
+from nmf_core.channels.fitting import (
+    PAPERS_UPDATES,
+    fit_channels,
+    gap_estimator,
+    withhold_unconstrained,
+)
 from nmf_core.channels.fraction_errors import total_errors
-from nmf_core.channels.gaps import GapEstimator, ReferenceStars, missing_elements
+from nmf_core.channels.gaps import ReferenceStars, missing_elements
 from nmf_core.channels.measurements import ERROR_FLOOR, Measurements
-from nmf_core.channels.naming import channel_order, suggest_names
-from nmf_core.channels.solvers import multiplicative, variable_projection
+from nmf_core.channels.naming import suggest_names
 from nmf_core.channels.validation import held_out_error
 from nmf_core.columns import abundance_column, fraction_columns
 from nmf_core.errors import InputError
-from nmf_core.limits import SPARE_ELEMENTS
 from nmf_core.parallel import Progress, ProgressReporter, silent
 
 
@@ -103,7 +99,7 @@ class ChannelModel(AbundanceTransformer):
         shift: Literal["star", "global"] = "star",
         solver: Literal["varpro", "multiplicative"] = "varpro",
         n_starts: int | None = None,
-        max_iter: int = 5000,
+        max_iter: int = PAPERS_UPDATES,
         error_floor: float = ERROR_FLOOR,
         default_error: float | None = None,
         random_state: int | None = 0,
@@ -243,7 +239,8 @@ class ChannelModel(AbundanceTransformer):
             What `project` returns.
         """
         fit = self._fit_and_warn(X, sigma, elements)
-        return self.withhold_unconstrained(fit, self._corrected(X, sigma, None))
+        stars = self._corrected(X, sigma, None)
+        return withhold_unconstrained(fit, self._basis, stars, self.reference_)
 
     def learn(
         self,
@@ -282,7 +279,9 @@ class ChannelModel(AbundanceTransformer):
         """
         stars = self._corrected(X, sigma, parameters)
         fit = project(stars, self._basis)
-        return fit if self.reference_ is None else self.withhold_unconstrained(fit, stars)
+        if self.reference_ is None:
+            return fit
+        return withhold_unconstrained(fit, self._basis, stars, self.reference_)
 
     def transform(self, X: Any, *, sigma: Any = None, parameters: Any = None) -> Any:
         """Return each star's non-negative least-squares coefficients.
@@ -380,7 +379,7 @@ class ChannelModel(AbundanceTransformer):
             One standard deviation; NaN where the fraction is.
         """
         stars = self._corrected(X, sigma, parameters)
-        gaps = self.gap_estimator(stars).assess(stars)
+        gaps = gap_estimator(self._basis, stars, self.reference_).assess(stars)
         fractions = replace(project(stars, self._basis), withheld=gaps.unconstrained).fractions
         names = [f"e_{name}" for name in self.get_feature_names_out()]
         return self._labelled(total_errors(stars, fractions, gaps, self._basis), names, X, sigma)
@@ -411,24 +410,6 @@ class ChannelModel(AbundanceTransformer):
         """Return the names of the columns of `transform`: f1..fM."""
         check_is_fitted(self, "patterns_")
         return np.array(fraction_columns(len(self.patterns_)), dtype=object)
-
-    def gap_estimator(self, stars: Measurements) -> GapEstimator:
-        """Return an estimator that borrows from the reference stars and from corrected `stars`."""
-        known = self.reference_
-        reference = ReferenceStars.sample(stars) if known is None else known.extended(stars)
-        return GapEstimator(self._basis, reference)
-
-    def withhold_unconstrained(
-        self, fit: Projection, stars: Measurements, reporter: ProgressReporter | None = None
-    ) -> Projection:
-        """Mark the fractions of `fit` that the elements of the corrected `stars` leave open."""
-        if stars.shape[1] != self.patterns_.shape[1]:
-            stars = stars.of_elements(self._kept)
-        if not missing_elements(stars).any():
-            return replace(fit, withheld=np.zeros(fit.coefficients.shape, np.bool_))
-        return replace(
-            fit, withheld=self.gap_estimator(stars).assess(stars, reporter).unconstrained
-        )
 
     def _by_channel(self, values: Floats, X: Any, sigma: Any) -> Any:
         return self._labelled(values, self.get_feature_names_out(), X, sigma)
@@ -470,33 +451,28 @@ class ChannelModel(AbundanceTransformer):
         self, X: Any, sigma: Any, elements: Sequence[str] | None, reporter: ProgressReporter
     ) -> Projection:
         self._check_parameters()
-        reporter.start("Preparing the stars")
         self.corrections_, self.reference_ = Corrections(), None
         rng = _generator(self.random_state)
         self._set_elements(X, sigma, self.elements if elements is None else elements)
-        stars = self._training_stars(self._measurements(X, sigma), draw_shuffle_seed(rng))
-        reporter.update()
-        lowest = float(stars.lowest[stars.rows].min())
-        self.global_offset_ = lowest - EPSILON if self.shift == "global" else None
-        blocks = stars.blocks(self.global_offset_)
-        if self.solver == "varpro":
-            solution = variable_projection(blocks, self.n_channels, self.n_starts, rng, reporter)
-        else:
-            solution = multiplicative(blocks, self.n_channels, self.max_iter, rng, reporter)
-
-        solved = solve(blocks, solution.patterns)
-        del blocks  # the largest arrays, and more are about to be made
-        fit = stars.place(solved, self.global_offset_)
-        names = suggest_names(solution.patterns, self.elements_)
-        order = channel_order(names, np.nansum(fit.fractions, axis=0))
-        self.patterns_ = solution.patterns[order]
-        self.names_ = [names[channel] for channel in order]
-        self.loss_ = float(fit.chi2[stars.rows].sum())
-        self.n_stars_ = len(stars.rows)
-        self.n_floored_ = stars.n_floored
-        self.n_starts_, self.n_finds_ = solution.starts, solution.finds
-        self.tie_broken_, self.doubt_ = solution.tie_broken, solution.doubt
-        return Projection(fit.coefficients[:, order], fit.offset, fit.chi2, fit.chi2_red)
+        given = replace(self._measurements(X, sigma), elements=self._input_elements)
+        self.n_features_in_ = len(getattr(self, "feature_names_in_", ())) or given.shape[1]
+        fit = fit_channels(
+            given,
+            self.n_channels,
+            rng,
+            reporter,
+            shift=self.shift,
+            solver=self.solver,
+            error_floor=self.error_floor,
+            n_starts=self.n_starts,
+            max_iter=self.max_iter,
+        )
+        self.patterns_, self.global_offset_ = fit.basis.patterns, fit.basis.global_offset
+        self._kept, self.elements_, self.names_ = fit.kept, fit.elements, fit.names
+        self.loss_, self.n_stars_, self.n_floored_ = fit.loss, fit.n_stars, fit.n_floored
+        self.n_starts_, self.n_finds_ = fit.search.starts, fit.search.finds
+        self.tie_broken_, self.doubt_ = fit.search.tie_broken, fit.search.doubt
+        return fit.projection
 
     def _check_parameters(self) -> None:
         counts = {"n_channels": self.n_channels, "max_iter": self.max_iter}
@@ -511,34 +487,6 @@ class ChannelModel(AbundanceTransformer):
             raise InputError(f"solver must be 'varpro' or 'multiplicative', not {self.solver!r}")
         if not (isinstance(self.error_floor, Real) and 0 <= self.error_floor < np.inf):
             raise InputError(f"error_floor must be 0 or more, not {self.error_floor!r}")
-
-    def _training_stars(self, given: Measurements, shuffle_seed: int) -> ScreenedStars:
-        self.n_features_in_ = len(getattr(self, "feature_names_in_", ())) or given.shape[1]
-        symbols = self._input_elements
-        check_channel_count(self.n_channels, given.shape[1])
-        stars = ScreenedStars(given, self.n_channels, self.error_floor, shuffle_seed)
-        self._kept = stars.elements_in_use
-        if len(stars.rows) < self.n_channels + SPARE_ELEMENTS:
-            needed = self.n_channels + SPARE_ELEMENTS
-            raise InputError(
-                f"M={self.n_channels} needs at least {needed} stars with {needed} measured "
-                f"elements each, but there are {len(stars.rows)}"
-            )
-        self.elements_ = symbols and tuple(np.array(symbols)[self._kept].tolist())
-        if self._kept.all():
-            return stars
-        return ScreenedStars(
-            given.of_elements(self._kept), self.n_channels, self.error_floor, shuffle_seed
-        )
-
-
-def check_channel_count(n_channels: int, n_elements: int) -> None:
-    """Raise an InputError if there are too few elements to fit this many channels."""
-    if n_channels > n_elements - SPARE_ELEMENTS:
-        raise InputError(
-            f"M={n_channels} is too large: it needs {n_channels + SPARE_ELEMENTS} elements, "
-            f"and there are {n_elements}"
-        )
 
 
 def _generator(seed: int | None) -> np.random.Generator:

@@ -265,10 +265,10 @@ def fit_table(fit: "Projection") -> pd.DataFrame:
     return pd.DataFrame(fits, copy=False)
 
 
-def pattern_frame(model: "ChannelModel") -> pd.DataFrame:
-    """Return an estimator's patterns with rows f1..fM and a column for each element."""
-    channels = pd.Index(fraction_columns(len(model.patterns_)), name="channel")
-    return pd.DataFrame(model.patterns_, channels, model.elements_)
+def pattern_frame(patterns: Floats, elements: tuple[str, ...] | None) -> pd.DataFrame:
+    """Return patterns with rows f1..fM and a column for each element."""
+    channels = pd.Index(fraction_columns(len(patterns)), name="channel")
+    return pd.DataFrame(patterns, channels, elements)
 
 
 def _difference(first: Callable[[], Floats], second: Callable[[], Floats]) -> Floats:

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from nmf_core.arrays import Mask
+from nmf_core.channels.coefficients import project
 from nmf_core.channels.corrections import Corrections, Trend, learn_trends
-from nmf_core.channels.model import ChannelModel, check_channel_count
+from nmf_core.channels.fitting import (
+    ChannelFit,
+    check_channel_count,
+    fit_channels,
+    withhold_unconstrained,
+)
 from nmf_core.channels.support import Support, join_doubts
 from nmf_core.channels.validation import SupportTest
 from nmf_core.columns import abundance_column
@@ -150,53 +156,53 @@ class Fitter:
     def fit(self, n_channels: int, progress: Progress = silent) -> FittedModel:
         """Learn the patterns on the training stars, judge M, and project every star onto them."""
         recipe, training = self._recipe, self._training
-        model = ChannelModel(
+        model = fit_channels(
+            self._training_stars,
             n_channels,
-            elements=self.elements,
+            np.random.default_rng(recipe.seed),
+            ProgressReporter(progress),
             shift=recipe.shift,
             solver=recipe.solver,
             error_floor=recipe.error_floor,
-            random_state=recipe.seed,
         )
-        if training is None:
-            fit = model.learn(self._stars, progress=progress)
-        else:
-            model.learn(self._training_stars, progress=progress)
+        fit, stars, search = model.projection, self._stars.of_elements(model.kept), model.search
+        if training is not None:
             progress("Projecting all stars", 0, 1)
-            fit = model.project(self._stars)
+            fit = project(stars, model.basis)
         if self._has_gaps:
             reporter = ProgressReporter(progress)
             reporter.start("Measuring the cost of missing elements")
-            fit = model.withhold_unconstrained(fit, self._stars, reporter)
+            fit = withhold_unconstrained(fit, model.basis, stars, reporter=reporter)
         fits = fit_table(fit)
         support = self._test_support(model, progress)
         summary = ModelSummary(
-            loss=model.loss_,
-            names=model.names_,
+            loss=model.loss,
+            names=model.names,
             stars=int(fits["f1"].count()),
-            training_stars=model.n_stars_,
-            starts=model.n_starts_,
-            finds=model.n_finds_,
-            tie_broken=model.tie_broken_,
-            doubt=join_doubts(n_channels, support, model.doubt_),
+            training_stars=model.n_stars,
+            starts=search.starts,
+            finds=search.finds,
+            tie_broken=search.tie_broken,
+            doubt=join_doubts(n_channels, support, search.doubt),
             support=support,
             corrections=self.corrections,
-            global_offset=model.global_offset_,
+            global_offset=model.basis.global_offset,
         )
         recipe = recipe.model_copy(update={"n_channels": n_channels})
-        return FittedModel(self._columns, recipe, summary, pattern_frame(model), fits, training)
+        patterns = pattern_frame(model.basis.patterns, model.elements)
+        return FittedModel(self._columns, recipe, summary, patterns, fits, training)
 
-    def _test_support(self, model: ChannelModel, progress: Progress) -> Support:
+    def _test_support(self, model: ChannelFit, progress: Progress) -> Support:
         reporter, recipe = ProgressReporter(progress), self._recipe
         reporter.start("Testing the number of channels")
         # Both can change with M, which decides the stars that have enough elements.
-        key = model.elements_, model.global_offset_
+        key = model.elements, model.basis.global_offset
         if key not in self._support_tests:
-            stars = self._training_stars.of_elements(np.isin(self.elements, model.elements_ or ()))
+            stars = self._training_stars.of_elements(model.kept)
             self._support_tests[key] = SupportTest(
-                stars, recipe.error_floor, model.global_offset_, recipe.seed
+                stars, recipe.error_floor, model.basis.global_offset, recipe.seed
             )
-        return self._support_tests[key].judge(model.patterns_, reporter)
+        return self._support_tests[key].judge(model.basis.patterns, reporter)
 
     def _require_parameters(self) -> None:
         """Refuse to remove a trend from a minority, as the patterns would keep it."""

@@ -187,7 +187,8 @@ class Decomposition:
     def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
         """Project `stars` onto the model's patterns."""
         fit = model.project(stars)
-        return cls(pattern_frame(model), model.names_, model.doubt_, fit.fractions, fit.chi2_red)
+        patterns = pattern_frame(model.patterns_, model.elements_)
+        return cls(patterns, model.names_, model.doubt_, fit.fractions, fit.chi2_red)
 
 
 def compare(first: Decomposition, second: Decomposition, rows: Integers) -> ModelComparison:
