@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 LAYERS = {
-    "nmf_core": """arrays display errors limits columns parallel compiled sky io grouping channels
-        anomalies processes orbits selection catalog settings store analysis trust discovery star
-        export offsets projection precompute""",
+    "nmf_core": """arrays lazy display errors limits columns parallel compiled simd sky io grouping
+        channels anomalies processes orbits selection catalog settings store analysis trust
+        discovery star export offsets projection precompute""",
     "decoded_app": """startup limiter dataset demo state charts figures explore report panel_compat
         dashboard notebook server cli""",
 }

@@ -17,7 +17,6 @@ from nmf_core.columns import AMPLITUDES
 from nmf_core.display import readable
 from nmf_core.errors import InputError
 from nmf_core.parallel import Progress, ProgressReporter, silent
-from nmf_core.processes.process_model import ProcessModel
 from nmf_core.store import Model, Store
 from nmf_core.trust.subsamples import Rows, fit_like, fitted_rows, subsample
 
@@ -91,6 +90,8 @@ def compare_with_processes(
     ModelContest
         The errors by element, and how the fractions map onto the amplitudes.
     """
+    from nmf_core.processes.process_model import ProcessModel  # slow to import
+
     elements = store.fitted(n_channels).elements
     if lacking := [x for x in ("Mg", "Fe") if x not in elements]:
         raise InputError(f"The two-process model needs {' and '.join(lacking)}.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from nmf_core.analysis.fit_quality import chi2_summary
 from nmf_core.analysis.inputs import require_stars, sorted_quantiles
 from nmf_core.arrays import Floats, Integers
 from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.naming import match_channels
 from nmf_core.display import readable
 from nmf_core.errors import InputError
@@ -23,6 +23,9 @@ from nmf_core.trust.subsamples import (
     distinct_rows,
     fitted_rows,
 )
+
+if TYPE_CHECKING:
+    from nmf_core.channels.model import ChannelModel
 
 SAME_PATTERN = 0.9
 """Two patterns whose cosine is lower than this count as different channels."""
@@ -184,7 +187,7 @@ class Decomposition:
         return cls(fitted.patterns, summary.names, summary.doubt, fractions, chi2_red)
 
     @classmethod
-    def projected(cls, model: ChannelModel, stars: Measurements) -> "Decomposition":
+    def projected(cls, model: "ChannelModel", stars: Measurements) -> "Decomposition":
         """Project `stars` onto the model's patterns."""
         fit = model.project(stars)
         patterns = pattern_frame(model.patterns_, model.elements_)

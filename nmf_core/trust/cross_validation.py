@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from nmf_core.analysis.fit_quality import chi2_by_channels, chi2_summary
 from nmf_core.analysis.inputs import require_stars, stack_tables
 from nmf_core.arrays import Floats, Integers
 from nmf_core.channels.measurements import Measurements, is_measured
-from nmf_core.channels.model import ChannelModel
 from nmf_core.channels.solvers import MIN_FINDS
 from nmf_core.channels.validation import compare_scores, held_out_squares
 from nmf_core.display import readable
@@ -36,6 +36,9 @@ from nmf_core.trust.subsamples import (
     rows_to_fit,
     subsample,
 )
+
+if TYPE_CHECKING:
+    from nmf_core.channels.model import ChannelModel
 
 _SPARE_ELEMENTS_TO_TEST = SPARE_ELEMENTS + 1
 """A star must still be fitted with one of its elements hidden."""
@@ -125,7 +128,7 @@ def choose_channels(
     reporter = ProgressReporter(progress)
     reporter.start("Fitting each M", len(counts))
 
-    def judge(n_channels: int) -> tuple[ChannelModel, Floats]:
+    def judge(n_channels: int) -> tuple["ChannelModel", Floats]:
         fit = fit_like(store, model, train, reporter, n_channels, starts)
         kept = np.isin(test.elements or (), fit.elements_ or ())
         squares = held_out_squares(fit.patterns_, test.of_elements(kept), reporter)

@@ -1,16 +1,19 @@
 """The stars that a check works on, and fits to them."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nmf_core.analysis.inputs import require_stars
 from nmf_core.arrays import Integers, Mask
 from nmf_core.channels.measurements import Measurements
-from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
 from nmf_core.parallel import ProgressReporter
 from nmf_core.store import Model, Store
+
+if TYPE_CHECKING:
+    from nmf_core.channels.model import ChannelModel
 
 Rows = Integers | Mask | Sequence[int] | None
 """Row numbers, or a mask over the store."""
@@ -82,8 +85,10 @@ def fit_like(
     reporter: ProgressReporter,
     n_channels: int | None = None,
     n_starts: int | None = None,
-) -> ChannelModel:
+) -> "ChannelModel":
     """Fit `stars`, which already hold the model's corrections, with its shift and seed."""
+    from nmf_core.channels.model import ChannelModel  # slow to import
+
     recipe = store.recipe(model)
     fitted = ChannelModel(
         n_channels or recipe.n_channels,

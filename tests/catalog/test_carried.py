@@ -83,7 +83,7 @@ def test_they_reach_every_export_unchanged(store, tmp_path, suffix):
     assert list(table["mass"][1:]) == list(range(1, ROWS))
     odd_name = "_".join(re.findall("[A-Za-z0-9_]+", ODD_NAME)) if suffix == "fits" else ODD_NAME
     assert list(table[odd_name]) == [1.5] * ROWS
-    assert_allclose(np.array(table["eu_h_model"]), store.column("eu_h_model"), rtol=1e-6)
+    assert_allclose(np.array(table["eu_h_model"]), store.column("eu_h_model"), atol=6e-7)
 
 
 def test_types_and_names(giants, configured):

@@ -27,7 +27,6 @@ from decoded_app.figures.figure_stars import Stars
 from nmf_core import analysis
 from nmf_core.analysis import compare_subsets
 from nmf_core.analysis.alpha_sequences import transfer_basis
-from nmf_core.channels.model import ChannelModel
 from nmf_core.errors import InputError
 
 _MATCHING = ("fe_h", "mg_fe")
@@ -119,6 +118,8 @@ def alpha_sequences(
 @figure("low_alpha_basis", "Low-α basis", about_fit_quality=True, work="fit")
 def low_alpha_basis(stars: Stars, alpha_level: float, alpha_slope: float) -> Chart:
     """Learn channels on the low-α stars, and plot how well they fit both sequences."""
+    from nmf_core.channels.model import ChannelModel  # slow to import
+
     if stars.store.recipe(stars.model).shift != "star":
         raise InputError("This test uses the per-star shift. For this model, see Train and test.")
     line, fe_h = analysis.AlphaLine(alpha_level, alpha_slope), stars["fe_h"]
