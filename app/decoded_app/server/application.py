@@ -61,6 +61,8 @@ _WARM_UP_FIGURES = (
 _SECONDS_BEFORE_FREEING = 2
 _SECONDS_FOR_A_THREAD = 0.001
 """The event loop waits this long for the GIL after each read and write, if any thread is busy."""
+_PARTIAL_COLLECTIONS = 1000
+"""Between two automatic full ones. Python's own number is 10."""
 MOST_PAGES = 100
 """Open at once, in each process."""
 _open_pages: set[str] = set()
@@ -86,6 +88,8 @@ def prepare(store: Store | Path | None = None) -> Dataset:
     # Panel collects garbage after each visit, which would stall the others to scan every library.
     gc.collect()
     gc.freeze()
+    # Between visits, a full collection would scan every open page and free next to nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], _PARTIAL_COLLECTIONS)
     logging.getLogger("asyncio").addFilter(_is_worth_logging)
     return dataset
 
