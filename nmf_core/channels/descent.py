@@ -170,7 +170,10 @@ class Objective:
         loose = _count_stars_per_face(self.coefficients[:_SAMPLE_BLOCKS]) < _MIN_STARS_PER_FACE
         if not loose.any():
             return scale * sampled
-        blocks, lanes = np.nonzero((self.coefficients[:, loose] == 0).any(axis=1))
+        on_a_face = np.logical_or.reduce(
+            [self.coefficients[:, m] == 0 for m in np.flatnonzero(loose)]
+        )
+        blocks, lanes = np.divmod(np.flatnonzero(on_a_face), LANES)
         in_sample = blocks < _SAMPLE_BLOCKS
         others = sampled - self._curvature_of(patterns, blocks[in_sample], lanes[in_sample])
         return scale * others + self._curvature_of(patterns, blocks, lanes)
@@ -256,11 +259,21 @@ def bounded_step(
     return step, fall
 
 
+@kernel
 def _count_stars_per_face(coefficients: Floats) -> Integers:
-    """Count, for each channel, the stars whose coefficient is 0."""
-    absent = coefficients == 0
-    padding = np.count_nonzero(absent.all(axis=1))
-    return np.asarray(absent.sum(axis=(0, 2)) - padding)
+    """Count, for each channel, the stars whose coefficient is 0. Padding has no other."""
+    counts, is_star = np.zeros(coefficients.shape[1], np.int64), np.empty(LANES, np.bool_)
+    for block in coefficients:
+        is_star[:] = False
+        for m in range(len(counts)):
+            for s in range(LANES):
+                is_star[s] |= block[m, s] != 0
+        for m in range(len(counts)):
+            count = 0
+            for s in range(LANES):
+                count += is_star[s] & (block[m, s] == 0)
+            counts[m] += count
+    return counts
 
 
 @kernel

@@ -64,12 +64,7 @@ class Blocks:
 
     def take(self, blocks: Integers, lanes: Integers) -> "Blocks":
         """Return the stars at these block and lane indices, packed into new blocks."""
-        shape = (-(-len(lanes) // LANES), self.values.shape[1], LANES)
-        taken = Blocks(np.zeros(shape), np.zeros(shape))
-        new_blocks, new_lanes = np.divmod(np.arange(len(lanes)), LANES)
-        taken.values[new_blocks, :, new_lanes] = self.values[blocks, :, lanes]
-        taken.weights[new_blocks, :, new_lanes] = self.weights[blocks, :, lanes]
-        return taken
+        return Blocks(_take(self.values, blocks, lanes), _take(self.weights, blocks, lanes))
 
 
 def pack(stars: Measurements, offsets: Floats, floor: float, rows: Integers) -> Blocks:
@@ -204,6 +199,15 @@ def pair_products(rows: Floats) -> Floats:
             for s in range(rows.shape[1]):
                 products[pair, s] = rows[m, s] * rows[n, s]
     return products
+
+
+@kernel
+def _take(blocked: Floats, blocks: Integers, lanes: Integers) -> Floats:
+    taken = np.zeros((-(-len(lanes) // LANES), blocked.shape[1], LANES))
+    for star in range(len(lanes)):
+        for k in range(blocked.shape[1]):
+            taken[star // LANES, k, star % LANES] = blocked[blocks[star], k, lanes[star]]
+    return taken
 
 
 @kernel

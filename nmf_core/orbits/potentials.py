@@ -105,17 +105,20 @@ class MilkyWay2014(Potential):
         self._galaxy = bulge + disc + halo
         self._at_infinity = self._galaxy(1e30, 0.0)
 
+        self._disc, self._sphere = disc, bulge + halo
         # The bulge's incomplete gamma functions take three quarters of the Staeckel solver's time.
-        # Its monopole expansion is the same potential, with the force at the Sun equal to 1e-9.
+        # A monopole expansion is the same potential, and moves an action by 2e-6 of it at most.
         monopole = galpy.MultipoleExpansionPotential.from_density(
-            lambda r: bulge.dens(r, 0.0), symmetry="spherical", rgrid=np.geomspace(1e-10, 2, 1201)
+            lambda r: self._sphere.dens(r, 0.0),
+            symmetry="spherical",
+            rgrid=np.geomspace(1e-10, 100, 1201),
         )
-        self.for_staeckel = monopole + disc + halo
+        self.for_staeckel = monopole + disc
         """For galpy's Staeckel code only: it is slow in Python, and has another zero point."""
 
         disc_mass = -disc(0.0, 0.0) * (a + b)
         self.field = ForceField.of_disc_and_sphere(
-            disc_mass, a, b, lambda r: -(bulge + halo).Rforce(r, np.zeros_like(r))
+            disc_mass, a, b, lambda r: -self._sphere.Rforce(r, np.zeros_like(r))
         )
 
     def value(self, R: Floats, z: Floats) -> Floats:
@@ -124,9 +127,17 @@ class MilkyWay2014(Potential):
 
     def derivatives(self, R: Floats, z: Floats) -> Derivatives:
         """Return the analytic derivatives at points off the axis."""
-        galaxy = self._galaxy
-        second = galaxy.R2deriv(R, z), galaxy.z2deriv(R, z), galaxy.Rzderiv(R, z)
-        return Derivatives(-galaxy.Rforce(R, z), -galaxy.zforce(R, z), *second)
+        # The spherical parts are slow, and Poisson's equation gives all five from two calls.
+        r, disc = np.hypot(R, z), self._disc
+        pull = -self._sphere.Rforce(r, np.zeros_like(r)) / r
+        shear = (4 * np.pi * self._sphere.dens(r, np.zeros_like(r)) - 3 * pull) / r**2
+        return Derivatives(
+            R=pull * R - disc.Rforce(R, z),
+            z=pull * z - disc.zforce(R, z),
+            RR=pull + shear * R * R + disc.R2deriv(R, z),
+            zz=pull + shear * z * z + disc.z2deriv(R, z),
+            Rz=shear * R * z + disc.Rzderiv(R, z),
+        )
 
     def vertical_frequency(self, R: Floats) -> Floats:
         """Return the analytic frequency of small oscillations about the plane."""

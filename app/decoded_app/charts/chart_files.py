@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from decoded_app.charts.chart import (
 from decoded_app.charts.chart_html import standalone_page
 from decoded_app.charts.layers import flatten
 from nmf_core.errors import InputError
-from nmf_core.export import write_csv
+from nmf_core.io.writers import write_csv
 
 FORMATS = ("pdf", "svg", "png", "html", "csv")
 
@@ -60,7 +61,7 @@ def _drawn_tables(chart: Chart) -> dict[str, pd.DataFrame]:
         return {}
     plots = [{"plot": number, **_plot_row(plot)} for number, plot in enumerate(chart.plots, 1)]
     marks = [
-        _nullable(_mark_rows(mark, plot).assign(plot=number, series=series))
+        pd.DataFrame(_mark_columns(mark, plot) | {"plot": number, "series": series}, copy=False)
         for number, plot in enumerate(chart.plots, 1)
         for series, mark in enumerate(plot.marks, 1)
     ]
@@ -85,24 +86,32 @@ def _plot_row(plot: Plot) -> dict[str, object]:
     }
 
 
-def _mark_rows(mark: Mark, plot: Plot) -> pd.DataFrame:
-    """Return a row for each point, vertex, bar or cell."""
+def _mark_columns(mark: Mark, plot: Plot) -> dict[str, Any]:
+    """Return the columns of a table with a row for each point, vertex, bar or cell."""
     numbers, group = _mark_numbers(mark)
-    rows = pd.DataFrame({k: np.asarray(v, np.float64) for k, v in numbers.items() if v is not None})
-    if group is not None:
-        rows["group"] = np.asarray(group, np.int64)
+    columns: dict[str, Any] = {
+        name: np.asarray(values, np.float64)
+        for name, values in numbers.items()
+        if values is not None
+    }
+    counts = {"group": group}
     if isinstance(mark, Tracks):
-        rows["track"] = np.repeat(np.arange(1, len(mark.xs) + 1), list(map(len, mark.xs)))
+        counts["track"] = np.repeat(np.arange(1, len(mark.xs) + 1), list(map(len, mark.xs)))
     elif isinstance(mark, Map):
-        rows["stars"] = mark.cells.table()["stars"]
-    elif isinstance(mark, Points):
-        rows = rows.dropna(subset=["x", "y"])
+        counts["stars"] = mark.cells.table()["stars"]
+    for name, values in counts.items():
+        if values is not None:
+            columns[name] = pd.array(np.asarray(values, np.int64), "Int64")
+    if isinstance(mark, Points):
+        is_drawn = ~(np.isnan(columns["x"]) | np.isnan(columns["y"]))
+        columns = {name: values[is_drawn] for name, values in columns.items()}
     for side, spec in (("x", plot.x), ("y", plot.y)):
-        if spec.names and side in rows:
-            rows["category"] = rows[side].map(dict(enumerate(spec.names))).astype("str")
+        if spec.names and side in columns:
+            names = pd.Series(columns[side]).map(dict(enumerate(spec.names)))
+            columns["category"] = names.astype("str")
     label = mark.text if isinstance(mark, Text) else getattr(mark, "label", "")
-    colour = getattr(mark, "colour", "") if "value" not in rows else ""
-    return rows.assign(mark=type(mark).__name__.lower(), label=label, colour=colour)
+    colour = getattr(mark, "colour", "") if "value" not in columns else ""
+    return columns | {"mark": type(mark).__name__.lower(), "label": label, "colour": colour}
 
 
 def _mark_numbers(mark: Mark) -> tuple[dict[str, Numbers | None], Numbers | None]:
