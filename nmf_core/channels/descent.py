@@ -223,7 +223,7 @@ def bounded_step(
     for i in range(size):
         held[i] = position[i] == 0 and gradient[i] > 0
     step, free = np.empty(size), np.empty(size, np.uintp)
-    system = np.empty((size + 1, size))
+    system = simd.aligned_zeros((size, simd.padded(size + 1)), np.float64)
     for _ in range(_MAX_ACTIVE_SET_ROUNDS):
         n_free = 0
         for i in range(size):
@@ -233,13 +233,13 @@ def bounded_step(
                 n_free += 1
         for a in range(n_free):
             i = free[a]
-            for b in range(a + 1):
+            for b in range(a - a % WIDTH, n_free):
                 system[a, b] = curvature[i, free[b]]
             system[a, a] += damping * (curvature[i, i] + 0.01 * mean_diagonal)
-            system[n_free, a] = -gradient[i] - _dot(curvature[i], step, size)
+            system[a, n_free] = -gradient[i] - _dot(curvature[i], step, size)
         _solve_in_place(system, n_free)
         for a in range(n_free):
-            step[free[a]] = system[n_free, a]
+            step[free[a]] = system[a, n_free]
         settled = True
         for i in range(size):
             if held[i]:
@@ -418,17 +418,22 @@ def _bfgs_update(curvature: Floats, moves: Floats, changes: Floats) -> None:
 
 @kernel
 def _solve_in_place(system: Floats, size: int) -> None:
-    """Solve by Cholesky. Row `size` holds the right-hand side, and then the solution."""
-    for j in range(size):
-        pivot = np.sqrt(system[j, j] - _dot(system[j], system[j], j))
-        system[j, j] = pivot
-        for i in range(j + 1, size + 1):
-            system[i, j] = (system[i, j] - _dot(system[i], system[j], j)) / pivot
-    for j in range(size - 1, -1, -1):
-        value = system[size, j] / system[j, j]
-        system[size, j] = value
-        for i in range(j):
-            system[size, i] -= value * system[j, i]
+    """Solve by Cholesky in the upper triangle. Column `size` turns into the solution."""
+    for i in range(size):
+        start = i - i % WIDTH
+        for first in range(start, size + 1, WIDTH):
+            rows = simd.vectors(system, first)
+            total = rows[i]
+            for j in range(i):
+                total -= system[j, i] * rows[j]
+            rows[i] = total
+        inverse = 1 / np.sqrt(system[i, i])
+        for first in range(start, size + 1, WIDTH):
+            simd.vectors(system, first)[i] *= inverse
+    solution = np.empty(size)
+    for i in range(size - 1, -1, -1):
+        known = _dot(system[i, i + 1 :], solution[i + 1 :], size - i - 1)
+        system[i, size] = solution[i] = (system[i, size] - known) / system[i, i]
 
 
 @kernel

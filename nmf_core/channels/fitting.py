@@ -63,11 +63,10 @@ def fit_channels(
     offset = float(stars.lowest[stars.rows].min()) - EPSILON if shift == "global" else None
     blocks = stars.blocks(offset)
     if solver == "varpro":
-        search = variable_projection(blocks, n_channels, n_starts, rng, reporter)
+        search, solved = variable_projection(blocks, n_channels, n_starts, rng, reporter)
     else:
         search = multiplicative(blocks, n_channels, max_iter, rng, reporter)
-
-    solved = solve(blocks, search.patterns)
+        solved = solve(blocks, search.patterns)
     del blocks  # the largest arrays, and more are about to be made
     fit = stars.place(solved, offset)
     elements = given.elements and tuple(compress(given.elements, kept))

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from nmf_core.arrays import Floats
+from nmf_core.channels.coefficients import Solved
 from nmf_core.channels.descent import LossDerivatives, Minimum, Objective, descend, unit_sum
 from nmf_core.channels.least_squares import LANES, Blocks, unpack
 from nmf_core.channels.naming import match_channels, pattern_distance, span_distance
@@ -50,8 +51,11 @@ def variable_projection(
     n_starts: int | None,
     rng: np.random.Generator,
     reporter: ProgressReporter,
-) -> SearchResult:
-    """Find the best patterns from many starts, break ties, and say if they are undetermined."""
+) -> tuple[SearchResult, Solved]:
+    """Find the best patterns from many starts, break ties, and say if they are undetermined.
+
+    The stars' solution on those patterns is returned too.
+    """
     (winner, *others), starts = _search(blocks, n_channels, n_starts, rng, reporter)
     best, finds, tied = winner.minimum, winner.finds, False
     objective = Objective(blocks, n_channels, reporter)
@@ -70,13 +74,15 @@ def variable_projection(
             doubt = "different patterns fit equally well"
         elif face_is_free:
             doubt = "too few stars lie on the patterns' boundary to fix it"
+        objective.solve(best.patterns)
     if not best.converged:
         doubt = "the fit did not converge"
     elif finds < min(MIN_FINDS, starts):
         doubt = f"only {finds} of {starts} starts found the best fit"
     elif others and (gap := others[0].minimum.loss / winner.minimum.loss - 1) < _CLOSE_LOSS:
         doubt = f"other patterns fit almost as well (loss higher by {100 * gap:.2g}%)"
-    return SearchResult(best.patterns, starts, finds, tied and doubt is None, doubt)
+    result = SearchResult(best.patterns, starts, finds, tied and doubt is None, doubt)
+    return result, (objective.coefficients, objective.chi2)
 
 
 def lowest_minimum(
