@@ -47,6 +47,7 @@ from decoded_app.state.view_state import ViewState
 from nmf_core import ChannelModel
 from nmf_core.errors import InputError
 from nmf_core.grouping import group_stars
+from nmf_core.limits import DEFAULT_CHI2_MAX
 from nmf_core.store import Store, open_store
 
 _LOG = logging.getLogger(__name__)
@@ -176,6 +177,7 @@ def _warm_up(dataset: Dataset) -> None:
     for figure in map(FIGURES.__getitem__, _WARM_UP_FIGURES):
         with suppress(InputError):  # then no visitor can have it either
             figure.draw(stars, **figure.values({"star": 0}))
+    dataset.mean_fractions(store.default_channels, DEFAULT_CHI2_MAX, None)
     aggregation.warm_up(len(store))
     import_module("decoded_app.charts.matplotlib_figure")
     import_module("nmf_core.projection")
