@@ -87,7 +87,7 @@ def test_a_sample_of_the_papers_limits_only_the_orbits(giants):
     near = store.passing() & (abs(store.column("z")) < 1.5) & (store.column("R") < 20)
     near &= store.column("e_parallax") < 0.2 * store.column("parallax")
     assert entry("II.1a", giants).chart.plots[0].count.stars == (near.sum(),)
-    assert "lower k" in entry("II.7", giants).reason
+    assert "lower k, such as -k 20." in entry("II.7", giants).reason
 
 
 def test_a_rate_from_a_handful_of_stars_is_withheld(giants, numbers):

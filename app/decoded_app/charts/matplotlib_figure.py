@@ -275,7 +275,11 @@ def _one_if_alike(rows: Any) -> Any:
 def _draw_image(axes: Any, image: Image, is_linear: bool) -> None:
     x, y = image.map.cells.x.edges, image.map.cells.y.edges
     if is_linear and all(np.allclose(np.diff(e), e[1] - e[0], atol=0) for e in (x, y)):
-        axes.imshow(image.rgba, extent=(x[0], x[-1], y[0], y[-1]), **_CELLS)
+        # Opaque, as a PDF viewer would blend the black of transparent pixels into their neighbours.
+        *face, has_face = axes.get_facecolor()
+        opacity, ground = image.rgba[..., 3:] / 255, 255 * np.array(face if has_face else 1)
+        pixels = np.rint(opacity * image.rgba[..., :3] + (1 - opacity) * ground).astype(np.uint8)
+        axes.imshow(pixels, extent=(x[0], x[-1], y[0], y[-1]), **_CELLS)
     else:  # slower, as a PDF then needs a blank raster of the whole page
         axes.pcolormesh(x, y, image.rgba, rasterized=True)
 

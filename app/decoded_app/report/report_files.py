@@ -26,7 +26,7 @@ from decoded_app.figures.figure_stars import MissingDataError
 from decoded_app.figures.gallery import PAPER_FIGURES, UNCUT, PaperFigure, apply_sample
 from decoded_app.report.headlines import Headline, headlines
 from decoded_app.startup import start_worker
-from decoded_app.state.snapshot import Snapshot
+from decoded_app.state.snapshot import Snapshot, opening_k
 from nmf_core.errors import InputError
 from nmf_core.io.files import replace_files, sha256, staging_path
 from nmf_core.limits import DEFAULT_CHI2_MAX, DEFAULT_GROUPS
@@ -136,7 +136,12 @@ def fill_entry(entry: ReportEntry, choices: Snapshot) -> ReportEntry:
         return replace(entry, sample=sample, reason=f"{error}{advice}")
     groups = [plot.count.groups for plot in chart.plots if plot.count and plot.count.groups]
     if groups and are_few_groups(max(groups), choices.k):
-        reason = f"Only {max(groups)} of the {choices.k:,} groups can be drawn: choose a lower k."
+        suitable = opening_k(choices.store)
+        advice = f", such as -k {suitable}" if suitable < choices.k else ""
+        reason = (
+            f"Only {max(groups)} of the {choices.k:,} groups can be drawn: "
+            f"choose a lower k{advice}."
+        )
         return replace(entry, sample=sample, reason=reason)
     return replace(entry, sample=sample, chart=chart)
 
