@@ -20,6 +20,12 @@ def holds_data(page):
     )
 
 
+def is_drawn(page, figure):
+    plots = holds_data(page)
+    assert all(plots), figure.key
+    assert plots or page.page.locator(".listing td").count(), figure.key
+
+
 def fits_across(box):
     assert box.evaluate("box => box.scrollWidth <= box.clientWidth + 1")
 
@@ -38,8 +44,7 @@ def test_every_figure_is_drawn_or_explained(visit, request, server):
                 explained.add(figure.key)
             else:
                 expect(page.caption).not_to_be_empty()
-                page.until(lambda: np.testing.assert_(all(holds_data(page))))
-                assert holds_data(page) or page.page.locator(".listing td").count(), figure.key
+                page.until(partial(is_drawn, page, figure))
                 plots = page.page.locator(".chart .plots")
                 page.until(partial(fits_across, plots))
     assert explained == {"star", "guests_over_the_disc", "guest_fits", "missing_elements"}
