@@ -73,6 +73,35 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     return [results.pop(index) for index in range(len(results))]
 
 
+def run_together(
+    first: Callable[[Progress], Item], second: Callable[[Progress], Result], progress: Progress
+) -> tuple[Item, Result]:
+    """Run two jobs at once, so that each uses the cores that the other leaves idle.
+
+    Their reports reach `progress` one at a time. An error in one job, or an interruption, stops
+    the other at its next report.
+    """
+    lock, errors = threading.Lock(), list[BaseException]()
+
+    def report(stage: str, done: int, total: int) -> None:
+        with lock:
+            if errors:
+                raise errors[0]
+            progress(stage, done, total)
+
+    @contextmanager
+    def stopping_the_other() -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            errors.append(error)
+            raise
+
+    with ThreadPoolExecutor(1) as thread, stopping_the_other():
+        future = thread.submit(stopping_the_other()(second), report)
+        return first(report), future.result()
+
+
 def exit_with_parent(parent: int, clean_up: Callable[[], object] | None = None) -> None:
     """End this worker process soon after the process `parent` has ended, even by SIGKILL.
 

@@ -1,8 +1,7 @@
 """From a catalogue to a store: select, fit each M, compute orbits, write."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -21,7 +20,7 @@ from nmf_core.orbits import OrbitModel
 from nmf_core.orbits.batches import Checkpoints, Runner, check_scheduler
 from nmf_core.orbits.conventions import CUSTOM, DEFAULT_POTENTIAL
 from nmf_core.orbits.uncertainties import ERRORS_JOB, error_columns, rows_with_errors
-from nmf_core.parallel import Progress, silent
+from nmf_core.parallel import Progress, run_together, silent
 from nmf_core.settings import Settings
 from nmf_core.store.manifest import (
     POTENTIAL_FILE,
@@ -37,6 +36,7 @@ from nmf_core.store.models import FittedModel, StarColumns
 from nmf_core.store.refits import Fitter, chosen_elements
 from nmf_core.store.storage import check_target, write_store
 
+_FITTING = "Fitting channels"
 _LIBRARIES = ("decoded-abundances", "astropy", "galpy", "numba", "numpy", "pandas", "pyarrow")
 
 
@@ -73,7 +73,8 @@ def precompute(
     audience : {"python", "precompute"}, optional
         Whether advice in errors and notes names arguments or the command's options.
     progress : callable, optional
-        Called with the stage's name, the units done and the units in all.
+        Called with the stage's name, the units done and the units in all, from any thread but
+        never twice at once. The fits and the orbits run side by side.
 
     Returns
     -------
@@ -90,13 +91,19 @@ def precompute(
     orbit_model, settings = _choose_orbit_model(settings, potential, progress)
     sample = _select(files, settings, audience, progress)
     inputs = [InputFile.of(file) for file in files]
-    notes = list(sample.notes)
-    runner = Runner(checkpoints, scheduler, progress)
-    with_orbits = partial(_with_orbits, sample, orbit_model, settings, runner, notes)
-    # Orbit errors can take hours, so a fit that may fail goes first, unless it needs orbits.
-    stars = with_orbits() if settings.train_on else sample.stars
-    models = _fit_models(stars, sample.elements, settings, notes, progress)
-    stars = stars if settings.train_on else with_orbits()
+    notes, orbit_notes = list(sample.notes), list[str]()
+
+    def with_orbits(progress: Progress) -> pd.DataFrame:
+        runner = Runner(checkpoints, scheduler, progress)
+        return _with_orbits(sample, orbit_model, settings, runner, orbit_notes)
+
+    if settings.train_on:  # which may choose stars by their orbits
+        stars = with_orbits(progress)
+        models = _start_fits(stars, sample.elements, settings, notes, progress)(progress)
+    else:
+        finish_fits = _start_fits(sample.stars, sample.elements, settings, notes, progress)
+        stars, models = run_together(with_orbits, finish_fits, progress)
+    notes += orbit_notes
     manifest, tables = _contents(sample, stars, models, inputs, settings, orbit_model, notes)
     progress("Writing the store", 0, 1)
     manifest = write_store(Path(target), manifest, tables, overwrite)
@@ -236,27 +243,37 @@ def _prepare_fits(
     return fitter, counts
 
 
-def _fit_models(
+def _start_fits(
     stars: pd.DataFrame,
     elements: Sequence[str],
     settings: Settings,
     notes: list[str],
     progress: Progress,
-) -> dict[int, FittedModel]:
+) -> Callable[[Progress], dict[int, FittedModel]]:
+    """Fit the lowest M, so that bad stars are refused early, and return what fits the others."""
     fitter, counts = _prepare_fits(stars, elements, settings, notes)
     models: dict[int, FittedModel] = {}
-    for done, n_channels in enumerate(counts):
-        progress("Fitting channels", done, len(counts))
-        try:
-            models[n_channels] = fitter.fit(n_channels)
-        except InputError as error:
-            if settings.channels or not models:
-                raise
-            notes.append(f"M stops at {max(models)}, because {error}.")
-            break
-    notes += _withheld_notes(stars, fitter.elements, models)
-    progress("Fitting channels", len(counts), len(counts))
-    return models
+
+    def fit(n_channels: int, progress: Progress) -> None:
+        models[n_channels] = fitter.fit(
+            n_channels, lambda *_: progress(_FITTING, len(models), len(counts))
+        )
+
+    def finish(progress: Progress) -> dict[int, FittedModel]:
+        for n_channels in counts[1:]:
+            try:
+                fit(n_channels, progress)
+            except InputError as error:
+                if settings.channels:
+                    raise
+                notes.append(f"M stops at {max(models)}, because {error}.")
+                break
+        notes.extend(_withheld_notes(stars, fitter.elements, models))
+        progress(_FITTING, len(counts), len(counts))
+        return models
+
+    fit(counts[0], progress)
+    return finish
 
 
 def _withheld_notes(
