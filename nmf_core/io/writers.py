@@ -7,7 +7,7 @@ import io
 import json
 import re
 from base64 import encodebytes
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 from xml.etree import ElementTree
@@ -127,17 +127,34 @@ def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
             name += "_"
         labels = pd.Categorical(["; ".join(table.attrs["caveats"])]).repeat(len(table))
         table = table.assign(**{name: labels})
-    # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
-    escaped = {
-        name: table[name].str.replace(_FORMULA_START, r"'\1", regex=True)
-        for name in table.columns
-        if table[name].dtype == "str"
-    }
-    table = table.assign(**escaped).rename(
-        columns=lambda name: re.sub(_FORMULA_START, r"'\1", name)
-    )
-    pyarrow.csv.write_csv(_csv_table(table[:0]), file)
-    _write_rows(table, file)
+    write_stacked_csv(list(table), _csv_batches(table), file)
+
+
+def write_stacked_csv(names: Sequence[str], tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    """Write tables under one header, with empty cells in the columns that a table lacks."""
+    header = [re.sub(_FORMULA_START, r"'\1", name) for name in names]
+    pyarrow.csv.write_csv(pa.table([pa.nulls(0)] * len(names), header), file)
+    for table in tables:
+        own, blank = dict(zip(table.column_names, table.columns, strict=True)), pa.nulls(len(table))
+        columns = [_escape_formulas(own[name]) if name in own else blank for name in names]
+        _write_rows(pa.table(columns, names), file)
+
+
+def csv_table(table: pd.DataFrame) -> pa.Table:
+    """Convert a table for `write_stacked_csv`."""
+    # pyarrow would write "true", which astropy does not read as a logical.
+    spelled = table.columns[[dtype.kind in "bO" and dtype != "str" for dtype in table.dtypes]]
+    table = table.astype(dict.fromkeys(spelled, "str")) if len(spelled) else table
+    return pa.table([pa.array(column) for _, column in table.items()], list(table))
+
+
+def _escape_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    if not pc.any(pc.match_substring_regex(column.unique(), _FORMULA_START)).as_py():
+        return column
+    return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
 
 
 def _write_parquet(table: pd.DataFrame, file: BinaryIO) -> None:
@@ -160,20 +177,24 @@ def _write_ecsv(table: pd.DataFrame, file: BinaryIO) -> None:
     empty.meta = table.attrs
     empty.write(header, format="ascii.ecsv", delimiter=",")
     file.write(header.getvalue().encode())
-    _write_rows(table, file)
+    for rows in _csv_batches(table):
+        _write_rows(rows, file)
 
 
-def _write_rows(table: pd.DataFrame, file: BinaryIO) -> None:
+def _csv_batches(table: pd.DataFrame) -> Iterator[pa.Table]:
+    table = pd.DataFrame(table)  # without `attrs`, which pandas copies whenever a column is read
+    return (csv_table(table[part]) for part in chunks(len(table), _ROWS_AT_ONCE))
+
+
+def _write_rows(table: pa.Table, file: BinaryIO) -> None:
     def text(rows: pa.Table) -> pa.Buffer:
         lines = pa.BufferOutputStream()
         pyarrow.csv.write_csv(rows, lines, pyarrow.csv.WriteOptions(include_header=False))
         return lines.getvalue()
 
-    table = pd.DataFrame(table)  # without `attrs`, which pandas copies whenever a column is read
-    for part in chunks(len(table), _ROWS_AT_ONCE):
-        rows = _without_noise(_csv_table(table[part]))
-        pieces = (rows[piece] for piece in chunks(len(rows), _ROWS_AT_ONCE // 16))
-        file.writelines(thread_map(text, pieces))
+    table = _without_noise(table)
+    pieces = (table[piece] for piece in chunks(len(table), _ROWS_AT_ONCE // 16))
+    file.writelines(thread_map(text, pieces))
 
 
 def _without_noise(rows: pa.Table) -> pa.Table:
@@ -183,12 +204,6 @@ def _without_noise(rows: pa.Table) -> pa.Table:
             rounded = pc.round(rows[place].cast(pa.float64()), _COMPUTED_DECIMALS)
             rows = rows.set_column(place, field, rounded.cast(pa.float32()))
     return rows
-
-
-def _csv_table(table: pd.DataFrame) -> pa.Table:
-    # pyarrow would write "true", which astropy does not read as a logical.
-    spelled = table.astype(dict.fromkeys(table.select_dtypes(["bool", "category"]), "str"))
-    return pa.Table.from_pandas(spelled, preserve_index=False)
 
 
 def _write_fits(table: pd.DataFrame, file: BinaryIO) -> None:

@@ -1,12 +1,13 @@
 """A chart as a file: a picture, a web page, or its numbers."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from decoded_app.charts.chart import (
     Band,
@@ -25,7 +26,7 @@ from decoded_app.charts.chart import (
 from decoded_app.charts.chart_html import standalone_page
 from decoded_app.charts.layers import flatten
 from nmf_core.errors import InputError
-from nmf_core.io.writers import write_csv
+from nmf_core.io.writers import csv_table, write_stacked_csv
 
 FORMATS = ("pdf", "svg", "png", "html", "csv")
 
@@ -43,34 +44,41 @@ def chart_files(chart: Chart, suffixes: Sequence[str], synthetic: bool) -> dict[
 
 def _csv(chart: Chart) -> bytes:
     """Write all the chart's tables under one header; the column `table` tells them apart."""
-    pairs = [*chart.tables.items(), *_drawn_tables(chart).items()]
-    if not pairs:
+    own = [(name, csv_table(table)) for name, table in chart.tables.items()]
+    tables = [
+        table.add_column(0, "table", pa.repeat(name, len(table)))
+        for name, table in [*own, *_drawn_tables(chart)]
+    ]
+    if not tables:
         raise InputError("This view has no numbers to write.")
-    tables, names = [_nullable(table) for _, table in pairs], [name for name, _ in pairs]
-    numbers = pd.concat(tables, ignore_index=True)
-    numbers.insert(0, "table", np.repeat(names, [len(table) for table in tables]))
-    numbers = numbers.astype(dict.fromkeys(numbers.columns[numbers.dtypes == "object"], "str"))
-    file = io.BytesIO()
-    write_csv(numbers.assign(synthetic=True) if chart.synthetic else numbers, file)
+    names = [name for table in tables for name in table.column_names]
+    if chart.synthetic:
+        tables = [_with_constants(table, synthetic="True") for table in tables]
+        names.append("synthetic")
+    write_stacked_csv(list(dict.fromkeys(names)), tables, file := io.BytesIO())
     return file.getvalue()
 
 
-def _drawn_tables(chart: Chart) -> dict[str, pd.DataFrame]:
+def _drawn_tables(chart: Chart) -> Iterator[tuple[str, pa.Table]]:
     """Make tables from the plots themselves, so that no file can lack what is drawn."""
     if not chart.plots:
-        return {}
-    plots = [{"plot": number, **_plot_row(plot)} for number, plot in enumerate(chart.plots, 1)]
-    marks = [
-        pd.DataFrame(_mark_columns(mark, plot) | {"plot": number, "series": series}, copy=False)
-        for number, plot in enumerate(chart.plots, 1)
-        for series, mark in enumerate(plot.marks, 1)
-    ]
+        return
     texts = [text for text in (chart.caption, *chart.notes) if text]
-    return {
-        "drawn caption": pd.DataFrame({"text": texts}),
-        "drawn plots": pd.DataFrame(plots),
-        "drawn marks": pd.concat(marks or [pd.DataFrame()], ignore_index=True),
-    }
+    yield "drawn caption", pa.table({"text": texts})
+    plots = [{"plot": number, **_plot_row(plot)} for number, plot in enumerate(chart.plots, 1)]
+    yield "drawn plots", csv_table(pd.DataFrame(plots))
+    for number, plot in enumerate(chart.plots, 1):
+        for series, mark in enumerate(plot.marks, 1):
+            yield (
+                "drawn marks",
+                _with_constants(_mark_table(mark, plot), plot=number, series=series),
+            )
+
+
+def _with_constants(table: pa.Table, **constants: object) -> pa.Table:
+    for name, value in constants.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table
 
 
 def _plot_row(plot: Plot) -> dict[str, object]:
@@ -86,8 +94,8 @@ def _plot_row(plot: Plot) -> dict[str, object]:
     }
 
 
-def _mark_columns(mark: Mark, plot: Plot) -> dict[str, Any]:
-    """Return the columns of a table with a row for each point, vertex, bar or cell."""
+def _mark_table(mark: Mark, plot: Plot) -> pa.Table:
+    """Return a table with a row for each point, vertex, bar or cell."""
     numbers, group = _mark_numbers(mark)
     columns: dict[str, Any] = {
         name: np.asarray(values, np.float64)
@@ -101,17 +109,17 @@ def _mark_columns(mark: Mark, plot: Plot) -> dict[str, Any]:
         counts["stars"] = mark.cells.table()["stars"]
     for name, values in counts.items():
         if values is not None:
-            columns[name] = pd.array(np.asarray(values, np.int64), "Int64")
+            columns[name] = np.asarray(values, np.int64)
     if isinstance(mark, Points):
         is_drawn = ~(np.isnan(columns["x"]) | np.isnan(columns["y"]))
         columns = {name: values[is_drawn] for name, values in columns.items()}
     for side, spec in (("x", plot.x), ("y", plot.y)):
         if spec.names and side in columns:
-            names = pd.Series(columns[side]).map(dict(enumerate(spec.names)))
-            columns["category"] = names.astype("str")
+            columns["category"] = list(map(dict(enumerate(spec.names)).get, columns[side]))
     label = mark.text if isinstance(mark, Text) else getattr(mark, "label", "")
     colour = getattr(mark, "colour", "") if "value" not in columns else ""
-    return columns | {"mark": type(mark).__name__.lower(), "label": label, "colour": colour}
+    table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+    return _with_constants(table, mark=type(mark).__name__.lower(), label=label, colour=colour)
 
 
 def _mark_numbers(mark: Mark) -> tuple[dict[str, Numbers | None], Numbers | None]:
@@ -135,8 +143,3 @@ def _mark_numbers(mark: Mark) -> tuple[dict[str, Numbers | None], Numbers | None
             return {name: cells[name] for name in ("x", "y", "value")}, None
         case Rule() | Text():
             return {"x": [mark.x], "y": [mark.y]}, None
-
-
-def _nullable(table: pd.DataFrame) -> pd.DataFrame:
-    """Make integer columns nullable, so that they stay whole where another table lacks them."""
-    return table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
