@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.timing import Comparison, Measurement, timed
@@ -12,6 +13,7 @@ from nmf_core.store.manifest import read_manifest
 
 RELEASE, COMMIT = "0.1.0", "bc1f28d"
 CHECKOUT = Path(__file__).resolve().parents[1]
+ROUNDS = 3
 ROWS_TO_WARM = 6000
 """Each job first runs untimed on a catalogue of this size, which compiles its kernels."""
 
@@ -59,6 +61,7 @@ def _rows_for(store):
 def python(source, code, *arguments):
     """What `code` prints, with the packages of the folder `source`."""
     environment = os.environ | {"PYTHONPATH": import_path(source)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
 
@@ -91,18 +94,23 @@ def run(store, cache):
         for size, rows in sizes.items():
             python(CHECKOUT, _COMMAND, "mock", "-o", folder / f"{size}.fits", "--stars", rows)
 
-        def command_seconds(command, side):
-            for size in sizes:
-                arguments = _COMMANDS[command](folder / f"{size}.fits", folder / f"{side}-{size}")
-                seconds, _ = timed(partial(python, sides[side], _COMMAND, command, *arguments))
-            return seconds
+        def command_seconds(command, side, size="full"):
+            arguments = _COMMANDS[command](folder / f"{size}.fits", folder / f"{side}-{size}")
+            return timed(partial(python, sides[side], _COMMAND, command, *arguments))[0]
 
         def call_seconds(call, side):
             stores = (folder / f"{side}-{size}" for size in sizes)
             return float(python(sides[side], _CALL.format(call), *stores))
 
+        def in_turns(seconds):
+            """Each side's median. They take turns, since a shared machine's speed drifts."""
+            rounds = [[seconds(side) for side in sides] for _ in range(ROUNDS)]
+            return map(median, zip(*rounds, strict=True))
+
         for command in _COMMANDS:
-            seconds = (command_seconds(command, side) for side in sides)
+            for side in sides:
+                command_seconds(command, side, "small")
+            seconds = in_turns(partial(command_seconds, command))
             yield Comparison(f"decoded {command}", RELEASE, *seconds, _COMMAND_TARGET)
         for work, (call, target) in _CALLS.items():
-            yield Comparison(work, RELEASE, *(call_seconds(call, side) for side in sides), target)
+            yield Comparison(work, RELEASE, *in_turns(partial(call_seconds, call)), target)

@@ -127,7 +127,7 @@ def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
             name += "_"
         labels = pd.Categorical(["; ".join(table.attrs["caveats"])]).repeat(len(table))
         table = table.assign(**{name: labels})
-    write_stacked_csv(list(table), _csv_batches(table), file)
+    write_stacked_csv(list(table.columns), _csv_batches(table), file)
 
 
 def write_stacked_csv(names: Sequence[str], tables: Iterable[pa.Table], file: BinaryIO) -> None:

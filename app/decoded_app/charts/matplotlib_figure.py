@@ -1,6 +1,7 @@
 """Drawing a chart with Matplotlib. This module is slow to import, so it is loaded on first use."""
 
 import io
+import re
 import textwrap
 import threading
 import zlib
@@ -114,9 +115,7 @@ def render(chart: Chart, image_formats: Sequence[str]) -> dict[str, bytes]:
     # savefig would draw everything once more for each file, only to lay it out.
     with _styled(figure.style):
         figure.set_dpi(mpl.rcParams["savefig.dpi"])
-        if layout := figure.get_layout_engine():
-            layout.execute(figure)
-        figure.set_layout_engine(None)
+        _lay_out_once(figure)
         if {"png", "webp"} & set(image_formats):
             canvas.draw()
             pixels = PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -130,6 +129,17 @@ def render(chart: Chart, image_formats: Sequence[str]) -> dict[str, bytes]:
             figure.savefig(file, format=image_format)
         files[image_format] = file.getvalue()
     return files
+
+
+def _lay_out_once(figure: Any) -> None:
+    """Place the plots for good, in a figure that nobody will change."""
+    plots = [plot for axes in figure.axes for plot in (axes, *axes.child_axes)]
+    for axis in (axis for plot in plots for axis in (plot.xaxis, plot.yaxis)):
+        if not axis.get_label_text():  # or each drawing would measure the ticks to place it
+            axis.set_label_coords(0.5, 0.5)
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine(None)
 
 
 def _figure(chart: Chart) -> ChartFigure:
@@ -190,6 +200,7 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
         axes.set_axis_off()
         return
     plot, layers = cell.plot, flatten(cell.plot)
+    axes.spines[:].set_in_layout(False)  # measuring one works out all its ticks again
     _draw_layers(axes, layers, plot)
     _set_axis(axes, "x", plot.x, layers.x, cell.x_label, ticks=3 if inches < 2 else 6)
     _set_axis(axes, "y", plot.y, layers.y, cell.y_label, ticks=6)
@@ -212,7 +223,8 @@ def _draw_cell(axes: Any, cell: GridCell, inches: float) -> None:
         )
     if plot.note:
         options = {"va": "top", "fontsize": _points(6.5), "bbox": _BACKING, "in_layout": False}
-        axes.text(0.04, 0.96, _typeset(plot.note), transform=axes.transAxes, zorder=6, **options)
+        note = _typeset(re.sub(r"(?<!\S)-(?=\d)", "−", plot.note))
+        axes.text(0.04, 0.96, note, transform=axes.transAxes, zorder=6, **options)
     if cell.bar:
         _draw_bar(axes, cell.bar)
 
@@ -278,7 +290,8 @@ def _draw_image(axes: Any, image: Image, is_linear: bool) -> None:
         # Opaque, as a PDF viewer would blend the black of transparent pixels into their neighbours.
         *face, has_face = axes.get_facecolor()
         opacity, ground = image.rgba[..., 3:] / 255, 255 * np.array(face if has_face else 1)
-        pixels = np.rint(opacity * image.rgba[..., :3] + (1 - opacity) * ground).astype(np.uint8)
+        pixels = np.full_like(image.rgba, 255, np.uint8)
+        pixels[..., :3] = np.rint(opacity * image.rgba[..., :3] + (1 - opacity) * ground)
         axes.imshow(pixels, extent=(x[0], x[-1], y[0], y[-1]), **_CELLS)
     else:  # slower, as a PDF then needs a blank raster of the whole page
         axes.pcolormesh(x, y, image.rgba, rasterized=True)
@@ -309,6 +322,7 @@ def _set_axis(axes: Any, side: str, spec: AxisSpec, limits: Limits, label: str, 
 
 def _draw_bar(axes: Any, bar: ColourBar) -> None:
     drawn = axes.inset_axes((1.03, 0, 0.04, 1))
+    drawn.spines[:].set_in_layout(False)
     drawn.xaxis.set_visible(False)
     drawn.yaxis.set(ticks_position="right", label_position="right")
     drawn.tick_params(labelsize=_points(6.5), pad=1.5, length=2, labelleft=False, labelright=True)
