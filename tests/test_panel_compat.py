@@ -4,6 +4,7 @@ import ast
 import asyncio
 import gzip
 import re
+import socket
 from pathlib import Path
 from unittest.mock import Mock
 from urllib.parse import urljoin, urlsplit
@@ -154,6 +155,31 @@ def test_scripts_and_messages_travel_compressed(script):
     plain, packed, *others = asyncio.run(visit())
     assert gzip.decompress(packed) == plain and 3 * len(packed) < len(plain)
     assert others == [304, 404, True]
+
+
+def test_a_websocket_does_not_hold_small_frames_back(monkeypatch):
+    sockets, prepare = [], WSHandler.prepare
+
+    def note_socket(handler):
+        sockets.append(handler.request.connection.stream.socket)
+        return prepare(handler)
+
+    monkeypatch.setattr(WSHandler, "prepare", note_socket)
+    monkeypatch.setattr(WSHandler, "open", WSHandler.open)  # to be put back
+
+    async def has_no_delay():
+        server = get_server(pn.Row(), port=free_port(), address="127.0.0.1")
+        server.start()
+        try:
+            visitor = await WireVisitor.open(f"http://localhost:{server.port}/")
+            option = sockets[-1].getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+            visitor.close()
+            return bool(option)
+        finally:
+            server.stop()
+
+    compat.send_without_delay()
+    assert asyncio.run(has_no_delay())
 
 
 def test_a_websocket_opens_only_from_an_allowed_origin(monkeypatch):

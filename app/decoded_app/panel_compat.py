@@ -35,7 +35,7 @@ Handler = type[RequestHandler]
 # As Panel defines them, so that patching twice does not wrap a patch.
 _document: Any = panel_document
 _dispatch: Any = getattr(panel_document, "_dispatch_msgs", None)
-_prepare_socket = WSHandler.prepare
+_prepare_socket, _open_socket = WSHandler.prepare, WSHandler.open
 _on_session_created = Application.on_session_created
 _send_file = {kind: kind.get for kind in (StaticHandler, MultiRootStaticHandler)}
 _get_user: Any = vars(auth.BasicAuthProvider)["get_user"]
@@ -157,6 +157,20 @@ def send_every_message() -> None:
 
     if hasattr(_document, "_WRITE_MSGS"):
         _document._dispatch_msgs = dispatch_marked
+
+
+def send_without_delay() -> None:
+    """Turn off Nagle's algorithm on the websockets, which Bokeh leaves on.
+
+    Bokeh writes a message in several small frames. The later ones would wait until the first is
+    acknowledged, which takes a round trip and up to 40 ms more.
+    """
+
+    def open_socket(self: WSHandler) -> Any:
+        self.set_nodelay(True)
+        return _open_socket(self)
+
+    WSHandler.open = open_socket
 
 
 def before_each_page(wait: Callable[[], Awaitable[None]]) -> None:

@@ -38,6 +38,7 @@ from decoded_app.panel_compat import (
     release_root,
     restrict_origins,
     send_every_message,
+    send_without_delay,
 )
 from decoded_app.server.access import allows_origin, is_at_this_machine, refusal
 from decoded_app.server.authentication import NOT_SET_UP, account_of, install_authentication
@@ -80,6 +81,7 @@ def prepare(store: Store | Path | None = None) -> Dataset:
     dataset = Dataset(store)
     _warm_up(dataset)
     send_every_message()
+    send_without_delay()
     compress_responses()
     before_each_page(take_turn)
     sys.setswitchinterval(_SECONDS_FOR_A_THREAD)
