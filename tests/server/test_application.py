@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import weakref
 
+import pytest
 from panel.io.server import get_server
 
 from decoded_app.charts.bokeh_plot import Canvas
@@ -61,3 +63,18 @@ def test_pages_are_limited_and_freed(small_store, monkeypatch):
     view.state.show_figure("trends", "mean_fractions")
     views = asyncio.run(come_and_go(Dataset(open_store(small_store)), save(view.state).token()))
     assert len(views) == 6
+
+
+@pytest.mark.parametrize(("open_pages", "expected"), [(set(), [None]), ({"a visitor"}, [])])
+def test_memory_is_given_back_after_the_garbage_is_collected(monkeypatch, open_pages, expected):
+    class Page:
+        pass
+
+    page, seen = Page(), []
+    page.itself, closed = page, weakref.ref(page)
+    gc.collect()  # into the oldest generation, which is seldom collected by itself
+    del page
+    monkeypatch.setattr(application, "_open_pages", open_pages)
+    monkeypatch.setattr(application, "return_free_memory", lambda: seen.append(closed()))
+    application._free_closed_pages()
+    assert seen == expected

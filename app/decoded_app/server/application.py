@@ -129,8 +129,15 @@ def create_page(dataset: Dataset | None = None) -> Viewable:
 def _close_page(key: str, outbox: Outbox, loop: IOLoop) -> None:
     _open_pages.discard(key)
     outbox.close()
-    if not _open_pages:  # when it holds up nobody, and after Panel has collected the page
-        loop.add_callback(loop.call_later, _SECONDS_BEFORE_FREEING, return_free_memory)
+    if not _open_pages:
+        loop.add_callback(loop.call_later, _SECONDS_BEFORE_FREEING, _free_closed_pages)
+
+
+def _free_closed_pages() -> None:
+    """Give back the memory of closed pages, unless that would hold up a new visitor."""
+    if not _open_pages:
+        gc.collect()  # Panel's own collection comes seconds later
+        return_free_memory()
 
 
 class Health:
