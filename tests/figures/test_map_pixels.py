@@ -29,4 +29,4 @@ def test_cells_lie_at_their_coordinates_and_no_image_is_transparent(log):
     found = [colour(0.9 * first_edge, 0.5), colour(1.1 * first_edge, 0.5), colour(70, 1.5)]
     np.testing.assert_allclose(found, [RED[:3], (255, 255, 255), (153, 153, 255)], atol=2)
     # A PDF viewer would draw a grey outline around transparent pixels.
-    assert [image.get_array().shape[2] for image in axes.images] == ([] if log else [3])
+    assert [image.get_array()[..., 3].min() for image in axes.images] == ([] if log else [255])
