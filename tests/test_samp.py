@@ -23,7 +23,7 @@ from nmf_core.export import star_table
 from nmf_core.io.samp import TopcatLink
 from tests.samp_hub import StandIn, lock_variable, private_hub
 
-PATIENCE = 180
+SECONDS_FOR_TOPCAT, TOPCAT_STARTS = 60, 3
 EXPECTED_WINDOW = re.compile(r"TOPCAT|.*Row Subsets|Content window|FocusProxy|\s*")
 
 
@@ -132,7 +132,31 @@ def real_topcat(folder):
             return False
 
         with running(["topcat", *java, "-samp", "-nohub"], env=environment):
+            deadline = time.monotonic() + SECONDS_FOR_TOPCAT
+            while not xdotool("search", "--onlyvisible", "--name", "^TOPCAT$"):
+                assert time.monotonic() < deadline, "TOPCAT did not open its window"
+                time.sleep(0.2)
             yield click
+
+
+def third_subset_from_topcat(table, labels, folder):
+    """The labels that a new TOPCAT broadcasts, or None if the clicks have led nowhere."""
+    subsets, deadline = Queue(), time.monotonic() + SECONDS_FOR_TOPCAT
+    link = TopcatLink(subsets.put)
+    with private_hub(folder), real_topcat(folder) as click:
+        while time.monotonic() < deadline:
+            time.sleep(1)
+            with suppress(InputError):  # until TOPCAT has joined the hub
+                link.send(table, labels, "stars")
+                break
+        while subsets.empty() and time.monotonic() < deadline:
+            time.sleep(1)
+            if click("Row Subsets", 50, 146):  # the third subset
+                click("Row Subsets", 400, 40)  # Broadcast
+            else:
+                click("^TOPCAT$", 270, 40)  # Row Subsets
+        link.close()
+    return None if subsets.empty() else subsets.get()
 
 
 @pytest.mark.skipif(
@@ -142,19 +166,8 @@ def real_topcat(folder):
 def test_topcat_itself_loads_the_stars_and_broadcasts_a_subset(small_store, tmp_path):
     table = star_table(open_store(small_store), k=10).drop(columns="synthetic")
     table["poor"] = table["fe_h"] < -0.4  # TOPCAT makes a subset of a column of booleans
-    subsets, deadline = Queue(), time.monotonic() + PATIENCE
-    link = TopcatLink(subsets.put)
-    with private_hub(tmp_path), real_topcat(tmp_path) as click:
-        while time.monotonic() < deadline:
-            time.sleep(1)
-            with suppress(InputError):  # until TOPCAT has started
-                link.send(table, 2 * np.arange(len(table)), "stars")
-                break
-        while subsets.empty() and time.monotonic() < deadline:
-            time.sleep(1)
-            if click("Row Subsets", 50, 146):  # the third subset
-                click("Row Subsets", 400, 40)  # Broadcast
-            else:
-                click("^TOPCAT$", 270, 40)  # Row Subsets
-        link.close()
-    assert_array_equal(subsets.get_nowait(), 2 * np.flatnonzero(table["poor"]))
+    for _ in range(TOPCAT_STARTS):  # the clicks are blind, and cannot recover from one that is lost
+        received = third_subset_from_topcat(table, 2 * np.arange(len(table)), tmp_path)
+        if received is not None:
+            break
+    assert_array_equal(received, 2 * np.flatnonzero(table["poor"]))
