@@ -1,6 +1,7 @@
 """Tables with a row for each star and element, turned into ones with a row for each star."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -140,7 +141,7 @@ class LongTableReader(MemoryReader):
             if name in sources:
                 field = sources[name].fields[0]
                 cells = parse_names(self._long[field.position], field.name)
-                return pd.Series(cells, dtype="str").ffill().fillna("")
+                return pd.Series(cells, dtype="str").ffill().fillna("").map(_plain).astype("str")
         return pd.Series("", index=range(len(self._long[0])), dtype="str")
 
     def _by_species(self) -> tuple[dict[str, pd.Series], list[FileColumn]]:
@@ -186,8 +187,10 @@ class LongTableReader(MemoryReader):
         if pa.types.is_nested(cells.type) or pa.types.is_null(cells.type):
             return None
         is_number = pa.types.is_floating(cells.type)
-        groups = (pd.Series(cells) if is_number else self._text(field)).groupby(stars)
-        return groups.first() if groups.nunique().max() <= 1 else None
+        values = pd.Series(cells) if is_number else self._text(field)
+        compared = values if is_number else values.map(_plain, na_action="ignore")
+        is_constant = compared.groupby(stars).nunique().max() <= 1
+        return values.groupby(stars).first() if is_constant else None
 
 
 def without_long_columns(settings: FileSettings) -> FileSettings:
@@ -196,11 +199,16 @@ def without_long_columns(settings: FileSettings) -> FileSettings:
     return settings.model_copy(update={"columns": columns})
 
 
+def _plain(cell: str) -> str:
+    """Return text with ordinary letters and single spaces, so that rows that look alike match."""
+    return " ".join(unicodedata.normalize("NFKC", cell).split())
+
+
 def _spelt_out(cell: str) -> str:
-    """Return a species with plain spaces, and in letters if it is a code of MOOG such as 22.1."""
-    code = re.fullmatch(r"(\d\d?)(?:\.([01])0*)?", cell)
+    """Return a species as plain text, and in letters if it is a code of MOOG such as 22.1."""
+    code = re.fullmatch(r"(\d\d?)(?:\.([01])0*)?", text := _plain(cell))
     if not code or not 3 <= int(code[1]) <= 83:
-        return " ".join(cell.split())
+        return text
     stage = {"0": " I", "1": " II", None: ""}[code[2]]
     return SYMBOLS[int(code[1]) - 3] + stage
 

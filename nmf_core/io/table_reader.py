@@ -285,8 +285,8 @@ def parse_ids(cells: pa.Array, column: str, *, numeric: bool) -> pa.Array:
 
 
 def parse_names(cells: pa.Array, column: str) -> pa.Array:
-    """Return stars' names as they are written, with null where blank."""
-    text = _text(cells, column)
+    """Return stars' names as they would be typed, with null where blank."""
+    text = pc.replace_substring(_text(cells, column), "\xa0", " ")
     if pc.starts_with(text, "b'").true_count:  # as pandas writes a FITS table's byte strings
         text = _text(pc.replace_substring_regex(text, r"^b'(.*)'$", r"\1"), column)
     if value := _first(text, pc.match_substring(text, "\ufffd")):

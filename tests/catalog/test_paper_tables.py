@@ -285,6 +285,20 @@ def test_long_tables_with_codes_stages_or_other_names(read):
         read(pd.concat([table, table]))
 
 
+def test_rows_that_look_alike_belong_to_one_star_and_species(read):
+    truth = planted()[["Mg", "Ca", "Ti", "Fe"]]
+    table = long_table(truth).drop(columns=["Species", "[X/H]", "[X/Fe]"])
+    spaces = np.resize(["\xa0", " ", "  "], len(table))
+    table["Name"] = [
+        name.replace(" ", gap) for name, gap in zip(table["Name"], spaces, strict=True)
+    ]
+    table["El"] = table["El"].replace({"Fe": "\uff26\uff45", "Ti": "Ti \u2161"})
+    sample = read(table)
+    assert_read(sample, truth)
+    names = sample.stars["star_id"].str.replace("  ", " ")  # each is as in the star's first row
+    assert list(names) == [f"HD {n + 1}" for n in range(STARS)]
+
+
 def test_names_stay_and_merge_no_rows(read):
     table = printed(planted()[:4], "[{}/H]").drop(columns="Star")
     sample = read(table.assign(ID=[0, 1, 1, 2]))
