@@ -24,6 +24,8 @@ def test_the_dashboard_and_python_give_the_same(
     page.show("Unusual", "Ranked list")
     page.choose("Element", "Ce")
     page.choose("Sign", "Too high")
+    page.settle()  # the same star leads the list before, whose rows would ignore a late click
+    expect(page.page.locator(".chart:not(.busy)")).to_be_visible()
     finding = page.page.locator(".findings")
     expect(finding).to_contain_text(re.compile(rf"{re.escape(richest[0])} has .* more Ce"))
     page.page.locator("tbody tr").nth(2).click()
